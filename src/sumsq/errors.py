@@ -1,0 +1,50 @@
+"""The one error and the one warning that users see."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+class SumsqError(ValueError):
+    """A mistake in the data or the call. The message names the culprit and the remedy."""
+
+
+class SumsqWarning(UserWarning):
+    """Something was dropped, skipped or reinterpreted on the way to a result."""
+
+
+def warn(message: str) -> None:
+    """Warn from the caller's own line, however deep in the package the cause lies."""
+    level, frame = 2, sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, SumsqWarning, stacklevel=level)
+
+
+def listed(items: Iterable[object], most: int = 12) -> str:
+    """Quote the first few items for a message."""
+    items = list(items)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def unknown_name(name: object, known: Sequence[str], kind: str = "column") -> SumsqError:
+    folded = {each.casefold(): each for each in known}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
+    hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
+    return SumsqError(f"There is no {kind} {name!r}.{hint} The {kind}s are {listed(known, 30)}.")
+
+
+def missing_extra(extra: str, feature: str) -> str:
+    return (
+        f"{feature} needs the extra sumsq[{extra}]. "
+        f'In a clone of sumsq, run: pip install ".[{extra}]"'
+    )

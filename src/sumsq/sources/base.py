@@ -1,0 +1,85 @@
+"""What every source delivers: batches of numbers and labels, a part at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sumsq.sources.ratios import Ratio
+
+
+class Use(Enum):
+    """What a column is wanted for, which settles how its cells are read."""
+
+    AUTO = "auto"  # Numbers for numbers, booleans and times; Labels for text and categoricals
+    NUMBER = "number"  # Numbers, or an error that names the column and a cell
+    CATEGORY = "category"  # Labels; cells of a file that spell the same number are one level
+    LABEL = "label"  # Labels; cells of a file stay apart unless spelled alike (007 is not 7)
+    TEXT = "text"  # Labels that are the cells as written, for copying to the output
+
+
+class Numbers(NamedTuple):
+    """A numeric column. `values` is often a view of the caller's data: never write to it."""
+
+    values: np.ndarray  # 1-D, any stride; native float64, float32, integer or bool
+    missing: np.ndarray | None = None  # a mask, where NaN in `values` cannot say so
+    ticks_per_day: int | None = None  # set for dates, times and durations: integer ticks
+    ratio: Ratio | None = None  # on an exact request, the value of text, Decimal or Fraction
+
+
+class Labels(NamedTuple):
+    """A column of levels. Each batch has its own codes, and may list levels it does not use."""
+
+    codes: np.ndarray  # signed integers that index `levels`; -1 is missing
+    levels: Sequence[Any]  # distinct str, int, float, bool, date or datetime; or an integer array
+    declared: bool = False  # the order of `levels` is the user's own
+
+
+Column = Numbers | Labels
+Wanted = tuple[str, Use]
+
+
+class Request(NamedTuple):
+    columns: tuple[Wanted, ...]  # one column may be wanted for two uses
+    exact: bool = False
+    rows: int = 1 << 17  # the most rows in a batch from memory; files choose their own
+
+
+class Batch(NamedTuple):
+    rows: int
+    columns: Mapping[Wanted, Column]
+    locate: Callable[[int], str]  # "row 3", or "line 5 of 'a.csv'", for a row of this batch
+
+
+Part = Callable[[], Batch]
+
+
+class Source:
+    """A table that can be read any number of times, in the same order."""
+
+    names: Sequence[str]
+    library = "polars"  # the frame library that results come back in
+    rows: int | None = None  # where known without reading
+    size: int | None = None  # bytes on disk, for sources that stream
+    most_in_flight = 1 << 10  # how many parts may be loaded at once
+
+    def find(self, name: str) -> str | None:
+        """The entry of `names` that a user's spelling means."""
+        return name if name in self.names else None
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        """Cheap steps in row order. Calling one, from any thread, does the real reading."""
+        raise NotImplementedError
+
+    def dates(self) -> list[str]:
+        """The columns that hold dates or times."""
+        return []
+
+    def notes(self) -> list[str]:
+        """What the passes so far have skipped or reinterpreted, each said once."""
+        return []
+
+    def stamp(self) -> object:
+        """A value that differs once the data has changed, where that is cheap to know."""
+        return None

@@ -1,0 +1,42 @@
+"""Columns of exact numbers: integers over one denominator."""
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Ratio(NamedTuple):
+    numerators: np.ndarray  # int64, or Python ints in an object array; 0 where missing
+    denominator: int = 1
+
+
+def ratio_of_numbers(numbers: Iterable[int | Fraction | Decimal]) -> Ratio:
+    pairs = [number.as_integer_ratio() for number in numbers]
+    common = math.lcm(*{denominator for _, denominator in pairs})
+    return Ratio(np.array([top * (common // bottom) for top, bottom in pairs], object), common)
+
+
+def ratio_as_printed(values: np.ndarray) -> Ratio:
+    """The decimals that floats print as, so that 1.51 is 151/100. NaN and infinity give 0."""
+    finite = np.isfinite(values)
+    if not finite.all():
+        values = np.where(finite, values, 0)
+    # Two decimals of this few digits never round to the same float, so a match is the one.
+    ceiling = 10.0 ** np.finfo(values.dtype).precision
+    peak = float(np.abs(values).max(initial=0))
+    for places in range(23):
+        power = 10.0**places
+        if peak * power >= ceiling:
+            break
+        for trial in (values[:64], values):
+            scaled = np.rint(np.multiply(trial, power, dtype=np.float64))
+            if not np.array_equal((scaled / power).astype(values.dtype, copy=False), trial):
+                break
+        else:
+            return Ratio(scaled.astype(np.int64), 10**places)
+    cells = values.tolist() if values.dtype == np.float64 else values
+    return ratio_of_numbers(Decimal(str(cell)) for cell in cells)
