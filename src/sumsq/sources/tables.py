@@ -1,0 +1,54 @@
+"""Results as a frame of the library that the data came in."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sumsq.sources.base import Labels
+
+
+def make_table(columns: Mapping[str, np.ndarray | Sequence[Any] | Labels], library: str) -> Any:
+    """A frame that shares the arrays where it can.
+
+    A column given as `Labels` repeats its levels by code, with no Python object for each row.
+    It has the type that a list of those levels would have, and is null where the code is -1.
+    """
+    return {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](columns)
+
+
+def _pandas(columns: Mapping[str, Any]) -> Any:
+    import pandas as pd
+
+    def convert(column: Any) -> Any:
+        if not isinstance(column, Labels):
+            return column
+        return pd.Series(column.levels).array.take(column.codes, allow_fill=True)
+
+    return pd.DataFrame({name: convert(column) for name, column in columns.items()}, copy=False)
+
+
+def _polars(columns: Mapping[str, Any]) -> Any:
+    import polars as pl
+
+    def convert(column: Any) -> Any:
+        if not isinstance(column, Labels):
+            is_objects = isinstance(column, np.ndarray) and column.dtype == object
+            return pl.Series(column.tolist() if is_objects else column, strict=False)
+        codes = pl.Series(column.codes)
+        if (column.codes < 0).any():
+            codes = codes.replace(-1, None)
+        return convert(column.levels).gather(codes)
+
+    return pl.DataFrame({name: convert(column) for name, column in columns.items()})
+
+
+def _arrow(columns: Mapping[str, Any]) -> Any:
+    import pyarrow as pa
+
+    def convert(column: Any) -> Any:
+        if not isinstance(column, Labels):
+            return pa.array(column)
+        return pa.array(column.levels).take(pa.array(column.codes, mask=column.codes < 0))
+
+    return pa.table({name: convert(column) for name, column in columns.items()})
