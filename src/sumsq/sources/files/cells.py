@@ -1,0 +1,63 @@
+"""A column of text cells, with what it takes to read them and to point at one."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import polars as pl
+
+from sumsq.errors import SumsqError
+from sumsq.sources.files.notes import Notes, quoted
+from sumsq.sources.files.options import Options, option
+from sumsq.sources.files.spelling import MISSING_VALUES, PLAINLY_MISSING
+
+
+class Decimals(NamedTuple):
+    """What is known of a column's decimal mark before its cells are read."""
+
+    mark: str | None = None
+    presumes_point: bool = True  # false between semicolons, where 1.234 is often 1234
+
+
+class Cells(NamedTuple):
+    text: pl.Series
+    name: str
+    locate: Callable[[int], str]
+    options: Options
+    notes: Notes
+    decimals: Decimals = Decimals()
+
+    def present(self) -> pl.Series:
+        """The stripped cells, with null for what is missing among numbers and dates."""
+        text = self.text.str.strip_chars()
+        is_missing = text.str.to_lowercase().is_in(list(MISSING_VALUES))
+        if self.options.na:
+            is_missing |= text.is_in(self.options.na)
+        return text.set(is_missing.fill_null(False), None)
+
+    def note_missing(self, present: pl.Series) -> None:
+        if present.null_count() > self.text.null_count():
+            spellings = self.text.filter(present.is_null()).drop_nulls().str.strip_chars().unique()
+            for cell in set(spellings) - {*PLAINLY_MISSING, *(self.options.na or ())}:
+                self.note(f"Read {cell!r} as missing in")
+
+    def note(self, before: str, after: str = ".") -> None:
+        self.notes.add(before, self.name, after)
+
+    def first(self, chosen: pl.Series) -> tuple[str, str]:
+        """The first of the chosen cells, and a phrase such as "line 5 of 'a.csv' has 'x'"."""
+        row = chosen.arg_true()[0]
+        cell = self.text[row].strip()
+        return cell, f"{self.locate(row)} has {quoted(cell)}"
+
+    def stray(self, chosen: pl.Series, holds: str, may_be_category: bool = True) -> SumsqError:
+        cell, where = self.first(chosen)
+        missing = option("na", cell) if len(cell) <= 60 else option("na")
+        category = f", or write {category_of(self.name)} to make the column a category"
+        return SumsqError(
+            f"Column {self.name!r} {holds}, but {where}. Correct the cell, or pass {missing} "
+            f"to treat it as missing{category if may_be_category else ''}."
+        )
+
+
+def category_of(name: str) -> str:
+    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"

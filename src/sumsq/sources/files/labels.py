@@ -1,0 +1,75 @@
+"""Cells as levels: of a category, of a grouping, or as written."""
+
+import math
+import re
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, cast
+
+import polars as pl
+
+from sumsq.sources.base import Labels, Use
+from sumsq.sources.factorize import relabel
+from sumsq.sources.files.cells import Cells
+from sumsq.sources.files.options import option
+from sumsq.sources.files.spelling import MISSING, MISSING_VALUES, PLAINLY_MISSING
+from sumsq.sources.series import from_polars
+
+_NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
+
+
+def as_written(text: pl.Series) -> Labels:
+    labels = cast(Labels, from_polars(text, Use.TEXT, exact=False))
+    return relabel(labels, [level or None for level in labels.levels])
+
+
+def read_labels(cells: Cells, use: Use, among_values: bool) -> Labels:
+    """`among_values` says that the column is mostly numbers, where "?" and "-" are gaps."""
+    text, na = cells.text, cells.options.na
+    if use is not Use.AUTO and among_values and not na:
+        integers = text.cast(pl.Int64, strict=False)
+        if integers.cast(pl.String).equals(text):
+            return cast(Labels, from_polars(integers, use, exact=False))
+    level_of: Callable[[str], Any] = str
+    if use is Use.LABEL:
+        level_of = _spelled_back
+    elif use is Use.CATEGORY:
+        level_of = _with_decimal_comma if cells.decimals.mark == "," else _by_value
+    labels = as_written(text)
+    stripped = [level.strip() for level in labels.levels]
+    missing = _missing_levels(cells, stripped, among_values)
+    return relabel(labels, [None if cell in missing else level_of(cell) for cell in stripped])
+
+
+def _missing_levels(cells: Cells, levels: list[str], among_values: bool) -> set[str]:
+    na = cells.options.na
+    if among_values:
+        usual = {level for level in levels if level.lower() in MISSING_VALUES} - {""}
+    else:
+        usual = set(MISSING.intersection(levels))
+    if na is None:
+        for cell in usual - set(PLAINLY_MISSING if among_values else ()):
+            cells.note(f"Read {cell!r} as missing in", f"; {option('na', '')} makes it a level.")
+        return {"", *usual}
+    if any(na):
+        for cell in usual - set(na):
+            cells.note(f"Kept {cell!r} as a level of", f", since {option('na')} does not list it.")
+    return {"", *na}
+
+
+def _by_value(cell: str) -> int | float | str:
+    if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell)):
+        return cell
+    return int(Decimal(cell).to_integral_value()) if value.is_integer() else value
+
+
+def _with_decimal_comma(cell: str) -> int | float | str:
+    level = cell if "." in cell else _by_value(cell.replace(",", "."))
+    return cell if isinstance(level, str) else level
+
+
+def _spelled_back(cell: str) -> int | float | str:
+    if _INTEGER.fullmatch(cell):
+        return int(cell)
+    return float(cell) if _NUMBER.fullmatch(cell) and repr(float(cell)) == cell else cell

@@ -1,0 +1,363 @@
+"""Where the table is in a text, judged from its first lines: separator, header and columns."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from sumsq.errors import SumsqError, counted
+from sumsq.sources.files.notes import Notes, quoted
+from sumsq.sources.files.options import ALIGNED, GAPS, Options, option
+from sumsq.sources.files.records import split
+from sumsq.sources.files.spelling import Look, is_moment, look
+from sumsq.sources.files.streams import BLOCK_BYTES, MARGIN_BYTES, Stream
+
+ROW_NAMES = "row_names"
+_HEAD_LINES = 120
+_SEPARATORS = (",", ";", "\t", "|", ALIGNED, GAPS)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[-:=_ ]+|(?:in )?(?:[%$€£]|°\w?|[kmcµn]?(?:m|g|s|l|mol|hz|pa|w|v)[²³23]?"
+    r"(?:/\w+)?|min|h|hours|days|years|ft|inch(?:es)?|lbs?|ppm|usd|eur|gbp|percent)",
+    re.I,
+)
+
+
+class Layout(NamedTuple):
+    separator: str
+    start: int  # the offset of the first row of data
+    names: tuple[str | None, ...]  # one for each field; None where it is nameless and empty
+    valued: tuple[bool, ...]  # whether each field holds numbers or dates
+    dates: tuple[str, ...] = ()  # the columns that seem to hold dates
+    has_row_names: bool = False
+
+    @property
+    def needed(self) -> int:
+        """The fields that a row must have. Any after those must be empty."""
+        return max(place for place, name in enumerate(self.names) if name is not None) + 1
+
+
+class Row(NamedTuple):
+    line: int
+    start: int
+    cells: list[str]  # stripped
+    looks: list[Look]
+    is_quoted: bool
+
+    @property
+    def reach(self) -> int:
+        """The number of fields up to the last that is filled."""
+        return next((place for place in range(len(self.cells), 0, -1) if self.cells[place - 1]), 0)
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+    @property
+    def is_comment(self) -> bool:
+        return self.looks[:1] == [Look.WORD] and self.cells[0].startswith("#")
+
+
+class Grid:
+    """The first lines under one separator, and the shape that most of their data has."""
+
+    def __init__(self, head: bytes, separator: str, na: tuple[str, ...] | None) -> None:
+        self.separator = separator
+        self.rows = []
+        for line, start, cells, _ in split(head, separator):
+            cells = [cell.strip() for cell in cells]
+            looks = [look(cell, na) for cell in cells]
+            self.rows.append(Row(line, start, cells, looks, head.startswith(b'"', start)))
+        filled = [row for row in self.rows if row.filled]
+        self.lines = [row for row in filled if not row.is_comment] or filled
+        with_values = [row for row in self.lines if Look.VALUE in row.looks]
+        self.has_values = bool(with_values)
+        widths = Counter(len(row.cells) for row in with_values or self.lines)
+        self.width = max(widths, key=lambda width: (widths[width], width), default=0)
+        self.body = [row for row in with_values or self.lines if len(row.cells) == self.width]
+        columns = list(zip(*(row.looks for row in self.body), strict=True))
+        self.valued = [0 < each.count(Look.VALUE) >= each.count(Look.WORD) for each in columns]
+        self.used = [place for place, each in enumerate(columns) if set(each) != {Look.BLANK}]
+        self.reach = self.used[-1] + 1 if self.used else 0
+
+    def among_values(self, row: Row) -> list[Look]:
+        """The looks of a row's cells in the columns of numbers and dates."""
+        return [each for each, valued in zip(row.looks, self.valued, strict=False) if valued]
+
+    def is_data(self, row: Row) -> bool:
+        looks = set(self.among_values(row)) - {Look.BLANK}
+        if not looks or Look.WORD in looks or row.is_comment:
+            return False
+        return len(row.cells) >= self.reach and not re.search(r"\w[:：]$", row.cells[0])
+
+    def names_all(self, row: Row) -> bool:
+        """Whether a row has a cell above every column, if not above a first of row names."""
+        named = self.used[1:] or self.used
+        return self.reach <= row.reach <= self.width and all(row.cells[place] for place in named)
+
+    def rank(self) -> tuple[bool, bool, bool, int]:
+        """How well the separator explains the lines."""
+        is_aligned = self.separator in (ALIGNED, GAPS)
+        if not self.has_values:
+            is_table = self.lines[0] is self.body[0] and self.width > 1 and not is_aligned
+            return is_table, is_table, not is_aligned and self.width == 1, 0
+        has_header = any(
+            Look.VALUE not in row.looks
+            and (self.names_all(row) or row.reach == self.reach - 1 >= 2 - row.is_quoted)
+            for row in self.lines
+            if row.line < self.body[0].line
+        )
+        in_values = sum(
+            len(cell)
+            for row in self.body
+            for cell, seems in zip(row.cells, row.looks, strict=True)
+            if seems is Look.VALUE
+        )
+        return has_header, self.width > 1, not is_aligned, in_values
+
+
+def find_layout(stream: Stream, options: Options, notes: Notes) -> Layout:
+    start = stream.offset_of(options.skip_rows) if options.skip_rows else 0
+    start, head = _head(stream, start)
+    grid = _best_grid(head, options)
+    if grid is None:
+        below = (
+            f" below the {counted(options.skip_rows, 'line')} skipped" if options.skip_rows else ""
+        )
+        raise SumsqError(f"{stream.file.shown} is empty{below}. Give a file with a table in it.")
+    return _Finder(grid, stream, options, notes).layout(start, len(head))
+
+
+def ragged(place: str, found: int, expected: int) -> SumsqError:
+    return SumsqError(
+        f"There {'is' if found == 1 else 'are'} {counted(found, 'field')} on {place}, but the "
+        f"table has {expected}. If the line is cut off or has a stray separator, correct it. "
+        f"If it is no part of the table, pass {option('skip_rows')} or {option('skip_footer')}; "
+        f"if the fields are split wrongly, {option('separator')}."
+    )
+
+
+def _head(stream: Stream, start: int) -> tuple[int, bytes]:
+    for length in (MARGIN_BYTES, BLOCK_BYTES // 2):
+        data = stream.read(start, start + length)
+        if len(data) < length or data.count(b"\n") > 3:
+            break
+    if len(data) == length and not (data := data[: data.rfind(b"\n") + 1]):
+        stream.check_decodes(stream.read(start, start + 1000).partition(b"\n")[0][:-4], start)
+        raise SumsqError(f"{stream.file.shown} has no line break in its first {length:,} bytes.")
+    if data.startswith(codecs.BOM_UTF8):
+        start, data = start + len(codecs.BOM_UTF8), data.removeprefix(codecs.BOM_UTF8)
+    end = lines = 0
+    for line in data.splitlines(keepends=True):
+        end += len(line)
+        lines += bool(line.strip()) and not line.startswith(b"#")
+        if lines == _HEAD_LINES:
+            break
+    stream.check_decodes(data[:end], start)
+    return start, data[:end]
+
+
+def _best_grid(head: bytes, options: Options) -> Grid | None:
+    separators = [each for each in _SEPARATORS if each.encode() in head and each != options.decimal]
+    if b"\t" in head and ALIGNED not in separators:
+        separators.append(ALIGNED)
+    # A separator that is absent stands for a table of one column.
+    separators += [each for each in (";", "\t", "|") if each not in separators][:1]
+    if options.separator:
+        separators = [options.separator]
+    grids = [Grid(head, separator, options.na) for separator in separators]
+    if not all(grid.body for grid in grids):
+        return None
+    most = max((len(grid.body) for grid in grids if grid.has_values), default=0)
+    return max((grid for grid in grids if 2 * len(grid.body) >= most), key=Grid.rank)
+
+
+class _Finder:
+    """Tells titles, the header and the first row of data apart."""
+
+    def __init__(self, grid: Grid, stream: Stream, options: Options, notes: Notes) -> None:
+        self.grid, self.stream, self.options, self.notes = grid, stream, options, notes
+        self.rows = [row for row in grid.rows if row.filled]
+        self.first_data = next((row for row in self.rows if grid.is_data(row)), grid.body[0])
+        self.above = [row for row in self.rows if row.line < self.first_data.line]
+
+    def layout(self, offset: int, length: int) -> Layout:
+        header = self._header()
+        top = header or self._top_of_data()
+        if titles := [row for row in self.rows if row.line < top.line]:
+            first = quoted(next(filter(None, titles[0].cells)))
+            self._note(f"Skipped {counted(len(titles), 'line')} ({first}) above the table in")
+        below = [row for row in self.grid.rows if row.line > top.line]
+        if header is None:
+            below.insert(0, top)
+            if self.options.header is None:
+                self._note("Found no header in", ", so the columns are x1, x2, ….")
+        elif below and self._is_units(below[0]):
+            self._note("Skipped a row of units below the header in")
+            del below[0]
+        # Blank lines are rows only in a table of one column.
+        first_row = next((row for row in below if row.cells or self.grid.width == 1), None)
+        start = offset + (first_row.start if first_row else length)
+        return self._columns(header, [row for row in below if row.filled], start)
+
+    def _header(self) -> Row | None:
+        grid, given = self.grid, self.options.header
+        if given is False:
+            return None
+        if self.options.skip_rows is not None:
+            first = self.rows[0]
+            if given or (Look.VALUE not in first.looks and not grid.is_data(first)):
+                return first
+            return self._numbers_as_header(first)
+        if not grid.has_values:
+            return grid.body[0]
+        if header := self._words_as_header():
+            return header
+        first = next((row for row in grid.lines if grid.names_all(row)), self.first_data)
+        has_numbers = first.line <= self.first_data.line and Look.VALUE in first.looks
+        if has_numbers and (header := self._numbers_as_header(first)):
+            return header
+        return self._incomplete_header() or (self.first_data if given else None)
+
+    def _words_as_header(self) -> Row | None:
+        """The first full row of words in the last paragraph above the data."""
+        grid = self.grid
+        worded = [
+            row
+            for row in self.rows
+            if Look.VALUE not in row.looks and Look.WORD in grid.among_values(row)
+        ]
+        full = [row for row in worded if grid.names_all(row)]
+        after_blank = {row.line for last, row in pairwise(grid.rows) if not last.filled}
+        above = [row for row in full if row.line < self.first_data.line]
+        above = [row for row in above if not self._is_prose(row)] or above
+        if above:
+            gap = max((line for line in after_blank if line <= above[-1].line), default=0)
+            return next(row for row in above if row.line >= gap)
+        # Details such as "Rows,12" look like data, but a blank line sets them off.
+        details = next((row.line for row in self.rows if row.looks[0] is not Look.WORD), 20)
+        return next((row for row in full if row.line in after_blank and row.line <= details), None)
+
+    def _is_prose(self, row: Row) -> bool:
+        first = row.cells[0]
+        is_remark = row.is_comment and (self.grid.width == 1 or len(first) > 1)
+        return is_remark or bool(re.search(r"\w[:：](\s|$)|^```|^sep=", first))
+
+    def _numbers_as_header(self, row: Row) -> Row | None:
+        """A header such as "country,2019,2020", which could also be a row of data."""
+        places = [place for place, seems in enumerate(row.looks) if seems is Look.VALUE]
+        later = [each for each in self.grid.body if each.line > row.line]
+        beneath = [
+            each.cells[place] for each in later for place in places if place < self.grid.width
+        ]
+        cells, looks = [row.cells[place] for place in places], self.grid.among_values(row)
+        are_periods = len(set(cells)) == len(cells) and all(map(_is_period, cells))
+        are_periods = are_periods and 2 * sum(map(_is_period, beneath)) < len(beneath)
+        are_positions = cells == [str(place) for place in range(len(cells))] and len(cells) > 1
+        has_words = Look.WORD in looks
+        if (
+            self.options.header
+            or (are_periods and (len(cells) > 1 or has_words))
+            or (are_positions and not row.cells[0])
+            or (has_words and looks.count(Look.WORD) >= len(cells))
+        ):
+            if self.options.header is None:
+                self._note(f"Took the numbers in the first row ({quoted(cells[0])}) as names in")
+            return row
+        if has_words or (are_positions and len(cells) > 2 and not any(map(str.isdigit, beneath))):
+            raise SumsqError(
+                f"Cannot tell whether {self._place(row)} is a header or a row of data. "
+                f"Pass {option('header', True)} or {option('header', False)}, "
+                f"or {option('skip_rows')} if it is neither."
+            )
+        return None
+
+    def _incomplete_header(self) -> Row | None:
+        """Words right above the data that do not match it cell for cell."""
+        grid = self.grid
+        words = [row for row in self.above if Look.VALUE not in row.looks]
+        if not words or not grid.rows[grid.rows.index(words[-1]) + 1].filled:
+            return None
+        row = words[-1]
+        if row.is_comment:  # as NumPy writes it
+            names = row.cells[1:] if row.cells[0] == "#" else []
+            return row._replace(cells=names) if len(names) == grid.width else None
+        is_title = row.filled == 1 and not (row.is_quoted and len(row.cells) == grid.reach - 1)
+        return None if is_title or self._is_prose(row) else row
+
+    def _top_of_data(self) -> Row:
+        if self.options.skip_rows is not None:
+            return self.rows[0]
+        return next(
+            (
+                row
+                for row in self.above
+                if not row.is_comment
+                and (Look.VALUE in self.grid.among_values(row) or self.grid.names_all(row))
+            ),
+            self.first_data,
+        )
+
+    def _is_units(self, row: Row) -> bool:
+        units = all(_UNIT.fullmatch(cell) for cell in row.cells if cell)
+        return units and self.grid.width > 1 and any(self.grid.valued) and row.filled > 0
+
+    def _columns(self, header: Row | None, data: list[Row], start: int) -> Layout:
+        grid = self.grid
+        body = [row for row in data if len(row.cells) == grid.width]
+        used = {place for row in data[:1] + body for place, cell in enumerate(row.cells) if cell}
+        names = list(header.cells) if header else []
+        if header and header.is_comment and names[0].startswith("# "):
+            names[0] = names[0][2:]
+        is_keyed = header is not None and grid.reach > 1 and _are_row_names(body)
+        if header and body and len(names) < grid.reach:
+            if not is_keyed or len(names) != grid.reach - 1:
+                raise ragged(self._place(body[0]), grid.width, len(names))
+            names.insert(0, "")
+        names += [""] * (grid.width - len(names))
+        if has_row_names := is_keyed and not names[0] and ROW_NAMES not in names:
+            names[0] = ROW_NAMES
+            self._note("Took the first column of", f" as row names, which {ROW_NAMES!r} refers to.")
+        found: list[str | None] = []
+        position = 0
+        for place, name in enumerate(names):
+            is_spare = not name and place not in used and (header or place >= grid.reach)
+            position += not is_spare
+            found.append(None if is_spare else name or _unused(f"x{position}", names))
+        while len(found) > grid.width and found[-1] is None:
+            found.pop()
+        valued = (*grid.valued, *[False] * (len(found) - grid.width))
+        dates = tuple(
+            name
+            for place, name in enumerate(found)
+            if name and valued[place] and any(is_moment(row.cells[place]) for row in body[:9])
+        )
+        return Layout(grid.separator, start, tuple(found), valued, dates, has_row_names)
+
+    def _place(self, row: Row) -> str:
+        return self.stream.place(row.line + (self.options.skip_rows or 0))
+
+    def _note(self, before: str, after: str = ".") -> None:
+        self.notes.add(before, self.stream.file.typed, after)
+
+
+def _is_period(cell: str) -> bool:
+    return bool(re.fullmatch(r"(?:1[89]|20|21)[0-9][0-9]", cell)) or is_moment(cell)
+
+
+def _are_row_names(body: Sequence[Row]) -> bool:
+    """Distinct words, quoted cells or rising integers, as R and pandas write them."""
+    keys = [row.cells[0] for row in body]
+    if not keys or "" in keys or any(map(is_moment, keys)):
+        return False
+    if all(row.is_quoted or row.looks[0] is not Look.VALUE for row in body):
+        return len(set(keys)) == len(keys)
+    is_counted = all(key.isdecimal() and len(key) < 20 for key in keys)
+    return is_counted and all(int(last) < int(key) for last, key in pairwise(keys))
+
+
+def _unused(name: str, names: Sequence[str]) -> str:
+    while name in names:
+        name += "_"
+    return name

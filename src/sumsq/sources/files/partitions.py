@@ -1,0 +1,49 @@
+"""Hive partition columns, whose cells are in the names of folders."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from sumsq.sources.base import Batch, Column, Labels, Wanted
+from sumsq.sources.cells import take_numbers
+from sumsq.sources.files.cells import Cells
+from sumsq.sources.files.notes import Notes
+from sumsq.sources.files.options import Options
+from sumsq.sources.files.paths import File
+from sumsq.sources.files.table import SizedPart
+
+
+class PartitionedPart(NamedTuple):
+    part: SizedPart
+    wanted: tuple[Wanted, ...]
+    constants: Mapping[Wanted, Column]  # of one row each
+
+    @property
+    def size(self) -> int:
+        return self.part.size
+
+    def __call__(self) -> Batch:
+        batch = self.part()
+        columns = {**batch.columns}
+        for wanted, cell in self.constants.items():
+            columns[wanted] = take_rows(cell, np.zeros(batch.rows, np.intp))
+        return batch._replace(columns={wanted: columns[wanted] for wanted in self.wanted})
+
+
+def partition_cells(files: Sequence[File], name: str, options: Options, notes: Notes) -> Cells:
+    """One cell for each file."""
+    text = pl.Series([dict(file.partitions).get(name) or None for file in files], dtype=pl.String)
+    return Cells(text, name, partial(_path_of, files), options, notes)
+
+
+def take_rows(column: Column, rows: np.ndarray) -> Column:
+    if isinstance(column, Labels):
+        return column._replace(codes=column.codes[rows])
+    return take_numbers(column, rows)
+
+
+def _path_of(files: Sequence[File], row: int) -> str:
+    return f"the path {files[row].shown}"

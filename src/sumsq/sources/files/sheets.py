@@ -1,0 +1,106 @@
+"""A sheet of a workbook, rendered as text so that one set of rules finds its table."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from sumsq.errors import SumsqError, listed, unknown_name
+from sumsq.sources.files.cells import Decimals
+from sumsq.sources.files.failures import reading
+from sumsq.sources.files.notes import Notes
+from sumsq.sources.files.options import Options, option
+from sumsq.sources.files.paths import File
+from sumsq.sources.files.streams import Stream
+from sumsq.sources.files.text import TextTable
+
+_SEPARATOR = "\t"
+
+
+@dataclass(frozen=True)
+class _SheetStream(Stream):
+    """One line for each row of the sheet."""
+
+    sheet: str = ""
+    decimal: str | None = None
+    rendered: list[bytes] = field(default_factory=list, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Parts carry their own rows; the whole sheet is rendered again only to name a place.
+        return _SheetStream, (self.file, self.size, False, None, self.sheet, self.decimal)
+
+    def pieces(self, length: int) -> Iterator[tuple[bytes, int]]:
+        if not self.rendered:
+            self.rendered.append(_render(self.file, self.sheet, self.decimal)[0])
+        text = self.rendered[0]
+        for start in range(0, len(text), length):
+            piece = text[start : start + length]
+            yield piece, self.size * (start + len(piece)) // len(text)
+
+    def place(self, line: int) -> str:
+        return f"row {line + 1} of sheet {self.sheet!r} in {self.file.shown}"
+
+
+def open_sheet(file: File, size: int, options: Options, notes: Notes) -> TextTable:
+    import fastexcel
+
+    with reading(file.shown, fastexcel.FastExcelError):
+        names = _workbook(file).sheet_names
+    chosen = names if options.sheet is None else [_named(options.sheet, names, file)]
+    for sheet in chosen:
+        text, has_fractions = _render(file, sheet, options.decimal)
+        if text.strip():
+            break
+    else:
+        raise SumsqError(f"{file.shown} has nothing on its sheet {listed(chosen)}.")
+    if len(names) > 1 and sheet != options.sheet:
+        others = listed([name for name in names if name != sheet], 5)
+        after = f"; {option('sheet')} chooses among the others: {others}."
+        notes.add(f"Read the sheet {sheet!r} of", file.typed, after)
+    stream = _SheetStream(file, size, sheet=sheet, decimal=options.decimal, rendered=[text])
+    # A "1,5" typed as text must not turn the true number 1.234 into a thousand.
+    decimal = Decimals() if has_fractions else None
+    return TextTable(stream, options._replace(separator=_SEPARATOR), notes, decimal)
+
+
+def _workbook(file: File) -> Any:
+    import fastexcel
+
+    # As bytes, the format is told by the contents rather than by the name.
+    with open(file.path, "rb") as stream:
+        return fastexcel.read_excel(stream.read())
+
+
+def _named(sheet: str | int, names: list[str], file: File) -> str:
+    by_position = {str(position): name for position, name in enumerate(names)}
+    spellings = by_position | {name.casefold(): name for name in names if isinstance(sheet, str)}
+    if name := spellings.get(str(sheet).casefold()):
+        return name
+    raise SumsqError(f"In {file.shown}: {unknown_name(sheet, names, 'sheet')}")
+
+
+def _render(file: File, sheet: str, decimal: str | None) -> tuple[bytes, bool]:
+    """The sheet as text, and whether any cell is a number with a fraction."""
+    import fastexcel
+
+    def load(dtype: str) -> pl.DataFrame:
+        return workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+    with reading(f"the sheet {sheet!r} of {file.shown}", fastexcel.FastExcelError):
+        workbook = _workbook(file)
+        strings, floats = load("string"), load("float")
+        # Only true numbers and booleans have a truth value.
+        typed = load("boolean") if decimal == "," else floats
+    columns, has_fractions = [], False
+    for text, values, truths in zip(strings, floats, typed, strict=True):
+        # As strings, numbers come rounded to nine places.
+        is_rounded = (text.cast(pl.Float64, strict=False) != values).fill_null(False)
+        text = values.cast(pl.String).zip_with(is_rounded, text)
+        if decimal == ",":
+            text = text.str.replace(".", ",", literal=True).zip_with(truths.is_not_null(), text)
+        has_fractions = has_fractions or (values % 1 > 0).any()
+        text = text.str.replace_all(r"[\r\n]+", " ")
+        columns.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}"))
+    rendered = pl.DataFrame(columns).write_csv(include_header=False, separator=_SEPARATOR)
+    return rendered.encode(), has_fractions

@@ -1,0 +1,144 @@
+"""Any number of files as one source, matched by column name."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from sumsq.errors import SumsqError, unknown_name
+from sumsq.sources.base import Column, Labels, Part, Request, Source, Use, Wanted
+from sumsq.sources.files.cells import Cells
+from sumsq.sources.files.dates import TICKS_PER_DAY
+from sumsq.sources.files.formats import open_table
+from sumsq.sources.files.kinds import Kind, Reading, read_cells, settle
+from sumsq.sources.files.notes import Notes
+from sumsq.sources.files.options import Options, option
+from sumsq.sources.files.partitions import PartitionedPart, partition_cells, take_rows
+from sumsq.sources.files.paths import find_files
+from sumsq.sources.files.table import Need, SizedPart, Table
+from sumsq.sources.files.text import TextTable
+
+
+class Files(Source):
+    """The first file gives the names. The others are opened when a pass reaches them."""
+
+    most_in_flight = 3
+
+    def __init__(self, paths: Any, options: Options) -> None:
+        self._options, self._found = options, Notes()
+        self._files = find_files(paths, self._found)
+        self._open()
+
+    def __repr__(self) -> str:
+        more = f" and {len(self._files) - 1:,} more" if len(self._files) > 1 else ""
+        return f"<sumsq source: {self._files[0].shown}{more}>"
+
+    def find(self, name: str) -> str | None:
+        return self._table(0).find(name)
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        if self.stamp() != self._stamps:
+            self._open()
+        has_rows = False
+        constants: dict[tuple[str, Use], Column] = {}
+        for place in range(len(self._files)):
+            for part in self._parts_of(place, request, constants):
+                has_rows = True
+                yield part
+        if not has_rows:
+            others = ", and neither have the other files" if len(self._files) > 1 else ""
+            raise SumsqError(f"{self._files[0].shown} has no rows below its header{others}.")
+
+    def dates(self) -> list[str]:
+        found = []
+        for name in self._table(0).dates():
+            with suppress(SumsqError):  # an ambiguous column matters only to those who use it
+                if self._reading((name, Use.AUTO), exact=False).kind is Kind.TIME:
+                    found.append(name)
+        return found
+
+    def notes(self) -> list[str]:
+        return self._found.sentences() + self._notes.sentences()
+
+    def stamp(self) -> list[tuple[int, int] | None]:
+        return [file.stamp() for file in self._files]
+
+    def _open(self) -> None:
+        self._stamps, self._notes = self.stamp(), Notes()
+        self._tables: dict[int, Table] = {}
+        self._readings: dict[Wanted, Reading] = {}
+        first = self._table(0)
+        self.names = list(dict.fromkeys([*first.names, *dict(first.file.partitions)]))
+        self.size = sum(stamp[0] for stamp in self._stamps if stamp)
+        self.rows = first.rows if len(self._files) == 1 else None
+
+    def _table(self, place: int) -> Table:
+        if place not in self._tables:
+            self._tables[place] = open_table(self._files[place], self._options, self._notes)
+        return self._tables[place]
+
+    def _parts_of(
+        self, place: int, request: Request, partitions: dict[Wanted, Column]
+    ) -> Iterator[SizedPart]:
+        table, needs, constants = self._table(place), {}, {}
+        for wanted in request.columns:
+            name, use = _name_in(table, wanted[0]), wanted[1]
+            reading = self._reading(wanted, request.exact)
+            if _is_stored(table, name):
+                needs[wanted] = Need(name, reading)
+                continue
+            if wanted not in partitions:
+                cells = partition_cells(self._files, name, self._options, self._notes)
+                partitions[wanted] = read_cells(cells, use, reading, request.exact)
+            constants[wanted] = _one_row(partitions[wanted], place)
+        # Partition columns alone still need the number of rows.
+        needs = needs or {(table.names[0], Use.TEXT): Need(table.names[0], Reading(Kind.TEXT))}
+        for part in table.parts(needs, request.exact):
+            yield PartitionedPart(part, request.columns, constants) if constants else part
+
+    def _reading(self, wanted: Wanted, exact: bool) -> Reading:
+        if wanted[1] is Use.TEXT:
+            return Reading(Kind.TEXT)
+        if wanted not in self._readings:
+            reading = settle(self._samples(*wanted, exact), wanted[1])
+            if reading.ticks_per_day and len(self._files) > 1:  # later files may be finer
+                ticks = max(reading.ticks_per_day, TICKS_PER_DAY["us"])
+                reading = reading._replace(ticks_per_day=ticks)
+            self._readings[wanted] = reading
+        return self._readings[wanted]
+
+    def _samples(self, asked: str, use: Use, exact: bool) -> Iterator[Cells | Column]:
+        for place in range(len(self._files)):
+            table = self._table(place)
+            name = _name_in(table, asked)
+            if not _is_stored(table, name):
+                yield partition_cells(self._files, name, self._options, self._notes)
+                return
+            yield from table.samples(name, use, exact)
+
+
+def _name_in(table: Table, asked: str) -> str:
+    name = table.find(asked)
+    if name is None:
+        hint = ""
+        if isinstance(table, TextTable):
+            hint = f" If those are not its names, see {option('header')} and {option('skip_rows')}."
+        raise SumsqError(f"In {table.file.shown}: {unknown_name(asked, list(table.counts))}{hint}")
+    if table.counts[name] > 1:
+        raise SumsqError(
+            f"{table.file.shown} has {table.counts[name]} columns named {name!r}. Rename them, or "
+            f"number the columns with {option('header', False)} and {option('skip_rows', 1)}."
+        )
+    return name
+
+
+def _is_stored(table: Table, name: str) -> bool:
+    return name not in dict(table.file.partitions) or name in table.names
+
+
+def _one_row(column: Column, row: int) -> Column:
+    """With only its own level, so that a part stays small among thousands of partitions."""
+    if isinstance(column, Labels) and (code := column.codes[row]) >= 0:
+        return Labels(np.zeros(1, np.int8), column.levels[code : code + 1])
+    return take_rows(column, np.array([row]))

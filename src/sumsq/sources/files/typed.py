@@ -1,0 +1,120 @@
+"""A table whose columns have types of their own: Parquet and Arrow IPC."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import polars as pl
+
+from sumsq.errors import SumsqError
+from sumsq.sources.base import Batch, Column, Use, Wanted
+from sumsq.sources.files.failures import reading
+from sumsq.sources.files.kinds import blank, conform
+from sumsq.sources.files.paths import File
+from sumsq.sources.files.table import Needs, SizedPart, Table
+from sumsq.sources.series import from_polars
+
+Scan = Callable[[str], pl.LazyFrame]
+SLICE_CELLS = 3_000_000
+_MOST_ROWS = 500_000
+
+
+def scan_parquet(path: str) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def scan_ipc(path: str) -> pl.LazyFrame:
+    return pl.scan_ipc(path, glob=False, hive_partitioning=False)
+
+
+def scan_ipc_stream(path: str) -> pl.LazyFrame:
+    with open(path, "rb") as stream:
+        return pl.read_ipc_stream(stream).lazy()
+
+
+class Slice(NamedTuple):
+    file: File
+    scan: Scan
+    start: int
+    rows: int
+
+    def load(self, names: Sequence[str]) -> pl.DataFrame:
+        what = f"rows {self.start + 1} to {self.start + self.rows} of {self.file.shown}"
+        with reading(what):
+            rows = self.scan(self.file.path).slice(self.start, self.rows)
+            frame = rows.select(pl.selectors.by_name(names)).collect()
+        if frame.height != self.rows:
+            raise SumsqError(f"Cannot read all of {what}: it has changed, or is corrupt.")
+        return frame
+
+    def locate(self, row: int) -> str:
+        return f"row {self.start + row + 1} of {self.file.shown}"
+
+    def convert(self, series: pl.Series, use: Use, exact: bool) -> Column:
+        try:
+            return from_polars(series, use, exact, self.locate)
+        except SumsqError as error:
+            if self.file.shown in str(error):
+                raise
+            raise SumsqError(f"In {self.file.shown}: {error}") from None
+
+
+class TypedPart(NamedTuple):
+    rows: Slice
+    needs: Needs
+    exact: bool
+    size: int
+
+    def __call__(self) -> Batch:
+        frame = self.rows.load(list({need.name: None for need in self.needs.values()}))
+        columns: dict[Wanted, Column] = {}
+        for (asked, use), (name, settled) in self.needs.items():
+            series = frame[name]
+            if use not in (Use.AUTO, Use.NUMBER):
+                column = self.rows.convert(series, use, self.exact)
+            elif series.null_count() == len(series) and not series.dtype.is_nested():
+                column = blank(settled, len(series))
+            else:
+                column = self.rows.convert(series, use, self.exact)
+                column = conform(column, settled, name, self.rows.locate)
+            columns[asked, use] = column
+        return Batch(frame.height, columns, self.rows.locate)
+
+
+class TypedTable(Table):
+    def __init__(self, file: File, size: int, scan: Scan) -> None:
+        self.file, self._size, self._scan = file, size, scan
+        with reading(file.shown):
+            frame = scan(file.path)
+            self._schema = frame.collect_schema()
+            self._height: int = frame.select(pl.len()).collect().item()
+        self.names, self.rows = self._schema.names(), self._height
+
+    def dates(self) -> Sequence[str]:
+        return [name for name, dtype in self._schema.items() if dtype in (pl.Date, pl.Datetime)]
+
+    def samples(self, name: str, use: Use, exact: bool) -> Iterator[Column]:
+        dtype = self._schema[name]
+        if dtype not in (pl.String, pl.Null):
+            yield Slice(self.file, self._scan, 0, 0).convert(pl.Series(name, [], dtype), use, False)
+            return
+        for rows in self._slices(1):
+            series = rows.load([name]).to_series()
+            if series.count():
+                yield rows.convert(series, use, exact)
+
+    def parts(self, needs: Needs, exact: bool) -> Iterator[SizedPart]:
+        share = partial(_share, self._size, self._height)
+        for rows in self._slices(len(needs)):
+            yield TypedPart(rows, needs, exact, share(rows.start + rows.rows) - share(rows.start))
+
+    def _slices(self, columns: int) -> Iterator[Slice]:
+        step = min(max(SLICE_CELLS // columns, 1), _MOST_ROWS)
+        # A stream has no index to enter it by, so it is read once and whole.
+        step = max(self._height, 1) if self._scan is scan_ipc_stream else step
+        for start in range(0, self._height, step):
+            yield Slice(self.file, self._scan, start, min(step, self._height - start))
+
+
+def _share(size: int, rows: int, done: int) -> int:
+    return size * done // rows
