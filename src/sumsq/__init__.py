@@ -1,3 +1,56 @@
 """Linear regression that is right to the last digits, and fast."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from sumsq.errors import SumsqError, SumsqWarning
+
+if TYPE_CHECKING:
+    from sumsq import textbook
+    from sumsq.api import fit, fit_groups, fit_rolling, load
+    from sumsq.fitting.accumulator import Accumulator
+    from sumsq.fitting.result import Fit
+    from sumsq.many.result import Fits
+    from sumsq.sources.files import read
+    from sumsq.symbolic import Derivation, derive
+
 __version__ = "0.1.0"
+__all__ = [
+    "Accumulator",
+    "Derivation",
+    "Fit",
+    "Fits",
+    "SumsqError",
+    "SumsqWarning",
+    "derive",
+    "fit",
+    "fit_groups",
+    "fit_rolling",
+    "load",
+    "read",
+    "textbook",
+]
+
+# Each name is imported on first use, so that `sumsq --help` need not wait for NumPy.
+_HOMES = {
+    "Accumulator": "fitting.accumulator",
+    "Derivation": "symbolic",
+    "Fit": "fitting.result",
+    "Fits": "many.result",
+    "derive": "symbolic",
+    "read": "sources.files",
+    **dict.fromkeys(["fit", "fit_groups", "fit_rolling", "load"], "api"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("textbook", "sklearn"):
+        return importlib.import_module(f"sumsq.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sumsq' has no attribute {name!r}")
+    globals()[name] = value = getattr(importlib.import_module(f"sumsq.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

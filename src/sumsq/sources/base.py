@@ -1,12 +1,16 @@
 """What every source delivers: batches of numbers and labels, a part at a time."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from sumsq import progress, threads
 from sumsq.sources.ratios import Ratio
+
+S = TypeVar("S")
 
 
 class Use(Enum):
@@ -71,6 +75,26 @@ class Source:
     def parts(self, request: Request) -> Iterator[Part]:
         """Cheap steps in row order. Calling one, from any thread, does the real reading."""
         raise NotImplementedError
+
+    def fold(
+        self,
+        request: Request,
+        step: Callable[[Any, Batch], S],
+        merge: Callable[[S, S], S],
+        cores: int,
+    ) -> S:
+        """Reduce all batches to one state. States start as None and merge in any grouping."""
+        parts = progress.tracked(self.parts(request), self.size)
+        cores = min(cores, self.most_in_flight)
+        states = threads.fold(lambda state, part: step(state, part()), parts, cores)
+        return functools.reduce(merge, states)
+
+    def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
+        """The result for each batch, in row order."""
+        parts = progress.tracked(self.parts(request), self.size)
+        return threads.ordered_map(
+            lambda part: work(part()), parts, min(cores, self.most_in_flight)
+        )
 
     def dates(self) -> list[str]:
         """The columns that hold dates or times."""

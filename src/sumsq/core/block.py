@@ -1,0 +1,123 @@
+"""Rows of a design, as the core sees them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from sumsq.kernels import layout as at
+from sumsq.sources.ratios import Ratio
+from sumsq.threads import spans
+
+S = TypeVar("S")
+
+DTYPE_CODES = {dtype: code for code, dtype in enumerate(at.DTYPES)}
+DTYPE_CODES[np.dtype(bool)] = DTYPE_CODES[np.dtype("u1")]
+
+_PIECE_CELLS = 1 << 18  # a piece's temporaries stay in cache
+
+
+class BadRow(Exception):
+    """A block holds infinity or an impossible weight. Whoever made it knows how to say where."""
+
+
+class Run(NamedTuple):
+    """One column, or a matrix of them, read in place. NaN marks a row to drop."""
+
+    high: np.ndarray
+    low: np.ndarray | None = None  # what float64 cannot hold, with the strides of `high`
+    drift: float = 0.0  # a bound on the relative error of high + low
+    habit: int = 0  # layout.UNSHIFTED and layout.UNROUNDED
+
+    @property
+    def width(self) -> int:
+        return 1 if self.high.ndim == 1 else self.high.shape[1]
+
+    def take(self, rows: slice | np.ndarray) -> "Run":
+        return self._replace(high=self.high[rows], low=None if self.low is None else self.low[rows])
+
+
+class Cell(NamedTuple):
+    """A column that equals dense column `carrier` at some levels, and is zero elsewhere."""
+
+    carrier: int
+    term: int
+    levels: tuple[Any, ...]
+
+
+class Indicator(NamedTuple):
+    codes: np.ndarray  # each row's position in `cells`
+    cells: Sequence[Cell]
+
+
+# A dense column by position, where 0 is the column of ones and -1 the response; or a Cell.
+ColumnKey = int | Cell
+
+
+class Block(NamedTuple):
+    rows: int
+    columns: int  # the dense ones: a column of ones, then `runs`, which end with the response
+    runs: Sequence[Run]
+    weights: np.ndarray | None = None
+    weighting: int = at.UNWEIGHTED
+    indicators: Sequence[Indicator] = ()
+    batch: Any = None  # where the rows came from, for layers above the core
+
+    def table(self) -> np.ndarray:
+        """Addresses for the kernels, valid while this block lives."""
+        runs = self.runs if self.weights is None else [*self.runs, Run(self.weights)]
+        lines = []
+        for high, low, _, _ in runs:
+            down, across, count = (
+                (high.strides[0], 0, 1) if high.ndim == 1 else (*high.strides, high.shape[1])
+            )
+            low_address = 0 if low is None else low.ctypes.data
+            lines += [high.ctypes.data, down, across, count, DTYPE_CODES[high.dtype], low_address]
+        return np.array(lines, np.int64).reshape(-1, at.RUN_FIELDS)
+
+    def slots(self, place: Callable[[Cell], int]) -> tuple[np.ndarray, np.ndarray]:
+        """For each indicator: the place of every row's cell, and the carrier."""
+        slots = np.empty((len(self.indicators), self.rows), np.int32)
+        for line, (codes, cells) in zip(slots, self.indicators, strict=True):
+            np.array([place(cell) for cell in cells], np.int32).take(codes, out=line, mode="clip")
+        return slots, np.array([each.cells[0].carrier for each in self.indicators], np.int64)
+
+    def take(self, rows: slice | np.ndarray) -> "Block":
+        runs = [run.take(rows) for run in self.runs]
+        return Block(
+            len(runs[0].high),
+            self.columns,
+            runs,
+            None if self.weights is None else self.weights[rows],
+            self.weighting,
+            [Indicator(codes[rows], cells) for codes, cells in self.indicators],
+        )
+
+    def pieces(self, width: int) -> Iterator[tuple[slice, "Block"]]:
+        """Cut the block so that `width` new columns for one piece take little memory."""
+        for start, stop in spans(self.rows, -(-self.rows // max(_PIECE_CELLS // width, 1024))):
+            yield slice(start, stop), self.take(slice(start, stop))
+
+
+def block_of(high: np.ndarray, low: np.ndarray | None = None) -> Block:
+    """An unweighted block whose columns are the rows of a matrix, never to be shifted."""
+    run = Run(high.T, None if low is None else low.T, habit=at.UNSHIFTED)
+    return Block(high.shape[1], len(high) + 1, [run])
+
+
+class ExactBlock(NamedTuple):
+    """The rows that count, with every column of the model spelled out and the response last."""
+
+    columns: Sequence[Ratio]
+    weights: Ratio | None
+    dropped: int
+    # Per column: 0 if its values are exact, -1 if they are whole floats, else the alias tolerance.
+    roughness: Sequence[float]
+
+
+class Rows(Protocol):
+    """Data that can be read again. States start as None, and may merge in any grouping."""
+
+    def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S: ...
+
+    def first_block(self) -> Block: ...

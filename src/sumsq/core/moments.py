@@ -1,0 +1,187 @@
+"""The mergeable state behind every fit: cross-products of the rows seen so far."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from sumsq.core.block import BadRow, Block, Cell, ColumnKey, Rows
+from sumsq.kernels import gram
+from sumsq.kernels import layout as at
+from sumsq.kernels.panel import scratch
+from sumsq.kernels.simd import LANES
+
+NO_INDEX = np.empty(0, np.int64)
+NO_GAUGES = np.empty(0)
+
+
+def record_shape(size: int) -> tuple[int, int]:
+    return 2 * size + at.STATE_ROWS, -(-size // LANES) * LANES
+
+
+def note_habits(state: np.ndarray, block: Block) -> None:
+    """Tell the state rows of one record, or of a stack of them, what the runs say of themselves."""
+    column = 1
+    for run in block.runs:
+        span = slice(column, column := column + run.width)
+        if run.habit:
+            state[..., at.HABIT, span] = run.habit
+        if run.drift:
+            state[..., at.DRIFT, span] = np.maximum(state[..., at.DRIFT, span], run.drift)
+
+
+def gauges_of(block: Block) -> np.ndarray:
+    """One over each predictor's typical magnitude, judged on a sample; 0 where none shows."""
+    sample = block.take(slice(None, None, block.rows // 255 + 1))
+    sizes = np.abs(np.column_stack([run.high for run in sample.runs]).astype(np.float64))
+    shows = np.isfinite(sizes) & (sizes > 0)
+    ranked = np.sort(np.where(shows, sizes, np.inf), axis=0)
+    typical = ranked[shows.sum(axis=0) // 3, np.arange(sizes.shape[1])]
+    return np.r_[0.0, 1 / np.maximum(typical[:-1], 1e-300), 0.0]
+
+
+class Moments:
+    """The Gram matrix of [1 X y] and of any indicators, with a bound on its error."""
+
+    __slots__ = ("cells", "dense", "record")
+
+    def __init__(self, dense: int, size: int = 0) -> None:
+        self.dense = dense
+        self.cells: dict[Cell, int] = {}
+        self.record = np.zeros(record_shape(max(size, dense)))
+
+    @classmethod
+    def unscaled(cls, dense: int, root_scale: float) -> "Moments":
+        """Moments that take their columns as they come, with no shift or scale."""
+        moments = cls(dense)
+        moments.state[at.SCALE] = 1.0
+        moments.state[at.TALLY, at.ROOT_SCALE] = root_scale
+        return moments
+
+    @property
+    def size(self) -> int:
+        return (len(self.record) - at.STATE_ROWS) // 2
+
+    @property
+    def state(self) -> np.ndarray:
+        return self.record[-at.STATE_ROWS :]
+
+    @property
+    def nobs(self) -> int:
+        return int(self.record[at.TALLY - at.STATE_ROWS, at.USED])
+
+    @property
+    def dropped(self) -> int:
+        return int(self.record[at.TALLY - at.STATE_ROWS, at.DROPPED])
+
+    @property
+    def in_range(self) -> bool:
+        """False if the rows span more magnitudes than one scale can serve."""
+        return bool(np.isfinite(self.state[at.SLACK]).all())
+
+    def seen_cells(self) -> list[Cell]:
+        counts = self.state[at.COUNT].tolist()
+        return [cell for cell, place in self.cells.items() if counts[place]]
+
+    def places(self, columns: Sequence[ColumnKey]) -> np.ndarray:
+        dense, cells = self.dense, self.cells
+        return np.array([c % dense if isinstance(c, int) else cells.get(c, -1) for c in columns])
+
+    def add(self, block: Block, gauges: np.ndarray = NO_GAUGES, responses: int = 1) -> None:
+        """Take in a block. With `gauges`, its rows are balanced in size instead of weighted."""
+        reached = self._add_from(block, 0, gauges, responses)
+        while reached < block.rows:  # magnitudes have changed: go on with new scales
+            rest = Moments(self.dense)
+            reached = rest._add_from(block, reached, gauges, responses)
+            merged = self + rest
+            self.record, self.cells = merged.record, merged.cells
+
+    def _add_from(self, block: Block, start: int, gauges: np.ndarray, responses: int) -> int:
+        table, work, q = block.table(), scratch(self.dense), self.dense
+        note_habits(self.state, block)
+        segments = np.array([[start, block.rows, 0]])
+        reached = gram.add_rows(
+            table, NO_INDEX, segments, self.record[None], q, q - responses, block.weighting,
+            gauges, True, work,
+        )  # fmt: skip
+        if reached == at.BAD_ROW:
+            raise BadRow
+        if block.indicators and self.nobs:
+            self._make_room(cell for each in block.indicators for cell in each.cells)
+            slots, carriers = block.slots(self.cells.__getitem__)
+            span = start, reached
+            gram.add_indicators(
+                table, slots, carriers, span, self.record, q, block.weighting, gauges, work
+            )
+        return reached
+
+    def _make_room(self, cells: Iterable[Cell]) -> None:
+        for cell in cells:
+            self.cells.setdefault(cell, self.dense + len(self.cells))
+        old, size, needed = self.record, self.size, self.dense + len(self.cells)
+        if needed > size:
+            self.record = np.zeros(record_shape(max(needed, size + size // 8)))
+            for new_row, old_row in ((0, 0), (self.size, size)):
+                self.record[new_row : new_row + size, :size] = old[old_row : old_row + size, :size]
+            self.state[:, : old.shape[1]] = old[-at.STATE_ROWS :]
+        carriers = [cell.carrier for cell in self.cells]
+        for row in (at.SCALE, at.ROUGH, at.DRIFT):
+            self.state[row, self.dense : needed] = self.state[row, carriers]
+
+    def __add__(self, other: "Moments") -> "Moments":
+        # A fresh value: Dask may reuse either operand.
+        q = self.dense
+        parts = [part for part in (self, other) if part.nobs]
+        total = Moments(q, q + len(self.cells.keys() | other.cells.keys()))
+        state = total.state
+        state[at.TALLY] = 0.0
+        state[at.TALLY, :3] = self.state[at.TALLY, :3] + other.state[at.TALLY, :3]
+        if not parts:
+            return total
+        states = np.array([part.state[:, :q] for part in parts])
+        root_scales = [part.state[at.TALLY, at.ROOT_SCALE] for part in parts]
+        state[at.TALLY, at.ROOT_SCALE] = min(root_scales)
+        state[at.ROUGH : at.COUNT, :q] = states[:, at.ROUGH : at.COUNT].max(axis=0)
+        # The largest values set the scale, and the heavier part the shift.
+        is_zero = np.array([part.record.diagonal()[:q] == 0 for part in parts])
+        is_zero &= states[:, at.SHIFT] == 0
+        scale = np.where(is_zero, np.inf, states[:, at.SCALE]).min(axis=0)
+        state[at.SCALE, :q] = scale = np.where(scale < np.inf, scale, 1.0)
+        weights = [
+            part.record[0, 0] * (min(root_scales) / root_scale) ** 2
+            for part, root_scale in zip(parts, root_scales, strict=True)
+        ]
+        heavier = states[np.argmax(weights)]
+        state[at.SHIFT, :q] = heavier[at.SHIFT] / heavier[at.SCALE] * scale
+        if self.cells or other.cells:
+            total._make_room([*self.cells, *other.cells])
+        for part in parts:
+            places = total.places([*range(q), *part.cells])
+            gram.add_record(total.record, part.record, places)
+            state[at.COUNT, places] += part.state[at.COUNT, : len(places)]
+        return total
+
+
+def gather(
+    rows: Rows,
+    gauges: np.ndarray = NO_GAUGES,
+    responses: int = 1,
+    start: Callable[[int], Moments] = Moments,
+    recast: Callable[[Block], Iterable[Block]] | None = None,
+) -> Moments:
+    """One pass over the rows, or over what `recast` makes of each block."""
+
+    def step(sums: list[Moments] | None, whole: Block) -> list[Moments]:
+        for block in recast(whole) if recast else (whole,):
+            # A running sum's error grows with its length, so long ones are set aside.
+            if not sums or sums[-1].nobs > max(1 << 21, 8 * sums[-1].size ** 2):
+                sums = [*(merge(sums, []) if sums else []), start(block.columns)]
+            sums[-1].add(block, gauges, responses)
+        return sums or []
+
+    def merge(some: list[Moments], others: list[Moments]) -> list[Moments]:
+        return [functools.reduce(operator.add, some + others)]
+
+    sums = rows.fold(step, merge)
+    return sums[0] if len(sums) == 1 else merge(sums, [])[0]

@@ -1,0 +1,100 @@
+"""Numeric arrays as a design: the kernels read the matrix whole, with no columns to look up."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sumsq import limits, threads
+from sumsq.core.block import BadRow, Block, Cell, Run
+from sumsq.design.design import Design, cores_for
+from sumsq.design.plan import too_wide
+from sumsq.design.reader import Reader, Roles
+from sumsq.design.spec import Spec, array_names, array_spec
+from sumsq.kernels.layout import UNSHIFTED
+from sumsq.sources.base import Source
+
+S = TypeVar("S")
+
+
+class ArrayDesign(Design):
+    """X is n × p. y has n rows, and several columns only to gather the moments of them all."""
+
+    library = "polars"
+    stamp = None
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        roles: Roles,
+        intercept: bool,
+        threads: int | None,
+    ) -> None:
+        rows, predictors = X.shape
+        if predictors + intercept > limits.DESIGN_COLUMNS:
+            raise too_wide(predictors + intercept, {})
+        habit = 0 if intercept else UNSHIFTED
+        runs = Run(X, None, 0.0, habit), Run(y, None, 0.0, habit)
+        self.block = Block(rows, predictors + 1 + runs[1].width, runs, weights, roles.weighting)
+        self.roles, self.threads, self._spec = roles, threads, array_spec(predictors, intercept)
+
+    @functools.cached_property
+    def reader(self) -> Reader:  # type: ignore[override]
+        return Reader(self._spec.formula, self.roles)
+
+    @functools.cached_property
+    def source(self) -> Source:  # type: ignore[override]
+        from sumsq.sources.frames import frame_source
+
+        X, y = (run.high for run in self.block.runs)
+        columns = dict(zip(array_names(X.shape[1]), X.T, strict=True)) | {"y": y}
+        if self.roles.weights is not None:
+            columns[self.roles.weights] = self.block.weights
+        source = frame_source(columns)
+        assert source is not None
+        return source
+
+    @property
+    def general(self) -> Design:
+        return Design(self.reader, self.source, self.threads)
+
+    def _cut(self) -> tuple[list[Block], int]:
+        whole = self.block
+        cores = cores_for(whole.rows, whole.columns, self.threads)
+        if cores == 1:
+            return [whole], 1
+        spans = threads.spans(whole.rows, cores * -(-whole.rows // (cores << 23)))
+        return [whole.take(slice(*span)) for span in spans], cores
+
+    def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
+        blocks, cores = self._cut()
+        try:
+            if cores == 1:
+                return step(None, blocks[0])
+            return functools.reduce(merge, threads.fold(step, blocks, cores))
+        except BadRow:
+            if self.block.runs[1].width > 1:
+                raise
+            return self.general.fold(step, merge)  # which names the cell
+
+    def map(self, work: Callable[[Block], S]) -> Iterator[S]:
+        try:
+            yield from threads.ordered_map(work, *self._cut())
+        except BadRow:
+            list(self.general.map(work))
+            raise
+
+    def notes(self) -> list[str]:
+        return []
+
+    def first_block(self) -> Block:
+        return self.block
+
+    def spec(self, cells: Iterable[Cell]) -> Spec:
+        return self._spec
+
+    def survey(self) -> Spec:
+        return self._spec

@@ -1,0 +1,176 @@
+"""A reader and a source together: the passes over the rows that everything else is built on."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sumsq.core.block import BadRow, Block, Cell, ExactBlock
+from sumsq.design.reader import Reader, indicators_of
+from sumsq.design.spec import Spec
+from sumsq.design.traits import Traits
+from sumsq.errors import SumsqError
+from sumsq.sources.base import Batch, Request, Source
+from sumsq.sources.held import take
+from sumsq.threads import spans, usable_cores
+
+S = TypeVar("S")
+
+_WORK_PER_THREAD = 10**7  # about 0.2 ms, below which waking a thread costs more than it saves
+_THREAD_CELLS = 1 << 26  # of all the threads' Gram matrices together
+
+
+def cores_for(rows: int | None, columns: int, threads: int | None) -> int:
+    worthwhile = 1 << 10 if rows is None else rows * columns * (columns + 16) // _WORK_PER_THREAD
+    if worthwhile < 2:
+        return 1
+    return max(1, min(threads or usable_cores(), worthwhile, _THREAD_CELLS // columns**2))
+
+
+@contextlib.contextmanager
+def blaming(reader: Reader, batch: Batch) -> Iterator[None]:
+    """Turn a kernel's complaint into an error that names the cell."""
+    try:
+        yield
+    except BadRow:
+        reader.screen(batch)
+        raise SumsqError("A term of the formula overflows. Rescale its columns.") from None
+
+
+class Design:
+    traits: Traits  # known after the first pass
+
+    def __init__(self, reader: Reader, source: Source, threads: int | None) -> None:
+        self.reader, self.source, self.threads = reader, source, threads
+        self.roles, self.library = reader.roles, source.library
+        self.stamp = source.stamp()
+
+    @property
+    def general(self) -> "Design":
+        """The same rows, in blocks that know their batch."""
+        return self
+
+    def _request(self, most_rows: int | None = None) -> tuple[Request, int]:
+        wanted, rows = self.reader.wanted, self.source.rows
+        cores = cores_for(rows, len(wanted) + 2 * self.reader.computes + 1, self.threads)
+        most = most_rows or (
+            1 << 16 if self.reader.computes else max(1 << 15, (1 << 22) // len(wanted))
+        )
+        if rows:
+            most = -(-rows // (cores * -(-rows // (cores * min(most, 1 << 20)))))
+        return Request(wanted, self.reader.roles.exact, most), cores
+
+    def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
+        reader = (
+            self.reader
+        )  # the steps may be sent to other machines, and must not hold the source
+
+        def advance(state: tuple[S, Traits] | None, batch: Batch) -> tuple[S, Traits]:
+            plan, coded = reader.code(batch)
+            traits = Traits.of(reader, batch, plan, coded)
+            traits = state[1].merged(traits) if state else traits
+            with blaming(reader, batch):
+                return step(state and state[0], reader.block(batch, plan, coded)), traits
+
+        request, cores = self._request()
+        result, self.traits = self.source.fold(request, advance, _with_traits(merge), cores)
+        return result
+
+    def map(self, work: Callable[[Block], S]) -> Iterator[S]:
+        reader = self.reader
+
+        def apply(batch: Batch) -> S:
+            with blaming(reader, batch):
+                return work(reader.block(batch, *reader.code(batch)))
+
+        return self.map_batches(apply)
+
+    def map_batches(self, work: Callable[[Batch], S], most_rows: int | None = None) -> Iterator[S]:
+        request, cores = self._request(most_rows)
+        return self.source.map(request, work, cores)
+
+    def notes(self) -> list[str]:
+        return self.source.notes()
+
+    def refuse_gaps(self) -> None:
+        """Raise for the first missing cell, if the roles are strict."""
+        reader = self.reader
+        for _ in self.general.map_batches(lambda batch: reader.screen(batch)[1]):
+            pass
+
+    def first_block(self) -> Block:
+        """A sample of the first batch's rows."""
+        reader = self.reader
+
+        def sample(batch: Batch) -> Block:
+            batch = take(batch, np.arange(0, batch.rows, batch.rows // 255 + 1))
+            return reader.block(batch, *reader.code(batch))._replace(batch=None)
+
+        blocks = self.source.map(self._request()[0], sample, 1)
+        return next(block for block in blocks if block.rows)
+
+    def spec(self, cells: Iterable[Cell]) -> Spec:
+        return self.traits.spec(cells)
+
+    def survey(self) -> Spec:
+        """The model's columns, found without fitting. Only categories take a whole pass."""
+        reader = self.reader
+
+        def look(batch: Batch) -> tuple[set[Cell], Traits]:
+            plan, coded = reader.code(batch)
+            traits = Traits.of(reader, batch, plan, coded)
+            if not coded:
+                return set(), traits
+            usable = reader.screen(batch)[0]
+            found = indicators_of(plan, coded)
+            return {cells[k] for codes, cells in found for k in np.unique(codes[usable])}, traits
+
+        merge = _with_traits(set.union)
+        request, cores = self._request()
+        cells, traits = next(self.source.map(request._replace(rows=1, exact=False), look, 1))
+        if traits.levels:
+            cells, traits = self.source.fold(
+                request._replace(exact=False),
+                lambda state, batch: merge(state, look(batch)) if state else look(batch),
+                merge,
+                cores,
+            )
+            if not cells:
+                raise no_rows(0)
+        return traits.spec(cells)
+
+    def fold_exact(
+        self, spec: Spec, measure: Callable[[ExactBlock], S], merge: Callable[[S, S], S]
+    ) -> S:
+        reader, most = self.reader, max(256, (1 << 19) // len(spec.columns))
+
+        def advance(state: S | None, batch: Batch) -> S:
+            pieces = (
+                take(batch, slice(*span)) for span in spans(batch.rows, -(-batch.rows // most))
+            )
+            results = [measure(reader.exact_block(piece, spec)) for piece in pieces]
+            return functools.reduce(merge, results if state is None else [state, *results])
+
+        request, cores = self._request(most)
+        return self.source.fold(request, advance, merge, cores)
+
+
+def _with_traits(
+    merge: Callable[[S, S], S],
+) -> Callable[[tuple[S, Traits], tuple[S, Traits]], tuple[S, Traits]]:
+    def both(a: tuple[S, Traits], b: tuple[S, Traits]) -> tuple[S, Traits]:
+        traits = a[1].merged(b[1])
+        return merge(a[0], b[0]), traits
+
+    return both
+
+
+def no_rows(dropped: int) -> SumsqError:
+    cause = (
+        f"all {dropped:,} have a missing cell in a column that the model uses"
+        if dropped
+        else "the data is empty, or every row has a missing cell or a weight of 0"
+    )
+    return SumsqError(f"There are no rows to fit: {cause}. Check the data and the columns chosen.")

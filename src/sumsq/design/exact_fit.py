@@ -1,0 +1,23 @@
+"""A design through the exact tier."""
+
+from fractions import Fraction
+
+from sumsq.core.exact import solve_exactly
+from sumsq.core.exact_moments import ExactMoments, balanced
+from sumsq.core.solution import Solution
+from sumsq.design.design import Design, no_rows
+from sumsq.design.spec import Spec
+
+
+def exact_fit(
+    design: Design, spec: Spec, ridge: Fraction = Fraction(0)
+) -> tuple[ExactMoments, Solution]:
+    """The solution has Fractions if the design's roles are exact."""
+    moments = design.fold_exact(spec, ExactMoments.of, ExactMoments.merged)
+    if not moments.nobs:
+        raise no_rows(moments.dropped)
+
+    def rebalance() -> ExactMoments:
+        return design.fold_exact(spec, lambda b: ExactMoments.of(balanced(b)), ExactMoments.merged)
+
+    return moments, solve_exactly(moments, spec.columns, ridge, design.roles.exact, rebalance)

@@ -1,0 +1,75 @@
+"""Rows to predict for, encoded as the fitted ones were."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from sumsq.core.block import Block
+from sumsq.design.arithmetic import Arithmetic, numbers_in
+from sumsq.design.reader import Reader, Roles, as_expressions
+from sumsq.design.spec import Spec, match_levels
+from sumsq.errors import SumsqError, listed
+from sumsq.formula import names_in
+from sumsq.formula.tree import Factor, Formula, Number, Sum
+from sumsq.sources.base import Batch, Use
+from sumsq.sources.held import absent, take
+
+_ZERO = Factor(Number(Fraction(0)), "0")
+
+
+class NewRows(Reader):
+    """A reader whose response is zero less any offset, so that a residual is minus a prediction."""
+
+    def __init__(self, spec: Spec, exact: bool, unseen: str) -> None:
+        self.spec, self.unseen = spec, unseen
+        formula = spec.formula
+        super().__init__(
+            Formula(_ZERO, formula.terms, formula.intercept, formula.offsets), Roles(exact=exact)
+        )
+
+    def use_of(self, factor: Factor, numeric: bool) -> Use:
+        levels = self.spec.levels.get(factor)
+        if levels is None:
+            return Use.NUMBER
+        return Use.LABEL if any(isinstance(level, str) for level in levels) else Use.CATEGORY
+
+    def encode(self, batch: Batch) -> Block:
+        plan, coded = self.code(batch, check_size=False)
+        self._check_times(batch)
+        unknown = np.zeros(batch.rows, bool)
+        for factor, (codes, found) in coded.items():
+            levels = self.spec.levels[factor]
+            places = np.array(match_levels(found, levels) or [0])[codes]
+            if (new := places < 0).any() and self.unseen != "nan":
+                if factor in self.sources:
+                    new &= np.logical_not(absent(batch.columns[self.sources[factor]]))
+                row = int(np.argmax(new))
+                raise SumsqError(
+                    f"Column {factor.label!r} has the level {found[codes[row]]!r} in "
+                    f"{batch.locate(row)}, which the fit never saw. Its levels are {listed(levels)}. "
+                    'Pass unseen="nan" to predict NaN for such rows.'
+                )
+            unknown |= new
+            coded[factor] = np.maximum(places, 0), list(levels)
+        return self.block(batch, plan, coded, unknown)
+
+    def _check_times(self, batch: Batch) -> None:
+        numeric = (name for node in as_expressions(self.spec.plan) for name in names_in(node))
+        for name in numeric:
+            column = numbers_in(batch, name)
+            if bool(column.ticks_per_day) != (name in self.spec.times) and not np.all(
+                absent(column)
+            ):
+                then, now = ("numbers", "dates") if column.ticks_per_day else ("dates", "numbers")
+                raise SumsqError(
+                    f"Column {name!r} held {then} in the fit, but holds {now} here. Pass {then}."
+                )
+
+
+def offset_of(formula: Formula, batch: Batch, rows: slice) -> np.ndarray | float:
+    if not formula.offsets:
+        return 0.0
+    with np.errstate(all="ignore"):
+        return Arithmetic(take(batch, rows)).value(
+            Sum(tuple(("+", each.expression) for each in formula.offsets))
+        )

@@ -1,0 +1,234 @@
+"""From one batch of columns to one block of numbers. A reader holds no data, so it can travel."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sumsq.core.block import Block, Cell, ExactBlock, Indicator, Run
+from sumsq.design.arithmetic import Arithmetic, floats_of, numbers_in
+from sumsq.design.plan import Plan
+from sumsq.design.spec import Spec
+from sumsq.errors import SumsqError
+from sumsq.formula import names_in, spell
+from sumsq.formula.tree import Factor, Formula, Name, Node, Product
+from sumsq.kernels import layout as at
+from sumsq.sources.base import Batch, Labels, Use, Wanted
+from sumsq.sources.held import absent, compact, in_use, take
+from sumsq.sources.ratios import Ratio
+
+Coded = dict[Factor, tuple[np.ndarray, list[Any]]]  # each category's codes and levels in a batch
+
+
+class Roles(NamedTuple):
+    """The columns that a fit reads besides those of its formula, and how it reads them all."""
+
+    weights: str | None = None
+    weighting: int = at.UNWEIGHTED
+    clusters: tuple[str, ...] = ()
+    order: str | None = None
+    strict: bool = False  # a missing cell is an error
+    exact: bool = False
+    keys: tuple[str, ...] = ()  # of groups
+
+
+class Reader:
+    def __init__(self, formula: Formula, roles: Roles) -> None:
+        self.formula, self.roles = formula, roles
+        self.factors = list(dict.fromkeys(itertools.chain(*formula.terms)))
+        bare = [f for f in self.factors if isinstance(f.expression, Name)]
+        computed = [f for f in self.factors if not isinstance(f.expression, Name)]
+        numeric = [
+            name
+            for f in (formula.response, *formula.offsets, *computed)
+            for name in names_in(f.expression)
+        ]
+        numeric += [name for name in (roles.weights, roles.order) if name is not None]
+        self.sources: dict[Factor, Wanted] = {}
+        for factor in bare:
+            (name,) = names_in(factor.expression)
+            self.sources[factor] = name, self.use_of(factor, name in numeric)
+        wanted = [(name, Use.NUMBER) for name in numeric] + list(self.sources.values())
+        self.wanted = tuple(
+            dict.fromkeys(wanted + [(name, Use.LABEL) for name in roles.clusters + roles.keys])
+        )
+        self.computes = bool(computed or formula.offsets) or any(len(t) > 1 for t in formula.terms)
+        self._plans: dict[frozenset[Factor], Plan] = {}
+
+    def use_of(self, factor: Factor, numeric: bool) -> Use:
+        return Use.CATEGORY if factor.category else Use.NUMBER if numeric else Use.AUTO
+
+    def code(self, batch: Batch, check_size: bool = True) -> tuple[Plan, Coded]:
+        """Find the batch's categories, and the levels it uses."""
+        coded: Coded = {}
+        for factor in self.factors:
+            if factor in self.sources:
+                if isinstance(column := batch.columns[self.sources[factor]], Labels):
+                    coded[factor] = in_use(column)
+            elif factor.category:
+                values = Arithmetic(batch).value(factor.expression)
+                levels, codes = np.unique(values, return_inverse=True)
+                known = [int(v) if v.is_integer() else v for v in levels.tolist() if v == v]
+                coded[factor] = in_use(Labels(np.where(np.isnan(values), -1, codes), known))
+        categories = frozenset(coded)
+        if categories not in self._plans:
+            self._plans[categories] = Plan(self.formula, categories)
+        plan = self._plans[categories]
+        if check_size:
+            plan.check_size({factor: levels for factor, (_, levels) in coded.items()})
+        return plan, coded
+
+    def block(
+        self, batch: Batch, plan: Plan, coded: Coded, skip: np.ndarray | bool = False
+    ) -> Block:
+        runs = self._runs(batch, plan)
+        # The kernel sees only numbers, so the response carries the other columns' gaps.
+        labels = [c for c in map(batch.columns.get, self.wanted) if isinstance(c, Labels)]
+        gaps = [absent(column) for column in labels if column.codes.min(initial=0) < 0]
+        gaps += [
+            np.isnan(Arithmetic(batch).value(f.expression)) for f in coded if f not in self.sources
+        ]
+        if self.roles.order is not None:
+            gaps.append(absent(numbers_in(batch, self.roles.order)))
+        if np.any(gap := functools.reduce(np.logical_or, gaps, skip)):
+            from sumsq.design.twofold_arithmetic import blanked
+
+            runs[-1] = blanked(runs[-1], gap)
+        weights = (
+            None if self.roles.weights is None else floats_of(numbers_in(batch, self.roles.weights))
+        )
+        indicators = indicators_of(plan, coded)
+        return Block(
+            batch.rows, len(runs) + 1, runs, weights, self.roles.weighting, indicators, batch
+        )
+
+    def _runs(self, batch: Batch, plan: Plan) -> list[Run]:
+        from sumsq.design.twofold_arithmetic import DecimalArithmetic, TwofoldArithmetic
+
+        arithmetic = (DecimalArithmetic if self.roles.exact else TwofoldArithmetic)(batch)
+        runs = [arithmetic.term(nodes) for nodes in (*plan.products, (plan.response,))]
+        # Only an intercept can absorb a shift, and only in a column that is not split by levels.
+        for j in plan.carriers - {0} if self.formula.intercept else range(1, len(runs) + 1):
+            runs[j - 1] = runs[j - 1]._replace(habit=runs[j - 1].habit | at.UNSHIFTED)
+        return runs
+
+    def exact_block(self, batch: Batch, spec: Spec) -> ExactBlock:
+        from sumsq.design.exact_arithmetic import EXACT, Exact, ExactArithmetic
+
+        usable, dropped = self.screen(batch)
+        if not usable.all():
+            batch = take(batch, np.flatnonzero(usable))
+        arithmetic = ExactArithmetic(batch, self.roles.exact)
+        dense = [Exact(Ratio(np.ones(batch.rows, np.int64)), EXACT)]
+        dense += map(arithmetic.product_of, (*spec.plan.products, (spec.plan.response,)))
+        masks = dict(cell_masks(indicators_of(spec.plan, self.code(batch)[1])))
+        columns = []
+        for key in spec.columns:
+            ratio, roughness = dense[key if isinstance(key, int) else key.carrier]
+            if isinstance(key, Cell):
+                ratio = Ratio(
+                    np.where(masks.get(key, False), ratio.numerators, 0), ratio.denominator
+                )
+            columns.append(Exact(ratio, roughness))
+        weights = None
+        if self.roles.weights is not None:
+            given = arithmetic.value(Name(self.roles.weights))
+            if self.roles.weighting == at.ERRORS:
+                given = arithmetic.reciprocal(arithmetic.multiply(given, given))
+            weights = given.ratio
+        return ExactBlock(
+            [c.ratio for c in columns], weights, dropped, [c.roughness for c in columns]
+        )
+
+    def screen(self, batch: Batch) -> tuple[np.ndarray, int]:
+        """The rows that count, and how many were dropped. Raise for the first impossible cell."""
+        counts = np.ones(batch.rows, bool)
+        if self.roles.weights is not None:
+            counts = self._screen_weights(batch, self.roles.weights)
+        usable = counts.copy()
+        for name, use in self.wanted:
+            usable &= np.logical_not(gaps := absent(batch.columns[name, use]))
+            if self.roles.strict and (gaps & counts).any():
+                raise SumsqError(
+                    f"Column {name!r} has a missing cell in {_first(batch, gaps & counts)}. "
+                    'Fill it in, or pass missing="drop" to leave such rows out.'
+                )
+        plan = self.code(batch, check_size=False)[0]
+        computed = [f.expression for f in plan.categories if f not in self.sources]
+        expressions = [*as_expressions(plan), *computed, plan.response]
+        arithmetic = Arithmetic(batch)
+        names = dict.fromkeys(name for node in expressions for name in names_in(node))
+        for node in (*map(Name, names), *expressions):
+            with np.errstate(all="ignore"):
+                wrong = usable & ~np.isfinite(arithmetic.value(node))
+            if wrong.any():
+                raise _not_finite(node, arithmetic, wrong)
+        return usable, int(counts.sum() - usable.sum())
+
+    def _screen_weights(self, batch: Batch, name: str) -> np.ndarray:
+        weights = floats_of(numbers_in(batch, name))
+        errors = self.roles.weighting == at.ERRORS
+        if (wrong := (weights <= 0 if errors else weights < 0) | (weights == np.inf)).any():
+            rule = (
+                "y_err must be finite and above 0"
+                if errors
+                else "Weights must be finite and not negative"
+            )
+            raise SumsqError(
+                f"{rule}, but {name!r} is {weights[wrong][0]} in {_first(batch, wrong)}. "
+                "Correct the cell, or make it missing to leave the row out."
+            )
+        return weights != 0
+
+
+def as_expressions(plan: Plan) -> list[Node]:
+    """The dense predictors, each preceded by its factors."""
+    nodes: list[Node] = []
+    for factors in plan.products:
+        nodes += [*factors, Product(tuple(("*", f) for f in factors))] if factors[1:] else factors
+    return nodes
+
+
+def _first(batch: Batch, rows: np.ndarray) -> str:
+    return batch.locate(int(np.argmax(rows)))
+
+
+def _not_finite(node: Node, arithmetic: Arithmetic, wrong: np.ndarray) -> SumsqError:
+    place = _first(arithmetic.batch, wrong)
+    if isinstance(node, Name):
+        return SumsqError(
+            f"Column {node.name!r} holds infinity in {place}. "
+            "Correct the cell, or make it missing (NaN) to leave the row out."
+        )
+    cells = ", ".join(f"{n} = {arithmetic.value(Name(n))[wrong][0]:g}" for n in names_in(node))
+    return SumsqError(
+        f"{spell(node)} is undefined or infinite in {place}, where {cells}. "
+        "Leave the row out, rescale the column, or change the formula."
+    )
+
+
+def indicators_of(plan: Plan, coded: Coded) -> list[Indicator]:
+    indicators = []
+    for term, carrier, factors in plan.category_terms:
+        codes, levels = coded[factors[0]]
+        combinations = [(level,) for level in levels or [None]]
+        for factor in factors[1:]:
+            more, levels = coded[factor]
+            count = len(levels := levels or [None])
+            codes, present = compact(
+                codes.astype(np.int64) * count + more, len(combinations) * count
+            )
+            combinations = [
+                (*combinations[k // count], levels[k % count]) for k in present.tolist()
+            ]
+        cells = [Cell(carrier, term, each) for each in combinations or [(None,)]]
+        indicators.append(Indicator(codes, cells))
+    return indicators
+
+
+def cell_masks(indicators: Sequence[Indicator]) -> Iterator[tuple[Cell, np.ndarray]]:
+    for codes, cells in indicators:
+        for code, cell in enumerate(cells):
+            yield cell, codes == code

@@ -1,0 +1,99 @@
+"""A formula with its levels: the names and meaning of a model's columns, with no rows."""
+
+import functools
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from sumsq.core.block import Cell, ColumnKey
+from sumsq.design.plan import Plan
+from sumsq.errors import SumsqError, listed
+from sumsq.formula import columns_of, contrast_coding, formula_of, names_in
+from sumsq.formula.tree import Factor, Formula
+
+
+class Spec:
+    """`levels` lists each category's levels, baseline first. `times` names the time columns."""
+
+    def __init__(
+        self, formula: Formula, levels: Mapping[Factor, Sequence[Any]], times: Collection[str]
+    ) -> None:
+        self.formula, self.levels, self.times = formula, levels, sorted(times)
+        self.plan = plan = Plan(formula, frozenset(levels))
+        plan.check_size(levels)
+        self.names: list[str] = ["Intercept"] * formula.intercept
+        self.columns: list[ColumnKey] = [0] * formula.intercept  # then the response
+        self.term_columns: list[range] = []
+        self.contrasts = contrast_coding(formula, levels.__contains__)
+        carriers = {each.term: each.carrier for each in plan.category_terms}
+        for number, term in enumerate(formula.terms):
+            first = len(self.names)
+            choices = [
+                levels[factor][int(contrast) :] if factor in levels else [None]
+                for factor, contrast in zip(term, self.contrasts[number], strict=True)
+            ]
+            for backwards in itertools.product(*reversed(choices)):  # R varies the first fastest
+                chosen = list(zip(term, reversed(backwards), strict=True))
+                self.names.append(
+                    ":".join(f.label if v is None else f"{f.label}[{v}]" for f, v in chosen)
+                )
+                cell = tuple(level for _, level in chosen if level is not None)
+                self.columns.append(
+                    Cell(carriers[number], number, cell) if cell else plan.dense_terms[number]
+                )
+            self.term_columns.append(range(first, len(self.names)))
+        self.columns.append(-1)
+
+    @property
+    def term_names(self) -> list[str]:
+        return [":".join(factor.label for factor in term) for term in self.formula.terms]
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns that a prediction reads, in order of appearance."""
+        factors = itertools.chain(*self.formula.terms, self.formula.offsets)
+        used = {name for factor in factors for name in names_in(factor.expression)}
+        return [name for name in columns_of(self.formula) if name in used]
+
+
+def array_names(count: int) -> list[str]:
+    return [f"x{number}" for number in range(1, count + 1)]
+
+
+@functools.lru_cache(maxsize=16)
+def array_spec(predictors: int, intercept: bool) -> Spec:
+    return Spec(formula_of("y", array_names(predictors), intercept), {}, ())
+
+
+def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[Any]:
+    """In the declared order if that covers them all, else by value, or as text if of mixed kinds."""
+    levels = set(levels)
+    if levels <= set(declared):
+        return [level for level in declared if level in levels]
+    try:
+        return sorted(levels)
+    except TypeError:
+        return sorted(levels, key=lambda level: (str(level), isinstance(level, str)))
+
+
+def baseline_first(factor: Factor, levels: list[Any]) -> list[Any]:
+    if factor.reference is None:
+        return levels
+    reference = factor.reference
+    if isinstance(reference, Fraction):
+        reference = int(reference) if reference.denominator == 1 else float(reference)  # type: ignore[assignment]
+    (place,) = match_levels([reference], levels)
+    if place < 0:
+        raise SumsqError(
+            f"C({factor.label}, ref=...) asks for the level {reference!r}, which no usable row has. "
+            f"Choose one of {listed(levels)}."
+        )
+    return [levels[place], *levels[:place], *levels[place + 1 :]]
+
+
+def match_levels(found: Iterable[Any], levels: Sequence[Any]) -> list[int]:
+    """The place of each among `levels`, or -1. A file's text "6" matches a frame's number 6."""
+    places = {str(level): place for place, level in enumerate(levels)}
+    places |= {level: place for place, level in enumerate(levels)}
+    return [places.get(level, places.get(str(level), -1)) for level in found]

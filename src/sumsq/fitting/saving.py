@@ -1,0 +1,292 @@
+"""Models as versioned JSON, with no rows and no code. docs/saved-models.md states the format."""
+
+import datetime
+import hashlib
+import importlib.util
+import json
+import math
+import os
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from sumsq.core.solution import Solution
+from sumsq.design.reader import Roles
+from sumsq.design.spec import Spec
+from sumsq.errors import SumsqError
+from sumsq.formula import formula_text, parse_formula
+from sumsq.inference.covariance import Covariance
+from sumsq.inference.estimate import Estimate, Settings
+from sumsq.kernels.layout import ERRORS, UNWEIGHTED, WEIGHTS
+from sumsq.views.records import fraction_text
+from sumsq.writing import replacing
+
+FORMAT = 1
+_MOST_BYTES = 1 << 28
+_KINDS = ("classical", "known", "none", "cluster", "HC0", "HC1", "HC2", "HC3", "HAC")
+_WEIGHTINGS = {"none": UNWEIGHTED, "weights": WEIGHTS, "y_err": ERRORS}
+_TIMES: dict[str, Any] = {
+    "datetime": datetime.datetime,
+    "date": datetime.date,
+    "time": datetime.time,
+}
+_VECTORS, _COUNTS = ("scale", "norm", "grain", "coef", "unit_se"), ("nobs", "dropped", "digits")
+_NUMBERS = ("root_scale", "weight_sum", "log_weights", "rss", "mss", "doubt", "rss_doubt")
+
+
+def _checksum(model: Any) -> str:
+    return hashlib.sha256(
+        json.dumps(model, sort_keys=True, separators=(",", ":")).encode()
+    ).hexdigest()
+
+
+def _number(value: float | Fraction | None) -> Any:
+    if isinstance(value, Fraction):
+        return fraction_text(value)
+    return value if value is None or math.isfinite(value) else str(value)
+
+
+def _numbers(array: np.ndarray) -> list[Any]:
+    values = array.ravel().tolist()
+    return values if np.isfinite(array).all() else list(map(_number, values))
+
+
+def _level(level: Any) -> Any:
+    if isinstance(level, datetime.timedelta):
+        return {"microseconds": level // datetime.timedelta(microseconds=1)}
+    for name, kind in _TIMES.items():
+        if isinstance(level, kind):
+            return {name: level.isoformat()}
+    if isinstance(level, float) and not math.isfinite(level):
+        return {"float": str(level)}
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def _factors(formula: Any) -> list[Any]:
+    return list(dict.fromkeys(factor for term in formula.terms for factor in term))
+
+
+def _describe(estimate: Estimate) -> dict[str, Any]:
+    spec, solution, covariance = estimate.spec, estimate.solution, estimate.covariance
+    roles, ridge, aliased, library, blank = estimate.settings
+    lower, upper = np.tril_indices(len(spec.columns)), np.triu_indices(len(spec.columns))
+    return {
+        "formula": formula_text(spec.formula),
+        "names": spec.names,
+        "levels": [
+            list(map(_level, spec.levels[f])) if f in spec.levels else None
+            for f in _factors(spec.formula)
+        ],
+        "times": spec.times,
+        "settings": {
+            "weights": roles.weights,
+            "weighting": next(
+                name for name, code in _WEIGHTINGS.items() if code == roles.weighting
+            ),
+            "clusters": list(roles.clusters),
+            "order": roles.order,
+            "exact": roles.exact,
+            "ridge": ridge,
+            "aliased": aliased,
+            "library": library,
+            "blank": list(blank),
+        },
+        "solution": {
+            **{name: _numbers(getattr(solution, name)) for name in _VECTORS},
+            **{name: getattr(solution, name) for name in _COUNTS},
+            **{name: _number(getattr(solution, name)) for name in _NUMBERS},
+            "kept": solution.kept.tolist(),
+            # The pseudo-inverse's basis is not triangular.
+            "basis": [
+                _numbers(part if aliased == "pinv" else part[lower]) for part in solution.basis
+            ],
+            "upper": _numbers(solution.upper[0][upper]),
+            "exact_coef": solution.exact_coef and list(map(_number, solution.exact_coef)),
+        },
+        "covariance": {
+            "kind": covariance.kind,
+            **{name: _number(getattr(covariance, name)) for name in ("df", "sigma", "floor")},
+            **{
+                name: None if (matrix := getattr(covariance, name)) is None else _numbers(matrix)
+                for name in ("root", "undefined")
+            },
+            "n_clusters": list(covariance.n_clusters),
+            "lags": covariance.lags and int(covariance.lags),
+        },
+    }
+
+
+def save(estimate: Estimate, path: str | os.PathLike[str]) -> None:
+    model = _describe(estimate)
+    document = {"format": FORMAT, "checksum": _checksum(model), "model": model}
+    data = json.dumps(document, allow_nan=False).encode()
+    if len(data) > _MOST_BYTES:
+        raise SumsqError(
+            f"A model of {len(estimate.names):,} columns needs {len(data) >> 20} MB as JSON, and the "
+            f"limit is {_MOST_BYTES >> 20} MB. Pickle the fit instead."
+        )
+    with replacing(path) as stream:
+        stream.write(data + b"\n")
+
+
+def _require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"{what} is not valid")
+
+
+def _typed(value: Any, *kinds: type | None) -> Any:
+    _require(type(value) in kinds or (value is None and None in kinds), repr(value)[:40])
+    return value
+
+
+def _read_number(value: Any) -> Any:
+    if value in ("nan", "inf", "-inf"):
+        return float(value)
+    if not isinstance(value, str):
+        return float(_typed(value, int, float))
+    from flint import fmpq
+
+    from sumsq.core.balls import to_fraction
+
+    return to_fraction(fmpq(value))
+
+
+def _read_array(values: Any, count: int | None = None) -> np.ndarray:
+    array = np.array(
+        [v if type(v) is float else float(_read_number(v)) for v in _typed(values, list)]
+    )
+    _require(count is None or len(array) == count, "the length of an array")
+    return array
+
+
+def _read_level(level: Any) -> Any:
+    if not isinstance(level, dict):
+        return _typed(level, str, int, float, bool)
+    ((name, value),) = level.items()
+    readers: dict[str, Callable[[Any], Any]] = {
+        "microseconds": lambda count: datetime.timedelta(microseconds=count),
+        "float": float,
+    }
+    return readers[name](value) if name in readers else _TIMES[name].fromisoformat(value)
+
+
+def _read_solution(stored: Any, spec: Spec, full: bool) -> Solution:
+    q = len(spec.columns)
+    # Lengths are checked first, so that memory stays in proportion to the file.
+    triangle = q * (q + 1) // 2
+    parts = [_read_array(part, q * q if full else triangle) for part in stored["basis"]]
+    _require(len(parts) == 2, "basis")
+    basis, upper = np.zeros((2, q, q)), np.zeros((2, q, q))
+    basis[:, np.ones((q, q), bool) if full else np.tri(q, dtype=bool)] = parts
+    upper[0][np.triu_indices(q)] = _read_array(stored["upper"], triangle)
+    kept, exact = (
+        np.array([_typed(each, bool) for each in stored["kept"]], bool),
+        stored["exact_coef"],
+    )
+    _require(len(kept) == q - 1 and (exact is None or len(exact) == q - 1), "kept or exact_coef")
+    solution = Solution(
+        columns=spec.columns,
+        basis=basis,
+        upper=upper,
+        kept=kept,
+        exact_coef=exact and [each and Fraction(_read_number(each)) for each in exact],
+        **{name: _read_array(stored[name], q - (name in ("coef", "unit_se"))) for name in _VECTORS},
+        **{name: _typed(stored[name], int) for name in _COUNTS},
+        **{name: _read_number(stored[name]) for name in _NUMBERS},
+    )
+    positive = [
+        *solution.scale,
+        *solution.pivots,
+        solution.root_scale,
+        solution.weight_sum,
+        solution.nobs,
+    ]
+    _require(all(0 < each < math.inf for each in positive), "a scale, a pivot or a count")
+    _require(0 <= solution.rss < math.inf and 0 <= solution.mss < math.inf, "a sum of squares")
+    return solution
+
+
+def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
+    formula = parse_formula(_typed(model["formula"], str), None)
+    levels = {
+        factor: list(map(_read_level, _typed(stored, list)))
+        for factor, stored in zip(_factors(formula), model["levels"], strict=True)
+        if stored is not None
+    }
+    _require(all(0 < len(each) == len(set(each)) for each in levels.values()), "a list of levels")
+    spec = Spec(formula, levels, [_typed(name, str) for name in model["times"]])
+    _require(spec.names == model["names"], "names")
+
+    stored = model["settings"]
+    roles = Roles(
+        weights=_typed(stored["weights"], str, None),
+        weighting=_WEIGHTINGS[stored["weighting"]],
+        clusters=tuple(_typed(name, str) for name in stored["clusters"]),
+        order=_typed(stored["order"], str, None),
+        exact=_typed(stored["exact"], bool),
+    )
+    blank = tuple(range(len(spec.names))[j] for j in stored["blank"])
+    library = stored["library"]
+    _require(library in ("polars", "pandas", "pyarrow"), "library")
+    if importlib.util.find_spec(library) is None:
+        library = "polars"
+    settings = Settings(
+        roles, _typed(stored["ridge"], float), _typed(stored["aliased"], str), library, blank
+    )
+    solution = _read_solution(model["solution"], spec, settings.aliased == "pinv")
+
+    stored = model["covariance"]
+    _require(stored["kind"] in _KINDS, "the covariance's kind")
+    root, undefined = (
+        None if stored[name] is None else _read_array(stored[name]).reshape(solution.rank, -1)
+        for name in ("root", "undefined")
+    )
+    df, sigma, floor = (float(_read_number(stored[name])) for name in ("df", "sigma", "floor"))
+    covariance = Covariance(
+        stored["kind"], int(df) if math.isfinite(df) else df, sigma, root, floor, undefined,
+        tuple(_typed(count, int) for count in stored["n_clusters"]), _typed(stored["lags"], int, None),
+    )  # fmt: skip
+    return spec, solution, covariance, settings
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Spec, Solution, Covariance, Settings]:
+    if not isinstance(path, str | os.PathLike):
+        raise SumsqError(f"load takes the path of a saved model, not a {type(path).__name__}.")
+    name = repr(os.fspath(path))
+    try:
+        with open(os.path.expanduser(path), "rb") as stream:
+            data = stream.read(
+                min(os.fstat(stream.fileno()).st_size or _MOST_BYTES, _MOST_BYTES) + 1
+            )
+    except OSError as error:
+        raise SumsqError(
+            f"Cannot read the model {name}: {error.strerror}. Check the path."
+        ) from error
+    try:
+        _require(len(data) <= _MOST_BYTES, "its size")
+        # Each bracket costs far more memory than its byte, and a model has few of them.
+        _require(data.count(b"[") + data.count(b"{") < 10**6, "its structure")
+        document = json.loads(data)
+        if (version := _typed(document["format"], int)) <= FORMAT:
+            _require(version == FORMAT, "its format")
+            _require(document["checksum"] == _checksum(document["model"]), "its checksum")
+            return _read_model(document["model"])
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        ArithmeticError,
+        AttributeError,
+        RecursionError,
+    ) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise SumsqError(
+            f"{name} is not a whole sumsq model: {cause}. It may be cut short or edited; "
+            "restore it, or fit and save again."
+        ) from None
+    raise SumsqError(
+        f"{name} has format {version}, which is newer than the format {FORMAT} that this sumsq reads. "
+        "Upgrade sumsq."
+    )

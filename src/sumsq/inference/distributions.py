@@ -1,0 +1,47 @@
+"""Tail probabilities that keep their relative accuracy. Infinite degrees of freedom mean z and χ²."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sumsq.errors import SumsqError
+
+
+def _special() -> Any:
+    import scipy.special  # slow to import, and a fit that is never tested does not need it
+
+    return scipy.special
+
+
+def t_two_sided(t: np.ndarray, df: float) -> np.ndarray:
+    if math.isinf(df):
+        return 2 * _special().ndtr(-np.abs(t))
+    return 2 * _special().stdtr(df, -np.abs(t))
+
+
+def chi2_above(statistic: float, df: float) -> float:
+    return float(_special().chdtrc(df, statistic)) if df > 0 else math.nan
+
+
+def f_above(f: float, df: int, df_resid: float) -> float:
+    if math.isinf(df_resid):
+        return chi2_above(f * df, df)
+    return float(_special().fdtrc(df, df_resid, f))
+
+
+def beta_below(share: float, a: float, b: float) -> float:
+    return float(_special().betainc(a, b, share))
+
+
+def critical_t(level: float, df: float) -> float:
+    """The t that a share `level` of the distribution lies within."""
+    if not (isinstance(level, Real) and 0 < level < 1):
+        raise SumsqError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
+    special = _special()
+    if math.isinf(df):
+        return -float(special.ndtri((1 - level) / 2))
+    # t² / (df + t²) and its complement, each found directly so that neither cancels.
+    share, rest = special.betaincinv(0.5, df / 2, level), special.betaincinv(df / 2, 0.5, 1 - level)
+    return math.sqrt(df * share / rest) if df > 0 else math.nan

@@ -1,0 +1,284 @@
+"""A fitted model as plain data, with every statistic that needs no rows."""
+
+import math
+from fractions import Fraction
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sumsq.core.solution import Solution, rounded
+from sumsq.design.reader import Roles
+from sumsq.design.spec import Spec
+from sumsq.errors import unknown_name
+from sumsq.inference import distributions
+from sumsq.inference.covariance import Covariance
+from sumsq.kernels.layout import ERRORS
+
+_NOISE = 1e-3  # an RSS with a larger relative error is not reported
+
+
+class Settings(NamedTuple):
+    """What was asked for, as far as later steps and the summary need it."""
+
+    roles: Roles = Roles()
+    ridge: float = 0.0
+    aliased: str = "drop"
+    library: str = "polars"
+    blank: tuple[int, ...] = ()  # coefficients that this fit, as one of many, cannot give
+
+
+class Coefficient(NamedTuple):
+    name: str
+    coef: float
+    se: float
+    t: float
+    p: float
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
+
+
+def classical(solution: Solution, settings: Settings) -> Covariance:
+    """Errors of equal variance, estimated on n - rank degrees of freedom unless they are known."""
+    if settings.ridge:
+        return Covariance("none", math.nan, math.nan)
+    if settings.roles.weighting == ERRORS:
+        return Covariance("known", math.inf, float(solution.scale[-1]) * solution.root_scale)
+    df = solution.nobs - solution.rank
+    if df <= 0:
+        return Covariance("classical", math.nan, math.nan)
+    sigma = math.sqrt(solution.rss / df) if solution.rss_doubt < _NOISE else math.nan
+    return Covariance("classical", df, sigma)
+
+
+class Estimate:
+    """Statistics follow R's definitions. What is undefined is NaN."""
+
+    spec: Spec
+    solution: Solution
+    covariance: Covariance
+    settings: Settings
+
+    def __init__(
+        self, spec: Spec, solution: Solution, covariance: Covariance, settings: Settings
+    ) -> None:
+        self.__dict__.update(spec=spec, solution=solution, covariance=covariance, settings=settings)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(
+            f"A fit cannot be changed, so {name!r} cannot be set. Fit again instead."
+        )
+
+    def __delattr__(self, name: str) -> None:
+        self.__setattr__(name, None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.spec, self.solution, self.covariance, self.settings)
+
+    # Per coefficient
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.spec.names)
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        if self.settings.blank:
+            values[list(self.settings.blank)] = np.nan
+        return _frozen(values)
+
+    @cached_property
+    def coef(self) -> np.ndarray:
+        return self._shown(self.solution.coef.copy())
+
+    @property
+    def exact_coef(self) -> list[Fraction | None] | None:
+        """With exact=True, the coefficients as fractions, and None for an aliased one."""
+        exact = self.solution.exact_coef
+        return exact and [None if j in self.settings.blank else c for j, c in enumerate(exact)]
+
+    @cached_property
+    def _units(self) -> np.ndarray:
+        """What turns a working coefficient into the user's; NaN for one that has no value."""
+        with np.errstate(all="ignore"):
+            units = self.solution.scale[:-1] / self.solution.scale[-1]
+        return np.where(np.isnan(self.coef), np.nan, units)
+
+    @cached_property
+    def se(self) -> np.ndarray:
+        if self.covariance.root is None:
+            return self._shown(self.solution.unit_se * self.covariance.sigma)
+        return _frozen(self.covariance.spread(self.solution.contrasts) * self._units)
+
+    @cached_property
+    def vcov(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            loadings = self.covariance.loadings(self.solution.contrasts)
+            return _frozen(loadings @ loadings.T * self._units * self._units[:, None])
+
+    @cached_property
+    def t(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return _frozen(self.coef / self.se)
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        return _frozen(distributions.t_two_sided(self.t, self.covariance.df))
+
+    def conf_int(self, level: float = 0.95) -> np.ndarray:
+        """Confidence intervals: a row of low and high for each coefficient."""
+        reach = distributions.critical_t(level, self.covariance.df) * self.se
+        return np.column_stack([self.coef - reach, self.coef + reach])
+
+    def __getitem__(self, name: str) -> Coefficient:
+        if name not in self.spec.names:
+            raise unknown_name(name, self.spec.names, "coefficient")
+        j = self.spec.names.index(name)
+        return Coefficient(name, *(float(each[j]) for each in (self.coef, self.se, self.t, self.p)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.spec.names
+
+    __iter__ = None  # or Python would try fit[0], fit[1], ...
+
+    # Per model
+
+    @property
+    def nobs(self) -> int:
+        return self.solution.nobs
+
+    @property
+    def dropped_rows(self) -> int:
+        return self.solution.dropped
+
+    @property
+    def rank(self) -> int:
+        return self.solution.rank
+
+    @property
+    def aliased(self) -> list[str]:
+        return [self.spec.names[j] for j in np.flatnonzero(~self.solution.kept)]
+
+    def explainers(self, column: int) -> list[str]:
+        """The earlier columns that explain an aliased one; none if it is all zeros."""
+        return [self.spec.names[j] for j in np.flatnonzero(self.solution.involved(column))]
+
+    @property
+    def digits(self) -> int:
+        """Significant digits of the coefficients that an error bound vouches for."""
+        return self.solution.digits
+
+    @property
+    def df_resid(self) -> int:
+        return max(self.nobs - self.rank, 0)
+
+    @property
+    def df_model(self) -> int:
+        return self.rank - self.spec.formula.intercept
+
+    @property
+    def cov_type(self) -> str:
+        return self.covariance.kind
+
+    @property
+    def n_clusters(self) -> int | tuple[int, ...] | None:
+        """A count for one-way clusters, and a pair for two-way ones."""
+        counts = self.covariance.n_clusters
+        return counts[0] if len(counts) == 1 else counts or None
+
+    def natural_squares(self, working: float | Fraction) -> float:
+        """A weighted sum of squares of the response, in the user's units."""
+        if not math.isfinite(working):
+            return float(working)
+        return rounded(Fraction(working) / self._row_scale**2)
+
+    @cached_property
+    def _row_scale(self) -> Fraction:
+        return Fraction(self.solution.scale[-1]) * Fraction(self.solution.root_scale)
+
+    @property
+    def _rss(self) -> float | Fraction:
+        return self.solution.rss if self.solution.rss_doubt < _NOISE else math.nan
+
+    @property
+    def rss(self) -> float:
+        return self.natural_squares(self._rss)
+
+    @property
+    def mse(self) -> float:
+        """Σ w·e² / Σ w."""
+        weight_sum = Fraction(self.solution.weight_sum) / Fraction(self.solution.root_scale) ** 2
+        return (
+            self.natural_squares(Fraction(self._rss) / weight_sum) if self._rss >= 0 else math.nan
+        )
+
+    @property
+    def _variance(self) -> float | Fraction:
+        return self._rss / self.df_resid if self.df_resid and not self.settings.ridge else math.nan
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self._variance) / float(self.solution.scale[-1]) / self.solution.root_scale
+
+    @property
+    def r2(self) -> float:
+        """About the mean if the model has an intercept, and about zero if not."""
+        total = self.solution.mss + self.solution.rss
+        return float(self.solution.mss / total) if total > 0 else math.nan
+
+    @property
+    def adj_r2(self) -> float:
+        solution = self.solution
+        total = solution.mss + solution.rss
+        if not (total > 0 and self.df_resid) or self.settings.ridge:
+            return math.nan
+        return float((solution.mss - solution.rss * self.df_model / self.df_resid) / total)
+
+    @cached_property
+    def f(self) -> float:
+        """The Wald test that every coefficient but the intercept is zero."""
+        if not self.df_model:
+            return math.nan
+        if self.cov_type == "classical" and self._variance > 0:
+            return rounded(self.solution.mss / self.df_model / self._variance)
+        slopes = slice(self.spec.formula.intercept, None)
+        wald = self.covariance.wald(np.eye(self.rank)[slopes], self.solution.effects[slopes])
+        return wald / self.df_model
+
+    @property
+    def f_p(self) -> float:
+        return distributions.f_above(self.f, self.df_model, self.covariance.df)
+
+    @property
+    def chi2(self) -> float:
+        """With y_err=, the sum of the squared residuals in units of their known errors."""
+        return self.rss if self.cov_type == "known" else math.nan
+
+    @property
+    def chi2_p(self) -> float:
+        return distributions.chi2_above(self.chi2, self.df_resid)
+
+    @property
+    def loglik(self) -> float:
+        """Gaussian, at the maximum-likelihood variance unless the errors are known."""
+        n, constant = self.nobs, self.solution.log_weights - self.nobs * math.log(2 * math.pi)
+        if self.cov_type == "known":
+            return (constant - self.chi2) / 2
+        if not self._variance > 0:
+            return math.inf if self._variance == 0 else math.nan
+        scales = math.log(self.solution.scale[-1]) + math.log(self.solution.root_scale)
+        return (constant - n * (1 + math.log(self._rss / n) - 2 * scales)) / 2
+
+    @property
+    def _parameters(self) -> int:
+        return self.rank + (self.cov_type != "known")
+
+    @property
+    def aic(self) -> float:
+        return 2 * self._parameters - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(self.nobs) * self._parameters - 2 * self.loglik

@@ -1,0 +1,57 @@
+"""The second pass: each row's residual, and its place in the basis X·R⁻¹."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.core.block import Block
+from sumsq.core.projection import Projection
+from sumsq.core.solution import Solution
+from sumsq.core.solve import root_weights
+
+# Closer to a leverage of 1 than this, or to the whole RSS, float64 loses the promised digits.
+DELICATE = 1e-5
+
+
+class Piece(NamedTuple):
+    """Some rows of a block in working units, times the roots of their weights. NaN if unused."""
+
+    rows: slice
+    coordinates: np.ndarray  # rank × rows; over all rows, these are orthonormal
+    residuals: np.ndarray
+    root_weights: np.ndarray | float
+
+    @property
+    def leverage(self) -> np.ndarray:
+        if not len(self.coordinates):
+            return self.residuals * 0.0
+        return np.einsum("ij,ij->j", self.coordinates, self.coordinates)
+
+
+def orthonormal_projection(solution: Solution, coordinates: bool = True) -> Projection:
+    """Gives a row's coordinates, if asked for, and then its residual."""
+    kept = np.flatnonzero(solution.kept) if coordinates else np.empty(0, int)
+    gains = np.append(1 / np.sqrt(solution.pivots[: len(kept)]), 1.0)
+    return Projection(
+        solution.columns, solution.scale, solution.basis[:, np.append(kept, -1)], gains
+    )
+
+
+class RowPass:
+    def __init__(self, solution: Solution, coordinates: bool = True) -> None:
+        self._project = orthonormal_projection(solution, coordinates)
+        self._root_scale = solution.root_scale
+
+    def __call__(self, block: Block) -> Iterator[Piece]:
+        for rows, piece in block.pieces(self._project.outputs):
+            values, factors = self._project(piece)[0], root_weights(piece, self._root_scale)
+            if piece.weights is not None:
+                values *= factors
+            yield Piece(rows, values[:-1], values[-1], factors)
+
+
+def used_only(values: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """Drop the unused rows, which lie along the last axis."""
+    return values[..., ~np.isnan(residuals)] if math.isnan(residuals.sum()) else values

@@ -1,0 +1,122 @@
+"""Results with one entry for each input row, NaN where the fit left the row out."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from sumsq.core.block import Block
+from sumsq.core.projection import Projection
+from sumsq.design.design import Design
+from sumsq.design.new_rows import offset_of
+from sumsq.errors import SumsqError
+from sumsq.inference.estimate import Estimate
+from sumsq.inference.hypotheses import require_errors
+from sumsq.inference.row_pass import DELICATE, Piece, RowPass, used_only
+from sumsq.kernels.layout import UNIT
+
+
+def require_same_rows(estimate: Estimate, design: Design, nobs: int, rss: float) -> None:
+    """Hold a second pass against the first, by its count of rows and its working RSS."""
+    solution = estimate.solution
+    expected = float(solution.rss)
+    # Each residual is good to its own rounding, and to about 1e-30 of the terms it is made of.
+    terms = float(np.abs(solution.basis[0, -1]) @ solution.norm)
+    noise = max(UNIT * float(solution.norm[-1]), 1e-24 * terms, math.sqrt(expected) * 1e-12)
+    if solution.rss_doubt:  # all that is known is that it is small
+        noise = max(noise, 1e-12 * terms)
+    if not solution.kept.all():  # the pseudo-inverse takes near-dependence for dependence
+        noise += float(np.abs(solution.basis[0, -1]) @ solution.grain) * (
+            estimate.settings.aliased == "pinv"
+        )
+    same = nobs == solution.nobs and abs(math.sqrt(rss) - math.sqrt(expected)) <= 2 * noise
+    if not same or design.stamp != design.source.stamp():
+        raise SumsqError(
+            "The data has changed since the fit, or is not the data that was fitted. "
+            "Fit again, or use predict() for new rows."
+        )
+
+
+def _per_row(
+    estimate: Estimate,
+    design: Design,
+    coordinates: bool,
+    work: Callable[[Block, Piece], np.ndarray],
+) -> np.ndarray:
+    pieces = RowPass(estimate.solution, coordinates)
+
+    def of_block(block: Block) -> tuple[list[np.ndarray], int, float]:
+        results, nobs, rss = [], 0, 0.0
+        for piece in pieces(block):
+            used = used_only(piece.residuals, piece.residuals)
+            nobs, rss = nobs + len(used), rss + float(np.square(used).sum())
+            with np.errstate(all="ignore"):
+                results.append(work(block, piece))
+        return results, nobs, rss
+
+    results, nobs, rss = zip(*design.map(of_block), strict=True)
+    require_same_rows(estimate, design, sum(nobs), math.fsum(rss))
+    return np.concatenate([each for part in results for each in part], axis=-1)
+
+
+def residuals(estimate: Estimate, design: Design) -> np.ndarray:
+    """The response less its fitted value, unweighted."""
+    scale = estimate.solution.scale[-1]
+    return _per_row(
+        estimate, design, False, lambda _, piece: piece.residuals / piece.root_weights / scale
+    )
+
+
+def fitted(estimate: Estimate, design: Design) -> np.ndarray:
+    solution, formula = estimate.solution, estimate.spec.formula
+    coefficients = -solution.basis[:, -1:]
+    coefficients[:, :, -1] = 0.0
+    project = Projection(solution.columns, solution.scale, coefficients)
+
+    def work(block: Block, piece: Piece) -> np.ndarray:
+        values = project(block.take(piece.rows))[0, 0] / solution.scale[-1]
+        return values + offset_of(formula, block.batch, piece.rows)
+
+    return _per_row(estimate, design, False, work)
+
+
+def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
+    """Leverage, externally studentized residuals and Cook's distance, as R's for weighted fits."""
+    require_errors(estimate, "influence measures")
+    rss, df, rank = float(estimate.solution.rss), estimate.df_resid, estimate.rank
+    known = estimate.covariance.sigma**2 if estimate.cov_type == "known" else None
+    # Residuals that are only the rounding of y have no meaningful spread.
+    meaningful = df > 0 and rss > (UNIT * float(estimate.solution.norm[-1])) ** 2
+    variance = known or (rss / df if meaningful else math.nan)
+
+    def measures(
+        e: np.ndarray, complement: np.ndarray, rss_without: np.ndarray
+    ) -> list[np.ndarray]:
+        others = known or (rss_without / (df - 1) if meaningful and df > 1 else math.nan)
+        defined = np.where(complement > 0, complement, np.nan)
+        return [e / np.sqrt(others * defined), (e / defined) ** 2 / (rank * variance)]
+
+    def is_delicate(piece: Piece) -> np.ndarray:
+        complement = 1 - piece.leverage
+        dominant = piece.residuals**2 > (1 - DELICATE) * rss * complement
+        return (complement < DELICATE) | (dominant & (meaningful and df > 1))
+
+    def work(_: Block, piece: Piece) -> np.ndarray:
+        e, leverage = piece.residuals, piece.leverage
+        studentized, cooks = measures(e, 1 - leverage, rss - e * e / (1 - leverage))
+        return np.array([leverage, studentized, cooks * leverage, is_delicate(piece)])
+
+    table = _per_row(estimate, design, True, work)
+    if table[3].any():
+        from sumsq.inference.delicate import delicate_rows
+
+        rows = delicate_rows(estimate, design, is_delicate)
+        positions = [row.position for row in rows]
+        e, complement, without = np.array(
+            [(r.residual, r.complement, r.rss_without) for r in rows]
+        ).T
+        table[0, positions] = np.where(complement < 0.5, 1 - complement, table[0, positions])
+        with np.errstate(all="ignore"):
+            table[1:3, positions] = measures(e, complement, without)
+        table[2, positions] *= table[0, positions]
+    return {"leverage": table[0], "studentized": table[1], "cooks_distance": table[2]}

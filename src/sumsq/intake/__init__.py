@@ -1,0 +1,1 @@
+"""What a user passes, checked and turned into a design."""

@@ -1,0 +1,109 @@
+"""Arithmetic on whole columns in double-double."""
+
+import math
+
+import numpy as np
+
+from sumsq.kernels import layout as at
+from sumsq.kernels import panel as panels
+from sumsq.kernels.jit import kernel
+from sumsq.kernels.panel import ROWS, STEP, STRIDE
+from sumsq.kernels.simd import LANES, pointer, spread, vectors
+from sumsq.kernels.twofold import add, add_product, fetch, multiply, put, reciprocal, two_sum
+
+ADD, MULTIPLY, DIVIDE = range(3)
+
+
+@kernel
+def elementwise(operation: int, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """Each array has a row of high parts and a row of low parts."""
+    n = out.shape[1]
+    a, b = (pointer(left), pointer(left) + n), (pointer(right), pointer(right) + n)
+    result = pointer(out), pointer(out) + n
+    if operation == ADD:
+        for i in range(n):
+            put(result, i, add(fetch(a, i), fetch(b, i)))
+    elif operation == MULTIPLY:
+        for i in range(n):
+            put(result, i, multiply(fetch(a, i), fetch(b, i)))
+    else:
+        for i in range(n):
+            put(result, i, multiply(fetch(a, i), reciprocal(fetch(b, i))))
+
+
+@kernel
+def project(
+    table: np.ndarray,
+    slots: np.ndarray,
+    carriers: np.ndarray,
+    state: np.ndarray,
+    weighting: int,
+    combinations: np.ndarray,
+    gains: np.ndarray,
+    out: np.ndarray,
+    work: np.ndarray,
+) -> int:
+    """Set out[:, m] to gains[m] times the columns combined by combinations[:, m].
+
+    The first axis of both is high and low parts; `out` may leave out the low ones. Rows that a
+    fit would not use give NaN. Return 0, or BAD_ROW.
+    """
+    columns = state.shape[1] - at.TALLY_CELLS
+    _, outputs, width = combinations.shape
+    n = out.shape[2]
+    panel, rest = panels.lay_out(pointer(work), columns)
+    cells = vectors(panel.high), vectors(panel.low)
+    sums = vectors(rest), vectors(rest + ROWS)
+    for start in range(0, n, ROWS):
+        rows = min(ROWS, n - start)
+        count = (rows + LANES - 1) // LANES
+        panels.load(panel, pointer(table), len(table), pointer(table), False, start, rows)
+        if panels.screen(panel, rows, weighting, pointer(work), False)[0] == at.BAD_ROW:
+            return at.BAD_ROW
+        panels.condition(panel, rows, pointer(state), state.shape[1], False)
+        panels.clear_lows(panel, rows)
+        for m in range(outputs):
+            line = pointer(combinations) + m * width
+            factors = line, line + outputs * width
+            for v in range(count):
+                put(sums, v, (spread(0.0), spread(0.0)))
+            for j in range(columns):
+                factor = fetch(factors, j)
+                if factor[0] != 0.0:
+                    for v in range(count):
+                        put(
+                            sums, v, add_product(fetch(sums, v), factor, fetch(cells, j * STEP + v))
+                        )
+            running = rest, rest + ROWS
+            for term in range(len(carriers)):
+                codes = pointer(slots) + (term * n + start)
+                carrier = panel.high + carriers[term] * STRIDE, panel.low + carriers[term] * STRIDE
+                for r in range(rows):
+                    factor = fetch(factors, codes[r])
+                    if factor[0] != 0.0:
+                        put(running, r, add_product(fetch(running, r), factor, fetch(carrier, r)))
+            target, gain = pointer(out) + (m * n + start), gains[m]
+            for r in range(rows):
+                target[r] = (rest[r] + rest[ROWS + r]) * gain if panel.high[r] > 0.0 else math.nan
+            if len(out) == 2:
+                for r in range(rows):
+                    target[outputs * n + r] = two_sum(rest[r], rest[ROWS + r])[1] * gain
+    return 0
+
+
+@kernel
+def _scatter(
+    totals: np.ndarray, codes: np.ndarray, values: np.ndarray, down: int, across: int
+) -> None:
+    width = totals.shape[1]
+    for r in range(len(codes)):
+        row, line = pointer(values) + r * down, pointer(totals) + codes[r] * width
+        if not math.isnan(row[(width - 1) * across]):
+            for j in range(width):
+                line[j] += row[j * across]
+
+
+def scatter(totals: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
+    """Add values[:, r] to totals[codes[r]], unless its last entry is NaN. All are contiguous."""
+    across, down = (stride // 8 for stride in values.strides)
+    _scatter(totals, codes, values.ravel("K"), down, across)

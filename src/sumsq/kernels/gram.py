@@ -1,0 +1,220 @@
+"""Add rows to records of moments, and records to each other."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sumsq.kernels import layout as at
+from sumsq.kernels import panel as panels
+from sumsq.kernels import simd
+from sumsq.kernels.jit import inner, kernel
+from sumsq.kernels.panel import ROWS, STRIDE, Panel
+from sumsq.kernels.simd import LANES, pointer, vectors
+from sumsq.kernels.tile import SIDE, tile
+from sumsq.kernels.twofold import accumulate, add, fetch, multiply, put, times, two_sum
+
+ADD_ERROR = 8 * at.UNIT**2  # of one addition to a running sum, relative to the norms
+_BAND = 32 * SIDE  # columns kept in L2 while the others stream past
+_RANGE = 2.0**500  # sums of squares must stay within this factor of 1
+
+
+@inner
+def panel_error(rows: int) -> float:
+    """A bound on the error of one panel's products, relative to its columns' norms.
+
+    Each lane adds rows / LANES rounding errors, none above 5 * UNIT, in plain floating point.
+    """
+    return 5 * at.UNIT**2 * (rows * rows / (2 * LANES) + 6 * rows + 8 * LANES)
+
+
+@inner
+def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -> None:
+    """Add a panel's products. Columns from `predictors` on are not multiplied with each other."""
+    columns = panel.columns
+    any_low = 0
+    for j in range(columns):
+        panel.squares[j] = math.sqrt(panel.squares[j])
+        any_low |= panel.has_low[j]
+    if any_low:
+        panels.clear_lows(panel, rows)
+    for band in range(0, columns, _BAND):
+        for i in range(band, columns, SIDE):
+            height = min(SIDE, columns - i)
+            for j in range(band, min(i + 1, band + _BAND), SIDE):
+                if j < predictors or j == i:
+                    lows = 0
+                    for k in range(SIDE * any_low):
+                        lows |= panel.has_low[i + min(k, height - 1)]
+                        lows |= panel.has_low[min(j + k, columns - 1)]
+                    tile(panel, gram, width, i, j, height, rows, lows)
+
+
+@inner
+def _out_of_range(panel: Panel, rows: int, gram: Any, width: int) -> bool:
+    """Whether a conditioned panel has overflowed, or underflowed where that matters."""
+    for j in range(panel.columns):
+        squares = panel.squares[j]
+        if not squares < _RANGE:
+            return True
+        if squares + gram[0][j * width + j] < 1.0 / _RANGE:
+            least, greatest = panels.extremes(panel, j, rows)
+            if j == 0 or least != 0.0 or greatest != 0.0:
+                return True
+    return False
+
+
+@inner
+def _log_weights(panel: Panel, rows: int) -> float:
+    exponents, mantissas = simd.spread(0.0), simd.spread(1.0)
+    for v in range((rows + LANES - 1) // LANES):
+        factor = vectors(panel.high)[v]
+        factor = simd.where(factor > 0.0, factor, 1.0)
+        exponents += simd.exponent(factor)
+        mantissas *= factor / simd.binade(factor)
+    return 2 * (simd.total(exponents) * math.log(2.0) + math.log(simd.product(mantissas)))
+
+
+@kernel
+def add_rows(
+    table: np.ndarray,
+    index: np.ndarray,
+    segments: np.ndarray,
+    records: np.ndarray,
+    columns: int,
+    predictors: int,
+    weighting: int,
+    gauges: np.ndarray,
+    may_stop: bool,
+    work: np.ndarray,
+) -> int:
+    """Add each segment (start, stop, record) of rows to its record.
+
+    Return the row reached, or BAD_ROW. With `may_stop`, that is the first row of a panel that
+    does not suit the record's scales. Otherwise such a panel makes the record's slack infinite.
+    """
+    panel, _ = panels.lay_out(pointer(work), columns)
+    height, width = records.shape[1], records.shape[2]
+    size = (height - at.STATE_ROWS) // 2
+    balanced = len(gauges) > 0
+    stop = 0
+    for number in range(len(segments)):
+        segment = pointer(segments) + 3 * number
+        stop = segment[1]
+        record = pointer(records) + segment[2] * height * width
+        gram, state = (record, record + size * width), record + 2 * size * width
+        tally = state + at.TALLY * width
+        for start in range(segment[0], stop, ROWS):
+            rows = min(ROWS, stop - start)
+            panels.load(
+                panel, pointer(table), len(table), pointer(index), len(index) > 0, start, rows
+            )
+            used, dropped = panels.screen(panel, rows, weighting, pointer(gauges), balanced)
+            if used == at.BAD_ROW:
+                return at.BAD_ROW
+            if used > 0:
+                if state[at.SCALE * width] == 0.0:
+                    panels.survey(panel, rows, state, width)
+                panels.note_rounding(panel, rows, state, width)
+                logs = _log_weights(panel, rows) if weighting != at.UNWEIGHTED else 0.0
+                panels.condition(panel, rows, state, width, balanced or weighting != at.UNWEIGHTED)
+                error = panel_error(rows)
+                if _out_of_range(panel, rows, gram, width):
+                    if may_stop and tally[at.USED] > 0:
+                        return start
+                    state[at.SLACK * width + columns - 1] = math.inf
+                for j in range(columns):
+                    after = gram[0][j * width + j] + panel.squares[j]
+                    state[at.SLACK * width + j] += error * panel.squares[j] + ADD_ERROR * after
+                add_panel(panel, rows, gram, width, predictors)
+                tally[at.LOG_WEIGHTS] += logs
+            tally[at.USED] += used
+            tally[at.DROPPED] += dropped
+    return stop
+
+
+@kernel
+def add_indicators(
+    table: np.ndarray,
+    slots: np.ndarray,
+    carriers: np.ndarray,
+    span: tuple[int, int],
+    record: np.ndarray,
+    columns: int,
+    weighting: int,
+    gauges: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Add the products of indicator columns, for rows that `add_rows` has just taken.
+
+    In row r, term t has the value of dense column carriers[t] in column slots[t, r], and is zero
+    in its other columns. So the cost does not depend on the number of levels.
+    """
+    panel, _ = panels.lay_out(pointer(work), columns)
+    planes = panel.high, panel.low
+    width = record.shape[1]
+    size = (len(record) - at.STATE_ROWS) // 2
+    gram = pointer(record), pointer(record) + size * width
+    state = pointer(record) + 2 * size * width
+    balanced = len(gauges) > 0
+    used = 0.0
+    for start in range(span[0], span[1], ROWS):
+        rows = min(ROWS, span[1] - start)
+        panels.load(panel, pointer(table), len(table), pointer(table), False, start, rows)
+        used += panels.screen(panel, rows, weighting, pointer(gauges), balanced)[0]
+        panels.condition(panel, rows, state, width, balanced or weighting != at.UNWEIGHTED)
+        panels.clear_lows(panel, rows)
+        for term in range(len(carriers)):
+            for r in range(rows):
+                if panel.high[r] == 0.0:
+                    continue
+                slot = slots[term, start + r]
+                value = fetch(planes, carriers[term] * STRIDE + r)
+                state[at.COUNT * width + slot] += 1.0
+                line = vectors(gram[0] + slot * width), vectors(gram[1] + slot * width)
+                for v in range((columns + LANES - 1) // LANES):
+                    cells = panels.row_of(planes, r, v * LANES, columns)
+                    put(line, v, accumulate(fetch(line, v), value, cells))
+                for other in range(term + 1):
+                    crossing = slots[other, start + r]
+                    cell = max(slot, crossing) * width + min(slot, crossing)
+                    factor = fetch(planes, carriers[other] * STRIDE + r)
+                    put(gram, cell, accumulate(fetch(gram, cell), value, factor))
+    for j in range(size):
+        state[at.SLACK * width + j] += ADD_ERROR * used * gram[0][j * width + j]
+
+
+@kernel
+def add_record(target: np.ndarray, source: np.ndarray, places: np.ndarray) -> None:
+    """Add column j of `source` to column places[j] of `target`, in the target's shifts and scales."""
+    size, source_size = (len(target) - at.STATE_ROWS) // 2, (len(source) - at.STATE_ROWS) // 2
+    width, source_width = target.shape[1], source.shape[1]
+    into = pointer(target), pointer(target) + size * width
+    gram = pointer(source), pointer(source) + source_size * source_width
+    new, old = target[2 * size :], source[2 * source_size :]
+    reweigh = new[at.TALLY, at.ROOT_SCALE] / old[at.TALLY, at.ROOT_SCALE]
+
+    def conversion(j: int) -> tuple[float, Any]:
+        """The target's column is ratio * the source's column + move * the source's column 0."""
+        is_zero = gram[0][j * source_width + j] == 0.0 and old[at.SHIFT, j] == 0.0
+        ratio = 0.0 if is_zero else new[at.SCALE, places[j]] / old[at.SCALE, j]
+        move = two_sum(ratio * old[at.SHIFT, j], -new[at.SHIFT, places[j]])
+        return ratio * reweigh, times(move, reweigh)
+
+    for j in range(len(places)):
+        ratio_j, move_j = conversion(j)
+        with_ones = add(
+            times(fetch(gram, j * source_width), ratio_j), multiply(move_j, fetch(gram, 0))
+        )
+        for i in range(j + 1):
+            ratio_i, move_i = conversion(i)
+            value = times(fetch(gram, j * source_width + i), ratio_j)
+            value = add(value, multiply(move_j, fetch(gram, i * source_width)))
+            value = add(times(value, ratio_i), multiply(move_i, with_ones))
+            cell = max(places[i], places[j]) * width + min(places[i], places[j])
+            put(into, cell, add(fetch(into, cell), value))
+        error = ratio_j * math.sqrt(old[at.SLACK, j])
+        if move_j[0] != 0.0:
+            error = 1.1 * (error + abs(move_j[0]) * math.sqrt(old[at.SLACK, 0]))
+        place = places[j]
+        new[at.SLACK, place] += error * error + 4 * ADD_ERROR * abs(into[0][place * width + place])

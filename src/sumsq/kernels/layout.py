@@ -1,0 +1,69 @@
+"""How Python and the kernels lay out the arrays they share. This module needs no Numba."""
+
+import numpy as np
+
+UNIT = 2.0**-53  # float64's relative rounding error
+
+# A column is aliased when earlier ones explain it to within this share of its inputs' size.
+ALIAS_TOLERANCE = 1e-13
+ALIAS_TOLERANCE_FLOAT32 = 5e-7
+
+# A table has one row for each run of columns:
+# address, bytes between rows, bytes between columns, columns, dtype, address of low parts or 0.
+RUN_FIELDS = 6
+DTYPES = tuple(map(np.dtype, ["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"]))
+FLOAT64, FLOAT32, INT64, UINT64 = range(4)
+
+# What the run after the response means.
+UNWEIGHTED, WEIGHTS, ERRORS = range(3)
+
+# A record of `size` columns has 2 * size + STATE_ROWS rows: the high parts of the Gram matrix's
+# lower triangle, its low parts, and then these. Column j enters as x * SCALE - SHIFT.
+(
+    SHIFT,
+    SCALE,  # a power of two; 0 until rows have been seen
+    SLACK,  # cell (i, j) is off by at most sqrt(SLACK[i] * SLACK[j])
+    ROUGH,  # the alias tolerance once a value with input rounding was seen, else 0
+    DRIFT,  # the relative error of the column's own values
+    HABIT,  # a sum of the flags below
+    COUNT,  # rows at each indicator
+    TALLY,
+    STATE_ROWS,
+) = range(9)
+UNSHIFTED, UNROUNDED = 1, 2
+USED, DROPPED, LOG_WEIGHTS, ROOT_SCALE, TALLY_CELLS = range(5)  # the cells of the TALLY row
+
+# The solver's facts have a row for each of these. The first five are the record's own.
+(
+    VERDICT,
+    PENALTY,
+    NORM,  # of the column before shifting
+    GRAIN,  # how much of the column is input rounding
+    INVERSE_HIGH,  # 1 / pivot, or 0 for an aliased column
+    INVERSE_LOW,
+    COEF,
+    UNIT_SE,  # the standard error for a residual variance of 1 in working units
+    # From here on, only the first cell of the row is used.
+    NOBS,
+    RANK,
+    SUSPECTS,  # columns dropped on the word of the Gram matrix alone
+    RSS,
+    MSS,
+    DOUBT,  # a bound on the relative error of variances
+    EFFECT_ERROR,  # a bound on the error of the fit, in orthonormal coordinates
+    RSS_ERROR,
+    RSS_FLOOR,  # the RSS that rounding y would cause
+    COEF_ERROR,
+    STATUS,
+    FACT_ROWS,
+) = range(5, 25)
+UNDECIDED, KEEP, DROP = 0.0, 1.0, 2.0
+# STATUS is a sum of these.
+RANK_UNCONFIRMED, RSS_SHORT, BOUND_SHORT = 1, 2, 4
+
+# What the bounds must reach, with room to spare under the promised 14 and 12 digits.
+COEF_GOAL = 4e-15
+VARIANCE_GOAL = 2e-13
+SMALL_SHARE = 1e-6  # a coefficient that contributes less of ‖y‖ is measured against this
+
+BAD_ROW = -1  # returned for infinity or an impossible weight

@@ -1,0 +1,363 @@
+"""Vectors and raw pointers for Numba, so that one source serves AVX-512, AVX2 and NEON.
+
+A function marked `native` runs once, while compiling, on `Value`s that emit LLVM instructions.
+Kernels call it like any other function, on floats or on vectors alike.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+_FEATURES = numba.config.CPU_FEATURES
+WIDE = "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
+LANES = 8 if WIDE else 4
+
+DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
+VECTOR = ir.VectorType(DOUBLE, LANES)
+
+
+class Lanes(types.Type):
+    """One float, or one truth value, in each lane."""
+
+    def __init__(self, bits: int) -> None:
+        self.bits = bits
+        super().__init__(f"sumsq.Lanes({bits})")
+
+
+class Pointer(types.Type):
+    """An address with no bounds and no owner: the caller keeps the array alive."""
+
+    def __init__(self, cell: types.Type) -> None:
+        self.cell = cell
+        super().__init__(f"sumsq.Pointer({cell})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        element = DOUBLE if kind.bits == 64 else ir.IntType(1)
+        super().__init__(manager, kind, ir.VectorType(element, LANES))
+
+
+@register_model(Pointer)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Pointer) -> None:
+        super().__init__(manager, kind, manager.lookup(kind.cell).get_data_type().as_pointer())
+
+
+vector, mask = Lanes(64), Lanes(1)
+
+
+class Value:
+    """An LLVM value whose operators emit instructions. Scalars broadcast against vectors."""
+
+    def __init__(self, builder: ir.IRBuilder, raw: Any) -> None:
+        self.builder, self.raw = builder, raw
+
+    def emit(self, instruction: str, *operands: Any) -> "Value":
+        raws = [each.raw if isinstance(each, Value) else each for each in operands]
+        return Value(self.builder, getattr(self.builder, instruction)(*raws))
+
+    def alike(self, *operands: Any) -> list[Any]:
+        """The operands as LLVM values of one type."""
+        kinds = [each.raw.type for each in operands if isinstance(each, Value)] or [DOUBLE]
+        kind = next((each for each in kinds if isinstance(each, ir.VectorType)), kinds[0])
+        raws = [each.raw if isinstance(each, Value) else kind(each) for each in operands]
+        return [
+            raw if raw.type == kind else Value(self.builder, raw).spread(kind.count).raw
+            for raw in raws
+        ]
+
+    def spread(self, count: int = LANES) -> "Value":
+        empty = ir.VectorType(self.raw.type, 1)(ir.Undefined)
+        return self.emit("insert_element", empty, self, INT32(0)).pick([0] * count)
+
+    def pick(self, lanes: Iterable[int], other: "Value | None" = None) -> "Value":
+        """Lanes of this vector followed by those of `other`."""
+        chosen = list(lanes)
+        indices = ir.VectorType(INT32, len(chosen))(chosen)
+        return self.emit("shuffle_vector", self, other or self, indices)
+
+    def call(self, name: str, *others: Any) -> "Value":
+        raws = self.alike(self, *others)
+        kind = raws[0].type
+        suffix = "f64" if kind == DOUBLE else f"v{kind.count}f64"
+        signature = ir.FunctionType(kind, [kind] * len(raws))
+        module = self.builder.module
+        function = cgutils.get_or_insert_function(module, signature, f"llvm.{name}.{suffix}")
+        return self.emit("call", function, raws)
+
+    def read(self, kind: Any = None) -> "Value":
+        pointer = self if kind is None else self.emit("bitcast", self, kind.as_pointer())
+        return Value(self.builder, self.builder.load(pointer.raw, align=1))
+
+    def write(self, value: "Value") -> None:
+        pointer = self.builder.bitcast(self.raw, value.raw.type.as_pointer())
+        self.builder.store(value.raw, pointer, align=1)
+
+    def _arithmetic(self, name: str, left: Any, right: Any) -> "Value":
+        raws = self.alike(left, right)
+        floating = getattr(raws[0].type, "element", raws[0].type) == DOUBLE
+        return self.emit("f" + name if floating else name, *raws)
+
+    def __add__(self, other: Any) -> "Value":
+        if isinstance(self.raw.type, ir.PointerType):
+            return self.emit("gep", self, [other.raw if isinstance(other, Value) else INT64(other)])
+        return self._arithmetic("add", self, other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self._arithmetic("sub", self, other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self._arithmetic("mul", self, other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self._arithmetic("div", self, other)
+
+    def __rtruediv__(self, other: Any) -> "Value":
+        return self._arithmetic("div", other, self)
+
+    def __neg__(self) -> "Value":
+        return self.emit("fneg", self)
+
+
+def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+        def wrap(kind: Any, raw: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return tuple(map(wrap, kind, cgutils.unpack_tuple(builder, raw)))
+            if isinstance(kind, types.Array):
+                raw = context.make_array(kind)(context, builder, raw).data
+            elif isinstance(kind, types.Integer):
+                raw = context.cast(builder, raw, kind, types.int64)
+            return Value(builder, raw)
+
+        def unwrap(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.BaseTuple):
+                return context.make_tuple(builder, kind, list(map(unwrap, kind, value)))
+            if kind == vector and value.raw.type == DOUBLE:
+                value = value.spread()
+            return context.get_dummy_value() if value is None else value.raw
+
+        return unwrap(signature.return_type, emit(*map(wrap, signature.args, arguments)))
+
+    return lower
+
+
+def native(result: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Register a function that emits code. `result` is its type, or a function of its types."""
+
+    def register(emit: Callable[..., Any]) -> Any:
+        @functools.wraps(emit)
+        def typer(*kinds: Any) -> Any:
+            return result if isinstance(result, types.Type) else result(*kinds)
+
+        type_callable(emit)(lambda _: typer)
+        lower_builtin(emit, types.VarArg(types.Any))(_lower(emit))
+        return emit
+
+    return register
+
+
+def widest(*kinds: Any) -> types.Type:
+    """A vector if any argument holds one, else a float."""
+    for kind in kinds:
+        if kind == vector or (isinstance(kind, types.BaseTuple) and widest(*kind) == vector):
+            return vector
+    return types.float64
+
+
+def _operator(symbol: Any, result: Any, emit: Callable[..., Any], *forms: tuple[Any, ...]) -> None:
+    @functools.wraps(symbol)
+    def typer(*kinds: Any) -> Any:
+        if any(all(map(isinstance, kinds, form)) for form in forms):
+            return result if isinstance(result, types.Type) else result(*kinds)
+        return None
+
+    type_callable(symbol)(lambda _: typer)
+    for form in forms:
+        lower_builtin(symbol, *form)(_lower(emit))
+
+
+def _comparison(sign: str) -> Callable[[Value, Value], Value]:
+    instruction = "fcmp_unordered" if sign == "!=" else "fcmp_ordered"
+    return lambda a, b: a.emit(instruction, sign, *a.alike(a, b))
+
+
+def _define_operators() -> None:
+    mixed = (Lanes, Lanes), (Lanes, types.Float), (types.Float, Lanes)
+    for name in ("add", "sub", "mul", "truediv"):
+        for spelling in (name, "i" + name):
+            _operator(getattr(operator, spelling), vector, getattr(operator, name), *mixed)
+    for name, sign in {
+        "lt": "<",
+        "le": "<=",
+        "gt": ">",
+        "ge": ">=",
+        "eq": "==",
+        "ne": "!=",
+    }.items():
+        _operator(getattr(operator, name), mask, _comparison(sign), *mixed)
+    _operator(operator.neg, vector, operator.neg, (Lanes,))
+    _operator(abs, vector, lambda a: a.call("fabs"), (Lanes,))
+    _operator(operator.and_, mask, lambda a, b: a.emit("and_", a, b), (Lanes, Lanes))
+    _operator(operator.or_, mask, lambda a, b: a.emit("or_", a, b), (Lanes, Lanes))
+    indexed = Pointer, types.Integer
+    _operator(operator.add, lambda p, _: p, operator.add, indexed)
+    _operator(operator.getitem, lambda p, _: p.cell, lambda p, i: (p + i).read(), indexed)
+    stored = (*indexed, Lanes), (*indexed, types.Number)
+    _operator(operator.setitem, _type_of_store, lambda p, i, v: (p + i).write(v), *stored)
+
+
+def _type_of_store(pointer: Pointer, _: Any, value: Any) -> Any:
+    return types.none if types.unliteral(value) == pointer.cell else None
+
+
+_define_operators()
+
+
+@native(lambda array: Pointer(array.dtype))
+def pointer(array: Value) -> Value:
+    return array
+
+
+@native(lambda floats: floats)
+def aligned(floats: Value) -> Value:
+    """The next cache line at or after a pointer."""
+    address = floats.emit("ptrtoint", floats, INT64) + 63
+    return floats.emit("inttoptr", address.emit("and_", address, INT64(-64)), floats.raw.type)
+
+
+@native(Pointer(vector))
+def vectors(floats: Value) -> Value:
+    return floats.emit("bitcast", floats, VECTOR.as_pointer())
+
+
+@native(Pointer(types.int64))
+def integers(floats: Value) -> Value:
+    return floats.emit("bitcast", floats, INT64.as_pointer())
+
+
+@native(Pointer(types.float64))
+def floats_at(address: Value) -> Value:
+    return address.emit("inttoptr", address, DOUBLE.as_pointer())
+
+
+@native(types.none)
+def prefetch(floats: Value) -> None:
+    """Start loading a cache line into L2. Any address is harmless."""
+    byte = ir.IntType(8).as_pointer()
+    signature = ir.FunctionType(ir.VoidType(), [byte, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(floats.builder.module, signature, "llvm.prefetch.p0")
+    floats.emit(
+        "call", function, [floats.emit("bitcast", floats, byte).raw, *map(INT32, (0, 2, 1))]
+    )
+
+
+@native(vector)
+def spread(value: Value) -> Value:
+    return value
+
+
+@native(vector)
+def counting_from(first: Value) -> Value:
+    """first, first + 1, and so on across the lanes."""
+    return first.emit("sitofp", first, DOUBLE) + Value(first.builder, VECTOR(list(range(LANES))))
+
+
+def joined(lanes: list[Value]) -> Value:
+    whole = Value(lanes[0].builder, ir.VectorType(lanes[0].raw.type, len(lanes))(ir.Undefined))
+    for position, lane in enumerate(lanes):
+        whole = whole.emit("insert_element", whole, lane, INT32(position))
+    return whole
+
+
+@native(vector)
+def strided(floats: Value, stride: Value) -> Value:
+    return joined([(floats + stride * lane).read() for lane in range(LANES)])
+
+
+@native(widest)
+def fma(a: Value, b: Value, c: Value) -> Value:
+    """a * b + c, rounded once."""
+    return a.call("fma", b, c)
+
+
+@native(widest)
+def sqrt(a: Value) -> Value:
+    return a.call("sqrt")
+
+
+@native(widest)
+def floor(a: Value) -> Value:
+    return a.call("floor")
+
+
+@native(lambda condition, *choices: vector if condition == mask else widest(*choices))
+def where(condition: Value, yes: Value, no: Value) -> Value:
+    if isinstance(condition.raw.type, ir.VectorType) and yes.raw.type == DOUBLE:
+        yes = yes.spread()
+    return condition.emit("select", condition, *yes.alike(yes, no))
+
+
+@native(widest)
+def larger(a: Value, b: Value) -> Value:
+    """The maximum, or `a` if either is NaN."""
+    return where(_comparison(">")(b, a), b, a)
+
+
+@native(types.boolean)
+def anywhere(condition: Value) -> Value:
+    if not isinstance(condition.raw.type, ir.VectorType):
+        return condition
+    bits = ir.IntType(LANES)
+    return condition.emit(
+        "icmp_unsigned", "!=", condition.emit("bitcast", condition, bits), bits(0)
+    )
+
+
+def _bits(value: Value) -> Value:
+    kind = INT64 if value.raw.type == DOUBLE else ir.VectorType(INT64, LANES)
+    return value.emit("bitcast", value, kind)
+
+
+@native(widest)
+def binade(a: Value) -> Value:
+    """The power of two at or just below |a|."""
+    bits = _bits(a)
+    return a.emit("bitcast", bits.emit("and_", *bits.alike(bits, 0x7FF << 52)), a.raw.type)
+
+
+@native(widest)
+def exponent(a: Value) -> Value:
+    """log2(binade(a)), for positive a."""
+    bits = _bits(a)
+    return a.emit("sitofp", bits.emit("lshr", *bits.alike(bits, 52)), a.raw.type) - 1023.0
+
+
+def _across(combine: Callable[[Value, Value], Value], lanes: Value) -> Value:
+    while half := lanes.raw.type.count // 2:
+        lanes = combine(lanes.pick(range(half)), lanes.pick(range(half, 2 * half)))
+    return lanes.emit("extract_element", lanes, INT32(0))
+
+
+@native(types.float64)
+def total(lanes: Value) -> Value:
+    return _across(operator.add, lanes)
+
+
+@native(types.float64)
+def product(lanes: Value) -> Value:
+    return _across(operator.mul, lanes)
+
+
+@native(types.float64)
+def largest(lanes: Value) -> Value:
+    return _across(larger, lanes)

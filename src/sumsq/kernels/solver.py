@@ -1,0 +1,235 @@
+"""Factor a Gram matrix as LDLᵀ in double-double, and bound the error of the result.
+
+The response is the last column. Row j of the basis L⁻¹ combines the columns into what earlier
+columns leave of column j, so the last row holds the coefficients and the last pivot is the RSS.
+
+Nothing here branches on the data, so one source solves one fit in floats or one in every lane.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sumsq.kernels import layout as at
+from sumsq.kernels.jit import inner, kernel
+from sumsq.kernels.simd import anywhere, larger, pointer, sqrt, where
+from sumsq.kernels.twofold import add, add_product, fetch, multiply, put, reciprocal, times, two_sum
+
+_BLOCK = 8  # rows updated together, so that each finished row is read once for all of them
+
+
+@inner
+def stage(
+    record: Any,
+    size: int,
+    width: int,
+    order: Any,
+    q: int,
+    ridge: float,
+    w: Any,
+    facts: Any,
+    lanes: int,
+) -> None:
+    """Copy the columns `order` of a record into every `lanes`-th float of `w` and `facts`.
+
+    `w` has four q × q planes: the basis (high, low), and DLᵀ (high, low) which starts as the Gram
+    matrix. A negative entry of `order` is a column of zeros.
+    """
+    state = record + 2 * size * width
+    for i in range(q):
+        a = order[i]
+        for j in range(i, q):
+            b = order[j]
+            high = low = 0.0
+            if min(a, b) >= 0:
+                cell = max(a, b) * width + min(a, b)
+                high, low = record[cell], record[size * width + cell]
+            w[((2 * q + i) * q + j) * lanes], w[((3 * q + i) * q + j) * lanes] = high, low
+        for row in range(at.VERDICT):
+            blank = 1.0 if row == at.SCALE else 0.0
+            facts[(row * q + i) * lanes] = state[row * width + a] if a >= 0 else blank
+        penalty = 0.0
+        if ridge > 0.0 and a != 0 and i < q - 1:
+            scale = facts[(at.SCALE * q + i) * lanes] * state[at.TALLY * width + at.ROOT_SCALE]
+            penalty = ridge * scale * scale
+        facts[(at.PENALTY * q + i) * lanes] = penalty
+    facts[at.NOBS * q * lanes] = state[at.TALLY * width + at.USED]
+
+
+@inner
+def _subtract_row(planes: Any, target: int, source: int, count: int, factor: Any) -> None:
+    for j in range(count):
+        updated = add_product(fetch(planes, target + j), factor, fetch(planes, source + j))
+        put(planes, target + j, updated)
+
+
+@inner
+def _measure(upper: Any, facts: Any, q: int) -> None:
+    """Add the ridge, and turn each column's errors into lengths."""
+    ones = upper[0][0]
+    for j in range(q):
+        squares, shift = upper[0][j * q + j], facts[at.SHIFT * q + j]
+        apart = squares + shift * shift * ones
+        norm = sqrt(larger(apart * (1 - 1e-15) + 2.0 * shift * upper[0][j], 0.0))
+        rough = facts[at.ROUGH * q + j]
+        facts[at.NORM * q + j] = norm
+        # Whole numbers have no input rounding, so their distance from zero does not count.
+        facts[at.GRAIN * q + j] = where(
+            rough > 0.0, rough * norm, at.ALIAS_TOLERANCE * sqrt(squares)
+        )
+        facts[at.DRIFT * q + j] *= sqrt(2.0 * apart)
+        diagonal = add(fetch(upper, j * q + j), (facts[at.PENALTY * q + j], 0.0))
+        put(upper, j * q + j, diagonal)
+        own_error = (q * q + 24.0 * q) * at.UNIT**2 * diagonal[0]
+        facts[at.SLACK * q + j] = sqrt(facts[at.SLACK * q + j] + own_error)
+
+
+@inner
+def eliminate(w: Any, facts: Any, q: int, centred: bool) -> None:
+    """Factor what `stage` left, dropping the undecided columns that earlier ones explain."""
+    basis, upper = (w, w + q * q), (w + 2 * q * q, w + 3 * q * q)
+    inverses = facts + at.INVERSE_HIGH * q, facts + at.INVERSE_LOW * q
+    zero = facts[at.NOBS * q] * 0.0
+    rank = suspects = slack_share = drift_share = slack = drift = zero
+    _measure(upper, facts, q)
+    for first in range(0, q, _BLOCK):
+        last = min(first + _BLOCK, q)
+        for k in range(last):
+            if k >= first:
+                put(basis, k * q + k, (zero + 1.0, zero))
+                for j in range(k, q):
+                    put(upper, k * q + j, two_sum(upper[0][k * q + j], upper[1][k * q + j]))
+                slack = drift = grain = zero
+                for j in range(k + 1):
+                    entry = two_sum(basis[0][k * q + j], basis[1][k * q + j])
+                    put(basis, k * q + j, entry)
+                    slack += abs(entry[0]) * facts[at.SLACK * q + j]
+                    drift += abs(entry[0]) * facts[at.DRIFT * q + j]
+                    grain += abs(entry[0]) * facts[at.GRAIN * q + j]
+                if k == q - 1:
+                    break
+                pivot, verdict = fetch(upper, k * q + k), facts[at.VERDICT * q + k]
+                limit = grain + 2.0 * (slack + drift)
+                suspect = (pivot[0] <= limit * limit) & (verdict == at.UNDECIDED)
+                dropped = suspect | (verdict == at.DROP)
+                suspects += where(suspect & (slack > 0.0), 1.0, 0.0)
+                rank += where(dropped, 0.0, 1.0)
+                # A pivot that is mere noise still has to give a usable basis.
+                noise = slack * slack * 1e-4
+                pivot = larger(pivot[0], noise), where(pivot[0] > noise, pivot[1], 0.0)
+                put(upper, k * q + k, pivot)
+                high, low = reciprocal(pivot)
+                put(inverses, k, (where(dropped, 0.0, high), where(dropped, 0.0, low)))
+                slack_share += slack * slack * inverses[0][k]
+                drift_share += drift * drift * inverses[0][k]
+            for i in range(max(first, k + 1), last):
+                factor = times(multiply(fetch(upper, k * q + i), fetch(inverses, k)), -1.0)
+                put(basis, i * q + k, factor)
+                if anywhere(factor[0] != 0.0):
+                    _subtract_row(basis, i * q, k * q, k, factor)
+                    _subtract_row(upper, i * q + i, k * q + i, q - i, factor)
+
+    y = q - 1
+    rss, penalty, mss = fetch(upper, y * q + y), zero, zero
+    least = larger(rss[0], 0.0)
+    for j in range(y):
+        coefficient = fetch(basis, y * q + j)
+        shrunk = multiply(coefficient, (facts[at.PENALTY * q + j], zero))
+        rss = add_product(rss, times(shrunk, -1.0), coefficient)
+        penalty += shrunk[0] * coefficient[0]
+        if j > 0 or not centred:
+            mss += upper[0][j * q + y] * inverses[0][j] * upper[0][j * q + y]
+    # First-order bounds in orthonormal coordinates, stretched to cover the higher orders.
+    drift_share = sqrt(drift_share)
+    doubt = slack_share + drift_share * (2.0 + drift_share)
+    stretch = 1.0 / larger(1.0 - 2.0 * doubt, 0.0)
+    residual = sqrt(least) + slack + drift
+    effect_error = (sqrt(slack_share) * slack + drift_share * residual + drift) * stretch
+    rss_error = (slack * slack + 2.0 * drift * residual) * stretch + 2.0 * sqrt(
+        penalty
+    ) * effect_error
+    passes_through = (rank == facts[at.NOBS * q]) & (penalty == 0.0)
+    facts[at.RSS * q] = where(passes_through, 0.0, larger(rss[0] + rss[1], 0.0))
+    facts[at.RSS_ERROR * q] = where(passes_through, 0.0, rss_error)
+    facts[at.MSS * q], facts[at.RANK * q], facts[at.SUSPECTS * q] = mss + penalty, rank, suspects
+    facts[at.DOUBT * q], facts[at.EFFECT_ERROR * q] = doubt, effect_error
+    floor = at.UNIT * facts[at.NORM * q + y]
+    facts[at.RSS_FLOOR * q] = larger(floor * floor, facts[at.RSS_FLOOR * q])
+
+    for k in range(1, q):  # undo the shifts, which only the intercept feels
+        intercept = fetch(basis, k * q)
+        for j in range(1, k + 1):
+            shift = facts[at.SHIFT * q + j]
+            if anywhere(shift != 0.0):
+                intercept = add_product(intercept, fetch(basis, k * q + j), (-shift, 0.0))
+        put(basis, k * q, two_sum(intercept[0], intercept[1]))
+
+
+@inner
+def assess(w: Any, facts: Any, q: int) -> None:
+    """Read coefficients and standard errors off the basis, and hold them against the promise."""
+    y = q - 1
+    zero = facts[at.NOBS * q] * 0.0
+    worst = shifted = penalty = zero
+    for j in range(q):
+        facts[at.UNIT_SE * q + j] = zero
+        shifted += abs(w[y * q + j] * facts[at.SHIFT * q + j])
+        penalty += facts[at.PENALTY * q + j]
+    for k in range(y):
+        for j in range(k + 1):
+            facts[at.UNIT_SE * q + j] += (
+                w[k * q + j] * facts[at.INVERSE_HIGH * q + k] * w[k * q + j]
+            )
+    for j in range(y):
+        dropped = facts[at.INVERSE_HIGH * q + j] == 0.0
+        coefficient, unit_se = 0.0 - w[y * q + j], sqrt(facts[at.UNIT_SE * q + j])
+        error = unit_se * facts[at.EFFECT_ERROR * q]
+        if j == 0:
+            error += (q * q + 8.0) * at.UNIT**2 * shifted
+        size = larger(
+            abs(coefficient), at.SMALL_SHARE * facts[at.NORM * q + y] / facts[at.NORM * q + j]
+        )
+        share = where(dropped | (error == 0.0), 0.0, error / size)
+        worst = larger(worst, where(share == share, share, math.inf))
+        units = where(dropped, math.nan, facts[at.SCALE * q + j] / facts[at.SCALE * q + y])
+        facts[at.COEF * q + j], facts[at.UNIT_SE * q + j] = coefficient * units, unit_se * units
+    facts[at.COEF_ERROR * q] = worst
+
+    rss, rss_error, slack = facts[at.RSS * q], facts[at.RSS_ERROR * q], facts[at.SLACK * q + y]
+    sound = (worst <= at.COEF_GOAL) & (slack < math.inf)
+    sound = sound & (facts[at.DOUBT * q] <= where(penalty > 0.0, 0.1, at.VARIANCE_GOAL))
+    sound = sound & (4.0 * slack * slack <= at.VARIANCE_GOAL * (rss + facts[at.MSS * q]))
+    settled = (rss_error <= at.VARIANCE_GOAL * rss) | (rss + rss_error <= facts[at.RSS_FLOOR * q])
+    facts[at.STATUS * q] = (
+        where(facts[at.SUSPECTS * q] > 0.0, float(at.RANK_UNCONFIRMED), 0.0)
+        + where(settled, 0.0, float(at.RSS_SHORT))
+        + where(sound, 0.0, float(at.BOUND_SHORT))
+    )
+
+
+@kernel
+def solve(
+    record: np.ndarray,
+    order: np.ndarray,
+    centred: bool,
+    ridge: float,
+    w: np.ndarray,
+    facts: np.ndarray,
+) -> None:
+    """Solve one fit. With an empty `order`, only assess what `w` and `facts` already hold."""
+    q, size = facts.shape[1], (len(record) - at.STATE_ROWS) // 2
+    if len(order):
+        stage(
+            pointer(record),
+            size,
+            record.shape[1],
+            pointer(order),
+            q,
+            ridge,
+            pointer(w),
+            pointer(facts),
+            1,
+        )
+        eliminate(pointer(w), pointer(facts), q, centred)
+    assess(pointer(w), pointer(facts), q)

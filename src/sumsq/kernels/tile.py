@@ -1,0 +1,107 @@
+"""The innermost loop: dot products of a few columns with a few others, to about 28 digits."""
+
+import itertools
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from sumsq.kernels import simd
+from sumsq.kernels.panel import STRIDE
+from sumsq.kernels.simd import LANES, VECTOR, Value, fma
+from sumsq.kernels.twofold import Pair, add
+
+# A tile keeps 2 * SIDE² running sums in registers: AVX-512 has 32 of them, AVX2 has 16.
+SIDE = 3 if simd.WIDE else 2
+
+
+def _totals(sums: list[Value]) -> Value:
+    """A vector that holds the total of each of `sums`."""
+    count = len(sums)
+    evens, odds = range(0, 2 * LANES, 2), range(1, 2 * LANES, 2)
+    for _ in range(LANES.bit_length() - 1):
+        pairs = itertools.zip_longest(sums[::2], sums[1::2])
+        sums = [a.pick(evens, b) + a.pick(odds, b) for a, b in pairs]
+    return sums[0].pick(range(count))
+
+
+def _emit(
+    panel: Any,
+    gram: Pair,
+    width: Value,
+    i: Value,
+    j: Value,
+    rows: Value,
+    widths: list[int],
+    lows: bool,
+) -> None:
+    builder = i.builder
+    high, low, norms = panel[:3]
+    cells = [(m, n) for m, across in enumerate(widths) for n in range(across)]
+    targets = [[plane + (i + m) * width + j for plane in gram] for m in range(len(widths))]
+    for target in itertools.chain(*targets):
+        simd.prefetch(target)
+
+    def variable(value: Value) -> Value:
+        return Value(builder, cgutils.alloca_once_value(builder, value.raw))
+
+    # No partial sum exceeds the product of the norms, so an offset of four times that keeps
+    # every running sum within a factor of two of every other.
+    offsets = {
+        (m, n): ((norms + i + m).read() * 4.0 * (norms + j + n).read()).spread() for m, n in cells
+    }
+    kept = {cell: variable(offsets[cell]) for cell in cells}
+    lost = {cell: variable(Value(builder, VECTOR(0.0))) for cell in cells}
+    with cgutils.for_range_slice(builder, simd.INT64(0), rows.raw, simd.INT64(LANES)) as (raw, _):
+
+        def column(plane: Value, first: Value, k: int) -> Value:
+            return (plane + first * STRIDE + Value(builder, raw) + k * STRIDE).read(VECTOR)
+
+        for m, n in cells:
+            a, b, old = column(high, i, m), column(high, j, n), kept[m, n].read()
+            new = fma(a, b, old)
+            rest = fma(a, b, old - new)  # old - new is exact, so this is what `new` lost
+            if lows:
+                rest = fma(column(low, i, m), b, fma(a, column(low, j, n), rest))
+            kept[m, n].write(new)
+            lost[m, n].write(lost[m, n].read() + rest)
+
+    for m, across in enumerate(widths):
+        part = (
+            _totals([kept[m, n].read() - offsets[m, n] for n in range(across)]),
+            _totals([lost[m, n].read() for n in range(across)]),
+        )
+        before = [target.read(ir.VectorType(simd.DOUBLE, across)) for target in targets[m]]
+        for target, after in zip(targets[m], add(before, part), strict=True):
+            target.write(after)
+
+
+@simd.native(types.none)
+def tile(
+    panel: Any,
+    gram: Pair,
+    width: Value,
+    i: Value,
+    j: Value,
+    height: Value,
+    rows: Value,
+    lows: Value,
+) -> None:
+    """Add the products of `height` columns from i with SIDE columns from j <= i to `gram`.
+
+    `panel.squares` must hold the columns' norms by now.
+    """
+    builder = i.builder
+    shapes = list(itertools.product(range(1, SIDE + 1), (0, 1), (0, 1)))
+    on_diagonal = i.emit("zext", i.emit("icmp_signed", "==", i, j), simd.INT64)
+    end = builder.append_basic_block()
+    switch = builder.switch((height * 4 + on_diagonal * 2 + lows).raw, end)
+    for down, diagonal, with_lows in shapes:
+        case = builder.append_basic_block()
+        switch.add_case(simd.INT64(down * 4 + diagonal * 2 + with_lows), case)
+        builder.position_at_end(case)
+        widths = [m + 1 if diagonal else SIDE for m in range(down)]
+        _emit(panel, gram, width, i, j, rows, widths, bool(with_lows))
+        builder.branch(end)
+    builder.position_at_end(end)

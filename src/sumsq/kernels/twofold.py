@@ -1,0 +1,90 @@
+"""Double-double arithmetic: a number is a pair (high, low) that holds about 32 digits."""
+
+from typing import Any
+
+from numba import types
+
+from sumsq.kernels.simd import Value, fma, native, sqrt, widest
+
+Pair = tuple[Value, Value]
+
+
+def _pair(*kinds: Any) -> types.Type:
+    return types.UniTuple(widest(*kinds), 2)
+
+
+@native(_pair)
+def two_sum(a: Value, b: Value) -> Pair:
+    high = a + b
+    kept = high - a
+    # Zero in algebra, the rounding error in floating point.
+    return high, (a - (high - kept)) + (b - kept)
+
+
+def _renormalised(high: Value, low: Value) -> Pair:
+    """The cheaper two_sum, for |high| >= |low|."""
+    rounded = high + low
+    return rounded, low - (rounded - high)
+
+
+def _product(a: Pair, b: Pair) -> Pair:
+    high = a[0] * b[0]
+    return high, fma(a[1], b[0], fma(a[0], b[1], fma(a[0], b[0], -high)))
+
+
+def _sum(a: Pair, b: Pair) -> Pair:
+    high, lost = two_sum(a[0], b[0])
+    return high, a[1] + (b[1] + lost)
+
+
+@native(_pair)
+def add(a: Pair, b: Pair) -> Pair:
+    """Right to about 1e-32 of |a| + |b|."""
+    return two_sum(*_sum(a, b))
+
+
+@native(_pair)
+def multiply(a: Pair, b: Pair) -> Pair:
+    return _renormalised(*_product(a, b))
+
+
+@native(_pair)
+def add_product(running: Pair, a: Pair, b: Pair) -> Pair:
+    """running + a * b, with the low part left to grow until `two_sum` tidies it."""
+    return _sum(running, _product(a, b))
+
+
+@native(_pair)
+def accumulate(running: Pair, a: Pair, b: Pair) -> Pair:
+    """running + a * b, tidied, for sums of any length."""
+    return _renormalised(*add_product(running, a, b))
+
+
+@native(_pair)
+def times(a: Pair, power_of_two: Value) -> Pair:
+    return a[0] * power_of_two, a[1] * power_of_two
+
+
+@native(_pair)
+def reciprocal(a: Pair) -> Pair:
+    high = 1.0 / a[0]
+    excess = fma(a[1], high, fma(a[0], high, -1.0))
+    return _renormalised(high, -excess * high)
+
+
+@native(_pair)
+def root(a: Value) -> Pair:
+    high = sqrt(a)
+    return high, fma(-high, high, a) / (high + high)
+
+
+@native(lambda planes, _: types.UniTuple(planes[0].cell, 2))
+def fetch(planes: Pair, at: Value) -> Pair:
+    """A number from a pair of pointers, one to high parts and one to low parts."""
+    return (planes[0] + at).read(), (planes[1] + at).read()
+
+
+@native(types.none)
+def put(planes: Pair, at: Value, number: Pair) -> None:
+    for plane, part in zip(planes, number, strict=True):
+        (plane + at).write(part)

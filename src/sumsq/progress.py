@@ -1,0 +1,44 @@
+"""Signs of life on standard error, for work that takes long."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_PATIENCE = 1.0  # seconds before a bar appears
+always_announce = False  # the command line speaks even when its output is piped
+_announced = False
+
+
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+def announce_compiling() -> None:
+    global _announced
+    if not _announced and (always_announce or _on_terminal()):
+        _announced = True
+        print("sumsq is compiling for this processor; later runs start at once.", file=sys.stderr)
+
+
+def tracked(parts: Iterable[T], size: int | None) -> Iterator[T]:
+    """Pass on the parts of a source of `size` bytes, with a bar once that proves slow."""
+    parts = iter(parts)
+    done, started = 0, time.monotonic()
+    for part in parts:
+        yield part
+        done += getattr(part, "size", 0)
+        if size and time.monotonic() - started > _PATIENCE and _on_terminal():
+            break
+    else:
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Reading", total=size, completed=done)
+        for part in parts:
+            yield part
+            bar.advance(task, getattr(part, "size", 0))

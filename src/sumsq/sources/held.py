@@ -1,0 +1,125 @@
+"""Columns held in memory, for work that needs rows out of order."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source
+from sumsq.sources.cells import take_numbers
+from sumsq.sources.ratios import Ratio
+from sumsq.threads import spans
+
+
+class Catalogue:
+    """Gives each level a number that holds across batches, in order of first appearance."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Any, int] = {}
+
+    def __call__(self, levels: Iterable[Any]) -> np.ndarray:
+        known = self.numbers
+        return np.array([known.setdefault(level, len(known)) for level in levels], np.int64)
+
+
+def compact(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Renumber codes below `count` to leave no gaps. Return them, and the old code of each new."""
+    if count > 4 * len(codes) + 1024:
+        present, codes = np.unique(codes, return_inverse=True)
+        return codes, present
+    seen = np.zeros(count, bool)
+    seen[codes] = True
+    if seen.all():
+        return codes, np.arange(count)
+    return (np.cumsum(seen) - 1)[codes], np.flatnonzero(seen)
+
+
+def in_use(labels: Labels) -> tuple[np.ndarray, list[Any]]:
+    """Codes with no gaps, and their levels. Missing cells take any code."""
+    codes, levels = labels.codes, labels.levels
+    if (top := codes.max(initial=-1)) < 0:
+        return np.zeros(len(codes), np.intp), []
+    if codes.min() < 0:
+        codes = np.where(codes < 0, top, codes)
+    codes, present = compact(codes, len(levels))
+    if isinstance(levels, np.ndarray):
+        return codes, levels[present].tolist()
+    return codes, [levels[code] for code in present.tolist()]
+
+
+def absent(column: Column) -> np.ndarray | bool:
+    """Where cells are missing, or False if that is cheap to rule out."""
+    if isinstance(column, Labels):
+        return column.codes < 0
+    gaps = False if column.missing is None else column.missing
+    return gaps | np.isnan(column.values) if column.values.dtype.kind == "f" else gaps
+
+
+def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
+    """Some of a batch's rows, by slice or by position."""
+
+    def cut(column: Column) -> Column:
+        if isinstance(column, Labels):
+            return column._replace(codes=column.codes[rows])
+        return take_numbers(column, rows)
+
+    positions = range(batch.rows)[rows] if isinstance(rows, slice) else rows
+    columns = {wanted: cut(column) for wanted, column in batch.columns.items()}
+    locate = batch.locate
+    return Batch(len(positions), columns, lambda row: locate(int(positions[row])))
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    starts = np.cumsum([0, *(batch.rows for batch in batches)])
+    locators = [batch.locate for batch in batches]
+
+    def locate(row: int) -> str:
+        part = int(np.searchsorted(starts, row, side="right")) - 1
+        return locators[part](row - int(starts[part]))
+
+    columns = {
+        wanted: _joined([batch.columns[wanted] for batch in batches])
+        for wanted in batches[0].columns
+    }
+    return Batch(int(starts[-1]), columns, locate)
+
+
+def _joined(columns: list[Any]) -> Column:
+    first = columns[0]
+    if isinstance(first, Labels):
+        catalogue = Catalogue()
+        codes = [
+            np.append(catalogue(np.asarray(each.levels, object).tolist()), -1)[each.codes]
+            for each in columns
+        ]
+        return Labels(np.concatenate(codes), list(catalogue.numbers), first.declared)
+    missing = ratio = None
+    if any(each.missing is not None for each in columns):
+        missing = np.concatenate(
+            [absent(each) | np.zeros(len(each.values), bool) for each in columns]
+        )
+    if all(each.ratio for each in columns):
+        common = np.lcm.reduce(np.array([each.ratio.denominator for each in columns], object))
+        tops = [
+            e.ratio.numerators.astype(object) * (common // e.ratio.denominator) for e in columns
+        ]
+        ratio = Ratio(np.concatenate(tops), common)
+    if first.ticks_per_day is None:
+        return Numbers(np.concatenate([each.values for each in columns]), missing, None, ratio)
+    finest = max(each.ticks_per_day for each in columns)
+    ticks = [each.values.astype(np.int64) * (finest // each.ticks_per_day) for each in columns]
+    return Numbers(np.concatenate(ticks), missing, finest)
+
+
+class Held(Source):
+    """A batch as a source, for the same request that it was read for."""
+
+    def __init__(self, batch: Batch, library: str) -> None:
+        self.batch, self.library, self.rows = batch, library, batch.rows
+        self.names = list(dict.fromkeys(name for name, _ in batch.columns))
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        for start, stop in spans(self.batch.rows, -(-self.batch.rows // request.rows)):
+            yield lambda rows=slice(start, stop): take(self.batch, rows)  # type: ignore[misc]

@@ -1,0 +1,70 @@
+"""One shared pool of threads, used so that results never depend on timing."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+S = TypeVar("S")
+
+_pool: ThreadPoolExecutor
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(256, "sumsq")  # threads start only as they are needed
+
+
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    # A child inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Iterator[S]:
+    """Results in order. Item k starts only after item k - threads has ended."""
+    items = iter(items)
+    head = list(itertools.islice(items, min(threads, 2)))
+    if len(head) < 2:
+        yield from map(work, itertools.chain(head, items))
+        return
+    running: deque[Future[S]] = deque()
+    items = itertools.chain(iter(head), items)
+    del head
+    try:
+        for item in items:
+            ended = [running.popleft().result()] if len(running) == threads else []
+            running.append(_pool.submit(work, item))
+            yield from ended
+        while running:
+            yield running.popleft().result()
+    finally:
+        # After an error nothing may go on reading the caller's data.
+        wait(running)
+
+
+def fold(step: Callable[[Any, T], S], items: Iterable[T], threads: int) -> list[S]:
+    """Deal the items in turn to at most `threads` states, each of which starts as None."""
+    states: dict[int, S] = {}
+
+    def advance(numbered: tuple[int, T]) -> None:
+        turn = numbered[0] % threads
+        states[turn] = step(states.get(turn), numbered[1])
+
+    deque(ordered_map(advance, enumerate(items), threads), maxlen=0)
+    return [states[turn] for turn in sorted(states)]
+
+
+def spans(count: int, pieces: int) -> list[tuple[int, int]]:
+    """Cut range(count) into even pieces, at least one."""
+    pieces = max(1, min(pieces, count))
+    return list(itertools.pairwise(count * piece // pieces for piece in range(pieces + 1)))

@@ -1,0 +1,1 @@
+"""Ways of showing an estimate. They only read it."""
