@@ -1,0 +1,25 @@
+"""The formula language. Text is parsed into data, and never evaluated."""
+
+from sumsq.formula.arithmetic import parse_equation
+from sumsq.formula.coding import contrast_coding
+from sumsq.formula.hypothesis import parse_hypothesis
+from sumsq.formula.parser import formula_of, parse_formula
+from sumsq.formula.spelling import formula_text, spell
+from sumsq.formula.tree import Factor, Formula, Node, Term
+from sumsq.formula.walk import columns_of, names_in
+
+__all__ = [
+    "Factor",
+    "Formula",
+    "Node",
+    "Term",
+    "columns_of",
+    "contrast_coding",
+    "formula_of",
+    "formula_text",
+    "names_in",
+    "parse_equation",
+    "parse_formula",
+    "parse_hypothesis",
+    "spell",
+]

@@ -1,0 +1,326 @@
+"""Formulas in R's notation, by recursive descent.
+
+formula     = arithmetic "~" sum
+sum         = ["+" | "-"] summand {("+" | "-") summand}
+summand     = "0" | "1" | "offset(" arithmetic ")" | crossing
+crossing    = interaction {"*" interaction}
+interaction = group {":" group}
+group       = ("(" sum ")" | "." | name | function call) ["^" number] | C(...) | poly(...)
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+
+from sumsq import limits
+from sumsq.errors import SumsqError, unknown_name
+from sumsq.formula.arithmetic import Arithmetic
+from sumsq.formula.spelling import factor_label, factor_text
+from sumsq.formula.terms import TOO_MANY_TERMS, TermAlgebra, Terms
+from sumsq.formula.tokens import (
+    BACKTICKS,
+    Cursor,
+    Token,
+    is_plain,
+    quoted,
+    require_short,
+    shown,
+    tokenize,
+    unquoted_column,
+)
+from sumsq.formula.tree import Factor, Formula, Name, Node, Number
+from sumsq.formula.walk import names_in
+
+Find = Callable[[str], str | None]
+
+_CATEGORY = ("C", "factor", "as.factor")
+_TRUTH = {"TRUE": 1, "True": 1, "T": 1, "FALSE": 0, "False": 0, "F": 0}
+_RESERVED = {
+    "|": "'|' is reserved. Add a category with + C(g), or fit each group apart with by=.",
+    "/": "'/' works only inside I(). Write I(a/b) to divide, or a + a:b to nest b in a.",
+    "%in%": "'%in%' is not supported. Write a + a:b to nest b in a.",
+    "^": "A power cannot go here. Put the arithmetic inside I(), as in I((x^2)^3).",
+}
+
+
+def parse_formula(
+    text: str, columns: Sequence[str] | None, find: Find | None = None, *, saved: bool = False
+) -> Formula:
+    """Parse a formula over the given columns, or over any names if `columns` is None.
+
+    `find` gives the column that a spelling means. `saved` is for the output of `formula_text`,
+    which can be longer, and a little deeper, than users may write.
+    """
+    require_short(text, "formula", math.inf if saved else limits.FORMULA_CHARACTERS)
+    tokens = tokenize(text)
+    cursor = Cursor(text, tokens, limits.FORMULA_DEPTH * (2 if saved else 1))
+    if columns is not None and (span := unquoted_column(text, tokens, columns)):
+        name = text[span[0].start : span[1].stop]
+        raise cursor.error(
+            f"The data has a column named '{shown(name)}'. To use it, put it in backticks: "
+            f"{shown(quoted(name))}. To mean something else, put backticks round each name in it.",
+            *span,
+        )
+    if "~" not in text:
+        raise cursor.error("A formula needs a '~', as in y ~ x.", cursor.next)
+    return _Parser(cursor, columns, find).formula()
+
+
+def formula_of(response: str, predictors: Sequence[str], intercept: bool = True) -> Formula:
+    """The formula of plain columns, however their names are spelled."""
+    terms = tuple((_column(name),) for name in dict.fromkeys(predictors))
+    return _checked(Formula(_column(response), terms, bool(intercept)))
+
+
+def _column(name: str) -> Factor:
+    return Factor(Name(name), name)
+
+
+def _checked(formula: Formula) -> Formula:
+    response = formula.response
+    if len(formula.terms) > limits.DESIGN_COLUMNS:
+        raise SumsqError(TOO_MANY_TERMS)
+    if not formula.terms and not formula.intercept:
+        raise SumsqError("The model has nothing to fit. Add a predictor, or keep the intercept.")
+    for term in formula.terms:
+        for factor in term:
+            if factor.label == response.label and factor.expression == response.expression:
+                raise SumsqError(
+                    f"'{shown(response.label)}' is the response, so it cannot be a predictor "
+                    "too. Remove it from the predictors."
+                )
+    return formula
+
+
+class _Parser:
+    def __init__(self, cursor: Cursor, columns: Sequence[str] | None, find: Find | None) -> None:
+        if find is None:
+            find = str if columns is None else dict(zip(columns, columns, strict=True)).get
+        self._cursor, self._columns, self._find = cursor, columns, find
+        self._arithmetic = Arithmetic(cursor, self._resolve)
+        self._algebra = TermAlgebra(
+            len(cursor.text), lambda message: cursor.error(message, cursor.last)
+        )
+        self._spellings: dict[str, str] = {}  # each column, as it was first spelled
+        self._response_columns: set[str] = set()
+        self._all_others: Terms | None = None
+        self._intercept = True
+        self._offsets: dict[str, Factor] = {}
+        self._removing = False
+        # 0, 1 and offset() belong to the whole model, so interactions must not contain them.
+        self._model_wide: list[Token] = []
+        self._dots = 0
+
+    def formula(self) -> Formula:
+        cursor = self._cursor
+        first = cursor.next
+        if first.kind == "~":
+            raise cursor.error("The response is missing. Put it before '~', as in y ~ x.", first)
+        response = self._factor(self._arithmetic.sum(), first)
+        self._response_columns = set(self._spellings)
+        cursor.expect("~", "'~'")
+        terms = self._algebra.in_order(self._sum())
+        cursor.expect("end", "an operator such as +")
+        return _checked(Formula(response, terms, self._intercept, tuple(self._offsets.values())))
+
+    def _resolve(self, token: Token) -> str:
+        column = self._find(token.value)
+        if column is None:
+            known = self._columns or ()
+            hint = "" if all(map(is_plain, known)) else f" {BACKTICKS}"
+            raise self._cursor.error(f"{unknown_name(token.value[:200], known)}{hint}", token)
+        return self._spellings.setdefault(column, token.value)
+
+    def _factor(self, node: Node, first: Token) -> Factor:
+        if isinstance(node, Name):
+            return _column(node.name)
+        self._arithmetic.within_limits(node, first)
+        if not names_in(node):
+            raise self._cursor.error_since(
+                f"This is a constant, where a column is needed. {BACKTICKS}", first
+            )
+        return Factor(node, factor_label(node))
+
+    def _sum(self) -> Terms:
+        cursor, removing = self._cursor, self._removing
+        terms: Terms = {}
+        while True:
+            minus = cursor.next.kind in ("+", "-") and cursor.take().kind == "-"
+            self._removing = removing != minus
+            more = self._crossing()
+            (self._algebra.remove if minus else self._algebra.add)(terms, more)
+            if cursor.next.kind in _RESERVED:
+                raise cursor.error(_RESERVED[cursor.next.kind], cursor.next)
+            if cursor.next.kind not in ("+", "-"):
+                self._removing = removing
+                return terms
+
+    def _crossing(self) -> Terms:
+        return self._chain("*", self._interaction, self._algebra.cross)
+
+    def _interaction(self) -> Terms:
+        return self._chain(":", self._group, self._algebra.interact)
+
+    def _chain(
+        self, sign: str, operand: Callable[[], Terms], combine: Callable[[Terms, Terms], Terms]
+    ) -> Terms:
+        seen = len(self._model_wide)
+        terms = operand()
+        while self._cursor.accept(sign):
+            terms = combine(terms, operand())
+            if len(self._model_wide) > seen:
+                raise self._cursor.error(
+                    "0, 1 and offset() cannot be part of an interaction. Add them to the formula "
+                    "on their own, or put arithmetic inside I(), as in I((x - 1) * z).",
+                    self._model_wide[seen],
+                )
+        return terms
+
+    def _group(self) -> Terms:
+        cursor = self._cursor
+        first = cursor.next
+        if first.kind in ("(", "."):
+            return self._crossed_group()
+        if first.kind in ("number", "-"):
+            return self._intercept_switch()
+        if first.kind not in ("name", "quoted"):
+            raise cursor.unexpected("a term")
+        cursor.take()
+        if first.kind == "name" and cursor.next.kind == "(":
+            if first.value in _CATEGORY:
+                return self._algebra.main_effects([self._category()])
+            if first.value == "poly":
+                return self._algebra.main_effects(self._powers(first))
+            if first.value == "offset":
+                return self._offset(first)
+        node = self._arithmetic.name_or_call(first)
+        if cursor.accept("^"):
+            node = self._arithmetic.power(node, Number(Fraction(self._exponent(first))), first)
+        return self._algebra.main_effects([self._factor(node, first)])
+
+    def _crossed_group(self) -> Terms:
+        cursor, seen, dots = self._cursor, len(self._model_wide), self._dots
+        first = cursor.next
+        if cursor.accept("."):
+            terms = self._other_columns(first)
+        else:
+            cursor.open_bracket()
+            terms = self._sum()
+            cursor.close_bracket(first)
+        if not cursor.accept("^"):
+            return terms
+        times = self._exponent(first)
+        if len(self._model_wide) > seen or (len(terms) < 2 and self._dots == dots):
+            raise self._needs_arithmetic("A power of brackets crosses the terms in them", first)
+        return self._algebra.power(terms, times)
+
+    def _other_columns(self, dot: Token) -> Terms:
+        if self._columns is None:
+            raise self._cursor.error("'.' needs data to stand for. Name the columns.", dot)
+        if self._all_others is None:
+            self._all_others = self._algebra.main_effects(
+                _column(self._spellings.setdefault(name, name))
+                for name in self._columns
+                if name not in self._response_columns
+            )
+        self._dots += 1
+        return self._all_others
+
+    def _exponent(self, first: Token) -> int:
+        times = _whole(self._arithmetic.signed(in_exponent=True))
+        if times is None:
+            raise self._needs_arithmetic("Only whole powers from 1 up work outside I()", first)
+        if times > limits.POWER:
+            raise self._arithmetic.too_high(first)
+        return times
+
+    def _intercept_switch(self) -> Terms:
+        cursor = self._cursor
+        first, negative = cursor.next, bool(cursor.accept("-"))
+        if cursor.next.kind != "number":
+            raise cursor.error("Two operators are in a row. Remove one.", first)
+        if cursor.take().value not in ("0", "1"):
+            raise self._cursor.error_since(
+                "The only numbers that are terms are 1, the intercept, and 0, for none. Put "
+                "arithmetic inside I(), as in I(2 * x), and a name that starts with a digit in "
+                "backticks.",
+                first,
+            )
+        self._intercept = (cursor.last.value == "1") ^ negative ^ self._removing
+        self._model_wide.append(first)
+        return {}
+
+    def _offset(self, first: Token) -> Terms:
+        offset = self._factor(self._arithmetic.operand(), first)
+        if self._removing:
+            raise self._cursor.error_since(
+                "An offset cannot be removed. To negate it, write offset(-x).", first
+            )
+        self._offsets[factor_text(offset)] = offset
+        self._model_wide.append(first)
+        return {}
+
+    def _category(self) -> Factor:
+        cursor = self._cursor
+        bracket = cursor.open_bracket()
+        first, node = cursor.next, self._arithmetic.sum()
+        if not isinstance(node, Name):
+            raise self._cursor.error_since(
+                "A category must be a column. Compute this one first.", first
+            )
+        reference = self._reference() if cursor.accept(",") else None
+        cursor.close_bracket(bracket)
+        return Factor(node, node.name, category=True, reference=reference)
+
+    def _reference(self) -> str | Fraction:
+        cursor = self._cursor
+        first = cursor.take()
+        if first.value == "ref":
+            if level := cursor.accept("text"):
+                return level.value
+            if cursor.accept("=") and cursor.next.value in _TRUTH:
+                return Fraction(_TRUTH[cursor.take().value])
+            if cursor.last.kind == "=" and cursor.next.kind in ("number", "-"):
+                number = self._arithmetic.sum()
+                if isinstance(number, Number):
+                    return number.value
+        raise self._cursor.error_since(
+            'Give the baseline level as in C(g, ref="b") or C(g, ref=2).', first
+        )
+
+    def _powers(self, first: Token) -> Iterator[Factor]:
+        cursor = self._cursor
+        bracket, base = cursor.open_bracket(), self._arithmetic.sum()
+        cursor.expect(",", "a comma and the degree, as in poly(x, 3)")
+        if cursor.next.value == "degree":
+            cursor.take()
+            cursor.expect("=", "'='")
+        degree = _whole(self._arithmetic.operand()) if cursor.next.kind == "number" else None
+        if degree is None:
+            raise self._cursor.error_since(
+                "The degree must be a whole number from 1 up: poly(x, 3).", first
+            )
+        if cursor.accept(",") and not (
+            cursor.take().value == "raw" and cursor.accept("=") and _TRUTH.get(cursor.take().value)
+        ):
+            raise self._cursor.error_since(
+                "poly() gives raw powers, never orthogonal polynomials. Write poly(x, 3).", first
+            )
+        cursor.close_bracket(bracket)
+        if degree > limits.POWER:
+            raise self._arithmetic.too_high(first)
+        exponents = (Number(Fraction(times)) for times in range(1, degree + 1))
+        powers = (self._arithmetic.power(base, exponent, first) for exponent in exponents)
+        return (self._factor(power, first) for power in powers)
+
+    def _needs_arithmetic(self, reason: str, first: Token) -> SumsqError:
+        return self._cursor.error_since(
+            f"{reason}. For arithmetic, write I({self._cursor.since(first)}).", first
+        )
+
+
+def _whole(node: Node) -> int | None:
+    """The value of a whole number from 1 up."""
+    if isinstance(node, Number) and node.value.denominator == 1 and node.value > 0:
+        return int(node.value)
+    return None

@@ -1,0 +1,89 @@
+"""R's algebra of terms. A term is a set of factors, each numbered by its first mention."""
+
+from collections.abc import Callable, Iterable
+
+from sumsq import limits
+from sumsq.errors import SumsqError
+from sumsq.formula.spelling import factor_text
+from sumsq.formula.tree import Factor, Name, Term
+
+Terms = dict[frozenset[int], None]  # a set that keeps its order
+
+# A formula may overshoot the limit on the way, and then remove terms.
+_MOST_TERMS = 2 * limits.DESIGN_COLUMNS
+# Repeats can keep a formula busy without adding a term, so its work is rationed: enough to
+# read any terms that are written out, and about half a second more.
+_STEPS_PER_CHARACTER = 6
+_SPARE_STEPS = 200 * limits.DESIGN_COLUMNS
+
+TOO_MANY_TERMS = (
+    f"The formula has more than {limits.DESIGN_COLUMNS:,} terms, the limit on design columns. "
+    "Use fewer columns, or cross fewer of them."
+)
+
+
+class TermAlgebra:
+    """Builds the terms of one formula, and refuses as soon as they outgrow the limits."""
+
+    def __init__(self, characters: int, refusal: Callable[[str], SumsqError]) -> None:
+        self._refusal = refusal
+        self._factors: list[Factor] = []
+        self._numbers: dict[str, int] = {}
+        self._steps_left = _SPARE_STEPS + _STEPS_PER_CHARACTER * characters
+
+    def main_effects(self, factors: Iterable[Factor]) -> Terms:
+        terms: Terms = {}
+        for factor in factors:
+            text = factor_text(factor)
+            number = self._numbers.setdefault(text, len(self._factors))
+            if number == len(self._factors):
+                self._factors.append(factor)
+            terms[frozenset((number,))] = None
+            self._spend(1 if isinstance(factor.expression, Name) else 4 * len(text), terms)
+        return terms
+
+    def add(self, terms: Terms, more: Terms) -> None:
+        terms.update(more)
+        self._spend(len(more), terms)
+
+    def remove(self, terms: Terms, unwanted: Terms) -> None:
+        for term in unwanted:
+            terms.pop(term, None)
+        self._spend(len(unwanted), terms)
+
+    def interact(self, left: Terms, right: Terms) -> Terms:
+        terms: Terms = {}
+        for term in left:
+            self.add(terms, {term | other: None for other in right})
+            self._spend(len(right) * len(term) // 8, terms)
+        if max(map(len, terms), default=0) > limits.POWER:
+            raise self._refusal(f"An interaction has over {limits.POWER} factors. Use fewer.")
+        return terms
+
+    def cross(self, left: Terms, right: Terms) -> Terms:
+        terms: Terms = {}
+        for more in (left, right, self.interact(left, right)):
+            self.add(terms, more)
+        return terms
+
+    def power(self, base: Terms, times: int) -> Terms:
+        terms = base
+        for _ in range(times - 1):
+            terms, previous = self.interact(base, terms), terms
+            if list(terms) == list(previous):
+                break
+        return terms
+
+    def in_order(self, terms: Terms) -> tuple[Term, ...]:
+        """Small terms first, and otherwise as they came; factors by first mention."""
+        factor = self._factors.__getitem__
+        return tuple(tuple(map(factor, sorted(term))) for term in sorted(terms, key=len))
+
+    def _spend(self, steps: int, terms: Terms) -> None:
+        self._steps_left -= steps
+        if len(terms) > _MOST_TERMS:
+            raise self._refusal(TOO_MANY_TERMS)
+        if self._steps_left < 0:
+            raise self._refusal(
+                "The formula is too intricate to expand. Write it with fewer repeats."
+            )

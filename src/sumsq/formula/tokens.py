@@ -1,0 +1,182 @@
+"""Splitting text into tokens, stepping through them, and pointing at one in an error."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import NamedTuple
+
+from sumsq import limits
+from sumsq.errors import SumsqError
+
+# All of Unicode past ASCII counts as a letter, since \w leaves out combining marks.
+LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
+TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+    | (?P<name>(?!\.(?!{LETTER})){LETTER}+)
+    | (?P<quoted>`(?:[^`\\]|\\.)*+`)
+    | (?P<unclosed>`.*)
+    | (?P<text>=\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'))
+    | \*\* | == | %in% | \S""",
+    re.VERBOSE | re.DOTALL,
+)
+BACKTICKS = "Put backticks round a name with spaces or signs in it."
+
+_SYNONYMS = {"**": "^", "==": "="}
+_CONTEXT = 35
+
+
+class Token(NamedTuple):
+    kind: str  # a group of TOKEN, "end", or the sign itself
+    value: str
+    start: int
+    stop: int
+
+
+def token_of(match: re.Match[str]) -> Token:
+    kind, value = match.lastgroup, match[0]
+    if kind in ("quoted", "text"):
+        value = value.lstrip("=").lstrip()
+        value = re.sub(rf"\\([\\{value[0]}])", r"\1", value[1:-1])
+    return Token(kind or _SYNONYMS.get(value, value), value, *match.span())
+
+
+def tokenize(text: str) -> list[Token]:
+    return [token_of(match) for match in TOKEN.finditer(text)]
+
+
+def quoted(text: str, mark: str = "`") -> str:
+    return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
+
+
+def is_plain(name: str) -> bool:
+    """Whether a name can be written without backticks."""
+    match = TOKEN.match(name)
+    return match is not None and match.lastgroup == "name" and match.end() == len(name)
+
+
+def unquoted_column(
+    text: str, tokens: list[Token], columns: Iterable[str]
+) -> tuple[Token, Token] | None:
+    """The first and last of some tokens that together spell a column, as a-b might."""
+    if "`" in text:  # blank out what is quoted already
+        text = TOKEN.sub(lambda m: "`" * len(m[0]) if m.lastgroup == "quoted" else m[0], text)
+    odd = [name for name in columns if name in text and "`" not in name and not is_plain(name)]
+    if not odd:
+        return None
+    starts = {token.start: place for place, token in enumerate(tokens)}
+    stops = {token.stop: place for place, token in enumerate(tokens)}
+    # Only a run that reads a column can be rewritten, so `0` and `log(` are let be.
+    following = [*(token.kind for token in tokens[1:]), "end"]
+    is_column = (
+        token.kind == "name" and after not in ("(", "=", "text")
+        for token, after in zip(tokens, following, strict=False)
+    )
+    columns_before = list(accumulate(is_column, initial=0))
+    for name in sorted(odd, key=len, reverse=True):
+        for match in re.finditer(re.escape(name), text):
+            first, last = starts.get(match.start()), stops.get(match.end())
+            if first is None or last is None:
+                continue
+            if columns_before[first] < columns_before[last + 1]:
+                return tokens[first], tokens[last]
+    return None
+
+
+def require_short(text: object, what: str, longest: float = limits.FORMULA_CHARACTERS) -> None:
+    if not isinstance(text, str):
+        raise SumsqError(f"The {what} is of type {type(text).__name__}. Give it as text.")
+    if len(text) > longest:
+        raise SumsqError(
+            f"The {what} has {len(text):,} characters, and the limit is {longest:,}. "
+            "Use shorter names or fewer terms."
+        )
+
+
+def shown(text: str, most: int = 60) -> str:
+    """Text that is short, and safe to print on a terminal."""
+    text = text if len(text) <= most else text[:most] + "…"
+    return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
+
+
+def _width(text: str) -> int:
+    visible = (sign for sign in text if not unicodedata.combining(sign))
+    return sum(2 if unicodedata.east_asian_width(sign) in "WF" else 1 for sign in visible)
+
+
+class Cursor:
+    """A place in the tokens of a text."""
+
+    def __init__(self, text: str, tokens: list[Token], deepest: int = limits.FORMULA_DEPTH) -> None:
+        self.text = text
+        self._ahead = [Token("end", "", len(text), len(text)), *reversed(tokens)]
+        self.next = self.last = self._ahead.pop()
+        self._depth, self._deepest = 0, deepest
+
+    def take(self) -> Token:
+        self.last = self.next
+        if self._ahead:
+            self.next = self._ahead.pop()
+        return self.last
+
+    def accept(self, kind: str) -> Token | None:
+        return self.take() if self.next.kind == kind else None
+
+    def expect(self, kind: str, wanted: str) -> Token:
+        if self.next.kind != kind:
+            raise self.unexpected(wanted)
+        return self.take()
+
+    def descend(self) -> None:
+        self._depth += 1
+        if self._depth > self._deepest:
+            raise self.too_deep(self.last)
+
+    def ascend(self) -> None:
+        self._depth -= 1
+
+    def open_bracket(self) -> Token:
+        bracket = self.take()
+        self.descend()
+        return bracket
+
+    def close_bracket(self, bracket: Token) -> None:
+        if self.next.kind == "end":
+            raise self.error("This bracket is never closed. Add the ')'.", bracket)
+        self.expect(")", "an operator or ')'")
+        self.ascend()
+
+    def since(self, first: Token) -> str:
+        """The text from a token to the last one taken, for a message."""
+        return shown(self.text[first.start : self.last.stop])
+
+    def too_deep(self, token: Token) -> SumsqError:
+        return self.error(
+            f"This is nested too deeply: the limit is {limits.FORMULA_DEPTH} levels. "
+            "Compute the inner part as a column first.",
+            token,
+        )
+
+    def unexpected(self, wanted: str) -> SumsqError:
+        token = self.next
+        if token.kind == "unclosed":
+            return self.error("This backtick is never closed. Add one after the name.", token)
+        if token.kind == "end":
+            return self.error(f"The text ends too soon. Add {wanted}.", token)
+        if token.kind == ")" and not self._depth:
+            return self.error("This bracket was never opened. Remove it, or add the '('.", token)
+        found = shown(self.text[token.start : token.stop])
+        remedy = "Correct or remove it." if token.kind in "+-*/^:~,=)" else BACKTICKS
+        return self.error(f"Expected {wanted}, but found '{found}'. {remedy}", token)
+
+    def error_since(self, message: str, first: Token) -> SumsqError:
+        return self.error(message, first, self.last)
+
+    def error(self, message: str, first: Token, last: Token | None = None) -> SumsqError:
+        """The message, then the text with carets under the tokens from first to last."""
+        start, stop = first.start, max(first.stop, (last or first).stop)
+        before = shown(self.text[max(0, start - _CONTEXT) : start])
+        before = "…" + before if start > _CONTEXT else before
+        culprit, after = shown(self.text[start:stop]), shown(self.text[stop:], _CONTEXT)
+        carets = " " * _width(before) + "^" * max(1, _width(culprit))
+        return SumsqError(f"{message}\n  {before}{culprit}{after}\n  {carets}")
