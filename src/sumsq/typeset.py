@@ -97,7 +97,7 @@ def _latex_character(character: str) -> str:
         return character
     if character.isspace():
         return " "
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and set(accents) <= _LATEX_ACCENTS.keys():
         for accent in accents:
             letter = f"\\{_LATEX_ACCENTS[accent]}{{{letter}}}"

@@ -1,0 +1,61 @@
+"""From a call, or from a fit's design, to a derivation."""
+
+from fractions import Fraction
+from typing import Any
+
+from sumsq.design.design import Design
+from sumsq.design.reader import Reader
+from sumsq.errors import SumsqError, unknown_name, warn
+from sumsq.intake import inputs
+from sumsq.intake.options import Options
+from sumsq.symbolic.derivation import Derivation
+from sumsq.symbolic.equation import equation_model, is_equation
+from sumsq.symbolic.problem import problem_of
+
+_KEYWORDS = ("weights", "intercept", "ridge", "missing", "threads")
+
+
+def derive(
+    X: Any = None, y: Any = None, *, formula: str | None = None, data: Any = None, **options: Any
+) -> Derivation:
+    """Differentiate the mean squared error and solve, exactly, keeping every step.
+
+    Call it as `derive(X, y)`, `derive("y ~ x", data)` or `derive("y = a*x**2 + b", data)`. In an
+    equation, the names that are not columns are the unknowns. `weights`, `intercept`, `ridge`,
+    `missing` and `threads` mean what they do in `sumsq.fit`.
+    """
+    if formula is not None or data is not None:
+        X, y = inputs.by_keyword(X, y, formula, data)
+    chosen, unknowns = _options(options), None
+    if isinstance(X, str) and is_equation(X):
+        if not chosen.intercept:
+            raise SumsqError(
+                "intercept=False applies to X, y. In an equation, leave the constant out."
+            )
+        source = inputs.open_source(y)
+        model, unknowns = equation_model(X, source)
+    else:
+        model, source = inputs.model_of(X, y, chosen)
+    design = inputs.design_of(model, source, chosen)
+    problem = problem_of(design, chosen.exact_ridge, unknowns)
+    inputs.pass_on(design.notes())
+    if problem.dropped:
+        warn(f'{problem.dropped_note} Pass missing="raise" to find such rows.')
+    return Derivation(problem)
+
+
+def derive_design(design: Design, ridge: Fraction = Fraction(0)) -> Derivation:
+    """The derivation for a fit's own rows. It repeats none of the fit's warnings."""
+    reader = Reader(design.reader.formula, design.roles._replace(exact=True))
+    return Derivation(problem_of(Design(reader, design.source, design.threads), ridge))
+
+
+def _options(keywords: dict[str, Any]) -> Options:
+    for name in keywords.keys() - _KEYWORDS:
+        if name not in Options._fields:
+            raise unknown_name(name, _KEYWORDS, "option")
+        raise SumsqError(
+            f"derive does not take {name}=, only {', '.join(_KEYWORDS)}. "
+            "Leave it out, or use sumsq.fit."
+        )
+    return Options.of(keywords | {"exact": True})
