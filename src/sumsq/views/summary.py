@@ -1,0 +1,168 @@
+"""The summary of a fit: one list of blocks, in any format. It never reads the data."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from sumsq.formula import formula_text, spell
+from sumsq.inference.estimate import Estimate
+from sumsq.views import markup
+from sumsq.views.markup import Column
+from sumsq.views.notes import notes_on
+from sumsq.views.records import fraction_text
+from sumsq.views.tables import DIGITS, number_text, shortened
+
+_MOST_TERMS = 12  # of an equation; the table lists them all
+_LONGEST_FORMULA = 200
+_LONGEST_INTEGER = 20
+
+
+def as_text(estimate: Estimate) -> str:
+    return markup.render(_blocks(estimate), "text")
+
+
+def as_html(estimate: Estimate) -> str:
+    return f'<div class="sumsq-summary">\n{markup.render(_blocks(estimate), "html")}\n</div>'
+
+
+def as_markdown(estimate: Estimate) -> str:
+    return markup.render(_blocks(estimate), "markdown")
+
+
+def as_latex(estimate: Estimate) -> str:
+    """A fragment for a document's body. It needs no package."""
+    return markup.render(_blocks(estimate), "latex")
+
+
+def short_formula(estimate: Estimate) -> str:
+    return shortened(formula_text(estimate.spec.formula), _LONGEST_FORMULA)
+
+
+def equation(estimate: Estimate) -> str:
+    formula, digits = estimate.spec.formula, _usable_digits(estimate)
+    times = [""] * formula.intercept + [f" * {n}" for n in estimate.names[formula.intercept :]]
+    terms = [
+        ("-" if coef < 0 else "+", number_text(abs(coef), digits) + factor)
+        for coef, factor in zip(estimate.coef.tolist(), times, strict=True)
+        if not math.isnan(coef)
+    ]
+    if len(terms) > _MOST_TERMS:
+        terms[3:-1] = [("+", f"... ({len(terms) - 4:,} more terms)")]
+    terms += [("+", spell(offset.expression)) for offset in formula.offsets]
+    (first_sign, first), *rest = terms or [("+", "0")]
+    right = first_sign.strip("+") + first + "".join(f" {sign} {term}" for sign, term in rest)
+    return f"{formula.response.label} = {right}"
+
+
+def _usable_digits(estimate: Estimate) -> int:
+    """So many that rounding the coefficients hardly moves a fitted value, however terms cancel."""
+    solution = estimate.solution
+    terms = float(np.abs(solution.basis[0, -1, :-1]) @ solution.norm[:-1])
+    spread, residual = (math.sqrt(max(s, 0)) for s in (solution.mss + solution.rss, solution.rss))
+    unnoticed = min(1e-4 * spread, max(1e-2 * residual, 1e-7 * spread))
+    if not unnoticed:
+        return 15
+    return math.ceil(math.log10(min(max(terms / unnoticed, 10.0**DIGITS), 1e17)))
+
+
+def _blocks(estimate: Estimate) -> list[markup.Block]:
+    kind = "Ridge" if estimate.settings.ridge else "Linear"
+    return [
+        markup.Title(f"{kind} regression: {short_formula(estimate)}"),
+        markup.Line(equation(estimate)),
+        _coefficients(estimate),
+        *_fractions(estimate),
+        _figures(estimate),
+        markup.Notes(notes_on(estimate)),
+    ]
+
+
+def _numbers(name: str, values: np.ndarray, digits: int = DIGITS) -> Column:
+    return Column(name, [number_text(value, digits) for value in values.tolist()], True)
+
+
+def _p_text(p: float) -> str:
+    return "<1e-300" if p < 1e-300 else number_text(p, 3)
+
+
+def _coefficients(estimate: Estimate) -> markup.Table:
+    columns = [
+        Column("Term", estimate.names, False),
+        _numbers("Coefficient", estimate.coef, _usable_digits(estimate)),
+    ]
+    if not estimate.settings.ridge:
+        low, high = estimate.conf_int().T
+        # The two ends of a narrow interval must not look alike.
+        largest_t = np.abs(estimate.t[np.isfinite(estimate.t)]).max(initial=1)
+        digits = min(max(DIGITS, math.ceil(math.log10(largest_t)) + 2), 15)
+        columns += [
+            _numbers("Std. error", estimate.se),
+            _numbers("z" if estimate.cov_type == "known" else "t", estimate.t, 4),
+            Column("p", [_p_text(p) for p in estimate.p.tolist()], True),
+            _numbers("95% low", low, digits),
+            _numbers("95% high", high, digits),
+        ]
+    return markup.Table(columns)
+
+
+def _short_fraction(number: Fraction | None) -> str:
+    def short(integer: str) -> str:
+        digits = len(integer.lstrip("-"))
+        if digits <= _LONGEST_INTEGER:
+            return integer
+        return f"{integer[:8]}...{integer[-4:]} ({digits:,} digits)"
+
+    return "NaN" if number is None else "/".join(map(short, fraction_text(number).split("/")))
+
+
+def _fractions(estimate: Estimate) -> list[markup.Table]:
+    """A table of their own: beside the other columns they would not fit a terminal or a page."""
+    if not estimate.exact_coef:
+        return []
+    exact = Column("Exact coefficient", list(map(_short_fraction, estimate.exact_coef)), True)
+    return [markup.Table([Column("Term", estimate.names, False), exact])]
+
+
+def _share_text(share: float) -> str:
+    """Only a perfect fit shows an R² of 1."""
+    nines = math.floor(-math.log10(1 - share)) if share < 1 else 0
+    return number_text(share, min(max(DIGITS, nines + 2), 15))
+
+
+def _tests(estimate: Estimate) -> dict[str, str]:
+    tests = {}
+    if estimate.df_model:
+        df = estimate.covariance.df
+        freedom = f" on {estimate.df_model:,} and {df:,.0f} df" if math.isfinite(df) else ""
+        tests[f"F{freedom}"] = number_text(estimate.f)
+        tests["p of F"] = _p_text(estimate.f_p)
+    if estimate.cov_type == "known":
+        tests[f"chi2 on {estimate.df_resid:,} df"] = number_text(estimate.chi2)
+        tests["p of chi2"] = _p_text(estimate.chi2_p)
+    return tests
+
+
+def _figures(estimate: Estimate) -> markup.Table:
+    uncentred = "" if estimate.spec.formula.intercept else " (uncentred)"
+    figures = {"Rows used": f"{estimate.nobs:,}", f"R-squared{uncentred}": _share_text(estimate.r2)}
+    loss = {
+        "Residual sum of squares": number_text(estimate.rss),
+        "Mean squared error": number_text(estimate.mse),
+    }
+    if estimate.settings.ridge:
+        figures |= loss
+    else:
+        figures |= {
+            f"Adjusted R-squared{uncentred}": _share_text(estimate.adj_r2),
+            **loss,
+            "Residual standard error": number_text(estimate.sigma),
+            "Degrees of freedom (df)": f"{estimate.df_resid:,}",
+            **_tests(estimate),
+            "Log-likelihood": number_text(estimate.loglik),
+            "AIC": number_text(estimate.aic),
+            "BIC": number_text(estimate.bic),
+        }
+    return markup.Table(
+        [Column("Statistic", list(figures), False), Column("Value", list(figures.values()), True)]
+    )

@@ -1,0 +1,80 @@
+"""Columns of numbers and labels as a table to read."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sumsq.sources.base import Labels
+from sumsq.views import markup
+
+Values = Sequence[Any] | np.ndarray | Labels
+
+DIGITS = 6
+
+
+def number_text(number: float, digits: int = DIGITS) -> str:
+    if math.isnan(number):
+        return "NaN"
+    if digits > 15:  # or 0.1 would show as 0.10000000000000001
+        return repr(float(number) + 0.0).removesuffix(".0")
+    return f"{number + 0.0:.{digits}g}"
+
+
+def shortened(text: str, most: int) -> str:
+    """Leave out the middle of a long text: names and formulas often differ only at the end."""
+    if len(text) <= most:
+        return text
+    tail = (most - 3) // 3
+    return f"{text[: most - 3 - tail]}...{text[-tail:]}"
+
+
+def count_of(values: Values) -> int:
+    return len(values.codes if isinstance(values, Labels) else values)
+
+
+def label_text(label: Any) -> str:
+    """A key or a level in full, since rounding might make two of them look alike."""
+    if isinstance(label, np.datetime64):
+        return str(np.datetime_as_string(label, unit="auto")).replace("T", " ", not np.isnat(label))
+    if isinstance(label, tuple):
+        return ", ".join(map(label_text, label))
+    return "" if label is None else str(label)
+
+
+def cell_at(values: Values, row: int) -> Any:
+    if not isinstance(values, Labels):
+        return values[row]
+    return None if values.codes[row] < 0 else values.levels[values.codes[row]]
+
+
+def _column(name: str, values: Values, rows: Sequence[int | None]) -> markup.Column:
+    def text(cell: Any) -> str:
+        rounds = isinstance(cell, float | np.floating) and not isinstance(values, Labels)
+        return number_text(float(cell)) if rounds else label_text(cell)
+
+    cells = {row: cell_at(values, row) for row in rows if row is not None}
+    numeric = all(cell is None or isinstance(cell, Real) for cell in cells.values())
+    return markup.Column(name, ["..." if r is None else text(cells[r]) for r in rows], numeric)
+
+
+def render_table(
+    columns: Mapping[str, Values],
+    format: str = "text",
+    title: str | None = None,
+    most_rows: int | None = None,
+) -> str:
+    """As "text", "markdown", "latex" or "html". Past `most_rows`, only the head and the tail."""
+    count = max(map(count_of, columns.values()), default=0)
+    blocks: list[markup.Block] = [markup.Title(title)] if title else []
+    rows: Sequence[int | None] = range(count)
+    footer = []
+    if most_rows is not None and count > most_rows:
+        tail = most_rows // 2
+        rows = [*range(most_rows - tail), None, *range(count - tail, count)]
+        footer.append(markup.Line(f"Showing {most_rows:,} of {count:,} rows."))
+    if columns:
+        blocks.append(markup.Table([_column(str(n), each, rows) for n, each in columns.items()]))
+    return markup.render([*blocks, *footer], format)
