@@ -11,7 +11,7 @@ from sumsq.typeset import cell_width, for_latex, for_markdown, for_terminal, pad
 T = TypeVar("T")
 
 _TERMINAL_WIDTH = 80
-_PAGE_WIDTH = 64  # in digits, of LaTeX's narrowest usual page
+_PAGE_WIDTH = 60  # in digits, of LaTeX's narrowest usual page
 _INDENT = "    "
 
 _STYLE = """<style>
@@ -102,7 +102,8 @@ def _latex(block: Block) -> str:
         case Line(pieces):
             formulas = [" ".join(piece.latex for piece in pieces)]
         case Grid():
-            formulas = [_array(part) for part in _slices(block, _PAGE_WIDTH)]
+            # The braces keep a matrix on the same line as its name.
+            formulas = [f"{{{_array(part)}}}" for part in _slices(block, _PAGE_WIDTH)]
     return "\n\n".join(rf"\hangindent=3em\quad$\displaystyle {each}$" for each in formulas)
 
 

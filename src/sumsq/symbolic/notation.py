@@ -87,7 +87,7 @@ def raised(base: Math | str, exponent: str) -> Math:
 
 
 def over(top: Math, bottom: Math) -> Math:
-    below = f"({bottom.text})" if "/" in bottom.text or "×" in bottom.text else bottom.text
+    below = f"({bottom.text})" if "×" in bottom.text else bottom.text
     return Math(
         f"{top.text}/{below}",
         rf"\frac{{{top.latex}}}{{{bottom.latex}}}",

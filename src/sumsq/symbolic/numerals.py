@@ -23,6 +23,12 @@ def number(value: Any, *, stacked: bool = True) -> Math:
     return _fraction(value, stacked)
 
 
+def reciprocal(value: Any) -> Math:
+    """One over the value, with no fraction inside a fraction."""
+    below = number(value)
+    return number(1 / value) if "/" in below.text else over(signs("1"), below)
+
+
 def grid(name: Math, matrix: ImmutableMatrix) -> Grid:
     return Grid(name, [[number(value, stacked=False) for value in row] for row in matrix.tolist()])
 

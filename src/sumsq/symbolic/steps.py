@@ -61,7 +61,7 @@ class _Story:
         self.weighted = problem.roles.weights is not None
         # It stays outside the brackets, so that the same sums show in every step.
         self.divisor = rational(problem.weight_sum)
-        self.mean = over(signs("1"), numerals.number(problem.weight_sum))
+        self.mean = numerals.reciprocal(self.divisor)
 
     def model(self) -> Iterator[Block]:
         problem, spec = self.problem, self.problem.spec
@@ -180,7 +180,7 @@ class _Story:
         free = _in_a_row([problem.unknowns[j] for j in problem.aliased])
         yield Prose(
             f"The equations have many solutions, because {'; '.join(causes)}."
-            f"{rounding * problem.snapped} Any value of {free} gives the same loss."
+            f"{rounding * problem.snapped} Choose {free} freely, and the rest follow:"
         )
         for j, value in enumerate(self.calculus.general):
             if j not in problem.aliased:
