@@ -1,5 +1,6 @@
 """Cells as dates and times, in integer ticks since 1970-01-01 UTC."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -35,11 +36,16 @@ _HABITS = {
     r"^\d\d?\D+(?:\d\d?\D)?\d\d(?:[ T]|$)": "Read two-digit years as 1969 to 2068 in",
     r"^(?:\d{4}[-/]\d\d|[A-Za-z]+\W+\d{4})$": "Read months as their first days in",
 }
+_ISO_DAY, _ISO_CLOCK = (
+    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}",
+    r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?",
+)
 _ISO_FORMATS = {
-    r"^\d{4}-\d\d-\d\d$": "%Y-%m-%d",
-    r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d+)?$": "%Y-%m-%d %H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?$": "%Y-%m-%dT%H:%M:%S%.f",
-    r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-][\d:]+)$": "%Y-%m-%dT%H:%M:%S%.f%#z",
+    rf"{_ISO_DAY}$": "%Y-%m-%d",
+    rf"{_ISO_DAY} {_ISO_CLOCK}$": "%Y-%m-%d %H:%M:%S%.f",
+    rf"{_ISO_DAY}T{_ISO_CLOCK}$": "%Y-%m-%dT%H:%M:%S%.f",
+    rf"{_ISO_DAY} {_ISO_CLOCK}(?:Z|[+-][0-9:]+)$": "%Y-%m-%d %H:%M:%S%.f%#z",
+    rf"{_ISO_DAY}T{_ISO_CLOCK}(?:Z|[+-][0-9:]+)$": "%Y-%m-%dT%H:%M:%S%.f%#z",
 }
 _NANOSECONDS = r":\d\d[.,]\d{6}\d{0,2}[1-9]"
 
@@ -68,9 +74,8 @@ def to_ticks(text: pl.Series, style: DateStyle) -> pl.Series:
                 f"{option('date_format', style.order)} is not a pattern that gives a whole date. "
                 "Write one such as '%d/%m/%Y' or '%m/%d/%Y %H:%M'."
             ) from None
-    for shape, pattern in _ISO_FORMATS.items():
-        if text.drop_nulls().head(1).str.contains(shape).any() and text.str.contains(shape).all():
-            return _by_format(text, pattern, style.unit)
+    if (ticks := _iso_ticks(text, style.unit)) is not None:
+        return ticks
     distinct = text.drop_nulls().unique()
     ticks = _by_parts(distinct, style)
     return text.replace_strict(distinct, ticks, default=None, return_dtype=pl.Int64)
@@ -101,9 +106,15 @@ def ambiguous_dates(cells: Cells, disagree: pl.Series) -> SumsqError:
 
 
 def read_dates(cells: Cells, style: DateStyle) -> Numbers:
+    ticks = _iso_ticks(cells.text, style.unit) if style.order in _SHAPES else None
+    if ticks is None or ticks.null_count() > cells.text.null_count() or cells.options.na:
+        ticks = _checked_ticks(cells, style)
+    return as_numbers(ticks)._replace(ticks_per_day=TICKS_PER_DAY[style.unit])
+
+
+def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:
     text = cells.present()
-    is_iso = text.str.contains(r"^\d{4}-\d\d-\d\d").all()
-    if not style.is_known and not is_iso and (disagree := orders_that_fit(text)[1]).any():
+    if not style.is_known and (disagree := orders_that_fit(text)[1]).any():
         raise ambiguous_dates(cells, disagree)
     ticks = to_ticks(text, style)
     if (is_stray := ticks.is_null() & text.is_not_null()).any():
@@ -113,12 +124,21 @@ def read_dates(cells: Cells, style: DateStyle) -> Numbers:
             f"Column {cells.name!r} starts with times in whole microseconds, but "
             f"{cells.first(is_finer)[1]}. Round the times, or save the table as Parquet."
         )
-    if style.order in _SHAPES and not is_iso:
+    if style.order in _SHAPES:
         for pattern, note in _HABITS.items():
             if text.str.contains(pattern).any():
                 cells.note(note.format(order=style.order))
     cells.note_missing(text)
-    return as_numbers(ticks)._replace(ticks_per_day=TICKS_PER_DAY[style.unit])
+    return ticks
+
+
+def _iso_ticks(text: pl.Series, unit: Unit) -> pl.Series | None:
+    """The fast way, where all cells are in one form of ISO 8601."""
+    first = text.drop_nulls().first()
+    for shape, pattern in _ISO_FORMATS.items():
+        if re.match(shape, str(first)) and unit == "us" and text.str.contains(shape).all():
+            return text.str.to_datetime(pattern, time_unit=unit, strict=False).to_physical()
+    return None
 
 
 def _by_format(text: pl.Series, pattern: str, unit: Unit) -> pl.Series:

@@ -1,5 +1,6 @@
 """What a column holds. It is settled before a pass, and every batch is held to it."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from itertools import chain
@@ -20,6 +21,8 @@ from sumsq.sources.files.numbers import as_numbers, read_numbers, spells_number
 from sumsq.sources.files.options import option
 
 _BOOLEANS = ("true", "false")
+_DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha)(?![a-z])")
+_SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, where a spreadsheet lost a date's format
 # With more distinct numbers than this, and than words, a column is no category by itself.
 _MOST_NUMERIC_LEVELS = 20
 
@@ -114,6 +117,8 @@ def _settle_cells(cells: Cells, rest: Iterator[Cells | Column], use: Use) -> Rea
     if not (pattern or cells.options.na):
         values = cells.text.cast(pl.Float64, strict=False)
         if values.null_count() == cells.text.null_count() and values.is_not_nan().any():
+            if _DATE_NAME.search(cells.name) and values.is_between(*_SERIAL_DAYS).all():
+                cells.note("Read", " as plain numbers; spreadsheets count dates from 1899-12-30.")
             return Reading(Kind.NUMBER)
     text = cells.present()
     if not text.count():

@@ -1,22 +1,20 @@
-"""Where the table is in a text, judged from its first lines: separator, header and columns."""
+"""Where the table is in a text, judged from its first lines: titles, header and columns."""
 
 import codecs
 import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 from sumsq.errors import SumsqError, counted
+from sumsq.sources.files.grid import Grid, Row, best_grid
 from sumsq.sources.files.notes import Notes, quoted
-from sumsq.sources.files.options import ALIGNED, GAPS, Options, option
-from sumsq.sources.files.records import split
-from sumsq.sources.files.spelling import Look, is_moment, look
+from sumsq.sources.files.options import Options, option
+from sumsq.sources.files.spelling import Look, is_moment
 from sumsq.sources.files.streams import BLOCK_BYTES, MARGIN_BYTES, Stream
 
 ROW_NAMES = "row_names"
 _HEAD_LINES = 120
-_SEPARATORS = (",", ";", "\t", "|", ALIGNED, GAPS)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[-:=_ ]+|(?:in )?(?:[%$€£]|°\w?|[kmcµn]?(?:m|g|s|l|mol|hz|pa|w|v)[²³23]?"
     r"(?:/\w+)?|min|h|hours|days|years|ft|inch(?:es)?|lbs?|ppm|usd|eur|gbp|percent)",
@@ -38,89 +36,10 @@ class Layout(NamedTuple):
         return max(place for place, name in enumerate(self.names) if name is not None) + 1
 
 
-class Row(NamedTuple):
-    line: int
-    start: int
-    cells: list[str]  # stripped
-    looks: list[Look]
-    is_quoted: bool
-
-    @property
-    def reach(self) -> int:
-        """The number of fields up to the last that is filled."""
-        return next((place for place in range(len(self.cells), 0, -1) if self.cells[place - 1]), 0)
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
-
-    @property
-    def is_comment(self) -> bool:
-        return self.looks[:1] == [Look.WORD] and self.cells[0].startswith("#")
-
-
-class Grid:
-    """The first lines under one separator, and the shape that most of their data has."""
-
-    def __init__(self, head: bytes, separator: str, na: tuple[str, ...] | None) -> None:
-        self.separator = separator
-        self.rows = []
-        for line, start, cells, _ in split(head, separator):
-            cells = [cell.strip() for cell in cells]
-            looks = [look(cell, na) for cell in cells]
-            self.rows.append(Row(line, start, cells, looks, head.startswith(b'"', start)))
-        filled = [row for row in self.rows if row.filled]
-        self.lines = [row for row in filled if not row.is_comment] or filled
-        with_values = [row for row in self.lines if Look.VALUE in row.looks]
-        self.has_values = bool(with_values)
-        widths = Counter(len(row.cells) for row in with_values or self.lines)
-        self.width = max(widths, key=lambda width: (widths[width], width), default=0)
-        self.body = [row for row in with_values or self.lines if len(row.cells) == self.width]
-        columns = list(zip(*(row.looks for row in self.body), strict=True))
-        self.valued = [0 < each.count(Look.VALUE) >= each.count(Look.WORD) for each in columns]
-        self.used = [place for place, each in enumerate(columns) if set(each) != {Look.BLANK}]
-        self.reach = self.used[-1] + 1 if self.used else 0
-
-    def among_values(self, row: Row) -> list[Look]:
-        """The looks of a row's cells in the columns of numbers and dates."""
-        return [each for each, valued in zip(row.looks, self.valued, strict=False) if valued]
-
-    def is_data(self, row: Row) -> bool:
-        looks = set(self.among_values(row)) - {Look.BLANK}
-        if not looks or Look.WORD in looks or row.is_comment:
-            return False
-        return len(row.cells) >= self.reach and not re.search(r"\w[:：]$", row.cells[0])
-
-    def names_all(self, row: Row) -> bool:
-        """Whether a row has a cell above every column, if not above a first of row names."""
-        named = self.used[1:] or self.used
-        return self.reach <= row.reach <= self.width and all(row.cells[place] for place in named)
-
-    def rank(self) -> tuple[bool, bool, bool, int]:
-        """How well the separator explains the lines."""
-        is_aligned = self.separator in (ALIGNED, GAPS)
-        if not self.has_values:
-            is_table = self.lines[0] is self.body[0] and self.width > 1 and not is_aligned
-            return is_table, is_table, not is_aligned and self.width == 1, 0
-        has_header = any(
-            Look.VALUE not in row.looks
-            and (self.names_all(row) or row.reach == self.reach - 1 >= 2 - row.is_quoted)
-            for row in self.lines
-            if row.line < self.body[0].line
-        )
-        in_values = sum(
-            len(cell)
-            for row in self.body
-            for cell, seems in zip(row.cells, row.looks, strict=True)
-            if seems is Look.VALUE
-        )
-        return has_header, self.width > 1, not is_aligned, in_values
-
-
 def find_layout(stream: Stream, options: Options, notes: Notes) -> Layout:
     start = stream.offset_of(options.skip_rows) if options.skip_rows else 0
     start, head = _head(stream, start)
-    grid = _best_grid(head, options)
+    grid = best_grid(head, options)
     if grid is None:
         below = (
             f" below the {counted(options.skip_rows, 'line')} skipped" if options.skip_rows else ""
@@ -156,21 +75,6 @@ def _head(stream: Stream, start: int) -> tuple[int, bytes]:
             break
     stream.check_decodes(data[:end], start)
     return start, data[:end]
-
-
-def _best_grid(head: bytes, options: Options) -> Grid | None:
-    separators = [each for each in _SEPARATORS if each.encode() in head and each != options.decimal]
-    if b"\t" in head and ALIGNED not in separators:
-        separators.append(ALIGNED)
-    # A separator that is absent stands for a table of one column.
-    separators += [each for each in (";", "\t", "|") if each not in separators][:1]
-    if options.separator:
-        separators = [options.separator]
-    grids = [Grid(head, separator, options.na) for separator in separators]
-    if not all(grid.body for grid in grids):
-        return None
-    most = max((len(grid.body) for grid in grids if grid.has_values), default=0)
-    return max((grid for grid in grids if 2 * len(grid.body) >= most), key=Grid.rank)
 
 
 class _Finder:
@@ -211,7 +115,7 @@ class _Finder:
                 return first
             return self._numbers_as_header(first)
         if not grid.has_values:
-            return grid.body[0]
+            return next(row for row in grid.lines if len(row.cells) >= grid.width)
         if header := self._words_as_header():
             return header
         first = next((row for row in grid.lines if grid.names_all(row)), self.first_data)
@@ -240,9 +144,7 @@ class _Finder:
         return next((row for row in full if row.line in after_blank and row.line <= details), None)
 
     def _is_prose(self, row: Row) -> bool:
-        first = row.cells[0]
-        is_remark = row.is_comment and (self.grid.width == 1 or len(first) > 1)
-        return is_remark or bool(re.search(r"\w[:：](\s|$)|^```|^sep=", first))
+        return row.is_comment or bool(re.search(r"\w[:：](\s|$)|^```|^sep=", row.cells[0]))
 
     def _numbers_as_header(self, row: Row) -> Row | None:
         """A header such as "country,2019,2020", which could also be a row of data."""
@@ -300,8 +202,9 @@ class _Finder:
         )
 
     def _is_units(self, row: Row) -> bool:
-        units = all(_UNIT.fullmatch(cell) for cell in row.cells if cell)
-        return units and self.grid.width > 1 and any(self.grid.valued) and row.filled > 0
+        is_above_values = any(compress(row.cells, self.grid.valued))
+        are_units = all(_UNIT.fullmatch(cell) for cell in row.cells if cell)
+        return is_above_values and are_units and self.grid.width > 1
 
     def _columns(self, header: Row | None, data: list[Row], start: int) -> Layout:
         grid = self.grid

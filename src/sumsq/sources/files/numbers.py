@@ -3,16 +3,18 @@
 import math
 from contextlib import suppress
 from decimal import Decimal
+from typing import cast
 
 import numpy as np
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.base import Numbers
+from sumsq.sources.base import Numbers, Use
 from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.options import Options, option
 from sumsq.sources.files.spelling import CURRENCY, DIGITS, GROUPING, MINUS
 from sumsq.sources.ratios import Ratio, ratio_as_printed, ratio_of_numbers
+from sumsq.sources.series import from_polars
 
 OTHER_MARK = {".": ",", ",": "."}
 # Past this, a short cell could stand for a number that fills the memory.
@@ -75,9 +77,7 @@ def read_numbers(cells: Cells, exact: bool, holds: str, may_be_category: bool) -
 
 
 def as_numbers(values: pl.Series) -> Numbers:
-    if values.dtype.is_float() or not values.null_count():
-        return Numbers(values.to_numpy())
-    return Numbers(values.fill_null(strategy="zero").to_numpy(), values.is_null().to_numpy())
+    return cast(Numbers, from_polars(values, Use.NUMBER, exact=False))
 
 
 def floats_hold(values: pl.Series) -> bool:
@@ -90,7 +90,7 @@ def floats_hold(values: pl.Series) -> bool:
 def without_codes(numbers: Numbers, options: Options) -> Numbers:
     """Mark as missing the numbers in na=, however they are spelled: -999.0 is -999."""
     for cell in options.na or ():
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             code = float(cell.replace(",", "."))
             is_code = numbers.values == (int(cell) if cell.lstrip("-").isdecimal() else code)
             if is_code.any():

@@ -2,6 +2,7 @@
 
 import codecs
 import numbers
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -85,7 +86,7 @@ def _decimal(name: str, value: Any) -> str:
 
 
 def _date_format(name: str, value: Any) -> str:
-    if not isinstance(value, str) or "%" not in value:
+    if not isinstance(value, str) or not re.search(r"%[YyFDs+]", value):
         raise _refusal(name, value, "a pattern such as '%d/%m/%Y'")
     return value
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -16,6 +16,14 @@ from sumsq.sources.files.streams import Stream
 from sumsq.sources.files.text import TextTable
 
 _SEPARATOR = "\t"
+_NUMBERS_ON_A_COVER = 2
+
+
+class _Rendering(NamedTuple):
+    sheet: str
+    text: bytes
+    has_fractions: bool
+    numbers: int
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ class _SheetStream(Stream):
 
     def pieces(self, length: int) -> Iterator[tuple[bytes, int]]:
         if not self.rendered:
-            self.rendered.append(_render(self.file, self.sheet, self.decimal)[0])
+            self.rendered.append(_render(self.file, self.sheet, self.decimal).text)
         text = self.rendered[0]
         for start in range(0, len(text), length):
             piece = text[start : start + length]
@@ -48,12 +56,7 @@ def open_sheet(file: File, size: int, options: Options, notes: Notes) -> TextTab
     with reading(file.shown, fastexcel.FastExcelError):
         names = _workbook(file).sheet_names
     chosen = names if options.sheet is None else [_named(options.sheet, names, file)]
-    for sheet in chosen:
-        text, has_fractions = _render(file, sheet, options.decimal)
-        if text.strip():
-            break
-    else:
-        raise SumsqError(f"{file.shown} has nothing on its sheet {listed(chosen)}.")
+    sheet, text, has_fractions, _ = _first_table(file, chosen, options.decimal)
     if len(names) > 1 and sheet != options.sheet:
         others = listed([name for name in names if name != sheet], 5)
         after = f"; {option('sheet')} chooses among the others: {others}."
@@ -62,6 +65,19 @@ def open_sheet(file: File, size: int, options: Options, notes: Notes) -> TextTab
     # A "1,5" typed as text must not turn the true number 1.234 into a thousand.
     decimal = Decimals() if has_fractions else None
     return TextTable(stream, options._replace(separator=_SEPARATOR), notes, decimal)
+
+
+def _first_table(file: File, sheets: list[str], decimal: str | None) -> _Rendering:
+    """The first sheet with more numbers than a cover page has, or else with anything."""
+    filled = None
+    for sheet in sheets:
+        rendering = _render(file, sheet, decimal)
+        if rendering.numbers > _NUMBERS_ON_A_COVER:
+            return rendering
+        filled = filled or (rendering if rendering.text.strip() else None)
+    if filled is None:
+        raise SumsqError(f"{file.shown} is empty: there is nothing on {listed(sheets)}.")
+    return filled
 
 
 def _workbook(file: File) -> Any:
@@ -80,8 +96,7 @@ def _named(sheet: str | int, names: list[str], file: File) -> str:
     raise SumsqError(f"In {file.shown}: {unknown_name(sheet, names, 'sheet')}")
 
 
-def _render(file: File, sheet: str, decimal: str | None) -> tuple[bytes, bool]:
-    """The sheet as text, and whether any cell is a number with a fraction."""
+def _render(file: File, sheet: str, decimal: str | None) -> _Rendering:
     import fastexcel
 
     def load(dtype: str) -> pl.DataFrame:
@@ -103,4 +118,4 @@ def _render(file: File, sheet: str, decimal: str | None) -> tuple[bytes, bool]:
         text = text.str.replace_all(r"[\r\n]+", " ")
         columns.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}"))
     rendered = pl.DataFrame(columns).write_csv(include_header=False, separator=_SEPARATOR)
-    return rendered.encode(), has_fractions
+    return _Rendering(sheet, rendered.encode(), has_fractions, sum(map(pl.Series.count, floats)))

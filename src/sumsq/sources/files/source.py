@@ -23,8 +23,6 @@ from sumsq.sources.files.text import TextTable
 class Files(Source):
     """The first file gives the names. The others are opened when a pass reaches them."""
 
-    most_in_flight = 3
-
     def __init__(self, paths: Any, options: Options) -> None:
         self._options, self._found = options, Notes()
         self._files = find_files(paths, self._found)
@@ -41,7 +39,7 @@ class Files(Source):
         if self.stamp() != self._stamps:
             self._open()
         has_rows = False
-        constants: dict[tuple[str, Use], Column] = {}
+        constants: dict[Wanted, Column] = {}
         for place in range(len(self._files)):
             for part in self._parts_of(place, request, constants):
                 has_rows = True
@@ -71,6 +69,7 @@ class Files(Source):
         first = self._table(0)
         self.names = list(dict.fromkeys([*first.names, *dict(first.file.partitions)]))
         self.size = sum(stamp[0] for stamp in self._stamps if stamp)
+        self.most_in_flight = first.most_in_flight
         self.rows = first.rows if len(self._files) == 1 else None
 
     def _table(self, place: int) -> Table:
@@ -123,7 +122,8 @@ def _name_in(table: Table, asked: str) -> str:
     if name is None:
         hint = ""
         if isinstance(table, TextTable):
-            hint = f" If those are not its names, see {option('header')} and {option('skip_rows')}."
+            options = ", ".join(map(option, ["header", "skip_rows", "sheet"]))
+            hint = f" If that is not the table you mean, see {options}."
         raise SumsqError(f"In {table.file.shown}: {unknown_name(asked, list(table.counts))}{hint}")
     if table.counts[name] > 1:
         raise SumsqError(

@@ -14,7 +14,7 @@ from sumsq.sources.files.options import option
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.records import last_boundary
 
-BLOCK_BYTES = 6 << 20
+BLOCK_BYTES = 4 << 20
 # The last block has at least this much, for the footer. It is also the longest quoted cell.
 MARGIN_BYTES = 1 << 17
 

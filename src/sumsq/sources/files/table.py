@@ -32,6 +32,7 @@ class SizedPart(Protocol):
 class Table:
     file: File
     names: Sequence[str]  # may repeat
+    most_in_flight: int
     rows: int | None = None
     hidden: Sequence[str] = ()  # columns that answer only to their exact names
 

@@ -84,6 +84,8 @@ class TextPart(NamedTuple):
 
 
 class TextTable(Table):
+    most_in_flight = 4
+
     def __init__(
         self, stream: Stream, options: Options, notes: Notes, decimal: Decimals | None = None
     ) -> None:

@@ -12,11 +12,14 @@ from sumsq.sources.files.failures import reading
 from sumsq.sources.files.kinds import blank, conform
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.table import Needs, SizedPart, Table
-from sumsq.sources.series import from_polars
+from sumsq.sources.purpose import Purpose
+from sumsq.sources.series import read_rows
 
 Scan = Callable[[str], pl.LazyFrame]
-SLICE_CELLS = 3_000_000
+SLICE_CELLS = 6_000_000
+# Halved for wide tables. Round slices tend to end where row groups do, which saves a quarter.
 _MOST_ROWS = 500_000
+_SAMPLE_ROWS = 50_000
 
 
 def scan_parquet(path: str) -> pl.LazyFrame:
@@ -40,9 +43,11 @@ class Slice(NamedTuple):
 
     def load(self, names: Sequence[str]) -> pl.DataFrame:
         what = f"rows {self.start + 1} to {self.start + self.rows} of {self.file.shown}"
-        with reading(what):
+        with reading(what, ValueError):
             rows = self.scan(self.file.path).slice(self.start, self.rows)
-            frame = rows.select(pl.selectors.by_name(names)).collect()
+            # By position, since polars takes some names for patterns.
+            places = map(rows.collect_schema().names().index, names)
+            frame = rows.select(pl.nth(list(places))).collect()
         if frame.height != self.rows:
             raise SumsqError(f"Cannot read all of {what}: it has changed, or is corrupt.")
         return frame
@@ -52,7 +57,8 @@ class Slice(NamedTuple):
 
     def convert(self, series: pl.Series, use: Use, exact: bool) -> Column:
         try:
-            return from_polars(series, use, exact, self.locate)
+            # Unnamed, since polars takes some names for patterns.
+            return read_rows(series.alias(""), Purpose(series.name, use, exact, self.locate))
         except SumsqError as error:
             if self.file.shown in str(error):
                 raise
@@ -82,6 +88,8 @@ class TypedPart(NamedTuple):
 
 
 class TypedTable(Table):
+    most_in_flight = 2  # each holds whole row groups, and polars decodes it on all its threads
+
     def __init__(self, file: File, size: int, scan: Scan) -> None:
         self.file, self._size, self._scan = file, size, scan
         with reading(file.shown):
@@ -98,18 +106,20 @@ class TypedTable(Table):
         if dtype not in (pl.String, pl.Null):
             yield Slice(self.file, self._scan, 0, 0).convert(pl.Series(name, [], dtype), use, False)
             return
-        for rows in self._slices(1):
+        for rows in self._slices(_SAMPLE_ROWS):
             series = rows.load([name]).to_series()
             if series.count():
                 yield rows.convert(series, use, exact)
 
     def parts(self, needs: Needs, exact: bool) -> Iterator[SizedPart]:
         share = partial(_share, self._size, self._height)
-        for rows in self._slices(len(needs)):
+        step = _MOST_ROWS
+        while step > 1 and step * len(needs) > SLICE_CELLS:
+            step //= 2
+        for rows in self._slices(step):
             yield TypedPart(rows, needs, exact, share(rows.start + rows.rows) - share(rows.start))
 
-    def _slices(self, columns: int) -> Iterator[Slice]:
-        step = min(max(SLICE_CELLS // columns, 1), _MOST_ROWS)
+    def _slices(self, step: int) -> Iterator[Slice]:
         # A stream has no index to enter it by, so it is read once and whole.
         step = max(self._height, 1) if self._scan is scan_ipc_stream else step
         for start in range(0, self._height, step):
