@@ -1,0 +1,67 @@
+"""What a model of one predictor, one category or both predicts, along a line."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.design.arithmetic import Arithmetic
+from sumsq.design.new_rows import NewRows
+from sumsq.design.reader import as_expressions
+from sumsq.design.spec import Spec
+from sumsq.formula import names_in
+from sumsq.formula.tree import Factor, Name
+from sumsq.inference.estimate import Estimate
+from sumsq.inference.prediction import Asked, predictions
+from sumsq.sources.base import Batch, Column, Labels, Numbers, Use, Wanted
+from sumsq.sources.held import Held, take
+
+_MOST_LEVELS = 50
+
+
+class Variables(NamedTuple):
+    number: str | None
+    category: Factor | None
+
+
+def variables_of(spec: Spec) -> Variables | None:
+    """None if the model has too many to draw against one axis."""
+    numbers = {name for node in as_expressions(spec.plan) for name in names_in(node)}
+    category = next(iter(spec.levels), None)
+    if len(numbers) > 1 or len(spec.levels) > 1:
+        return None
+    if category is not None:
+        column = category.expression
+        if not isinstance(column, Name) or column.name in numbers:
+            return None
+        if len(spec.levels[category]) > _MOST_LEVELS:
+            return None
+    return Variables(next(iter(numbers), None), category)
+
+
+def curve(estimate: Estimate, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The fit less any offset, and its 95% band: 3 rows, NaN where they are undefined.
+
+    `x` counts days if the predictor is a date, and `levels` are places among the category's.
+    """
+    formula = dataclasses.replace(estimate.spec.formula, offsets=())
+    spec, settings = Spec(formula, estimate.spec.levels, times=()), estimate.settings
+    settings = settings._replace(roles=settings.roles._replace(exact=False))
+    labels = Labels(levels, next(iter(spec.levels.values()), ()))
+    # A model with no predictor still needs a column to count the rows by.
+    wanted = NewRows(spec, False, "raise").wanted or (("x", Use.NUMBER),)
+    columns: dict[Wanted, Column] = {
+        (name, use): Numbers(x) if use is Use.NUMBER else labels for name, use in wanted
+    }
+    batch = Batch(len(x), columns, str)
+    arithmetic, defined = Arithmetic(batch), np.ones(len(x), bool)
+    with np.errstate(all="ignore"):
+        for node in as_expressions(spec.plan):  # such as 1/x, between rows on both sides of 0
+            defined &= np.isfinite(arithmetic.value(node))
+    plain = Estimate(spec, estimate.solution, estimate.covariance, settings)
+    source = Held(take(batch, np.flatnonzero(defined)), settings.library)
+    asked = Asked(None if settings.ridge else "confidence")
+    parts = [np.array(list(part.values())) for part, _ in predictions(plain, source, asked)]
+    result = np.full((3, len(x)), np.nan)
+    result[: len(parts[0]), defined] = np.hstack(parts)
+    return result

@@ -1,0 +1,87 @@
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import matplotlib.image
+import numpy as np
+import pytest
+from oracles import BASE, HEIGHTS
+
+import sumsq
+
+pytestmark = pytest.mark.filterwarnings("ignore::sumsq.errors.SumsqWarning")
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+NAMES = ["<script>", "$x_1$", "50% & up", "</title><b>"]
+
+
+class Page(HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.addresses, self.pieces = set(), [], []
+        self.feed(source)
+        self.text = " ".join(" ".join(self.pieces).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.pieces.append(data)
+
+
+def page_of(fit, folder):
+    fit.report(folder / "report.html")
+    return Page((folder / "report.html").read_text(encoding="utf-8"))
+
+
+def test_a_report_holds_everything_and_needs_nothing(tmp_path):
+    page = page_of(sumsq.fit("son ~ father", HEIGHTS), tmp_path)
+    assert "son = 0.858544 + 0.514133 * father" in page.text
+    assert re.search(r"964\W+1875", page.text)
+    assert [each[:22] for each in page.addresses] == ["data:image/png;base64,"] * 2
+    assert not page.tags & {"script", "link", "iframe"}
+    assert not re.search(r"url\(|@import|https?:", page.text)
+
+
+def test_the_derivation_follows_the_fit(tmp_path):
+    ridge = page_of(sumsq.fit(np.array(BASE["x"]), np.array(BASE["y"]), ridge=1), tmp_path)
+    assert re.search(r"46\W+37", ridge.text)
+    aliased = page_of(sumsq.fit("y ~ x + I(2 * x)", BASE), tmp_path)
+    assert "The fitted values are the same" in aliased.text
+    rng = np.random.default_rng(9)
+    large = page_of(sumsq.fit(rng.normal(size=(40, 9)), rng.normal(size=40)), tmp_path)
+    assert "use sumsq.derive" in large.text
+
+
+def test_a_failure_leaves_the_old_report(tmp_path):
+    y = np.array(BASE["y"], float)
+    fit, path = sumsq.fit(BASE["x"], y), tmp_path / "report.html"
+    with pytest.raises(sumsq.SumsqError, match="Cannot write"):
+        fit.report(tmp_path / "absent" / "report.html")
+    path.write_text("old")
+    y[0] = 100
+    with pytest.raises(sumsq.SumsqError, match="data has changed"):
+        fit.report(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="Chromium is absent")
+def test_a_browser_shows_the_names_and_the_plots(tmp_path):
+    rng, path, shot = np.random.default_rng(10), tmp_path / "report.html", tmp_path / "shot.png"
+    columns = {name: rng.integers(0, 9, 12) for name in NAMES}
+    sumsq.fit(columns, rng.integers(0, 9, 12)).report(path)
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
+    flags += ["--disable-background-networking", "--disable-component-update"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--window-size=1000,1800"]
+    command = [CHROMIUM, *flags, f"--screenshot={shot}", "--dump-dom", path.as_uri()]
+    page = Page(
+        subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
+    )
+    assert set(NAMES) <= set(page.pieces)
+    assert not page.tags & {"script", "b"}
+    red, _, blue = matplotlib.image.imread(shot).T[:3]
+    assert np.count_nonzero(red - blue > 0.5) > 300  # only the plots have red in them
