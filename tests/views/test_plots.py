@@ -115,7 +115,7 @@ def test_diagnostics_agree_with_exact_arithmetic_and_skip_unused_rows():
         ("y ~ x", {"ridge": 1}, "no Cook's distance"),
         ("x ~ I(x / 3)", {}, "no spread"),
         ("y ~ poly(x, 5)", {}, "no spread"),
-        ("y ~ x + last", {"cov": "HC3"}, "1 row of leverage 1"),
+        ("y ~ x + last", {"cov": "HC3"}, "1 row of leverage 1 (at 5)"),
         ("y ~ x + I(2 * x)", {"aliased": "pinv", "y_err": "x"}, "most extreme"),
         ("y ~ 0 + I(1 / (x - 3.5))", {}, "most extreme"),
         ("y ~ 0 + zero", {}, "most extreme"),

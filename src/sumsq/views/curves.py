@@ -10,7 +10,7 @@ from sumsq.design.new_rows import NewRows
 from sumsq.design.reader import as_expressions
 from sumsq.design.spec import Spec
 from sumsq.formula import names_in
-from sumsq.formula.tree import Factor, Name
+from sumsq.formula.tree import Factor
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.prediction import Asked, predictions
 from sumsq.sources.base import Batch, Column, Labels, Numbers, Use, Wanted
@@ -30,12 +30,8 @@ def variables_of(spec: Spec) -> Variables | None:
     category = next(iter(spec.levels), None)
     if len(numbers) > 1 or len(spec.levels) > 1:
         return None
-    if category is not None:
-        column = category.expression
-        if not isinstance(column, Name) or column.name in numbers:
-            return None
-        if len(spec.levels[category]) > _MOST_LEVELS:
-            return None
+    if category and (category.label in numbers or len(spec.levels[category]) > _MOST_LEVELS):
+        return None
     return Variables(next(iter(numbers), None), category)
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
 from sumsq.design.design import Design
-from sumsq.errors import counted
+from sumsq.errors import counted, listed
 from sumsq.inference.estimate import Estimate
 from sumsq.kernels.layout import UNIT
 from sumsq.views import drawing
@@ -29,7 +29,8 @@ _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--"}
 def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
     spread, is_ridge = _spread(estimate), bool(estimate.settings.ridge)
     residuals, scales, leverages = Cloud(3), Cloud(3), Cloud(3)
-    quantiles, alone = Cloud(1, [_QUANTILE_CELLS]), 0
+    quantiles = Cloud(1, [_QUANTILE_CELLS])
+    alone: list[int] = []  # no more than the rank, which the leverages add up to
     for rows in observations(estimate, design, leverage=not is_ridge):
         complement = np.where(rows.leverage < 1 - _ROUNDING, 1 - rows.leverage, np.nan)
         standardised = rows.working_residual / (spread * np.sqrt(complement))
@@ -37,7 +38,7 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
         quantiles.add(standardised)
         scales.add(rows.fitted, np.sqrt(np.abs(standardised)), rows.position)
         leverages.add(rows.leverage, standardised, rows.position)
-        alone += int(np.isnan(complement).sum())
+        alone += rows.position[np.isnan(complement)].tolist()
 
     figure, panels = drawing.new_figure(9.6, 7.4, 4, 2)
     letter([figure.suptitle("", fontsize=12)], [short_formula(estimate)], 90)
@@ -63,7 +64,8 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
     else:
         notes.append(_leverage(panels[3], leverages, max(estimate.rank, 1)))
     if alone:
-        notes.append(f"Only the first panel shows the {counted(alone, 'row')} of leverage 1.")
+        rows_of = f"{counted(len(alone), 'row')} of leverage 1 (at {listed(alone, 5)})"
+        notes.append(f"Only the first panel shows the {rows_of}. The fit follows such a row.")
     drawing.caption(figure, notes + drawing.thinning(residuals))
     return figure
 
@@ -148,4 +150,4 @@ def _leverage(axes: Axes, cloud: Cloud, rank: int) -> str:
         axes.plot(*contour, style, color=RED, linewidth=1)
     if max(top, -bottom) ** 2 * grid[-1] > 0.5 * rank * (1 - grid[-1]):  # a curve is in view
         return "Cook's distance is 0.5 on the dotted curves, and 1 on the dashed ones."
-    return "Every Cook's distance is below 0.5."
+    return "Every Cook's distance shown is below 0.5."
