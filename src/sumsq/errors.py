@@ -1,12 +1,15 @@
 """The one error and the one warning that users see."""
 
+import contextlib
 import difflib
 import os
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+_quiet = ContextVar("quiet", default=False)
 
 
 class SumsqError(ValueError):
@@ -17,8 +20,20 @@ class SumsqWarning(UserWarning):
     """Something was dropped, skipped or reinterpreted on the way to a result."""
 
 
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back this thread's warnings, for work that reports in its own way."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn from the caller's own line, however deep in the package the cause lies."""
+    if _quiet.get():
+        return
     level, frame = 2, sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         level, frame = level + 1, frame.f_back
@@ -34,6 +49,10 @@ def listed(items: Iterable[object], most: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def dropped_rows(count: int) -> str:
+    return f"{counted(count, 'row')} with a missing cell {'was' if count == 1 else 'were'} dropped."
 
 
 def unknown_name(name: object, known: Sequence[str], kind: str = "column") -> SumsqError:

@@ -19,7 +19,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(os.path.expanduser(path)))
     draft = target.parent / f".sumsq-{secrets.token_hex(8)}.tmp"
     try:
-        if (target.exists() and not target.is_file()) or (os.path.exists(path) and not target.exists()):
+        if (target.exists() and not target.is_file()) or (
+            os.path.exists(path) and not target.exists()
+        ):
             with open(path, "wb") as stream:  # a device or a pipe cannot be replaced
                 yield stream
             return

@@ -120,4 +120,5 @@ class Rows(Protocol):
 
     def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S: ...
 
-    def first_block(self) -> Block: ...
+    def gauges(self) -> np.ndarray:
+        """`moments.gauges_of` some of the rows."""

@@ -189,18 +189,22 @@ def solve_exactly(
 
 def leave_one_out(
     moments: ExactMoments, solution: Solution, rows: Sequence[ExactBlock]
-) -> list[tuple[float, float, float]]:
-    """For single rows, in working units: weighted residual, 1 - leverage, and RSS without it."""
+) -> list[tuple[np.ndarray, float, float, float]]:
+    """For single rows x, in working units: G⁻¹x, residual, 1 - leverage, and the RSS without x."""
     factors = factor_exactly(moments.gram, solution.kept)
     kept, results = np.flatnonzero(solution.kept), []
     with balls.precision(factors.bits):
-        unit = arb(solution.scale[-1]) * solution.root_scale
+        units = np.array([arb(scale) * solution.root_scale for scale in solution.scale.tolist()])
         for row in rows:
             ratios = [*row.columns, row.weights or Ratio(np.ones(1, int))]
             *cells, weight = balls.to_balls(np.array([Fraction(int(t[0]), b) for t, b in ratios]))
             parts = factors.basis @ np.array(cells) * weight.sqrt()
-            rest = arb(1) - (parts[kept] ** 2 / factors.upper[kept, kept]).sum()
-            without = (factors.upper[-1, -1] - parts[-1] ** 2 / rest) * unit**2
-            values = balls.to_twofold(np.array([parts[-1] * unit, rest, without]))[0].tolist()
-            results.append((values[0], values[1], values[2] if values[1] else math.nan))
+            shares = parts[kept] / factors.upper[kept, kept]
+            rest = arb(1) - shares @ parts[kept]
+            without = (factors.upper[-1, -1] - parts[-1] * parts[-1] / rest) * units[-1] ** 2
+            e, complement, rss = balls.to_twofold(np.array([parts[-1] * units[-1], rest, without]))[
+                0
+            ]
+            pull = balls.to_twofold(shares @ factors.basis[kept] / units)
+            results.append((pull, e, complement, rss if complement else math.nan))
     return results

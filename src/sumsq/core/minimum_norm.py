@@ -1,5 +1,6 @@
 """The pseudo-inverse's answer: of all coefficients that fit equally well, the shortest."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,8 @@ def minimum_norm(
     p = len(solution.kept)
     kept, aliased = np.flatnonzero(solution.kept), np.flatnonzero(~solution.kept)
     if not len(kept):
-        return solution._replace(coef=np.zeros(p), unit_se=np.zeros(p))
+        zeros = solution.exact_coef and [Fraction(0)] * p
+        return solution._replace(coef=np.zeros(p), unit_se=np.zeros(p), exact_coef=zeros)  # type: ignore[arg-type]
     order, rows = np.r_[kept, aliased], np.r_[kept, p]
     # Rounding noise in a recipe would tie a column to others of wildly different size.
     real = np.array([np.pad(solution.involved(a), (0, p - a))[kept] for a in aliased]).T

@@ -31,14 +31,19 @@ def note_habits(state: np.ndarray, block: Block) -> None:
             state[..., at.DRIFT, span] = np.maximum(state[..., at.DRIFT, span], run.drift)
 
 
-def gauges_of(block: Block) -> np.ndarray:
-    """One over each predictor's typical magnitude, judged on a sample; 0 where none shows."""
+def magnitudes(block: Block) -> np.ndarray:
+    """The typical size of each run's columns and then of the weights; infinity if none shows."""
     sample = block.take(slice(None, None, block.rows // 255 + 1))
-    sizes = np.abs(np.column_stack([run.high for run in sample.runs]).astype(np.float64))
+    weights = np.ones(sample.rows) if sample.weights is None else sample.weights
+    sizes = np.abs(np.column_stack([*(run.high for run in sample.runs), weights * 1.0]))
     shows = np.isfinite(sizes) & (sizes > 0)
     ranked = np.sort(np.where(shows, sizes, np.inf), axis=0)
-    typical = ranked[shows.sum(axis=0) // 3, np.arange(sizes.shape[1])]
-    return np.r_[0.0, 1 / np.maximum(typical[:-1], 1e-300), 0.0]
+    return np.maximum(ranked[shows.sum(axis=0) // 3, np.arange(sizes.shape[1])], 1e-300)
+
+
+def gauges_of(block: Block) -> np.ndarray:
+    """What `panel.screen` balances rows by: one over each predictor's typical size."""
+    return np.r_[0.0, 1 / magnitudes(block)[:-2], 0.0]
 
 
 class Moments:

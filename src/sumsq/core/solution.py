@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.core.block import ColumnKey
+from sumsq.kernels.layout import UNIT
 
 
 class Solution(NamedTuple):
@@ -52,6 +53,11 @@ class Solution(NamedTuple):
         return self.upper[0].diagonal()[:-1][self.kept]
 
     @property
+    def factor(self) -> np.ndarray:
+        """R: each column and the response in orthonormal coordinates. Row 0 feels the shifts."""
+        return np.triu(self.upper[0])[:-1][self.kept] / np.sqrt(self.pivots)[:, None]
+
+    @property
     def effects(self) -> np.ndarray:
         """The response in orthonormal coordinates. An intercept's entry depends on the shifts."""
         return self.upper[0, :-1, -1][self.kept] / np.sqrt(self.pivots)
@@ -60,6 +66,11 @@ class Solution(NamedTuple):
     def contrasts(self) -> np.ndarray:
         """R⁻¹: row j turns the effects into working coefficient j."""
         return self.basis[0, :-1, :-1][self.kept].T / np.sqrt(self.pivots)
+
+    @property
+    def rss_is_rounding(self) -> bool:
+        """Whether the residuals are no larger than the rounding of the response."""
+        return self.rss <= (UNIT * float(self.norm[-1])) ** 2
 
     def involved(self, row: int) -> np.ndarray:
         """Which columns take part in explaining an aliased one, by more than rounding."""

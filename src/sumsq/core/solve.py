@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.core.block import Block, ColumnKey, Rows, Run
-from sumsq.core.moments import NO_INDEX, Moments, gather, gauges_of
+from sumsq.core.moments import NO_INDEX, Moments, gather
 from sumsq.core.projection import Projection, matmul, twofold
 from sumsq.core.solution import Solution
 from sumsq.kernels import layout as at
@@ -111,7 +111,7 @@ class _Mender:
 
     def _confirm_rank(self) -> bool:
         """Judge the rank on rows of equal size, so that one huge row or weight hides nothing."""
-        balanced = gather(self.rows, gauges_of(self.rows.first_block()))
+        balanced = gather(self.rows, self.rows.gauges())
         if not balanced.in_range:
             return False
         judged = factor(balanced, balanced.places(self.columns), self.centred)

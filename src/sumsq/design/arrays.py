@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,15 +12,40 @@ from sumsq.design.design import Design, cores_for
 from sumsq.design.plan import too_wide
 from sumsq.design.reader import Reader, Roles
 from sumsq.design.spec import Spec, array_names, array_spec
+from sumsq.design.traits import Traits
 from sumsq.kernels.layout import UNSHIFTED
 from sumsq.sources.base import Source
 
 S = TypeVar("S")
 
 
-class ArrayDesign(Design):
-    """X is n × p. y has n rows, and several columns only to gather the moments of them all."""
+class WholeBlock(NamedTuple):
+    """Rows that are all in memory, shared out among threads."""
 
+    block: Block
+    threads: int | None
+
+    def cut(self) -> tuple[list[Block], int]:
+        whole = self.block
+        cores = cores_for(whole.rows, whole.columns, self.threads)
+        if cores == 1:
+            return [whole], 1
+        spans = threads.spans(whole.rows, cores * -(-whole.rows // (cores << 23)))
+        return [whole.take(slice(*span)) for span in spans], cores
+
+    def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
+        blocks, cores = self.cut()
+        if cores == 1:
+            return step(None, blocks[0])
+        return functools.reduce(merge, threads.fold(step, blocks, cores))
+
+    def gauges(self) -> np.ndarray:
+        from sumsq.core.moments import gauges_of
+
+        return gauges_of(self.block)
+
+
+class ArrayDesign(Design):
     library = "polars"
     stamp = None
 
@@ -38,7 +63,8 @@ class ArrayDesign(Design):
             raise too_wide(predictors + intercept, {})
         habit = 0 if intercept else UNSHIFTED
         runs = Run(X, None, 0.0, habit), Run(y, None, 0.0, habit)
-        self.block = Block(rows, predictors + 1 + runs[1].width, runs, weights, roles.weighting)
+        self.block = Block(rows, predictors + 2, runs, weights, roles.weighting)
+        self._rows = WholeBlock(self.block, threads)
         self.roles, self.threads, self._spec = roles, threads, array_spec(predictors, intercept)
 
     @functools.cached_property
@@ -58,31 +84,22 @@ class ArrayDesign(Design):
         return source
 
     @property
+    def traits(self) -> Traits:  # type: ignore[override]
+        return Traits(self._spec.plan, {}, {}, set())
+
+    @property
     def general(self) -> Design:
         return Design(self.reader, self.source, self.threads)
 
-    def _cut(self) -> tuple[list[Block], int]:
-        whole = self.block
-        cores = cores_for(whole.rows, whole.columns, self.threads)
-        if cores == 1:
-            return [whole], 1
-        spans = threads.spans(whole.rows, cores * -(-whole.rows // (cores << 23)))
-        return [whole.take(slice(*span)) for span in spans], cores
-
     def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
-        blocks, cores = self._cut()
         try:
-            if cores == 1:
-                return step(None, blocks[0])
-            return functools.reduce(merge, threads.fold(step, blocks, cores))
+            return self._rows.fold(step, merge)
         except BadRow:
-            if self.block.runs[1].width > 1:
-                raise
             return self.general.fold(step, merge)  # which names the cell
 
     def map(self, work: Callable[[Block], S]) -> Iterator[S]:
         try:
-            yield from threads.ordered_map(work, *self._cut())
+            yield from threads.ordered_map(work, *self._rows.cut())
         except BadRow:
             list(self.general.map(work))
             raise
@@ -90,8 +107,8 @@ class ArrayDesign(Design):
     def notes(self) -> list[str]:
         return []
 
-    def first_block(self) -> Block:
-        return self.block
+    def gauges(self, block_of: object = None) -> np.ndarray:
+        return self._rows.gauges()
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
         return self._spec

@@ -87,8 +87,11 @@ class Design:
 
         return self.map_batches(apply)
 
-    def map_batches(self, work: Callable[[Batch], S], most_rows: int | None = None) -> Iterator[S]:
-        request, cores = self._request(most_rows)
+    def map_batches(self, work: Callable[[Batch], S], whole: bool = False) -> Iterator[S]:
+        """With `whole`, a table in memory comes as one batch."""
+        request, cores = self._request()
+        if whole and self.source.rows:
+            request = request._replace(rows=self.source.rows)
         return self.source.map(request, work, cores)
 
     def notes(self) -> list[str]:
@@ -100,16 +103,17 @@ class Design:
         for _ in self.general.map_batches(lambda batch: reader.screen(batch)[1]):
             pass
 
-    def first_block(self) -> Block:
-        """A sample of the first batch's rows."""
+    def gauges(self, block_of: Callable[[Batch], Block] | None = None) -> np.ndarray:
+        from sumsq.core.moments import gauges_of
+
         reader = self.reader
 
-        def sample(batch: Batch) -> Block:
-            batch = take(batch, np.arange(0, batch.rows, batch.rows // 255 + 1))
-            return reader.block(batch, *reader.code(batch))._replace(batch=None)
+        def measure(batch: Batch) -> np.ndarray | None:
+            batch = take(batch, slice(None, None, batch.rows // 255 + 1))
+            block = block_of(batch) if block_of else reader.block(batch, *reader.code(batch))
+            return gauges_of(block) if batch.rows else None
 
-        blocks = self.source.map(self._request()[0], sample, 1)
-        return next(block for block in blocks if block.rows)
+        return next(g for g in self.source.map(self._request()[0], measure, 1) if g is not None)
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
         return self.traits.spec(cells)
@@ -129,7 +133,7 @@ class Design:
 
         merge = _with_traits(set.union)
         request, cores = self._request()
-        cells, traits = next(self.source.map(request._replace(rows=1, exact=False), look, 1))
+        cells, traits = next(self.source.map(request._replace(rows=1024, exact=False), look, 1))
         if traits.levels:
             cells, traits = self.source.fold(
                 request._replace(exact=False),

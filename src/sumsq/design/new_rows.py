@@ -41,8 +41,7 @@ class NewRows(Reader):
             levels = self.spec.levels[factor]
             places = np.array(match_levels(found, levels) or [0])[codes]
             if (new := places < 0).any() and self.unseen != "nan":
-                if factor in self.sources:
-                    new &= np.logical_not(absent(batch.columns[self.sources[factor]]))
+                new &= np.logical_not(absent(batch.columns[self.sources[factor]]))
                 row = int(np.argmax(new))
                 raise SumsqError(
                     f"Column {factor.label!r} has the level {found[codes[row]]!r} in "

@@ -37,9 +37,9 @@ class Roles(NamedTuple):
 class Reader:
     def __init__(self, formula: Formula, roles: Roles) -> None:
         self.formula, self.roles = formula, roles
-        self.factors = list(dict.fromkeys(itertools.chain(*formula.terms)))
-        bare = [f for f in self.factors if isinstance(f.expression, Name)]
-        computed = [f for f in self.factors if not isinstance(f.expression, Name)]
+        factors = dict.fromkeys(itertools.chain(*formula.terms))
+        bare = [f for f in factors if isinstance(f.expression, Name)]
+        computed = [f for f in factors if not isinstance(f.expression, Name)]
         numeric = [
             name
             for f in (formula.response, *formula.offsets, *computed)
@@ -62,16 +62,11 @@ class Reader:
 
     def code(self, batch: Batch, check_size: bool = True) -> tuple[Plan, Coded]:
         """Find the batch's categories, and the levels it uses."""
-        coded: Coded = {}
-        for factor in self.factors:
-            if factor in self.sources:
-                if isinstance(column := batch.columns[self.sources[factor]], Labels):
-                    coded[factor] = in_use(column)
-            elif factor.category:
-                values = Arithmetic(batch).value(factor.expression)
-                levels, codes = np.unique(values, return_inverse=True)
-                known = [int(v) if v.is_integer() else v for v in levels.tolist() if v == v]
-                coded[factor] = in_use(Labels(np.where(np.isnan(values), -1, codes), known))
+        coded: Coded = {
+            factor: in_use(column)
+            for factor, wanted in self.sources.items()
+            if isinstance(column := batch.columns[wanted], Labels)
+        }
         categories = frozenset(coded)
         if categories not in self._plans:
             self._plans[categories] = Plan(self.formula, categories)
@@ -87,13 +82,10 @@ class Reader:
         # The kernel sees only numbers, so the response carries the other columns' gaps.
         labels = [c for c in map(batch.columns.get, self.wanted) if isinstance(c, Labels)]
         gaps = [absent(column) for column in labels if column.codes.min(initial=0) < 0]
-        gaps += [
-            np.isnan(Arithmetic(batch).value(f.expression)) for f in coded if f not in self.sources
-        ]
         if self.roles.order is not None:
             gaps.append(absent(numbers_in(batch, self.roles.order)))
-        if np.any(gap := functools.reduce(np.logical_or, gaps, skip)):
-            from sumsq.design.twofold_arithmetic import blanked
+        if (gap := functools.reduce(np.logical_or, gaps, skip)) is not False and np.any(gap):
+            from sumsq.core.runs import blanked
 
             runs[-1] = blanked(runs[-1], gap)
         weights = (
@@ -156,8 +148,7 @@ class Reader:
                     'Fill it in, or pass missing="drop" to leave such rows out.'
                 )
         plan = self.code(batch, check_size=False)[0]
-        computed = [f.expression for f in plan.categories if f not in self.sources]
-        expressions = [*as_expressions(plan), *computed, plan.response]
+        expressions = [*as_expressions(plan), plan.response]
         arithmetic = Arithmetic(batch)
         names = dict.fromkeys(name for node in expressions for name in names_in(node))
         for node in (*map(Name, names), *expressions):

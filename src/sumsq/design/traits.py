@@ -21,7 +21,7 @@ class Traits(NamedTuple):
 
     @classmethod
     def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Coded) -> "Traits":
-        columns = {f: batch.columns[reader.sources[f]] for f in coded if f in reader.sources}
+        columns = {f: batch.columns[reader.sources[f]] for f in coded}
         declared = {f: c.levels for f, c in columns.items() if isinstance(c, Labels) and c.declared}
         times = {
             n for (n, _), c in batch.columns.items() if isinstance(c, Numbers) and c.ticks_per_day

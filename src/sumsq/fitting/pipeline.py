@@ -1,6 +1,7 @@
 """The one way through: design, moments, solution, covariance, Fit."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,12 +9,15 @@ from sumsq import limits
 from sumsq.core.solution import Solution
 from sumsq.design.design import Design, no_rows
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError, warn
+from sumsq.errors import SumsqError, dropped_rows, warn
 from sumsq.fitting.result import Fit
 from sumsq.inference.estimate import Settings, classical
 from sumsq.intake.inputs import pass_on
 from sumsq.intake.options import Options
 from sumsq.views import remarks
+
+if TYPE_CHECKING:
+    from sumsq.core.moments import Moments
 
 # For files up to this size, the exact tier ends sooner than Numba starts.
 _ONE_OFF_BYTES, _ONE_OFF_COLUMNS = 200_000, 30
@@ -27,9 +31,9 @@ def fit_design(design: Design, options: Options) -> Fit:
 
 
 def solve_design(
-    design: Design, options: Options, spec: Spec | None = None
+    design: Design, options: Options, spec: Spec | None = None, moments: "Moments | None" = None
 ) -> tuple[Spec, Solution]:
-    """`spec` fixes the levels, which are otherwise those of the usable rows."""
+    """`spec` fixes the levels, which are otherwise those of the usable rows. `moments` saves a pass."""
     if options.exact:
         return _solve_exactly(design, options, spec or design.survey())
     if options.one_off and not options.cov and (design.source.size or math.inf) < _ONE_OFF_BYTES:
@@ -38,7 +42,7 @@ def solve_design(
             return _solve_exactly(design, options, spec)
     import sumsq.core.solve as core
 
-    moments = core.gather(design)
+    moments = moments or core.gather(design)
     if options.missing == "raise" and moments.dropped:
         design.refuse_gaps()
     if not moments.nobs:
@@ -101,7 +105,7 @@ def remark_on(fit: Fit) -> None:
     """Warn of whatever a user would not expect from the call alone."""
     solution = fit.solution
     if solution.dropped:
-        warn(f'{remarks.dropped_rows(solution.dropped)} Pass missing="raise" to find such rows.')
+        warn(f'{dropped_rows(solution.dropped)} Pass missing="raise" to find such rows.')
     if fit.settings.aliased == "drop" and solution.rank < len(solution.kept):
         warn(
             f"{remarks.aliased_columns(fit)} An aliased column's coefficient is NaN. "

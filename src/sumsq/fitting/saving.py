@@ -110,7 +110,7 @@ def _describe(estimate: Estimate) -> dict[str, Any]:
             **{name: _number(getattr(covariance, name)) for name in ("df", "sigma", "floor")},
             **{
                 name: None if (matrix := getattr(covariance, name)) is None else _numbers(matrix)
-                for name in ("root", "undefined")
+                for name in ("root", "undefined", "direct")
             },
             "n_clusters": list(covariance.n_clusters),
             "lags": covariance.lags and int(covariance.lags),
@@ -209,7 +209,7 @@ def _read_solution(stored: Any, spec: Spec, full: bool) -> Solution:
 
 
 def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
-    formula = parse_formula(_typed(model["formula"], str), None)
+    formula = parse_formula(_typed(model["formula"], str), None, saved=True)
     levels = {
         factor: list(map(_read_level, _typed(stored, list)))
         for factor, stored in zip(_factors(formula), model["levels"], strict=True)
@@ -243,9 +243,12 @@ def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
         None if stored[name] is None else _read_array(stored[name]).reshape(solution.rank, -1)
         for name in ("root", "undefined")
     )
+    _require(root is None or root.shape[1], "root")
+    direct = stored["direct"] and _read_array(stored["direct"]).reshape(2, -1, len(spec.columns))
+    _require(direct is None or (root is not None and len(direct)), "direct")
     df, sigma, floor = (float(_read_number(stored[name])) for name in ("df", "sigma", "floor"))
     covariance = Covariance(
-        stored["kind"], int(df) if math.isfinite(df) else df, sigma, root, floor, undefined,
+        stored["kind"], int(df) if math.isfinite(df) else df, sigma, root, floor, undefined, direct,
         tuple(_typed(count, int) for count in stored["n_clusters"]), _typed(stored["lags"], int, None),
     )  # fmt: skip
     return spec, solution, covariance, settings

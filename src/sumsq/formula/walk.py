@@ -71,3 +71,15 @@ def _powers(node: Node) -> dict[str | int, float]:
     # A function is rounded, so powers inside it do not compound with those outside.
     inside = max(powers.values(), default=0)
     return {id(node): 1} if inside <= POWER else powers
+
+
+def rounded_in(node: Node) -> Iterator[str]:
+    """The operations in an expression that even exact arithmetic rounds to float64."""
+    if isinstance(node, Call):
+        yield node.function
+    if isinstance(node, Power) and not (
+        isinstance(node.exponent, Number) and node.exponent.value.denominator == 1
+    ):
+        yield "powers that are not whole"
+    for operand in operands(node):
+        yield from rounded_in(operand)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+NOISE = 1e-14  # of a spread, relative to what it was summed from
 _TOUCHES = 1e-10  # a smaller share of an undefined direction is rounding
 
 
@@ -15,8 +16,11 @@ class Covariance(NamedTuple):
     df: float  # of t and F tests
     sigma: float  # in working units
     root: np.ndarray | None = None
-    floor: float = 0.0  # a spread below this, per unit of length, is rounding noise
+    floor: float = 0.0  # a direction with less spread than this makes a Wald test singular
     undefined: np.ndarray | None = None  # columns: directions in which the variance is unknown
+    # Scores so large that they cannot pass through the effects: each is a row of working
+    # coefficients, in high and low parts. A contrast ends with its product with each of them.
+    direct: np.ndarray | None = None
     n_clusters: tuple[int, ...] = ()
     lags: int | None = None
 
@@ -24,11 +28,15 @@ class Covariance(NamedTuple):
         """Rows whose products are the covariances of the contrasts."""
         if self.root is None:
             return contrasts * self.sigma
+        contrasts, direct = contrasts[:, : len(self.root)], contrasts[:, len(self.root) :]
         loadings, lengths = contrasts @ self.root, length(contrasts)
-        loadings[length(loadings) <= self.floor * lengths] = 0.0
+        noise = NOISE * length(np.abs(contrasts) @ np.abs(self.root))
+        if self.n_clusters:  # there, scores have cancelled before they came here
+            noise = np.maximum(noise, self.floor * lengths)
+        loadings[length(loadings) <= noise] = 0.0
         if self.undefined is not None:
             loadings[length(contrasts @ self.undefined) > _TOUCHES * lengths] = np.nan
-        return loadings
+        return np.hstack([loadings, direct])
 
     def spread(self, contrasts: np.ndarray) -> np.ndarray:
         """The standard error of each row's combination of the effects."""
@@ -46,8 +54,13 @@ class Covariance(NamedTuple):
         loadings = self.loadings(directions)
         if loadings.shape[1] < len(gaps) or not np.isfinite(loadings).all():
             return math.nan
-        turn, spreads, _ = np.linalg.svd(loadings, full_matrices=False)
-        return float(np.sum((gaps @ turn / spreads) ** 2)) if spreads[-1] > self.floor else math.nan
+        from scipy.linalg import qr, solve_triangular
+
+        # Largest first and with pivoting, QR is accurate however unequal the spreads are.
+        factor, order = qr(loadings.T[np.argsort(-length(loadings.T))], mode="r", pivoting=True)
+        if abs(factor[len(gaps) - 1, -1]) <= self.floor:
+            return math.nan
+        return float(np.sum(solve_triangular(factor[: len(gaps)], gaps[order], "T") ** 2))
 
 
 def length(rows: np.ndarray) -> np.ndarray:

@@ -7,6 +7,8 @@ import numpy as np
 
 from sumsq import limits
 from sumsq.core.exact_moments import ExactMoments
+from sumsq.core.projection import twofold
+from sumsq.core.solution import Solution
 from sumsq.design.design import Design
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.row_pass import Piece, RowPass
@@ -23,6 +25,7 @@ class DelicateRow(NamedTuple):
     position: int
     place: str
     coordinates: np.ndarray
+    pull: np.ndarray  # how its residual moves the coefficients, in high and low parts
     residual: float
     complement: float  # 1 - leverage
     rss_without: float
@@ -33,6 +36,7 @@ def delicate_rows(
 ) -> list[DelicateRow]:
     spec, solution, design = estimate.spec, estimate.solution, design.general
     reader, pieces, rss = design.reader, RowPass(solution), float(solution.rss)
+    contrasts = solution.contrasts
 
     def find(batch: Batch) -> tuple[int, list[tuple[DelicateRow, np.ndarray]]]:
         found = []
@@ -46,9 +50,9 @@ def delicate_rows(
                 )
                 rest = rest if rest > _ROUNDING else 0.0
                 without = rss - e * e / rest if rest else np.nan
-                row = DelicateRow(
-                    at, batch.locate(at), piece.coordinates[:, r].copy(), e, rest, without
-                )
+                own = piece.coordinates[:, r].copy()
+                pull = twofold(np.append(contrasts @ own, 0.0))
+                row = DelicateRow(at, batch.locate(at), own, pull, e, rest, without)
                 found.append((row, reader.exact_block(take(batch, slice(at, at + 1)), spec)))
         return batch.rows, found
 
@@ -67,7 +71,15 @@ def delicate_rows(
 
     moments = design.fold_exact(spec, ExactMoments.of, ExactMoments.merged)
     exact = leave_one_out(moments, solution, blocks)
-    return [
-        row._replace(residual=e, complement=rest, rss_without=without)
-        for row, (e, rest, without) in zip(rows, exact, strict=True)
-    ]
+    if estimate.settings.aliased == "pinv" and estimate.aliased:
+        exact = [(_shortest(solution, pull), *rest) for pull, *rest in exact]  # type: ignore[misc]
+    return [DelicateRow(*row[:3], *values) for row, values in zip(rows, exact, strict=True)]
+
+
+def _shortest(solution: Solution, pull: np.ndarray) -> np.ndarray:
+    """Spread a change of the coefficients as the pseudo-inverse spreads the coefficients."""
+    from sumsq.core.minimum_norm import minimum_norm
+
+    basis = solution.basis.copy()
+    basis[:, -1] = pull
+    return minimum_norm(solution._replace(basis=basis)).basis[:, -1]

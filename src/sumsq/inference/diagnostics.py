@@ -43,7 +43,7 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, Any]:
     moments, powers = design.fold(step, lambda a, b: tuple(map(operator.add, a, b)))
     require_same_rows(estimate, design, int(powers[0]), powers[2] * spread**2)
     results = [(math.nan, math.nan)] * 3
-    if estimate.df_resid and math.sqrt(solution.rss) > at.UNIT * solution.norm[-1]:
+    if estimate.df_resid and not solution.rss_is_rounding:
         series = Series(design, pieces, distinct=False)
         results = [_durbin_watson(estimate, series), _breusch_pagan(moments), _jarque_bera(powers)]
     statistics, ps = np.array(results).T

@@ -1,4 +1,4 @@
-"""Tail probabilities that keep their relative accuracy. Infinite degrees of freedom mean z and χ²."""
+"""Tails that keep their relative accuracy. Infinite degrees of freedom mean z and χ²."""
 
 import math
 from numbers import Real
@@ -15,8 +15,8 @@ def _special() -> Any:
     return scipy.special
 
 
-def t_two_sided(t: np.ndarray, df: float) -> np.ndarray:
-    if math.isinf(df):
+def t_two_sided(t: np.ndarray, df: float | np.ndarray) -> np.ndarray:
+    if np.all(np.isinf(df)):
         return 2 * _special().ndtr(-np.abs(t))
     return 2 * _special().stdtr(df, -np.abs(t))
 

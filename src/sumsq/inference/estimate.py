@@ -106,16 +106,21 @@ class Estimate:
             units = self.solution.scale[:-1] / self.solution.scale[-1]
         return np.where(np.isnan(self.coef), np.nan, units)
 
+    @property
+    def _contrasts(self) -> np.ndarray:
+        contrasts, direct = self.solution.contrasts, self.covariance.direct
+        return contrasts if direct is None else np.hstack([contrasts, direct[0, :, :-1].T])
+
     @cached_property
     def se(self) -> np.ndarray:
         if self.covariance.root is None:
             return self._shown(self.solution.unit_se * self.covariance.sigma)
-        return _frozen(self.covariance.spread(self.solution.contrasts) * self._units)
+        return _frozen(self.covariance.spread(self._contrasts) * self._units)
 
     @cached_property
     def vcov(self) -> np.ndarray:
         with np.errstate(all="ignore"):
-            loadings = self.covariance.loadings(self.solution.contrasts)
+            loadings = self.covariance.loadings(self._contrasts)
             return _frozen(loadings @ loadings.T * self._units * self._units[:, None])
 
     @cached_property
@@ -129,8 +134,9 @@ class Estimate:
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Confidence intervals: a row of low and high for each coefficient."""
-        reach = distributions.critical_t(level, self.covariance.df) * self.se
-        return np.column_stack([self.coef - reach, self.coef + reach])
+        with np.errstate(all="ignore"):
+            reach = distributions.critical_t(level, self.covariance.df) * self.se
+            return np.column_stack([self.coef - reach, self.coef + reach])
 
     def __getitem__(self, name: str) -> Coefficient:
         if name not in self.spec.names:
@@ -244,8 +250,12 @@ class Estimate:
         if self.cov_type == "classical" and self._variance > 0:
             return rounded(self.solution.mss / self.df_model / self._variance)
         slopes = slice(self.spec.formula.intercept, None)
-        wald = self.covariance.wald(np.eye(self.rank)[slopes], self.solution.effects[slopes])
-        return wald / self.df_model
+        directions, gaps = np.eye(self.rank)[slopes], self.solution.effects[slopes]
+        if self.covariance.direct is not None:
+            directions = np.hstack(
+                [directions, self.solution.factor[slopes] @ self.covariance.direct[0].T]
+            )
+        return self.covariance.wald(directions, gaps) / self.df_model
 
     @property
     def f_p(self) -> float:

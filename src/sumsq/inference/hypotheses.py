@@ -11,12 +11,13 @@ from sumsq.core.block import block_of
 from sumsq.core.exact import independent_columns
 from sumsq.core.moments import Moments
 from sumsq.core.projection import matmul, twofold
-from sumsq.core.solution import Solution, rounded
+from sumsq.core.solution import rounded
 from sumsq.core.solve import factor
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import parse_hypothesis
 from sumsq.inference import distributions
 from sumsq.inference.estimate import Estimate
+from sumsq.inference.row_pass import combinations
 from sumsq.inference.sandwich import products_of
 from sumsq.kernels import layout as at
 
@@ -38,26 +39,26 @@ def require_errors(estimate: Estimate, wanted: str) -> None:
         )
 
 
-def _orthonormal(solution: Solution, restrictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _orthonormal(estimate: Estimate, restrictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Restate restrictions as orthonormal directions among the effects, and the gap along each.
 
     Each restriction is a row of working weights followed by its constant, in high and low parts.
     The first k directions span the first k restrictions.
     """
-    count, gains = restrictions.shape[1], 1 / np.sqrt(solution.pivots)
-    rows = solution.basis[:, np.append(np.flatnonzero(solution.kept), -1)]
+    count, rank = restrictions.shape[1], estimate.rank
+    rows, gains = combinations(estimate.solution, direct=estimate.covariance.direct)
     stated = matmul(restrictions, rows.transpose(0, 2, 1))
     for _ in range(3):  # each round gains about 13 digits of orthogonality
         moments = Moments(count + 1)
-        parts = np.ascontiguousarray(stated[:, :, :-1])
-        moments.add(block_of(*parts)._replace(weights=gains**2, weighting=at.WEIGHTS))
+        parts = np.ascontiguousarray(stated[:, :, :rank])
+        moments.add(block_of(*parts)._replace(weights=gains[:rank] ** 2, weighting=at.WEIGHTS))
         order = np.append(np.arange(1, count + 1), -1)
         w, facts = factor(moments, order, verdicts=np.full(count + 1, at.KEEP))
         stated = matmul(w[:2, :-1, :-1] * facts[at.SCALE, :-1], stated)
         if facts[at.DOUBT, 0] < 1e-15:
             break
-    directions = stated[0, :, :-1] * gains
-    lengths = np.linalg.norm(directions, axis=1)
+    directions = stated[0, :, :-1] * gains[:-1]
+    lengths = np.linalg.norm(directions[:, :rank], axis=1)
     return directions / lengths[:, None], -stated[0, :, -1] / lengths
 
 
@@ -100,7 +101,7 @@ def test(estimate: Estimate, hypothesis: str) -> Test:
             [v - Fraction(h) for v, h in zip(line, highs, strict=True)],
         )
     df, df_resid = int(needed.sum()), estimate.covariance.df
-    f = estimate.covariance.wald(*_orthonormal(solution, restrictions)) / df
+    f = estimate.covariance.wald(*_orthonormal(estimate, restrictions)) / df
     return Test(hypothesis, f, distributions.f_above(f, df, df_resid), df, df_resid)
 
 
@@ -143,7 +144,7 @@ def _sequential(estimate: Estimate, term: int) -> tuple[int, float, float]:
 
 
 def _marginal(estimate: Estimate, term: int) -> tuple[int, float, float]:
-    spec, solution = estimate.spec, estimate.solution
+    spec = estimate.spec
     own, factors = list(spec.term_columns[term]), set(spec.formula.terms[term])
     containing = [
         j for other, span in zip(spec.formula.terms, spec.term_columns, strict=True)
@@ -152,7 +153,7 @@ def _marginal(estimate: Estimate, term: int) -> tuple[int, float, float]:
     if not own or estimate.aliased:
         return _plain_line(estimate, _effects_after(estimate, {*own, *containing}, own))
     restrictions = twofold(np.eye(len(spec.columns))[containing + own])
-    directions, gaps = _orthonormal(solution, restrictions)
+    directions, gaps = _orthonormal(estimate, restrictions)
     wald, before = estimate.covariance.wald, len(containing)
     if estimate.covariance.root is None:
         return _plain_line(estimate, gaps[before:])
@@ -162,10 +163,7 @@ def _marginal(estimate: Estimate, term: int) -> tuple[int, float, float]:
 
 def _centred_columns(estimate: Estimate) -> np.ndarray:
     """Each column and the response in orthonormal coordinates, less any intercept's."""
-    solution = estimate.solution
-    upper = np.triu(solution.upper[0])[:-1][solution.kept] / np.sqrt(solution.pivots)[:, None]
-    upper[np.abs(upper) <= solution.grain] = 0.0
-    return np.ascontiguousarray(upper[estimate.spec.formula.intercept :].T)
+    return np.ascontiguousarray(estimate.solution.factor[estimate.spec.formula.intercept :].T)
 
 
 def _effects_after(estimate: Estimate, left_out: set[int], own: Sequence[int]) -> np.ndarray:
@@ -174,7 +172,9 @@ def _effects_after(estimate: Estimate, left_out: set[int], own: Sequence[int]) -
     if not own or not estimate.df_model:
         return np.empty(0)
     order = np.array([*(j for j in range(p) if j not in left_out), *own, p])
-    w, facts = factor(products_of(_centred_columns(estimate)), order + 1)
+    columns = _centred_columns(estimate)
+    columns[np.abs(columns) <= estimate.solution.grain[:, None]] = 0.0
+    w, facts = factor(products_of(columns), order + 1)
     span = slice(-len(own) - 1, -1)
     inverses = facts[at.INVERSE_HIGH, span]
     return (w[2, span, -1] * np.sqrt(inverses))[inverses > 0] / facts[at.SCALE, -1]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumsq.core.projection import Projection
 from sumsq.design.arithmetic import floats_of, numbers_in
 from sumsq.design.design import blaming, cores_for
 from sumsq.design.new_rows import NewRows
@@ -12,7 +13,7 @@ from sumsq.errors import SumsqError
 from sumsq.inference import distributions
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
-from sumsq.inference.row_pass import orthonormal_projection
+from sumsq.inference.row_pass import combinations
 from sumsq.kernels.layout import ERRORS
 from sumsq.sources.base import Batch, Request, Source, Use, Wanted
 
@@ -46,7 +47,8 @@ def predictions(
                 f"they have no column {weights!r}. Pass {keyword}= as a column name or as values."
             )
         wanted.append((weights, Use.NUMBER))
-    project = orthonormal_projection(solution, coordinates=bool(asked.interval))
+    rows_and_gains = combinations(solution, bool(asked.interval), covariance.direct)
+    project = Projection(solution.columns, solution.scale, *rows_and_gains)
 
     def work(batch: Batch) -> tuple[dict[str, np.ndarray], Batch]:
         fit, spread = np.empty(batch.rows), np.empty(batch.rows if asked.interval else 0)

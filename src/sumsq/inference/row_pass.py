@@ -30,18 +30,24 @@ class Piece(NamedTuple):
         return np.einsum("ij,ij->j", self.coordinates, self.coordinates)
 
 
-def orthonormal_projection(solution: Solution, coordinates: bool = True) -> Projection:
-    """Gives a row's coordinates, if asked for, and then its residual."""
+def combinations(
+    solution: Solution, coordinates: bool = True, direct: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Combinations and gains that give a row's coordinates, any `direct` ones, and its residual."""
     kept = np.flatnonzero(solution.kept) if coordinates else np.empty(0, int)
-    gains = np.append(1 / np.sqrt(solution.pivots[: len(kept)]), 1.0)
-    return Projection(
-        solution.columns, solution.scale, solution.basis[:, np.append(kept, -1)], gains
-    )
+    rows = solution.basis[:, np.append(kept, -1)]
+    if coordinates and direct is not None:
+        rows = np.concatenate([rows[:, :-1], direct, rows[:, -1:]], axis=1)
+    return rows, np.r_[
+        1 / np.sqrt(solution.pivots[: len(kept)]), np.ones(rows.shape[1] - len(kept))
+    ]
 
 
 class RowPass:
     def __init__(self, solution: Solution, coordinates: bool = True) -> None:
-        self._project = orthonormal_projection(solution, coordinates)
+        self._project = Projection(
+            solution.columns, solution.scale, *combinations(solution, coordinates)
+        )
         self._root_scale = solution.root_scale
 
     def __call__(self, block: Block) -> Iterator[Piece]:

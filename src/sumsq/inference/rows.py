@@ -67,17 +67,22 @@ def residuals(estimate: Estimate, design: Design) -> np.ndarray:
     )
 
 
-def fitted(estimate: Estimate, design: Design) -> np.ndarray:
+def fitted_values(estimate: Estimate) -> Callable[[Block, Piece], np.ndarray]:
+    """From the coefficients: the response less its residual would cancel at a huge outlier."""
     solution, formula = estimate.solution, estimate.spec.formula
-    coefficients = -solution.basis[:, -1:]
+    coefficients, scale = -solution.basis[:, -1:], solution.scale[-1]
     coefficients[:, :, -1] = 0.0
     project = Projection(solution.columns, solution.scale, coefficients)
 
-    def work(block: Block, piece: Piece) -> np.ndarray:
-        values = project(block.take(piece.rows))[0, 0] / solution.scale[-1]
-        return values + offset_of(formula, block.batch, piece.rows)
+    def values(block: Block, piece: Piece) -> np.ndarray:
+        offset = offset_of(formula, block.batch, piece.rows)
+        return project(block.take(piece.rows))[0, 0] / scale + offset
 
-    return _per_row(estimate, design, False, work)
+    return values
+
+
+def fitted(estimate: Estimate, design: Design) -> np.ndarray:
+    return _per_row(estimate, design, False, fitted_values(estimate))
 
 
 def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
@@ -85,8 +90,7 @@ def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
     require_errors(estimate, "influence measures")
     rss, df, rank = float(estimate.solution.rss), estimate.df_resid, estimate.rank
     known = estimate.covariance.sigma**2 if estimate.cov_type == "known" else None
-    # Residuals that are only the rounding of y have no meaningful spread.
-    meaningful = df > 0 and rss > (UNIT * float(estimate.solution.norm[-1])) ** 2
+    meaningful = df > 0 and not estimate.solution.rss_is_rounding
     variance = known or (rss / df if meaningful else math.nan)
 
     def measures(

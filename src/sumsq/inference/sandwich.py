@@ -11,18 +11,21 @@ import numpy as np
 
 from sumsq.core.block import Block, block_of
 from sumsq.core.moments import Moments
+from sumsq.core.projection import matmul, twofold
 from sumsq.core.solve import factor
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError, counted, warn
 from sumsq.inference.clusters import ClusterTotals
-from sumsq.inference.covariance import Covariance
+from sumsq.inference.covariance import NOISE, Covariance
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.row_pass import DELICATE, Piece, RowPass
 from sumsq.inference.series import Series
 from sumsq.kernels import layout as at
 from sumsq.sources.base import Use
 
-_NOISE = 1e-14  # of a spread, relative to the largest
+
+class TooFewRows(SumsqError):
+    """The covariance is undefined for these rows: an error for one fit, NaN for one of many."""
 
 
 def robust(estimate: Estimate, design: Design, kind: str, lags: int | None) -> Covariance:
@@ -32,13 +35,13 @@ def robust(estimate: Estimate, design: Design, kind: str, lags: int | None) -> C
         return plain
     if kind == "cluster":
         return _clustered(estimate, design, plain)
-    if lags is not None:
-        root, undefined = _newey_west(estimate, design, lags), None
-    else:
-        root, undefined = _heteroskedastic(estimate, design, kind)
-    return plain._replace(
-        root=root, floor=_NOISE * float(np.linalg.norm(root)), undefined=undefined
-    )
+    if lags is None:
+        return _heteroskedastic(estimate, design, plain)
+    return _with_root(plain, _newey_west(estimate, design, lags))
+
+
+def _with_root(plain: Covariance, root: np.ndarray) -> Covariance:
+    return plain._replace(root=root, floor=NOISE * float(np.linalg.norm(root)))
 
 
 def products_of(rows: np.ndarray, onto: Moments | None = None) -> Moments:
@@ -60,10 +63,9 @@ def _scores(piece: Piece) -> np.ndarray:
     return np.multiply(piece.coordinates, piece.residuals, out=piece.coordinates)
 
 
-def _heteroskedastic(
-    estimate: Estimate, design: Design, kind: str
-) -> tuple[np.ndarray, np.ndarray | None]:
-    """White's meat. HC1 scales it by n / (n - rank); HC2 and HC3 divide by 1 - h and its square."""
+def _heteroskedastic(estimate: Estimate, design: Design, plain: Covariance) -> Covariance:
+    """White's meat. HC1 scales it by n / (n - rank); HC2 and HC3 weigh by powers of 1 - h."""
+    kind = plain.kind
     power, pieces = {"HC2": 0.5, "HC3": 1.0}.get(kind), RowPass(estimate.solution)
 
     def step(state: tuple[Moments, bool] | None, block: Block) -> tuple[Moments, bool]:
@@ -79,31 +81,33 @@ def _heteroskedastic(
         return meat, any_delicate
 
     meat, any_delicate = design.fold(step, lambda a, b: (a[0] + b[0], a[1] or b[1]))
-    undefined = None
-    if any_delicate and power:
-        from sumsq.inference.delicate import delicate_rows
-
-        rows = delicate_rows(estimate, design, lambda piece: 1 - piece.leverage < DELICATE)
-        if scores := [
-            r.coordinates * r.residual / r.complement**power for r in rows if r.complement
-        ]:
-            products_of(np.column_stack(scores), meat)
-        if alone := [row for row in rows if not row.complement]:
-            undefined = np.column_stack([row.coordinates for row in alone])
-            more = f" and {counted(len(alone) - 3, 'more row')}" if alone[3:] else ""
-            warn(
-                f"The leverage is 1 in {', '.join(row.place for row in alone[:3])}{more}, so {kind} "
-                "errors are NaN for the coefficients that such a row alone decides. "
-                'Leave the row out, or use cov="HC1".'
-            )
     correction = estimate.nobs / estimate.df_resid if kind == "HC1" else 1.0
-    return root_of(meat) * math.sqrt(correction), undefined
+    root = root_of(meat) * math.sqrt(correction)
+    if not (any_delicate and power):
+        return _with_root(plain, root)
+    from sumsq.inference.delicate import delicate_rows
+
+    rows = delicate_rows(estimate, design, lambda piece: 1 - piece.leverage < DELICATE)
+    covariance = _with_root(plain, root)
+    if pulling := [row for row in rows if row.complement]:
+        gains = np.diag([row.residual / row.complement**power for row in pulling])
+        pulls = np.stack([row.pull for row in pulling], axis=1)
+        covariance = covariance._replace(direct=matmul(twofold(gains), pulls))
+    if not (alone := [row for row in rows if not row.complement]):
+        return covariance
+    more = f" and {counted(len(alone) - 3, 'more row')}" if alone[3:] else ""
+    warn(
+        f"The leverage is 1 in {', '.join(row.place for row in alone[:3])}{more}, so {kind} "
+        "errors are NaN for the coefficients that such a row alone decides. "
+        'Leave the row out, or use cov="HC1".'
+    )
+    return covariance._replace(undefined=np.column_stack([row.coordinates for row in alone]))
 
 
 def _newey_west(estimate: Estimate, design: Design, lags: int) -> np.ndarray:
     """Bartlett weights: the Gram matrix of the scores' moving sums, over the window's length."""
     if lags >= estimate.nobs:
-        raise SumsqError(f"lags={lags} must be below the {estimate.nobs:,} rows used. Lower it.")
+        raise TooFewRows(f"lags={lags} must be below the {estimate.nobs:,} rows used. Lower it.")
 
     def measure(scores: np.ndarray) -> Moments:
         running = np.zeros((len(scores), scores.shape[1] + 1))
@@ -115,7 +119,7 @@ def _newey_west(estimate: Estimate, design: Design, lags: int) -> np.ndarray:
 
 
 def _clustered(estimate: Estimate, design: Design, plain: Covariance) -> Covariance:
-    """Each meat is scaled by G / (G - 1) and by (n - 1) / (n - rank). Two ways add up, less cells."""
+    """Each meat is scaled by G / (G - 1) and (n - 1) / (n - rank). Two ways add, less cells."""
     names, rank, pieces = (
         estimate.settings.roles.clusters,
         estimate.rank,
@@ -137,7 +141,7 @@ def _clustered(estimate: Estimate, design: Design, plain: Covariance) -> Covaria
     tables = design.fold(step, ClusterTotals.merged).tables()
     counts = tuple(len(table) for table in tables[: len(names)])
     if min(counts) < 2:
-        raise SumsqError(
+        raise TooFewRows(
             f"Clustered errors need at least 2 clusters, but {names[counts.index(1)]!r} has only "
             'one in the rows used. Choose another column, or use cov="HC1".'
         )
@@ -150,14 +154,14 @@ def _clustered(estimate: Estimate, design: Design, plain: Covariance) -> Covaria
     ]
     root = roots[0] if len(names) == 1 else _two_way_root(estimate, roots)
     # Scores that cancel within a cluster leave noise the size of the scores, not of their sum.
-    floor = _NOISE * max(float(np.linalg.norm(root)), plain.sigma * math.sqrt(rank))
+    floor = NOISE * max(float(np.linalg.norm(root)), plain.sigma * math.sqrt(rank))
     return plain._replace(df=min(counts) - 1, root=root, floor=floor, n_clusters=counts)
 
 
 def _two_way_root(estimate: Estimate, roots: list[np.ndarray]) -> np.ndarray:
     first, second, cells = (root @ root.T for root in roots)
     meat = first + second - cells
-    noise = _NOISE * np.trace(first + second)
+    noise = NOISE * np.trace(first + second)
     if negative := int((np.linalg.eigvalsh(meat) < -noise).sum()):
         warn(
             f"The two-way clustered covariance has {counted(negative, 'negative eigenvalue')}, "

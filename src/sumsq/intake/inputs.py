@@ -39,10 +39,21 @@ def table_source(data: Any) -> Source | None:
 
         return read(data)
     if is_dask(data):
-        from sumsq.sources.dask import dask_source
+        from sumsq.sources.dask import DaskSource
 
-        return dask_source(data)
+        return DaskSource([(data, array_names(data.shape[1] if data.ndim > 1 else 1))])
     return frame_source(data)
+
+
+def _extended(source: Source, extra: Mapping[str, Any]) -> Source:
+    for name, values in extra.items():
+        if is_dask(values) or hasattr(source, "beside"):
+            from sumsq.sources.dask import beside
+
+            source = beside(source, name, values)
+        else:
+            source = with_columns(source, {name: values})
+    return source
 
 
 def open_source(data: Any) -> Source:
@@ -125,6 +136,15 @@ def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
     return dict(enumerate(matrix.T))
 
 
+def has_many_responses(X: Any, y: Any) -> bool:
+    if isinstance(X, str) or is_dask(y):
+        return False
+    if isinstance(y, list | tuple):
+        return len(y) > 0 and isinstance(y[0], list | tuple | np.ndarray) and np.size(y[0]) > 1
+    shape = (0, len(y)) if isinstance(y, Mapping) else getattr(y, "shape", ())
+    return len(shape) == 2 and shape[1] > 1
+
+
 def plain_numbers(values: Any, name: str) -> np.ndarray | None:
     """The values as an array that the kernels can read in place, if they are that simple."""
     if type(values) is not np.ndarray:
@@ -146,7 +166,7 @@ def array_design(X: Any, y: Any, options: Options) -> ArrayDesign | None:
         if weights is None or weights.shape != (len(X),):
             return None
         roles = Roles("weights=", WEIGHTS) if options.y_err is None else Roles("y_err=", ERRORS)
-    if len(X) != len(y) or not X.size or not y.size:
+    if len(X) != y.size or len(X) != len(y) or not X.size:
         return None
     if options.missing == "raise":
         roles = roles._replace(strict=True)
@@ -163,11 +183,6 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
             )
         source = open_source(y)
         return parse_formula(X, _predictors(source, by), source.find), source
-    if is_dask(X):
-        from sumsq.sources.dask import dask_model
-
-        source, response, predictors = dask_model(X, y)
-        return formula_of(response, predictors, options.intercept), source
     require_same_index(X=X, y=y)
     source = None if isinstance(X, list | tuple) else table_source(X)
     source = source or open_source(columns_of_matrix(X, "X", options.exact))
@@ -179,7 +194,7 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
     if len(responses) != 1:
         raise SumsqError(f"y has {counted(len(responses), 'column')}, but one is needed here.")
     ((key, values),) = responses.items()
-    if source.rows is not None and source.rows != len(values):
+    if source.rows is not None and not is_dask(values) and source.rows != len(values):
         raise SumsqError(
             f"X has {counted(source.rows, 'row')}, but y has {len(values):,}. Give both one row for "
             "each observation; X is rows × columns."
@@ -188,7 +203,7 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
     while source.find(response) is not None:
         response += "_"
     formula = formula_of(response, _predictors(source, by), options.intercept)
-    return formula, with_columns(source, {response: values})
+    return formula, _extended(source, {response: values})
 
 
 def _predictors(source: Source, by: Any) -> list[str]:
@@ -237,7 +252,7 @@ class Extras:
 
     @property
     def source(self) -> Source:
-        return with_columns(self._source, self._values)
+        return _extended(self._source, self._values)
 
 
 def design_of(formula: Formula, source: Source, options: Options, by: Any = None) -> Design:

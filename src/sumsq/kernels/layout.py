@@ -1,5 +1,7 @@
 """How Python and the kernels lay out the arrays they share. This module needs no Numba."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 UNIT = 2.0**-53  # float64's relative rounding error
@@ -60,6 +62,7 @@ USED, DROPPED, LOG_WEIGHTS, ROOT_SCALE, TALLY_CELLS = range(5)  # the cells of t
 UNDECIDED, KEEP, DROP = 0.0, 1.0, 2.0
 # STATUS is a sum of these.
 RANK_UNCONFIRMED, RSS_SHORT, BOUND_SHORT = 1, 2, 4
+DEGENERATE, SKIPPED = 8, 16  # for many fits: something is undefined; there are too few rows
 
 # What the bounds must reach, with room to spare under the promised 14 and 12 digits.
 COEF_GOAL = 4e-15
@@ -67,3 +70,38 @@ VARIANCE_GOAL = 2e-13
 SMALL_SHARE = 1e-6  # a coefficient that contributes less of ‖y‖ is measured against this
 
 BAD_ROW = -1  # returned for infinity or an impossible weight
+
+
+class Outcomes(NamedTuple):
+    """What the kernels write for many fits, with a row for each."""
+
+    coef: np.ndarray
+    se: np.ndarray
+    r2: np.ndarray
+    nobs: np.ndarray
+    df: np.ndarray
+    status: np.ndarray
+    # The length of the response's rounding, written where the RSS is short and read on a rerun.
+    floor: np.ndarray
+    absent: np.ndarray  # bit k is set if watched column k is zero in every row
+
+    @classmethod
+    def blank(cls, fits: int, coefficients: int, floor: np.ndarray | None = None) -> "Outcomes":
+        coef, se = np.empty((2, fits, coefficients))
+        r2, nobs, df = np.empty(fits), np.empty(fits, np.int64), np.empty(fits, np.float32)
+        floor = np.zeros(fits) if floor is None else floor
+        return cls(
+            coef, se, r2, nobs, df, np.empty(fits, np.uint8), floor, np.zeros(fits, np.int64)
+        )
+
+
+class Model(NamedTuple):
+    """What all of many fits share."""
+
+    order: np.ndarray  # the dense columns to regress, with the response last
+    watched: np.ndarray
+    centred: bool
+    ridge: float
+    weighting: int
+    min_nobs: int
+    rerun: bool  # on residuals, so the floor of the RSS is given

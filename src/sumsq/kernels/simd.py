@@ -213,7 +213,13 @@ def _define_operators() -> None:
     _operator(operator.add, lambda p, _: p, operator.add, indexed)
     _operator(operator.getitem, lambda p, _: p.cell, lambda p, i: (p + i).read(), indexed)
     stored = (*indexed, Lanes), (*indexed, types.Number)
-    _operator(operator.setitem, _type_of_store, lambda p, i, v: (p + i).write(v), *stored)
+    _operator(operator.setitem, _type_of_store, _store, *stored)
+
+
+def _store(cells: Value, place: Value, value: Value) -> None:
+    if value.raw.type == INT64:  # every integer arrives widened
+        value = value.emit("trunc", value, cells.read().raw.type)
+    (cells + place).write(value)
 
 
 def _type_of_store(pointer: Pointer, _: Any, value: Any) -> Any:

@@ -54,6 +54,7 @@ class Batch(NamedTuple):
     rows: int
     columns: Mapping[Wanted, Column]
     locate: Callable[[int], str]  # "row 3", or "line 5 of 'a.csv'", for a row of this batch
+    notes: Any = None  # what reading it in another process has noted
 
 
 Part = Callable[[], Batch]
@@ -102,6 +103,10 @@ class Source:
 
     def notes(self) -> list[str]:
         """What the passes so far have skipped or reinterpreted, each said once."""
+        return []
+
+    def paths(self) -> list[str]:
+        """The files that are read, which no output may replace."""
         return []
 
     def stamp(self) -> object:

@@ -1,11 +1,12 @@
 """Columns held in memory, for work that needs rows out of order."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source
+from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source, Wanted
 from sumsq.sources.cells import take_numbers
 from sumsq.sources.ratios import Ratio
 from sumsq.threads import spans
@@ -65,20 +66,23 @@ def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
 
     positions = range(batch.rows)[rows] if isinstance(rows, slice) else rows
     columns = {wanted: cut(column) for wanted, column in batch.columns.items()}
-    locate = batch.locate
-    return Batch(len(positions), columns, lambda row: locate(int(positions[row])))
+    return Batch(len(positions), columns, partial(_locate_taken, batch.locate, positions))
+
+
+def _locate_taken(locate: Callable[[int], str], positions: Any, row: int) -> str:
+    return locate(int(positions[row]))
+
+
+def _locate_joined(locators: list[Callable[[int], str]], starts: np.ndarray, row: int) -> str:
+    part = int(np.searchsorted(starts, row, side="right")) - 1
+    return locators[part](row - int(starts[part]))
 
 
 def joined(batches: Sequence[Batch]) -> Batch:
     if len(batches) == 1:
         return batches[0]
     starts = np.cumsum([0, *(batch.rows for batch in batches)])
-    locators = [batch.locate for batch in batches]
-
-    def locate(row: int) -> str:
-        part = int(np.searchsorted(starts, row, side="right")) - 1
-        return locators[part](row - int(starts[part]))
-
+    locate = partial(_locate_joined, [batch.locate for batch in batches], starts)
     columns = {
         wanted: _joined([batch.columns[wanted] for batch in batches])
         for wanted in batches[0].columns
@@ -122,4 +126,26 @@ class Held(Source):
 
     def parts(self, request: Request) -> Iterator[Part]:
         for start, stop in spans(self.batch.rows, -(-self.batch.rows // request.rows)):
-            yield lambda rows=slice(start, stop): take(self.batch, rows)  # type: ignore[misc]
+            yield partial(take, self.batch, slice(start, stop))
+
+
+class Filtered(Source):
+    """The rows of a source that `choose` picks, judging by the columns `wanted`."""
+
+    def __init__(
+        self, source: Source, wanted: tuple[Wanted, ...], choose: Callable[[Batch], np.ndarray]
+    ) -> None:
+        self._source, self._wanted, self._choose = source, wanted, choose
+        self.names, self.library = source.names, source.library
+        self.most_in_flight = source.most_in_flight
+
+    def stamp(self) -> object:
+        return self._source.stamp()
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        def chosen(part: Part) -> Batch:
+            batch = part()
+            return take(batch, np.flatnonzero(self._choose(batch)))
+
+        request = request._replace(columns=tuple(dict.fromkeys(request.columns + self._wanted)))
+        return (partial(chosen, part) for part in self._source.parts(request))

@@ -5,7 +5,7 @@ from typing import Any
 
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader
-from sumsq.errors import SumsqError, unknown_name, warn
+from sumsq.errors import SumsqError, dropped_rows, unknown_name, warn
 from sumsq.intake import inputs
 from sumsq.intake.options import Options
 from sumsq.symbolic.derivation import Derivation
@@ -40,7 +40,7 @@ def derive(
     problem = problem_of(design, chosen.exact_ridge, unknowns)
     inputs.pass_on(design.notes())
     if problem.dropped:
-        warn(f'{problem.dropped_note} Pass missing="raise" to find such rows.')
+        warn(f'{dropped_rows(problem.dropped)} Pass missing="raise" to find such rows.')
     return Derivation(problem)
 
 

@@ -13,7 +13,7 @@ from sumsq.design.design import Design
 from sumsq.design.exact_fit import exact_fit
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError, counted
+from sumsq.errors import SumsqError
 
 
 class Problem(NamedTuple):
@@ -27,11 +27,6 @@ class Problem(NamedTuple):
     dropped: int
     aliased: dict[int, list[int]]  # each column that earlier ones explain, and those columns
     snapped: bool  # some of them only within rounding, and `gram` takes that as exact
-
-    @property
-    def dropped_note(self) -> str:
-        verb = "was" if self.dropped == 1 else "were"
-        return f"{counted(self.dropped, 'row')} with a missing cell {verb} dropped."
 
 
 def require_few(unknowns: int) -> None:

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from sympy.polys.rings import PolyElement
 
-from sumsq.errors import counted
-from sumsq.formula.tree import Call, Node, Number, Power
-from sumsq.formula.walk import factors_of, operands
+from sumsq.errors import counted, dropped_rows
+from sumsq.formula.walk import factors_of, rounded_in
 from sumsq.kernels.layout import ERRORS
 from sumsq.symbolic import numerals
 from sumsq.symbolic.calculus import Calculus, rational
@@ -74,10 +73,10 @@ class _Story:
             sentences.append("A level in square brackets is 1 in its own rows and 0 in the rest.")
         if spec.times:
             sentences.append(f"Times in {_in_a_row(spec.times)} count days since 1970-01-01 UTC.")
-        if any(_is_rounded(factor.expression) for factor in factors_of(self.formula)):
+        if any(any(rounded_in(factor.expression)) for factor in factors_of(self.formula)):
             sentences.append("Functions and roots are rounded to float64; all else is exact.")
         if problem.dropped:
-            sentences.append(problem.dropped_note)
+            sentences.append(dropped_rows(problem.dropped))
         yield Prose(" ".join(sentences))
 
     def loss(self) -> Iterator[Block]:
@@ -236,12 +235,3 @@ def _grouped(label: str) -> str:
 
 def _in_a_row(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
-
-
-def _is_rounded(node: Node) -> bool:
-    match node:
-        case Power(base, Number(exponent)) if exponent.denominator == 1:
-            return _is_rounded(base)
-        case Power() | Call():
-            return True
-    return any(map(_is_rounded, operands(node)))

@@ -11,7 +11,6 @@ from scipy.special import ndtr, ndtri
 from sumsq.design.design import Design
 from sumsq.errors import counted, listed
 from sumsq.inference.estimate import Estimate
-from sumsq.kernels.layout import UNIT
 from sumsq.views import drawing
 from sumsq.views.cloud import Cloud
 from sumsq.views.drawing import GREY, RED
@@ -75,7 +74,7 @@ def _spread(estimate: Estimate) -> float:
     if estimate.cov_type == "known":
         return estimate.covariance.sigma
     rss, df = estimate.solution.rss, estimate.nobs if estimate.settings.ridge else estimate.df_resid
-    meaningful = df and rss > (UNIT * float(estimate.solution.norm[-1])) ** 2
+    meaningful = df and not estimate.solution.rss_is_rounding
     return math.sqrt(rss / df) if meaningful and not math.isnan(estimate.rss) else math.nan
 
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from sumsq.errors import counted, listed
-from sumsq.formula.tree import Call, Node, Number, Power
-from sumsq.formula.walk import factors_of, operands
+from sumsq.errors import counted, dropped_rows, listed
+from sumsq.formula.walk import factors_of, rounded_in
 from sumsq.inference.estimate import Estimate
 from sumsq.kernels.layout import WEIGHTS
 from sumsq.views import remarks
@@ -27,7 +26,7 @@ def _given(name: str) -> str:
 def _rows(estimate: Estimate) -> Iterator[str]:
     roles = estimate.settings.roles
     if estimate.dropped_rows:
-        yield remarks.dropped_rows(estimate.dropped_rows)
+        yield dropped_rows(estimate.dropped_rows)
     if roles.weights and roles.weighting == WEIGHTS:
         yield f"Rows are weighted by {_given(roles.weights)}; a row of weight 0 counts nowhere."
 
@@ -121,21 +120,10 @@ def _statistics(estimate: Estimate) -> Iterator[str]:
         )
 
 
-def _rounded_in(node: Node) -> Iterator[str]:
-    if isinstance(node, Call) and node.function != "abs":
-        yield node.function
-    if isinstance(node, Power) and not (
-        isinstance(node.exponent, Number) and node.exponent.value.denominator == 1
-    ):
-        yield "powers that are not whole"
-    for operand in operands(node):
-        yield from _rounded_in(operand)
-
-
 def _accuracy(estimate: Estimate) -> Iterator[str]:
     if estimate.settings.roles.exact:
         factors = factors_of(estimate.spec.formula)
-        rounded = dict.fromkeys(name for f in factors for name in _rounded_in(f.expression))
+        rounded = dict.fromkeys(name for f in factors for name in rounded_in(f.expression))
         if rounded:
             yield (
                 f"The values of {', '.join(rounded)} were rounded to float64 first, "

@@ -8,12 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.core.block import Block
-from sumsq.core.projection import Projection
 from sumsq.design.design import Design
-from sumsq.design.new_rows import offset_of
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.row_pass import RowPass
-from sumsq.inference.rows import require_same_rows
+from sumsq.inference.rows import fitted_values, require_same_rows
 from sumsq.sources.base import Batch
 from sumsq.sources.held import take
 
@@ -36,20 +34,15 @@ def observations(
     leverage: bool = False,
 ) -> Iterator[Observations]:
     """Raises at the end if the data is not what was fitted."""
-    solution, formula = estimate.solution, estimate.spec.formula
-    pieces, scale = RowPass(solution, leverage), solution.scale[-1]
-    # The response less its residual would lose a small fitted value beside a huge outlier.
-    coefficients = -solution.basis[:, -1:]
-    coefficients[:, :, -1] = 0.0
-    project = Projection(solution.columns, solution.scale, coefficients)
+    pieces, scale = RowPass(estimate.solution, leverage), estimate.solution.scale[-1]
+    fitted_of = fitted_values(estimate)
 
     def measure(block: Block) -> list[np.ndarray]:
         tables = []
         with np.errstate(all="ignore"):
             for piece in pieces(block):
                 batch, residuals = take(block.batch, piece.rows), piece.residuals
-                fitted = project(block.take(piece.rows))[0, 0] / scale
-                fitted += offset_of(formula, block.batch, piece.rows)
+                fitted = fitted_of(block, piece)
                 unweighted = residuals / piece.root_weights / scale
                 columns = fitted, unweighted, residuals, piece.leverage, *values_of(batch)
                 tables.append(np.array(columns))

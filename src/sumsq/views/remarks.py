@@ -2,14 +2,10 @@
 
 import numpy as np
 
-from sumsq.errors import counted, listed
+from sumsq.errors import listed
 from sumsq.inference.estimate import Estimate
 
 _MOST_NAMED = 5
-
-
-def dropped_rows(count: int) -> str:
-    return f"{counted(count, 'row')} with a missing cell {'was' if count == 1 else 'were'} dropped."
 
 
 def aliased_columns(estimate: Estimate) -> str:

@@ -26,6 +26,17 @@ class Notes:
         with self._lock:
             self._empty_rows[file, block] = rows
 
+    def entries(self) -> list[Any]:
+        """The notes as plain data, for the way back from another process."""
+        return [(self._subjects, self._empty_rows)] if self._subjects or self._empty_rows else []
+
+    def absorb(self, entries: list[Any]) -> None:
+        with self._lock:
+            for subjects, empty_rows in entries:
+                self._empty_rows |= empty_rows
+                for sentence, names in subjects.items():
+                    self._subjects.setdefault(sentence, set()).update(names)
+
     def sentences(self) -> list[str]:
         with self._lock:
             subjects = dict(self._subjects)

@@ -57,13 +57,16 @@ class Files(Source):
         return found
 
     def notes(self) -> list[str]:
-        return self._found.sentences() + self._notes.sentences()
+        return self._found.sentences() + self.noted.sentences()
+
+    def paths(self) -> list[str]:
+        return ["/dev/stdin" if file.typed == "-" else file.path for file in self._files]
 
     def stamp(self) -> list[tuple[int, int] | None]:
         return [file.stamp() for file in self._files]
 
     def _open(self) -> None:
-        self._stamps, self._notes = self.stamp(), Notes()
+        self._stamps, self.noted = self.stamp(), Notes()
         self._tables: dict[int, Table] = {}
         self._readings: dict[Wanted, Reading] = {}
         first = self._table(0)
@@ -74,7 +77,7 @@ class Files(Source):
 
     def _table(self, place: int) -> Table:
         if place not in self._tables:
-            self._tables[place] = open_table(self._files[place], self._options, self._notes)
+            self._tables[place] = open_table(self._files[place], self._options, self.noted)
         return self._tables[place]
 
     def _parts_of(
@@ -88,7 +91,7 @@ class Files(Source):
                 needs[wanted] = Need(name, reading)
                 continue
             if wanted not in partitions:
-                cells = partition_cells(self._files, name, self._options, self._notes)
+                cells = partition_cells(self._files, name, self._options, self.noted)
                 partitions[wanted] = read_cells(cells, use, reading, request.exact)
             constants[wanted] = _one_row(partitions[wanted], place)
         # Partition columns alone still need the number of rows.
@@ -112,7 +115,7 @@ class Files(Source):
             table = self._table(place)
             name = _name_in(table, asked)
             if not _is_stored(table, name):
-                yield partition_cells(self._files, name, self._options, self._notes)
+                yield partition_cells(self._files, name, self._options, self.noted)
                 return
             yield from table.samples(name, use, exact)
 

@@ -1,0 +1,3 @@
+from sumsq.cli import main
+
+main(prog_name="sumsq")

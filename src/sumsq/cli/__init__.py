@@ -1,0 +1,54 @@
+"""The command line. It parses, calls and renders, and imports the rest only once it runs."""
+
+import sys
+import warnings
+from typing import Any
+
+import click
+
+from sumsq import __version__, progress
+from sumsq.cli.derive import derive
+from sumsq.cli.fit import fit
+from sumsq.cli.predict import predict
+from sumsq.errors import SumsqError, SumsqWarning
+
+
+def _say(kind: str, message: object) -> None:
+    from sumsq.typeset import for_terminal
+
+    click.echo(f"{kind}: " + "\n".join(map(for_terminal, str(message).split("\n"))), err=True)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        progress.always_announce = True
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", SumsqWarning)
+            warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
+            try:
+                return super().invoke(ctx)
+            except SumsqError as error:
+                _say("Error", error)
+                ctx.exit(2)
+            except KeyboardInterrupt:
+                click.echo("Stopped.", err=True)
+                ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="sumsq")
+def main() -> None:
+    """Linear regression that is right to the last digits.
+
+    \b
+    Try: sumsq fit heights.csv "son ~ father"
+    """
+
+
+for _command in (fit, predict, derive):
+    main.add_command(_command)

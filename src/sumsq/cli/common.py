@@ -1,0 +1,115 @@
+"""What the commands share: the files they read, and the ones they must not overwrite."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sumsq.errors import SumsqError
+
+if TYPE_CHECKING:
+    from sumsq.sources.base import Source
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+_FILE_OPTIONS = (
+    "encoding",
+    "sheet",
+    "separator",
+    "decimal",
+    "date_format",
+    "header",
+    "skip_rows",
+    "skip_footer",
+    "na",
+)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+file_options = _together(
+    click.option("--encoding", metavar="NAME", help="Of text files; UTF-8 by default."),
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--separator", metavar="CHAR", help="Between cells; worked out by default."),
+    click.option("--decimal", metavar="CHAR", help="The decimal mark, . or ,"),
+    click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
+    click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
+    click.option("--skip-rows", type=int, metavar="N", help="Lines above the table."),
+    click.option("--skip-footer", type=int, metavar="N", help="Lines below the table."),
+    click.option(
+        "--na", multiple=True, metavar="TEXT", help="A cell that means missing; repeatable."
+    ),
+)
+
+model_options = _together(
+    click.option("--weights", metavar="COL", help="Relative inverse variances."),
+    click.option(
+        "--ridge", type=float, default=0, metavar="A", help="Penalise the squared slopes."
+    ),
+    click.option(
+        "--missing",
+        type=click.Choice(["drop", "raise"]),
+        default="drop",
+        help="For rows with a missing cell.",
+    ),
+    click.option("--threads", type=int, metavar="N", help="All cores by default."),
+    click.option(
+        "--format", "style", type=click.Choice(["text", "markdown", "latex"]), default="text"
+    ),
+)
+
+
+def split_formula(arguments: Sequence[str], signs: str = "~") -> tuple[list[str], str | None]:
+    """The files, and the one argument that holds one of `signs` without being a path."""
+
+    def is_formula(text: str) -> bool:
+        is_path = (
+            os.path.lexists(text)
+            or text.startswith("~")
+            or text.lower().endswith((".csv", ".parquet"))
+        )
+        return not is_path and any(sign in text for sign in signs)
+
+    formulas = [text for text in arguments if is_formula(text)]
+    if "~" in arguments or (not formulas and os.path.expanduser("~") in arguments[1:]):
+        raise SumsqError(
+            'Put the formula in quotes, as in "y ~ x": the shell takes a bare ~ for a folder.'
+        )
+    formula = formulas[-1] if formulas else None
+    files = [text for text in arguments if text != formula]
+    if not files:
+        raise SumsqError("There is no file to read. Give its path, or - for standard input.")
+    return files, formula
+
+
+def open_files(files: Sequence[str], options: dict[str, Any]) -> "Source":
+    """Takes the file options out of `options`."""
+    from sumsq.sources.files import read
+
+    given = {name: options.pop(name) for name in _FILE_OPTIONS}
+    given["na"] = list(given["na"]) or None
+    if given["separator"] in ("\\t", "tab"):
+        given["separator"] = "\t"
+    return read(list(files) if files[1:] else files[0], **given)
+
+
+def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
+    """Refuse before the work starts, if its results could not be written or would destroy data."""
+    paths = [os.path.realpath(path) for path in outputs if path]
+    for given, path in zip(filter(None, outputs), paths, strict=True):
+        if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
+            raise SumsqError(f"Cannot write {given!r}. Choose a file name in a folder that exists.")
+        if paths.count(path) > 1:
+            raise SumsqError(f"Two outputs would be written to {given!r}. Give each its own name.")
+        if os.path.isfile(path) and any(
+            os.path.exists(i) and os.path.samefile(path, i) for i in inputs
+        ):
+            raise SumsqError(f"Writing {given!r} would overwrite an input. Choose another name.")

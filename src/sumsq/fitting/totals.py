@@ -1,0 +1,55 @@
+"""Moments that add up across batches, and their fit without a second look at the rows."""
+
+from typing import NamedTuple
+
+from sumsq.core.moments import Moments, gather
+from sumsq.core.solve import solve
+from sumsq.design.design import Design
+from sumsq.design.reader import Roles
+from sumsq.design.traits import Traits
+from sumsq.errors import SumsqError, warn
+from sumsq.fitting import pipeline
+from sumsq.fitting.result import Fit
+from sumsq.inference.estimate import Settings
+from sumsq.intake.options import Options
+from sumsq.kernels.layout import VARIANCE_GOAL
+
+
+class Totals(NamedTuple):
+    moments: Moments
+    traits: Traits
+    roles: Roles
+    library: str
+
+    @classmethod
+    def of(cls, design: Design) -> "Totals":
+        moments = gather(design)
+        if moments.dropped and design.roles.strict:
+            design.refuse_gaps()
+        return cls(moments, design.traits, design.roles, design.library)
+
+    def merged(self, other: "Totals") -> "Totals":
+        traits = self.traits.merged(other.traits)
+        return self._replace(moments=self.moments + other.moments, traits=traits)
+
+    def fit(self, options: Options, also_dropped: int = 0) -> Fit:
+        if not self.moments.in_range:
+            raise SumsqError(
+                "The weights and values together span more magnitudes than one pass can hold. "
+                "Rescale them, or use sumsq.fit, which can read the rows again."
+            )
+        spec = pipeline.with_coefficients(self.traits.spec(self.moments.seen_cells()))
+        settings = Settings(self.roles, float(options.ridge), options.aliased, self.library)
+        solution = solve(self.moments, spec.columns, settings.ridge, None)
+        assert solution is not None
+        solution = solution._replace(dropped=solution.dropped + also_dropped)
+        fit = pipeline.plain_fit(spec, pipeline.shortest(solution, options), settings, None)
+        pipeline.remark_on(fit)
+        unsure = solution.rss_doubt or (solution.doubt > VARIANCE_GOAL and not settings.ridge)
+        if solution.digits < 14 or unsure:
+            warn(
+                f"One pass vouches for {solution.digits} digits of the coefficients here, and for "
+                "fewer than 12 of their errors; those that would be noise are NaN. "
+                "For all digits use sumsq.fit, which can read the rows again."
+            )
+        return fit

@@ -1,0 +1,151 @@
+"""Solve many fits a vector at a time, one in each lane."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sumsq.kernels import layout as at
+from sumsq.kernels import simd
+from sumsq.kernels.jit import inner, kernel
+from sumsq.kernels.simd import LANES, pointer, sqrt, vectors, where
+from sumsq.kernels.solver import assess, eliminate, stage
+
+
+class Queue(NamedTuple):
+    """Fits that wait for the lanes to fill. The arrays are those of Model and Outcomes."""
+
+    w: Any
+    facts: Any
+    row_scales: Any  # what turns each lane's response into working units
+    targets: Any  # each lane's row of the outcomes, and then how many lanes are taken
+    q: int
+    model: Any
+    outcomes: Any
+
+
+def queue_cells(q: int) -> int:
+    return (4 * q * q + at.FACT_ROWS * q + 6) * LANES
+
+
+@inner
+def new_queue(work: Any, model: at.Model, outcomes: at.Outcomes) -> Queue:
+    """`work` is zeroed, and `queue_cells` long."""
+    q = len(model.order)
+    w = simd.aligned(work)
+    facts = w + 4 * q * q * LANES
+    rest = facts + at.FACT_ROWS * q * LANES
+    for j in range(q):
+        vectors(facts)[at.VERDICT * q + j] = simd.spread(
+            at.KEEP if model.ridge > 0 else at.UNDECIDED
+        )
+    # Pointers, because passing arrays around would count references for every fit.
+    shared = (
+        pointer(model.order), pointer(model.watched), len(model.watched), model.centred,
+        model.ridge, model.weighting == at.ERRORS, model.rerun,
+    )  # fmt: skip
+    coef, se, r2, nobs, df, status, floor, absent = outcomes
+    written = (
+        pointer(coef), pointer(se), pointer(r2), pointer(nobs), pointer(df), pointer(status),
+        pointer(floor), pointer(absent),
+    )  # fmt: skip
+    return Queue(w, facts, rest, simd.integers(rest + LANES), q, shared, written)
+
+
+@inner
+def flush(queue: Queue) -> None:
+    q, p = queue.q, queue.q - 1
+    _, _, _, centred, ridge, known, _ = queue.model
+    coef, se, r2, _, df, status, floor, _ = queue.outcomes
+    facts = vectors(queue.facts)
+    eliminate(vectors(queue.w), facts, q, centred)
+    assess(vectors(queue.w), facts, q)
+
+    rss, total = facts[at.RSS * q], facts[at.RSS * q] + facts[at.MSS * q]
+    freedom = facts[at.NOBS * q] - facts[at.RANK * q]
+    freedom = where(freedom > 0.0, freedom, math.nan) + (math.nan if ridge > 0 else 0.0)
+    sigma = vectors(queue.row_scales)[0] if known and ridge == 0 else sqrt(rss / freedom)
+    undefined = (facts[at.RANK * q] < float(p)) | (total == 0.0)
+    undefined = undefined | (sigma != sigma) if ridge == 0 else undefined
+    facts[at.STATUS * q] += where(undefined, float(at.DEGENERATE), 0.0)
+    facts[at.MSS * q] /= total
+    facts[at.RANK * q] = simd.spread(math.inf) if known else freedom
+    for j in range(p):
+        facts[at.UNIT_SE * q + j] *= sigma
+
+    for lane in range(queue.targets[LANES]):
+        target, own = queue.targets[lane], queue.facts + lane
+        for j in range(p):
+            coef[target * p + j] = own[(at.COEF * q + j) * LANES]
+            se[target * p + j] = own[(at.UNIT_SE * q + j) * LANES]
+        r2[target], df[target] = own[at.MSS * q * LANES], np.float32(own[at.RANK * q * LANES])
+        flags = int(own[at.STATUS * q * LANES])
+        status[target] = np.uint8(flags)
+        if flags & at.RSS_SHORT:
+            floor[target] = math.sqrt(own[at.RSS_FLOOR * q * LANES]) / queue.row_scales[lane]
+    queue.targets[LANES] = 0
+
+
+@inner
+def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_nobs: int) -> None:
+    order, watched, watched_count, _, ridge, _, rerun = queue.model
+    coef, se, r2, nobs, df, status, floor, absent = queue.outcomes
+    q, lane, state = queue.q, queue.targets[LANES], record + 2 * size * width
+    nobs[target] = used = int(state[at.TALLY * width + at.USED])
+    if used < min_nobs:
+        for j in range(target * (q - 1), (target + 1) * (q - 1)):
+            coef[j] = se[j] = math.nan
+        r2[target], df[target], status[target] = (
+            math.nan,
+            np.float32(math.nan),
+            np.uint8(at.SKIPPED),
+        )
+        return
+    for k in range(watched_count):
+        absent[target] |= int(record[watched[k] * (width + 1)] == 0.0) << k
+    stage(record, size, width, order, q, ridge, queue.w + lane, queue.facts + lane, LANES)
+    row_scale = state[at.SCALE * width + order[q - 1]] * state[at.TALLY * width + at.ROOT_SCALE]
+    queue.facts[at.RSS_FLOOR * q * LANES + lane] = (
+        (floor[target] * row_scale) ** 2 if rerun else 0.0
+    )
+    queue.row_scales[lane], queue.targets[lane], queue.targets[LANES] = row_scale, target, lane + 1
+    if lane + 1 == LANES:
+        flush(queue)
+
+
+@kernel
+def solve_records(
+    records: np.ndarray,
+    responses: int,
+    model: at.Model,
+    outcomes: at.Outcomes,
+    targets: np.ndarray,
+    work: np.ndarray,
+) -> None:
+    """Solve each record for its response and the `responses` - 1 columns after it, in turn."""
+    queue = new_queue(pointer(work), model, outcomes)
+    height, width = records.shape[1], records.shape[2]
+    first = model.order[-1]
+    for k in range(len(targets)):
+        model.order[-1] = first + k % responses
+        record = pointer(records) + k // responses * height * width
+        enqueue(queue, record, (height - at.STATE_ROWS) // 2, width, targets[k], model.min_nobs)
+    flush(queue)
+    model.order[-1] = first
+
+
+@kernel
+def order_by(codes: np.ndarray, bounds: np.ndarray, index: np.ndarray) -> None:
+    """A counting sort that leaves out negative codes. Code k gets index[bounds[k] : bounds[k + 1]].
+
+    `bounds` starts as zeros, two more than there are codes.
+    """
+    for code in codes:
+        if code >= 0:
+            bounds[code + 2] += 1
+    for k in range(2, len(bounds)):
+        bounds[k] += bounds[k - 1]
+    for row, code in enumerate(codes):
+        if code >= 0:
+            index[bounds[code + 1]] = row
+            bounds[code + 1] += 1

@@ -1,0 +1,89 @@
+"""Blocks in which every level has a column, so that all fits have the same shape."""
+
+import numpy as np
+
+from sumsq.core.block import Block, Cell, Run
+from sumsq.core.runs import combined, parts_of
+from sumsq.design.reader import Reader, cell_masks
+from sumsq.design.spec import Spec
+from sumsq.intake.options import Options
+from sumsq.kernels import layout as at
+from sumsq.kernels.combine import ADD, MULTIPLY
+from sumsq.sources.base import Batch
+
+_MOST_WATCHED = 62  # one bit each
+
+
+class Dense:
+    """Its columns: the plan's own, the model's cells, each category's baseline, the response."""
+
+    def __init__(self, reader: Reader, spec: Spec, options: Options, min_nobs: int = 1) -> None:
+        self.reader, self.spec = reader, spec
+        self._cells = [column for column in spec.columns if isinstance(column, Cell)]
+        self.dependants = _dependants(spec)
+        first = len(spec.plan.products) + 1
+        places = {cell: first + k for k, cell in enumerate(self._cells)}
+        watched = first + len(places) + np.arange(len(self.dependants))
+        self.columns = first + len(places) + len(watched) + 1
+        order = [c % self.columns if isinstance(c, int) else places[c] for c in spec.columns]
+        self.model = at.Model(
+            np.array(order), watched, spec.formula.intercept, float(options.ridge),
+            reader.roles.weighting, min_nobs, False,
+        )  # fmt: skip
+
+    def block(self, batch: Batch) -> Block:
+        plan, coded = self.reader.code(batch)
+        block = self.reader.block(batch, plan, coded)
+        masks, nowhere = dict(cell_masks(block.indicators)), np.zeros(batch.rows, bool)
+        habit = 0 if self.model.centred else at.UNSHIFTED
+        runs = list(block.runs[:-1])
+        for cell in self._cells:
+            mask = masks.get(cell, nowhere)
+            if not cell.carrier:
+                runs.append(Run(mask, habit=habit))
+                continue
+            high, low, drift, own = block.runs[cell.carrier - 1]
+            high, low = (part if part is None else np.where(mask, part, 0) for part in (high, low))
+            runs.append(Run(high, low, drift, own & at.UNROUNDED | habit))  # type: ignore[arg-type]
+        for factor in self.dependants:
+            (codes, levels), baseline = coded[factor], self.spec.levels[factor][0]
+            mask = codes == levels.index(baseline) if baseline in levels else nowhere
+            runs.append(Run(mask, habit=at.UNSHIFTED))
+        return block._replace(columns=self.columns, runs=[*runs, block.runs[-1]], indicators=())
+
+    def blank(self, absent: int) -> tuple[int, ...]:
+        """The coefficients that have no meaning where these baselines are absent."""
+        lists = (columns for k, columns in enumerate(self.dependants.values()) if absent >> k & 1)
+        return tuple(sorted(set().union(*lists)))
+
+    def less_fit(self, block: Block, coef: np.ndarray, fits: np.ndarray) -> Block:
+        """The block with row r's response less its fitted value under coef[fits[r]]."""
+        response, ones = block.runs[-1], Run(np.ones(block.rows))
+        for j, column in enumerate(self.model.order[:-1].tolist()):
+            factor = Run(-np.nan_to_num(coef[:, j])[fits])
+            term = combined(MULTIPLY, factor, block.runs[column - 1] if column else ones)
+            response = combined(ADD, response, term)
+        high, low = parts_of(response)
+        return block._replace(runs=[*block.runs[:-1], Run(high, low, habit=at.UNSHIFTED)])
+
+
+def _dependants(spec: Spec) -> dict[object, set[int]]:
+    """For each category with a baseline: its contrasts, and the columns they are measured from."""
+    terms = list(map(frozenset, spec.formula.terms))
+    found: dict[object, set[int]] = {}
+    for term, contrasts, columns in zip(
+        spec.formula.terms, spec.contrasts, spec.term_columns, strict=True
+    ):
+        for factor in (
+            f for f, contrast in zip(term, contrasts, strict=True) if contrast and f in spec.levels
+        ):
+            margin = frozenset(term) - {factor}
+            found.setdefault(factor, set()).update(columns)
+            if margin in terms:
+                found[factor].update(spec.term_columns[terms.index(margin)])
+            elif not margin and spec.formula.intercept:
+                found[factor].add(0)
+            elif not margin:  # the first category stands in for the intercept
+                whole = (k for k, t in enumerate(terms) if len(t) == 1 and t <= spec.levels.keys())
+                found[factor].update(spec.term_columns[next(whole)])
+    return dict(list(found.items())[:_MOST_WATCHED])

@@ -1,0 +1,177 @@
+"""What groups, windows and responses have in common, and how all their fits keep the promise."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sumsq.core.block import Block
+from sumsq.core.moments import NO_GAUGES, gauges_of
+from sumsq.design.design import Design, no_rows
+from sumsq.errors import SumsqError, counted, dropped_rows, quiet, warn
+from sumsq.fitting import pipeline
+from sumsq.fitting.result import Fit
+from sumsq.inference.sandwich import TooFewRows
+from sumsq.intake.inputs import pass_on
+from sumsq.intake.options import Options
+from sumsq.kernels import layout as at
+from sumsq.many.dense import Dense
+from sumsq.sources.base import Batch, Labels
+from sumsq.sources.held import Held, joined
+
+HELD_ROWS = 1 << 20  # how many rows a rerun gathers at once
+_SHORT = at.RANK_UNCONFIRMED | at.RSS_SHORT | at.BOUND_SHORT
+
+
+def hold(design: Design) -> tuple[Design, Batch]:
+    """All of a design's rows in memory; a frame's columns are not copied."""
+    batch = joined(list(design.map_batches(lambda each: each, whole=True)))
+    if not batch.rows:
+        raise no_rows(0)
+    return Design(design.reader, Held(batch, design.library), design.threads), batch
+
+
+class Family:
+    """Many fits of one model. A subclass says which rows each of them has."""
+
+    noun: str
+    ordered = False
+    dense: Dense
+    keys: dict[str, Labels]  # the columns that tell the fits apart
+    block: Block  # all the rows, where they are held
+    dropped = 0
+
+    def __init__(self, design: Design, options: Options) -> None:
+        self.design, self.options, self.library = design, options, design.library
+
+    def without_rows(self) -> "Family":
+        bare = _Rowless.__new__(_Rowless)
+        vars(bare).update(noun=self.noun, ordered=self.ordered, library=self.library)
+        vars(bare).update(dense=self.dense, keys=self.key_columns())
+        bare.own_axis = self.axis() if self.ordered else None
+        return bare
+
+    def run(self, gauges: np.ndarray) -> at.Outcomes:
+        """One pass for all fits; with `gauges`, on rows balanced for the rank test."""
+        raise NotImplementedError
+
+    def rerun(
+        self, fits: np.ndarray, first: at.Outcomes
+    ) -> Iterator[tuple[np.ndarray, at.Outcomes]]:
+        """Fit the residuals of some near-perfect fits, where that can be done for many at once."""
+        return iter(())
+
+    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+        """Each of some fits as a design of its own."""
+        raise NotImplementedError
+
+    def describe(self, fit: int) -> str:
+        key = [column.levels[column.codes[fit]] for column in self.keys.values()]
+        return f"{self.noun} {', '.join(repr(k.item() if hasattr(k, 'item') else k) for k in key)}"
+
+    def key_columns(self) -> dict[str, Labels]:
+        return self.keys
+
+    def axis(self) -> tuple[str, Any, np.ndarray]:
+        """For ordered fits: an axis' label, its values, and the fits to draw along it."""
+        raise NotImplementedError
+
+    def refuse(self) -> None:
+        """Raise for the first cell that is not allowed."""
+        self.design.refuse_gaps()
+
+    def gauges(self) -> np.ndarray:
+        return gauges_of(self.block)
+
+    def held(self, batch: Batch) -> Design:
+        return Design(self.design.reader, Held(batch, self.library), self.design.threads)
+
+    def single(self, design: Design, absent: int) -> Fit:
+        """One fit by the ordinary way, with the levels that all share."""
+        spec, solution = pipeline.solve_design(design, self.options, self.dense.spec)
+        assemble = functools.partial(
+            pipeline.assemble, spec, solution, design, blank=self.dense.blank(absent)
+        )
+        if self.options.cov:
+            with contextlib.suppress(TooFewRows):
+                return assemble(self.options)
+            plain = assemble(self.options._replace(cov=None))
+            unknown = plain.covariance._replace(kind=self.options.cov, sigma=np.nan, df=np.nan)
+            return Fit(spec, solution, unknown, plain.settings, design)
+        return assemble(self.options)
+
+    def settle(self) -> at.Outcomes:
+        """Fit them all, then mend those whose bounds fall short, the cheapest way first."""
+        options, outcomes = self.options, self.run(NO_GAUGES)
+        status, dropped = outcomes.status, self.dropped
+        if dropped and options.missing == "raise":
+            self.refuse()
+        if options.ridge or options.y_err is not None:  # then no error depends on the RSS
+            status &= ~np.uint8(at.RSS_SHORT)
+        if options.exact or options.cov:
+            status[status != at.SKIPPED] |= at.BOUND_SHORT
+        elif status.any():
+            self._mend(outcomes)
+        if options.aliased != "drop":
+            status[np.isnan(outcomes.coef).any(axis=1) & (status != at.SKIPPED)] |= at.BOUND_SHORT
+        self._fit_singly(np.flatnonzero(status & _SHORT), outcomes)
+        for absent in np.unique(outcomes.absent).tolist() if self.dense.dependants else ():
+            cells = np.ix_(np.flatnonzero(outcomes.absent == absent), self.dense.blank(absent))
+            outcomes.coef[cells] = outcomes.se[cells] = np.nan
+            status[cells[0]] |= at.DEGENERATE if absent else 0
+        self._remark(outcomes, dropped)
+        return outcomes
+
+    def _mend(self, outcomes: at.Outcomes) -> None:
+        status = outcomes.status
+        if len(doubtful := np.flatnonzero(status & at.RANK_UNCONFIRMED)):
+            judged = self.run(self.gauges()).coef[doubtful]
+            agreed = (np.isnan(judged) == np.isnan(outcomes.coef[doubtful])).all(axis=1)
+            status[doubtful[agreed]] &= ~np.uint8(at.RANK_UNCONFIRMED)
+        for fits, again in self.rerun(np.flatnonzero(status & _SHORT == at.RSS_SHORT), outcomes):
+            settled = (again.status & at.RSS_SHORT == 0) & (again.df == outcomes.df[fits])
+            outcomes.se[fits[settled]] = again.se[settled]
+            status[fits[settled]] &= ~np.uint8(at.RSS_SHORT)
+
+    def _fit_singly(self, fits: np.ndarray, outcomes: at.Outcomes) -> None:
+        for k, design in zip(fits.tolist(), self.designs(fits, outcomes), strict=False):
+            try:
+                with quiet():
+                    fit = self.single(design, int(outcomes.absent[k]))
+            except SumsqError as error:
+                raise SumsqError(f"In {self.describe(k)}: {error}") from None
+            outcomes.coef[k], outcomes.se[k], outcomes.r2[k] = fit.coef, fit.se, fit.r2
+            outcomes.nobs[k], outcomes.df[k] = fit.nobs, fit.covariance.df
+            shown: Any = [fit.r2, *fit.coef, *(() if self.options.ridge else fit.se)]
+            outcomes.status[k] = at.DEGENERATE * np.isnan(shown).any()
+
+    def _remark(self, outcomes: at.Outcomes, dropped: int) -> None:
+        if not outcomes.nobs.any():
+            raise no_rows(dropped)
+        pass_on(self.design.notes())
+        if dropped:
+            warn(dropped_rows(dropped))
+        expected = at.SKIPPED if self.ordered else 0  # the first windows are always too short
+        if len(odd := np.flatnonzero(outcomes.status & ~np.uint8(expected))):
+            warn(
+                f"{len(odd):,} of {counted(len(outcomes.status), self.noun)} had too few rows, or a "
+                f"constant or aliased column; the first is {self.describe(int(odd[0]))}. "
+                "What is undefined there is NaN. Index the result by its key for the details."
+            )
+
+
+class _Rowless(Family):
+    """What is left of a family in a pickle: enough for tables and plots."""
+
+    own_axis: Any
+
+    def axis(self) -> tuple[str, Any, np.ndarray]:
+        return self.own_axis
+
+    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+        raise SumsqError(
+            "Fits pickle without their rows, which a whole Fit is made from. "
+            "Take fits[key] before pickling, or read the arrays and table()."
+        )

@@ -1,0 +1,110 @@
+"""One fit for each column of Y. The predictors' products are formed once for all of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from sumsq.core.block import BadRow, Run
+from sumsq.core.moments import gather
+from sumsq.design.arrays import WholeBlock
+from sumsq.design.design import Design
+from sumsq.design.twofold_arithmetic import TwofoldArithmetic
+from sumsq.errors import SumsqError, counted
+from sumsq.intake import inputs
+from sumsq.intake.options import Options
+from sumsq.kernels import layout as at
+from sumsq.many.dense import Dense
+from sumsq.many.family import Family, hold
+from sumsq.many.groups import solve
+from sumsq.sources.base import Labels, Numbers, Use
+from sumsq.sources.frames import require_same_index
+from sumsq.sources.held import absent
+from sumsq.sources.series import to_column
+
+_TOGETHER = 240  # responses in one panel; their unused products take room all the same
+
+
+class Responses(Family):
+    noun = "response"
+
+    def __init__(self, X: Any, Y: Any, options: Options) -> None:
+        require_same_index(X=X, y=Y)
+        self._matrix = inputs.plain_numbers(Y, "y")
+        self._given = inputs.responses_of(Y, options.exact)
+        # A response of zeros carries the gaps in the predictors that all responses share.
+        zeros = np.broadcast_to(0.0, len(next(iter(self._given.values()))))
+        super().__init__(inputs.design_of(*inputs.model_of(X, zeros, options), options), options)
+        held, self.batch = hold(self.design)
+        self.dense = Dense(self.design.reader, held.survey(), options)
+        self.block = self.dense.block(self.batch)
+        self._names = list(self._given)
+        self.keys = {"response": Labels(np.arange(len(self._names)), self._names)}
+
+    def _column(self, fit: int) -> Numbers:
+        name = self._names[fit]
+        column = to_column(self._given[name], str(name), Use.NUMBER, self.options.exact)
+        assert isinstance(column, Numbers)
+        if len(column.values) != self.batch.rows:
+            raise SumsqError(
+                f"Response {name!r} has {counted(len(column.values), 'row')}, but X has "
+                f"{self.batch.rows:,}. Give each one value for every row."
+            )
+        return column
+
+    def _together(self, fits: np.ndarray, gauges: np.ndarray, outcomes: at.Outcomes) -> int:
+        """Fit some responses on the rows that all of them have, and return the rows dropped."""
+        habit = 0 if self.dense.model.centred else at.UNSHIFTED
+        if self._matrix is not None and fits[-1] - fits[0] == len(fits) - 1:
+            runs = [Run(self._matrix[:, fits[0] : fits[-1] + 1], habit=habit)]
+        else:
+            arithmetic = TwofoldArithmetic(self.batch)
+            runs = [arithmetic.column(self._column(k)) for k in fits]
+            runs = [run._replace(habit=run.habit | habit) for run in runs]
+        shared = self.block
+        block = shared._replace(columns=shared.columns + len(fits), runs=[*shared.runs, *runs])
+        gauges = np.r_[gauges, np.zeros(len(fits))] if len(gauges) else gauges
+        moments = gather(WholeBlock(block, self.options.threads), gauges, len(fits))
+        model = self.dense.model._replace(
+            order=np.append(self.dense.model.order[:-1], shared.columns)
+        )
+        solve(moments.record[None], model, outcomes, fits, len(fits))
+        if not moments.in_range:
+            outcomes.status[fits] = at.BOUND_SHORT
+        return moments.dropped
+
+    def run(self, gauges: np.ndarray) -> at.Outcomes:
+        count = len(self._names)
+        outcomes, self.dropped = at.Outcomes.blank(count, len(self.dense.spec.names)), 0
+        try:
+            for fits in np.array_split(np.arange(count), -(-count // _TOGETHER)):
+                if not (dropped := self._together(fits, gauges, outcomes)):
+                    continue
+                self.dropped = max(self.dropped, dropped)
+                alike: dict[bytes, list[int]] = {}  # each response drops only its own gaps
+                for k in fits.tolist():
+                    gaps = np.flatnonzero(absent(self._column(k)))
+                    alike.setdefault(gaps.tobytes(), []).append(k)
+                for same in alike.values() if len(alike) > 1 else ():
+                    outcomes.absent[same] = 0
+                    self._together(np.array(same), gauges, outcomes)
+        except BadRow:
+            self.refuse()
+            raise
+        return outcomes
+
+    def refuse(self) -> None:
+        for k in range(len(self._names)):
+            try:
+                self._design(k).refuse_gaps()
+            except SumsqError as error:
+                raise SumsqError(f"In {self.describe(k)}: {error}") from None
+
+    def _design(self, fit: int) -> Design:
+        response = self.design.reader.formula.response.label, Use.NUMBER
+        return self.held(
+            self.batch._replace(columns={**self.batch.columns, response: self._column(fit)})
+        )
+
+    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+        return map(self._design, fits.tolist())

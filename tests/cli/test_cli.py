@@ -1,0 +1,158 @@
+import io
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from oracles import BASE, HEIGHTS, Exact, digits
+
+import sumsq
+from sumsq.cli import main
+
+SHOP = BASE | {
+    "unit price": [3, 1, 4, 1, 5, 9],
+    "id": ["007", "=1+1", "-5", "@a", "a,b", "+x"],
+    "k": [1, 1, 1, 2, 2, 2],
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(HEIGHTS, ".")
+    pl.DataFrame(SHOP).write_csv("shop.csv")
+
+
+def run(line, status=0, stdin=None):
+    result = CliRunner().invoke(main, shlex.split(line), input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def fitted(line, **more):
+    return json.loads(run(f"fit {line} --json", **more).stdout)
+
+
+@pytest.mark.parametrize("how", ["", "'son ~ father'", "-y son", "-y Son -x father"])
+def test_ways_to_name_the_model(how):
+    assert digits(fitted(f"heights.csv {how}")["coef"], [53659 / 62500, 964 / 1875]) >= 14
+    assert fitted(f"heights.csv {how} --exact")["exact_coef"] == ["53659/62500", "964/1875"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"),
+    [
+        ("", {}),
+        ("--weights k --cov HC3", {"weights": "k", "cov": "HC3"}),
+        ("--y-err k", {"y_err": "k"}),
+        ("--ridge 2 --threads 1", {"ridge": 2}),
+        ("--cov HAC --lags 1 --order x", {"cov": "HAC", "lags": 1, "order": "x"}),
+        ("--cluster k", {"cluster": "k"}),
+    ],
+)
+def test_flags_mean_what_the_keywords_do(flags, options):
+    printed = fitted(f"- -y y -x 'unit price' {flags}", stdin=Path("shop.csv").read_bytes())
+    fit = sumsq.fit("y ~ `unit price`", SHOP, **options)
+    for name in ("coef", "se", "p", "r2", "f", "loglik"):
+        np.testing.assert_allclose(np.array(printed[name], float), getattr(fit, name), 1e-13)
+
+
+def test_warnings_go_to_standard_error():
+    result = run("fit shop.csv 'y ~ x + I(2*x)' --json")
+    assert json.loads(result.stdout)["coef"][2] is None
+    assert "Warning: 'I(2 * x)' is aliased" in result.stderr.replace("2*x", "2 * x")
+
+
+@pytest.mark.parametrize("style", ["text", "markdown", "latex"])
+def test_further_tables(style):
+    flags = "shop.csv 'y ~ x' --anova 2 --test 'x = 1' --diagnostics"
+    assert all(
+        word in run(f"fit {flags} --format {style}").stdout
+        for word in ("Residuals", "Wald", "Jarque")
+    )
+    assert fitted(flags)["test"]["f"] == pytest.approx([((46 / 35 - 1) / 0.23211538298959886) ** 2])
+    assert "964" in run(f"derive heights.csv 'son = w*father + b' --format {style}").stdout
+
+
+def test_many_fits():
+    halves = [Exact(BASE["x"][rows], BASE["y"][rows]).coef for rows in (slice(3), slice(3, 6))]
+    assert digits(fitted("shop.csv 'y ~ x' --by k --plot k.png")["coef"], halves) >= 14
+    assert digits(fitted("shop.csv 'y ~ x' --window 3")["coef"][2::3], halves) >= 14
+    assert fitted("shop.csv 'y ~ x' --expanding")["nobs"] == [1, 2, 3, 4, 5, 6]
+    assert "2 groups" in run("fit shop.csv 'y ~ x' --by k").stdout
+
+
+def test_files_are_written():
+    run("fit heights.csv --plot a.svg --report a.html --save a.json")
+    assert "<svg" in Path("a.svg").read_text()
+    assert "father" in Path("a.html").read_text()
+    assert sumsq.load("a.json").nobs == 6
+
+
+def test_predict_keeps_text_as_text():
+    run("fit shop.csv 'y ~ x' --save m.json")
+    table = pl.read_csv(
+        io.StringIO(run("predict m.json shop.csv --keep id --interval prediction").stdout)
+    )
+    assert table["id"].to_list() == ["007", "'=1+1", "-5", "'@a", "a,b", "'+x"]
+    expected = sumsq.fit("y ~ x", BASE).predict(BASE, "prediction")
+    assert digits(table.drop("id").to_numpy(), expected.to_numpy()) >= 14
+    run("predict m.json shop.csv shop.csv --keep id -o out.parquet")
+    assert pl.read_parquet("out.parquet")["id"].to_list() == SHOP["id"] * 2
+
+
+def test_a_failed_prediction_leaves_the_old_output():
+    run("fit shop.csv 'y ~ C(k)' --save m.json")
+    Path("new.csv").write_text("k\n1\n3\n")
+    Path("out.csv").write_text("old")
+    assert "level 3 in line 3" in run("predict m.json new.csv -o out.csv", 2).stderr
+    assert Path("out.csv").read_text() == "old"
+    assert run("predict m.json new.csv --unseen nan").stdout.split() == ["fit", str(10 / 3), "NaN"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit shop.csv", "sumsq fit shop.csv 'k ~ x'"),
+        ("fit nowhere.csv", "no file"),
+        ("fit 'y ~ x'", "no file to read"),
+        ("fit shop.csv y ~ x", "quotes"),
+        ("fit shop.csv 'y ~ x +'", "^"),
+        ("fit shop.csv -y z", "no column 'z'"),
+        ("fit shop.csv -x x", "needs -y"),
+        ("fit shop.csv 'y ~ x' -y y", "conflicts"),
+        ("fit shop.csv 'y ~ x' --window 0", "window must"),
+        ("fit shop.csv 'y ~ x' --by k --save m.json", "single fit"),
+        ("fit shop.csv 'y ~ x' --save shop.csv", "overwrite"),
+        ("fit shop.csv 'y ~ x' --plot a.bmp", "png"),
+        ("fit shop.csv 'y ~ x' --report nowhere/a.html", "folder that exists"),
+        ("predict m.json '*.csv' -o ./shop.csv", "overwrite"),
+        ("predict m.json shop.csv --keep z", "no column 'z'"),
+        ("predict shop.csv shop.csv", "not a whole sumsq model"),
+    ],
+)
+def test_mistakes_exit_2(line, message):
+    sumsq.fit("y ~ x", BASE).save("m.json")
+    result = run(line, 2)
+    assert message in result.stderr
+    assert result.stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "shown", "unneeded"),
+    [
+        (["--help"], "predict", {"numpy"}),
+        (["fit", "heights.csv"], "0.514133", {"numba", "sympy", "matplotlib", "pandas"}),
+    ],
+)
+def test_start_up_imports_only_what_it_needs(arguments, shown, unneeded):
+    command = [sys.executable, "-X", "importtime", "-m", "sumsq", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert shown in done.stdout
+    assert not unneeded & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
