@@ -19,7 +19,7 @@ def _estimator(kind, X, y, weights=None):
 
 def polars_ds_fit(frame, names, **options):
     coef = frame.select(polars_ds.lin_reg(*names, target="y", add_bias=True, **options)).item()
-    return np.roll(coef.to_numpy(), 1)
+    return np.nan if coef is None else np.roll(coef.to_numpy(), 1)
 
 
 def statsmodels_fit(X, y):

@@ -19,7 +19,7 @@ try:
     from scipy import sparse
     from sklearn import linear_model
     from sklearn.utils.metaestimators import available_if
-    from sklearn.utils.validation import _check_sample_weight, validate_data
+    from sklearn.utils.validation import _check_sample_weight, check_array, validate_data
 except ImportError as error:
     raise ImportError(missing_extra("sklearn", "sumsq.sklearn")) from error
 
@@ -114,11 +114,7 @@ class LinearRegression(linear_model.LinearRegression):
             self.n_features_in_ = X.shape[1]
         elif _is_numeric_frame(X) and y is not None and len(X) == len(y):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            y = (
-                y
-                if plain_y
-                else validate_data(self, y=y, reset=False, y_numeric=True, multi_output=True)
-            )
+            y = y if plain_y else check_array(y, ensure_2d=False, input_name="y")
         else:
             X, y = validate_data(
                 self, X, y, reset=reset, accept_sparse=["csr", "csc", "coo"], y_numeric=True,

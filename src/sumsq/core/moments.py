@@ -136,35 +136,13 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         # A fresh value: Dask may reuse either operand.
-        q = self.dense
-        parts = [part for part in (self, other) if part.nobs]
-        total = Moments(q, q + len(self.cells.keys() | other.cells.keys()))
-        state = total.state
-        state[at.TALLY] = 0.0
-        state[at.TALLY, :3] = self.state[at.TALLY, :3] + other.state[at.TALLY, :3]
-        if not parts:
-            return total
-        states = np.array([part.state[:, :q] for part in parts])
-        root_scales = [part.state[at.TALLY, at.ROOT_SCALE] for part in parts]
-        state[at.TALLY, at.ROOT_SCALE] = min(root_scales)
-        state[at.ROUGH : at.COUNT, :q] = states[:, at.ROUGH : at.COUNT].max(axis=0)
-        # The largest values set the scale, and the heavier part the shift.
-        is_zero = np.array([part.record.diagonal()[:q] == 0 for part in parts])
-        is_zero &= states[:, at.SHIFT] == 0
-        scale = np.where(is_zero, np.inf, states[:, at.SCALE]).min(axis=0)
-        state[at.SCALE, :q] = scale = np.where(scale < np.inf, scale, 1.0)
-        weights = [
-            part.record[0, 0] * (min(root_scales) / root_scale) ** 2
-            for part, root_scale in zip(parts, root_scales, strict=True)
-        ]
-        heavier = states[np.argmax(weights)]
-        state[at.SHIFT, :q] = heavier[at.SHIFT] / heavier[at.SCALE] * scale
+        total = Moments(self.dense, self.dense + len(self.cells.keys() | other.cells.keys()))
+        gram.common_frame(total.record, self.record, other.record, self.dense)
         if self.cells or other.cells:
             total._make_room([*self.cells, *other.cells])
-        for part in parts:
-            places = total.places([*range(q), *part.cells])
-            gram.add_record(total.record, part.record, places)
-            state[at.COUNT, places] += part.state[at.COUNT, : len(places)]
+        for part in (self, other):
+            places = total.places([*range(self.dense), *part.cells]) if part.cells else NO_INDEX
+            gram.add_record(total.record, part.record, places, self.dense, np.empty((4, total.size)))
         return total
 
 

@@ -13,6 +13,9 @@ from sumsq.core.projection import Projection, matmul, twofold
 from sumsq.core.solution import Solution
 from sumsq.kernels import layout as at
 from sumsq.kernels import solver
+from sumsq.threads import ordered_map, usable_cores
+
+_CELLS_PER_THREAD, _ROWS_AT_ONCE = 30_000, 48
 
 
 class Factors(NamedTuple):
@@ -34,7 +37,8 @@ class Factors(NamedTuple):
         return np.where(self.facts[at.INVERSE_HIGH] != 0, at.KEEP, at.DROP)
 
     def reassess(self) -> None:
-        solver.solve(self.facts, NO_INDEX, False, 0.0, self.w, self.facts)
+        q = self.facts.shape[1]
+        solver.solve(self.facts, NO_INDEX, False, 0.0, self.w, self.facts, q, q)
 
 
 def factor(
@@ -43,24 +47,44 @@ def factor(
     centred: bool = False,
     ridge: float = 0.0,
     verdicts: np.ndarray | None = None,
+    threads: int | None = 1,
 ) -> Factors:
     q = len(order)
     w, facts = np.zeros((4, q, q)), np.zeros((at.FACT_ROWS, q))
     if ridge or verdicts is not None:
         facts[at.VERDICT] = at.KEEP if ridge else verdicts
-    solver.solve(moments.record, order, centred, ridge, w, facts)
+    band = q if q <= 2 * solver.BAND else solver.BAND
+    for start in range(0, q, band):
+        stop = min(start + band, q)
+        solver.solve(moments.record, order, centred, ridge, w, facts, start, stop)
+        if stop < q:
+            _subtract_band(w, facts, start, threads)
     return Factors(w, facts)
 
 
+def _subtract_band(w: np.ndarray, facts: np.ndarray, start: int, threads: int | None) -> None:
+    q, stop = facts.shape[1], start + solver.BAND
+    cores = min(threads or usable_cores(), (q - stop) * q // _CELLS_PER_THREAD) or 1
+
+    def work(turn: int) -> None:
+        # Later rows are shorter, so each thread takes some from all along the matrix.
+        for first in range(stop + turn * _ROWS_AT_ONCE, q, cores * _ROWS_AT_ONCE):
+            last = min(first + _ROWS_AT_ONCE, q)
+            room = np.empty(2 * solver.BAND * _ROWS_AT_ONCE)
+            solver.subtract_band(w, facts, start, first, last, room)
+
+    list(ordered_map(work, range(cores), cores))
+
+
 def solve(
-    moments: Moments, columns: Sequence[ColumnKey], ridge: float, rows: Rows | None
+    moments: Moments, columns: Sequence[ColumnKey], ridge: float, rows: Rows | None, threads: int | None = None
 ) -> Solution | None:
     """Regress the last of `columns` on the others. None says that only the exact tier will do.
 
     Without `rows` to read again, the result may fall short of the promise, and says by how much.
     """
     centred = columns[0] == 0
-    factors = factor(moments, moments.places(columns), centred, ridge)
+    factors = factor(moments, moments.places(columns), centred, ridge, None, threads)
     if rows is not None and factors.status:
         mended = _Mender(moments, columns, ridge, rows, factors).mend()
         if mended is None:

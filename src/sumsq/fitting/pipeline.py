@@ -48,7 +48,7 @@ def solve_design(
     if not moments.nobs:
         raise no_rows(moments.dropped)
     spec = with_coefficients(spec or design.spec(moments.seen_cells() if moments.cells else ()))
-    solution = core.solve(moments, spec.columns, float(options.ridge), design)
+    solution = core.solve(moments, spec.columns, float(options.ridge), design, options.threads)
     if solution is None:
         return _solve_exactly(design, options, spec)
     return spec, shortest(solution, options)

@@ -40,7 +40,7 @@ class Totals(NamedTuple):
             )
         spec = pipeline.with_coefficients(self.traits.spec(self.moments.seen_cells()))
         settings = Settings(self.roles, float(options.ridge), options.aliased, self.library)
-        solution = solve(self.moments, spec.columns, settings.ridge, None)
+        solution = solve(self.moments, spec.columns, settings.ridge, None, options.threads)
         assert solution is not None
         solution = solution._replace(dropped=solution.dropped + also_dropped)
         fit = pipeline.plain_fit(spec, pipeline.shortest(solution, options), settings, None)

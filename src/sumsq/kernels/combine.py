@@ -63,6 +63,7 @@ def project(
         panels.condition(panel, rows, pointer(state), state.shape[1], False)
         panels.clear_lows(panel, rows)
         for m in range(outputs):
+            panels.look_ahead(panel, m, outputs)
             line = pointer(combinations) + m * width
             factors = line, line + outputs * width
             for v in range(count):

@@ -38,6 +38,8 @@ def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -
         any_low |= panel.has_low[j]
     if any_low:
         panels.clear_lows(panel, rows)
+    step, steps = 0, -(-columns // SIDE)
+    steps = min(steps * (min(steps, -(-predictors // SIDE)) + 1) // 2, 256)
     for band in range(0, columns, _BAND):
         for i in range(band, columns, SIDE):
             height = min(SIDE, columns - i)
@@ -47,6 +49,9 @@ def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -
                     for k in range(SIDE * any_low):
                         lows |= panel.has_low[i + min(k, height - 1)]
                         lows |= panel.has_low[min(j + k, columns - 1)]
+                    if step < steps:
+                        panels.look_ahead(panel, step, steps)
+                        step += 1
                     tile(panel, gram, width, i, j, height, rows, lows)
 
 
@@ -185,36 +190,77 @@ def add_indicators(
 
 
 @kernel
-def add_record(target: np.ndarray, source: np.ndarray, places: np.ndarray) -> None:
-    """Add column j of `source` to column places[j] of `target`, in the target's shifts and scales."""
+def common_frame(target: np.ndarray, one: np.ndarray, other: np.ndarray, columns: int) -> None:
+    """Prepare an empty record for the sum of two others, in its first `columns` columns."""
+    new, width = pointer(target) + (len(target) - at.STATE_ROWS) * target.shape[1], target.shape[1]
+    tally, heaviest = new + at.TALLY * width, -math.inf
+    for record in (one, other):
+        step = record.shape[1]
+        gram, old = pointer(record), pointer(record) + (len(record) - at.STATE_ROWS) * step
+        for cell in range(at.ROOT_SCALE):
+            tally[cell] += old[at.TALLY * step + cell]
+        if old[at.TALLY * step + at.USED] == 0:
+            continue
+        # The largest values set the scales, and the heavier record the shifts.
+        root_scale = old[at.TALLY * step + at.ROOT_SCALE]
+        tally[at.ROOT_SCALE] = min(tally[at.ROOT_SCALE] or math.inf, root_scale)
+        weight = math.log(gram[0]) - 2 * math.log(root_scale)
+        for j in range(columns):
+            scale, shift = old[at.SCALE * step + j], old[at.SHIFT * step + j]
+            if gram[j * step + j] != 0.0 or shift != 0.0:
+                new[at.SCALE * width + j] = min(new[at.SCALE * width + j] or math.inf, scale)
+            if weight > heaviest:
+                new[at.SHIFT * width + j] = shift / scale
+            for row in range(at.ROUGH, at.COUNT):
+                new[row * width + j] = max(new[row * width + j], old[row * step + j])
+        heaviest = max(weight, heaviest)
+    for j in range(columns if tally[at.USED] else 0):
+        new[at.SCALE * width + j] = new[at.SCALE * width + j] or 1.0
+        new[at.SHIFT * width + j] *= new[at.SCALE * width + j]
+
+
+@kernel
+def add_record(
+    target: np.ndarray, source: np.ndarray, places: np.ndarray, columns: int, work: np.ndarray
+) -> None:
+    """Add column j of `source` to column places[j] of `target`, in the target's frame.
+
+    With no `places`, the first `columns` stay where they are. `work` has 4 floats for each.
+    """
     size, source_size = (len(target) - at.STATE_ROWS) // 2, (len(source) - at.STATE_ROWS) // 2
-    width, source_width = target.shape[1], source.shape[1]
+    width, step, count = target.shape[1], source.shape[1], len(places) or columns
     into = pointer(target), pointer(target) + size * width
-    gram = pointer(source), pointer(source) + source_size * source_width
-    new, old = target[2 * size :], source[2 * source_size :]
-    reweigh = new[at.TALLY, at.ROOT_SCALE] / old[at.TALLY, at.ROOT_SCALE]
-
-    def conversion(j: int) -> tuple[float, Any]:
-        """The target's column is ratio * the source's column + move * the source's column 0."""
-        is_zero = gram[0][j * source_width + j] == 0.0 and old[at.SHIFT, j] == 0.0
-        ratio = 0.0 if is_zero else new[at.SCALE, places[j]] / old[at.SCALE, j]
-        move = two_sum(ratio * old[at.SHIFT, j], -new[at.SHIFT, places[j]])
-        return ratio * reweigh, times(move, reweigh)
-
-    for j in range(len(places)):
-        ratio_j, move_j = conversion(j)
-        with_ones = add(
-            times(fetch(gram, j * source_width), ratio_j), multiply(move_j, fetch(gram, 0))
-        )
-        for i in range(j + 1):
-            ratio_i, move_i = conversion(i)
-            value = times(fetch(gram, j * source_width + i), ratio_j)
-            value = add(value, multiply(move_j, fetch(gram, i * source_width)))
-            value = add(times(value, ratio_i), multiply(move_i, with_ones))
-            cell = max(places[i], places[j]) * width + min(places[i], places[j])
-            put(into, cell, add(fetch(into, cell), value))
-        error = ratio_j * math.sqrt(old[at.SLACK, j])
-        if move_j[0] != 0.0:
-            error = 1.1 * (error + abs(move_j[0]) * math.sqrt(old[at.SLACK, 0]))
-        place = places[j]
-        new[at.SLACK, place] += error * error + 4 * ADD_ERROR * abs(into[0][place * width + place])
+    gram = pointer(source), pointer(source) + source_size * step
+    new, old = into[1] + size * width, gram[1] + source_size * step
+    if old[at.TALLY * step + at.USED] == 0:
+        return
+    reweigh = new[at.TALLY * width + at.ROOT_SCALE] / old[at.TALLY * step + at.ROOT_SCALE]
+    # The target's column is a ratio times the source's, plus a move times the source's column 0.
+    ratios, moves = pointer(work), (pointer(work) + count, pointer(work) + 2 * count)
+    homes, as_they_are = simd.integers(pointer(work) + 3 * count), True
+    for j in range(count):
+        homes[j] = home = places[j] if len(places) else j
+        shift = old[at.SHIFT * step + j]
+        is_zero = gram[0][j * step + j] == 0.0 and shift == 0.0
+        ratio = 1.0 if is_zero else new[at.SCALE * width + home] / old[at.SCALE * step + j]
+        move = times(two_sum(ratio * shift, -new[at.SHIFT * width + home]), reweigh)
+        ratios[j] = ratio = ratio * reweigh
+        put(moves, j, move)
+        as_they_are = as_they_are and home == j and ratio == 1.0 and move[0] == 0.0
+        if as_they_are:
+            for i in range(j + 1):
+                put(into, j * width + i, add(fetch(into, j * width + i), fetch(gram, j * step + i)))
+        else:
+            ones = add(times(fetch(gram, j * step), ratio), multiply(move, fetch(gram, 0)))
+            for i in range(j + 1):
+                value = times(fetch(gram, j * step + i), ratio)
+                if move[0] != 0.0:
+                    value = add(value, multiply(move, fetch(gram, i * step)))
+                value = add(times(value, ratios[i]), multiply(fetch(moves, i), ones))
+                cell = max(homes[i], home) * width + min(homes[i], home)
+                put(into, cell, add(fetch(into, cell), value))
+        error = ratio * math.sqrt(old[at.SLACK * step + j])
+        if move[0] != 0.0:
+            error = 1.1 * (error + abs(move[0]) * math.sqrt(old[at.SLACK * step]))
+        new[at.SLACK * width + home] += error**2 + 4 * ADD_ERROR * abs(into[0][home * (width + 1)])
+        new[at.COUNT * width + home] += old[at.COUNT * step + j]

@@ -58,7 +58,7 @@ def flush(queue: Queue) -> None:
     _, _, _, centred, ridge, known, _ = queue.model
     coef, se, r2, _, df, status, floor, _ = queue.outcomes
     facts = vectors(queue.facts)
-    eliminate(vectors(queue.w), facts, q, centred)
+    eliminate(vectors(queue.w), facts, q, centred, q - q, q)
     assess(vectors(queue.w), facts, q)
 
     rss, total = facts[at.RSS * q], facts[at.RSS * q] + facts[at.MSS * q]

@@ -20,6 +20,7 @@ from sumsq.kernels.twofold import add, fetch, multiply, put, reciprocal, root, t
 ROWS = 512
 STRIDE = ROWS + 8  # off a power of two, so that columns fall in different cache sets
 STEP = STRIDE // LANES  # the same, in vectors
+_AHEAD = 64  # columns to prefetch; more would crowd the panel out of L2
 _SAFE = 2.0**60  # columns within this factor of 1 need no scaling
 _GAUGE = 2.0**-16  # keeps a row's sum of magnitudes finite
 
@@ -32,13 +33,14 @@ class Panel(NamedTuple):
     squares: Any  # each column's sum of squares
     has_low: Any
     dtypes: Any
+    ahead: Any  # for each column, the address and the bytes of its share of the next rows
     positions: Any
     columns: int
 
 
 def scratch(columns: int, extra: int = 0) -> np.ndarray:
     """Room for a panel, and for `extra` floats after it."""
-    return np.empty((2 * STRIDE + 3) * (columns + 1) + ROWS + 32 + extra)
+    return np.empty((2 * STRIDE + 5) * (columns + 1) + ROWS + 32 + extra)
 
 
 @inner
@@ -49,9 +51,9 @@ def lay_out(work: Any, columns: int) -> tuple[Panel, Any]:
     small = high + 2 * count * STRIDE
     whole = simd.integers(small + count)
     panel = Panel(
-        high, high + count * STRIDE, small, whole, whole + count, whole + 2 * count, columns
+        high, high + count * STRIDE, small, whole, whole + count, whole + 2 * count, whole + 4 * count, columns
     )
-    return panel, simd.aligned(small + (3 * count + ROWS))
+    return panel, simd.aligned(small + (5 * count + ROWS))
 
 
 @simd.native(types.UniTuple(types.int64, LANES))
@@ -99,16 +101,13 @@ def _load_run(
         for j in range(count):
             source = simd.floats_at(address + j * across) + start
             for v in range(done):
-                simd.prefetch(source + (v * LANES + ROWS))
                 high[j * STEP + v] = vectors(source)[v]
     # Walk along whichever way the data lies in memory.
     together = count if abs(across) < abs(down) else 1
     for first in range(0, count, together):
         for v in range(done, (rows + LANES - 1) // LANES):
             offsets = _offsets(panel.positions + v * LANES, down)
-            ahead = address + first * across + offsets[0] + ROWS * down
             for j in range(first, first + together):
-                simd.prefetch(simd.floats_at(ahead + (j - first) * across * LANES))
                 value = _read(address + j * across, offsets, dtype)
                 high[j * STEP + v] = value[0]
                 if dtype == at.INT64 or dtype == at.UINT64:
@@ -130,10 +129,26 @@ def load(
         _load_run(panel, (high, low), run, run[0], start, rows, not indexed)
         if run[5]:
             _load_run(panel, (low, low), run, run[5], start, rows, not indexed)
+        by_rows = run[3] > 1 and abs(run[2]) < abs(run[1])
+        share = ROWS * run[1] // (run[3] if by_rows else 1)
         for j in range(column, column + run[3]):
+            following = run[0] + (start + rows) * run[1]
+            panel.ahead[2 * j] = following + (j - column) * (share if by_rows else run[2])
+            panel.ahead[2 * j + 1] = share if share <= 2 * ROWS * 8 and not indexed else 0
             panel.dtypes[j] = run[4] if run[5] == 0 else -1
             panel.has_low[j] = int(run[5] != 0 or run[4] == at.INT64 or run[4] == at.UINT64)
         column += run[3]
+
+
+@inner
+def look_ahead(panel: Panel, step: int, steps: int) -> None:
+    """Ask for one part of the next rows, so that memory works while the processor does."""
+    columns = min(panel.columns - 1, _AHEAD)
+    for part in range(step * 4 * columns // steps, (step + 1) * 4 * columns // steps):
+        ahead = panel.ahead + 2 * (part // 4 + 1)
+        quarter = ahead[1] // 4
+        for offset in range(part % 4 * quarter, (part % 4 + 1) * quarter, 64):
+            simd.prefetch(simd.floats_at(ahead[0] + offset))
 
 
 @inner

@@ -13,10 +13,10 @@ import numpy as np
 
 from sumsq.kernels import layout as at
 from sumsq.kernels.jit import inner, kernel
-from sumsq.kernels.simd import anywhere, larger, pointer, sqrt, where
+from sumsq.kernels.simd import LANES, anywhere, larger, pointer, sqrt, vectors, where
 from sumsq.kernels.twofold import add, add_product, fetch, multiply, put, reciprocal, times, two_sum
 
-_BLOCK = 8  # rows updated together, so that each finished row is read once for all of them
+BAND = 4 * LANES  # rows of a wide matrix that are finished together
 
 
 @inner
@@ -86,50 +86,63 @@ def _measure(upper: Any, facts: Any, q: int) -> None:
 
 
 @inner
-def eliminate(w: Any, facts: Any, q: int, centred: bool) -> None:
-    """Factor what `stage` left, dropping the undecided columns that earlier ones explain."""
+def eliminate(w: Any, facts: Any, q: int, centred: bool, start: int, stop: int) -> None:
+    """Finish rows start to stop, dropping the undecided columns that earlier ones explain.
+
+    Rows before `start` must have been subtracted from them, by `subtract_band`.
+    """
     basis, upper = (w, w + q * q), (w + 2 * q * q, w + 3 * q * q)
     inverses = facts + at.INVERSE_HIGH * q, facts + at.INVERSE_LOW * q
-    zero = facts[at.NOBS * q] * 0.0
-    rank = suspects = slack_share = drift_share = slack = drift = zero
-    _measure(upper, facts, q)
-    for first in range(0, q, _BLOCK):
-        last = min(first + _BLOCK, q)
-        for k in range(last):
-            if k >= first:
-                put(basis, k * q + k, (zero + 1.0, zero))
-                for j in range(k, q):
-                    put(upper, k * q + j, two_sum(upper[0][k * q + j], upper[1][k * q + j]))
-                slack = drift = grain = zero
-                for j in range(k + 1):
-                    entry = two_sum(basis[0][k * q + j], basis[1][k * q + j])
-                    put(basis, k * q + j, entry)
-                    slack += abs(entry[0]) * facts[at.SLACK * q + j]
-                    drift += abs(entry[0]) * facts[at.DRIFT * q + j]
-                    grain += abs(entry[0]) * facts[at.GRAIN * q + j]
-                if k == q - 1:
-                    break
-                pivot, verdict = fetch(upper, k * q + k), facts[at.VERDICT * q + k]
-                limit = grain + 2.0 * (slack + drift)
-                suspect = (pivot[0] <= limit * limit) & (verdict == at.UNDECIDED)
-                dropped = suspect | (verdict == at.DROP)
-                suspects += where(suspect & (slack > 0.0), 1.0, 0.0)
-                rank += where(dropped, 0.0, 1.0)
-                # A pivot that is mere noise still has to give a usable basis.
-                noise = slack * slack * 1e-4
-                pivot = larger(pivot[0], noise), where(pivot[0] > noise, pivot[1], 0.0)
-                put(upper, k * q + k, pivot)
-                high, low = reciprocal(pivot)
-                put(inverses, k, (where(dropped, 0.0, high), where(dropped, 0.0, low)))
-                slack_share += slack * slack * inverses[0][k]
-                drift_share += drift * drift * inverses[0][k]
-            for i in range(max(first, k + 1), last):
-                factor = times(multiply(fetch(upper, k * q + i), fetch(inverses, k)), -1.0)
-                put(basis, i * q + k, factor)
-                if anywhere(factor[0] != 0.0):
-                    _subtract_row(basis, i * q, k * q, k, factor)
-                    _subtract_row(upper, i * q + i, k * q + i, q - i, factor)
+    rank = suspects = slack_share = drift_share = slack = drift = zero = facts[at.NOBS * q] * 0.0
+    if start == 0:
+        _measure(upper, facts, q)
+    else:
+        rank, suspects = facts[at.RANK * q], facts[at.SUSPECTS * q]
+        slack_share, drift_share = facts[at.DOUBT * q], facts[at.EFFECT_ERROR * q]
+    for k in range(start, stop):
+        put(basis, k * q + k, (zero + 1.0, zero))
+        for j in range(k, q):
+            put(upper, k * q + j, two_sum(upper[0][k * q + j], upper[1][k * q + j]))
+        slack = drift = grain = zero
+        for j in range(k + 1):
+            entry = two_sum(basis[0][k * q + j], basis[1][k * q + j])
+            put(basis, k * q + j, entry)
+            slack += abs(entry[0]) * facts[at.SLACK * q + j]
+            drift += abs(entry[0]) * facts[at.DRIFT * q + j]
+            grain += abs(entry[0]) * facts[at.GRAIN * q + j]
+        if k == q - 1:
+            break
+        pivot, verdict = fetch(upper, k * q + k), facts[at.VERDICT * q + k]
+        limit = grain + 2.0 * (slack + drift)
+        suspect = (pivot[0] <= limit * limit) & (verdict == at.UNDECIDED)
+        dropped = suspect | (verdict == at.DROP)
+        suspects += where(suspect & (slack > 0.0), 1.0, 0.0)
+        rank += where(dropped, 0.0, 1.0)
+        # A pivot that is mere noise still has to give a usable basis.
+        noise = slack * slack * 1e-4
+        pivot = larger(pivot[0], noise), where(pivot[0] > noise, pivot[1], 0.0)
+        put(upper, k * q + k, pivot)
+        high, low = reciprocal(pivot)
+        put(inverses, k, (where(dropped, 0.0, high), where(dropped, 0.0, low)))
+        slack_share += slack * slack * inverses[0][k]
+        drift_share += drift * drift * inverses[0][k]
+        for i in range(k + 1, stop):
+            factor = times(multiply(fetch(upper, k * q + i), fetch(inverses, k)), -1.0)
+            put(basis, i * q + k, factor)
+            if anywhere(factor[0] != 0.0):
+                _subtract_row(basis, i * q, k * q, k, factor)
+                _subtract_row(upper, i * q + i, k * q + i, q - i, factor)
+    facts[at.RANK * q], facts[at.SUSPECTS * q] = rank, suspects
+    facts[at.DOUBT * q], facts[at.EFFECT_ERROR * q] = slack_share, drift_share
+    if stop == q:
+        _conclude(w, facts, q, centred, slack, drift)
 
+
+@inner
+def _conclude(w: Any, facts: Any, q: int, centred: bool, slack: Any, drift: Any) -> None:
+    """The sums of squares and their bounds. `slack` and `drift` are the residual's."""
+    basis, upper = (w, w + q * q), (w + 2 * q * q, w + 3 * q * q)
+    inverses, zero = facts + at.INVERSE_HIGH * q, facts[at.NOBS * q] * 0.0
     y = q - 1
     rss, penalty, mss = fetch(upper, y * q + y), zero, zero
     least = larger(rss[0], 0.0)
@@ -139,20 +152,19 @@ def eliminate(w: Any, facts: Any, q: int, centred: bool) -> None:
         rss = add_product(rss, times(shrunk, -1.0), coefficient)
         penalty += shrunk[0] * coefficient[0]
         if j > 0 or not centred:
-            mss += upper[0][j * q + y] * inverses[0][j] * upper[0][j * q + y]
+            mss += upper[0][j * q + y] * inverses[j] * upper[0][j * q + y]
     # First-order bounds in orthonormal coordinates, stretched to cover the higher orders.
-    drift_share = sqrt(drift_share)
+    slack_share, drift_share = facts[at.DOUBT * q], sqrt(facts[at.EFFECT_ERROR * q])
     doubt = slack_share + drift_share * (2.0 + drift_share)
     stretch = 1.0 / larger(1.0 - 2.0 * doubt, 0.0)
     residual = sqrt(least) + slack + drift
     effect_error = (sqrt(slack_share) * slack + drift_share * residual + drift) * stretch
-    rss_error = (slack * slack + 2.0 * drift * residual) * stretch + 2.0 * sqrt(
-        penalty
-    ) * effect_error
-    passes_through = (rank == facts[at.NOBS * q]) & (penalty == 0.0)
+    rss_error = (slack * slack + 2.0 * drift * residual) * stretch
+    rss_error += 2.0 * sqrt(penalty) * effect_error
+    passes_through = (facts[at.RANK * q] == facts[at.NOBS * q]) & (penalty == 0.0)
     facts[at.RSS * q] = where(passes_through, 0.0, larger(rss[0] + rss[1], 0.0))
     facts[at.RSS_ERROR * q] = where(passes_through, 0.0, rss_error)
-    facts[at.MSS * q], facts[at.RANK * q], facts[at.SUSPECTS * q] = mss + penalty, rank, suspects
+    facts[at.MSS * q] = mss + penalty
     facts[at.DOUBT * q], facts[at.EFFECT_ERROR * q] = doubt, effect_error
     floor = at.UNIT * facts[at.NORM * q + y]
     facts[at.RSS_FLOOR * q] = larger(floor * floor, facts[at.RSS_FLOOR * q])
@@ -216,20 +228,58 @@ def solve(
     ridge: float,
     w: np.ndarray,
     facts: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Solve one fit. With an empty `order`, only assess what `w` and `facts` already hold."""
-    q, size = facts.shape[1], (len(record) - at.STATE_ROWS) // 2
-    if len(order):
-        stage(
-            pointer(record),
-            size,
-            record.shape[1],
-            pointer(order),
-            q,
-            ridge,
-            pointer(w),
-            pointer(facts),
-            1,
-        )
-        eliminate(pointer(w), pointer(facts), q, centred)
-    assess(pointer(w), pointer(facts), q)
+    """Take one fit through rows start to stop. With none left, only assess it again."""
+    q, size, width = facts.shape[1], (len(record) - at.STATE_ROWS) // 2, record.shape[1]
+    cells, known = pointer(w), pointer(facts)
+    if start == 0:
+        stage(pointer(record), size, width, pointer(order), q, ridge, cells, known, 1)
+    if start < stop:
+        eliminate(cells, known, q, centred, start, stop)
+    if stop == q:
+        assess(cells, known, q)
+
+
+@inner
+def _subtract_strip(planes: Any, target: int, source: int, q: int, factors: Any) -> None:
+    """Add a band's rows, times their factors, to a strip of one row that stays in registers."""
+    line = vectors(planes[0] + target), vectors(planes[1] + target)
+    a, b, c, d = fetch(line, 0), fetch(line, 1), fetch(line, 2), fetch(line, 3)
+    for k in range(BAND):
+        factor = fetch(factors, k)
+        if factor[0] != 0.0:
+            row = vectors(planes[0] + (source + k * q)), vectors(planes[1] + (source + k * q))
+            a, b = add_product(a, factor, fetch(row, 0)), add_product(b, factor, fetch(row, 1))
+            c, d = add_product(c, factor, fetch(row, 2)), add_product(d, factor, fetch(row, 3))
+    put(line, 0, a)
+    put(line, 1, b)
+    put(line, 2, c)
+    put(line, 3, d)
+
+
+@kernel
+def subtract_band(
+    w: np.ndarray, facts: np.ndarray, start: int, first: int, last: int, work: np.ndarray
+) -> None:
+    """Subtract the finished band from `start` on from rows first to last, as `eliminate` would.
+
+    `work` holds 2 * BAND floats for each of those rows. Some cells below the diagonal of the
+    upper planes are overwritten.
+    """
+    q, cells, known = facts.shape[1], pointer(w), pointer(facts)
+    basis, upper = (cells, cells + q * q), (cells + 2 * q * q, cells + 3 * q * q)
+    inverses = known + at.INVERSE_HIGH * q, known + at.INVERSE_LOW * q
+    factors = pointer(work), pointer(work) + (last - first) * BAND
+    for k in range(start, start + BAND):
+        for i in range(first, last):
+            factor = times(multiply(fetch(upper, k * q + i), fetch(inverses, k)), -1.0)
+            put(factors, (i - first) * BAND + k - start, factor)
+    strips = start // BAND + 1
+    for strip in range(strips + (q - first + BAND - 1) // BAND):
+        planes = basis if strip < strips else upper
+        column = strip * BAND if strip < strips else q - (strip - strips + 1) * BAND
+        for i in range(first, last if strip < strips else min(last, column + BAND)):
+            own = factors[0] + (i - first) * BAND, factors[1] + (i - first) * BAND
+            _subtract_strip(planes, i * q + column, start * q + column, q, own)

@@ -52,11 +52,12 @@ def _emit(
         (m, n): ((norms + i + m).read() * 4.0 * (norms + j + n).read()).spread() for m, n in cells
     }
     kept = {cell: variable(offsets[cell]) for cell in cells}
+    done = Value(builder, simd.INT64(0))
     lost = {cell: variable(Value(builder, VECTOR(0.0))) for cell in cells}
-    with cgutils.for_range_slice(builder, simd.INT64(0), rows.raw, simd.INT64(LANES)) as (raw, _):
 
+    def advance(row: Value) -> None:
         def column(plane: Value, first: Value, k: int) -> Value:
-            return (plane + first * STRIDE + Value(builder, raw) + k * STRIDE).read(VECTOR)
+            return (plane + first * STRIDE + row + k * STRIDE).read(VECTOR)
 
         for m, n in cells:
             a, b, old = column(high, i, m), column(high, j, n), kept[m, n].read()
@@ -66,6 +67,15 @@ def _emit(
                 rest = fma(column(low, i, m), b, fma(a, column(low, j, n), rest))
             kept[m, n].write(new)
             lost[m, n].write(lost[m, n].read() + rest)
+
+    # Two steps a turn let old and new sums swap registers, where one step would copy them all.
+    for steps in (2, 1) if len(cells) == SIDE**2 and not lows else (1,):
+        span = steps * LANES
+        stop = rows.emit("and_", rows, simd.INT64(-span)) if steps > 1 else rows
+        with cgutils.for_range_slice(builder, done.raw, stop.raw, simd.INT64(span)) as (row, _):
+            for step in range(steps):
+                advance(Value(builder, row) + step * LANES)
+        done = stop
 
     for m, across in enumerate(widths):
         part = (

@@ -27,31 +27,27 @@ def _renormalised(high: Value, low: Value) -> Pair:
     return rounded, low - (rounded - high)
 
 
-def _product(a: Pair, b: Pair) -> Pair:
-    high = a[0] * b[0]
-    return high, fma(a[1], b[0], fma(a[0], b[1], fma(a[0], b[0], -high)))
-
-
-def _sum(a: Pair, b: Pair) -> Pair:
-    high, lost = two_sum(a[0], b[0])
-    return high, a[1] + (b[1] + lost)
-
-
 @native(_pair)
 def add(a: Pair, b: Pair) -> Pair:
     """Right to about 1e-32 of |a| + |b|."""
-    return two_sum(*_sum(a, b))
+    high, lost = two_sum(a[0], b[0])
+    return two_sum(high, a[1] + (b[1] + lost))
 
 
 @native(_pair)
 def multiply(a: Pair, b: Pair) -> Pair:
-    return _renormalised(*_product(a, b))
+    high = a[0] * b[0]
+    return _renormalised(high, fma(a[1], b[0], fma(a[0], b[1], fma(a[0], b[0], -high))))
 
 
 @native(_pair)
 def add_product(running: Pair, a: Pair, b: Pair) -> Pair:
     """running + a * b, with the low part left to grow until `two_sum` tidies it."""
-    return _sum(running, _product(a, b))
+    high = running[0] + a[0] * b[0]
+    kept = high - running[0]
+    # two_sum, except that one fused step finds what both the product and the sum lost of it.
+    lost = fma(a[0], b[1], fma(a[1], b[0], fma(a[0], b[0], -kept)))
+    return high, running[1] + ((running[0] - (high - kept)) + lost)
 
 
 @native(_pair)

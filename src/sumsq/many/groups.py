@@ -20,6 +20,7 @@ from sumsq.sources.base import Batch, Labels, Use
 from sumsq.sources.held import Catalogue, Filtered, joined, take
 
 _HELD_BYTES = 1 << 26  # smaller files are read once and held
+_TURN_ROWS = 128
 _RECORD_CELLS = 1 << 17  # the records that a thread fills before solving them
 
 
@@ -60,6 +61,15 @@ def _shares(bounds: np.ndarray, columns: int, cores: int) -> list[slice]:
     return rounds(np.diff(bounds) + int(per_group) + 1, max(int(bounds[-1]) // (2 * cores), 64))
 
 
+def _segments(bounds: np.ndarray, scattered: bool) -> np.ndarray:
+    """Large scattered groups take turns, so that they find each other's rows still in the cache."""
+    sizes = np.diff(bounds)
+    turns = max(1, int(sizes.mean()) // _TURN_ROWS) if scattered else 1
+    edges = bounds[:-1] + np.arange(turns + 1)[:, None] * sizes // turns
+    owners = np.tile(np.arange(len(sizes)), turns)
+    return np.column_stack([edges[:-1].ravel(), edges[1:].ravel(), owners])
+
+
 def keys_of(batch: Batch, names: tuple[str, ...]) -> list[Labels]:
     return [batch.columns[name, Use.LABEL] for name in names]  # type: ignore[misc]
 
@@ -89,7 +99,7 @@ class Groups(Family):
             fits = np.arange(share.start, share.stop)
             records = new_records(len(fits), block.columns)
             note_habits(records[:, -at.STATE_ROWS :], block)
-            segments = np.column_stack([bounds[fits], bounds[fits + 1], fits - share.start])
+            segments = _segments(bounds[share.start : share.stop + 1], bool(len(index)))
             _add(block, index, segments, records, gauges)
             return solve(records, model, outcomes, fits)
 
