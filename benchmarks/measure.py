@@ -1,6 +1,7 @@
 """Timing, memory and digits, with every tool taking turns in one process."""
 
 import contextlib
+import ctypes
 import gc
 import math
 import re
@@ -35,11 +36,12 @@ def _resident(field):
 
 def _with_peak(job):
     """A job's result, and how far it raises the resident memory. Only Linux can tell."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, AttributeError):
         gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # or the job would reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")
         before = _resident("VmRSS")
-        return job(), _resident("VmHWM") - before
+        return job(), max(_resident("VmHWM") - before, 0)
     return job(), math.nan
 
 

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -23,14 +23,17 @@ def announce_compiling() -> None:
         print("sumsq is compiling for this processor; later runs start at once.", file=sys.stderr)
 
 
-def tracked(parts: Iterable[T], size: int | None) -> Iterator[T]:
+def tracked(parts: Iterator[T], size: int | None) -> Iterator[T]:
     """Pass on the parts of a source of `size` bytes, with a bar once that proves slow."""
-    parts = iter(parts)
+    return _with_bar(parts, size) if size else parts
+
+
+def _with_bar(parts: Iterator[T], size: int) -> Iterator[T]:
     done, started = 0, time.monotonic()
     for part in parts:
         yield part
         done += getattr(part, "size", 0)
-        if size and time.monotonic() - started > _PATIENCE and _on_terminal():
+        if time.monotonic() - started > _PATIENCE and _on_terminal():
             break
     else:
         return

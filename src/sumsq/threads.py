@@ -1,5 +1,6 @@
 """One shared pool of threads, used so that results never depend on timing."""
 
+import functools
 import itertools
 import os
 from collections import deque
@@ -54,6 +55,8 @@ def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Ite
 
 def fold(step: Callable[[Any, T], S], items: Iterable[T], threads: int) -> list[S]:
     """Deal the items in turn to at most `threads` states, each of which starts as None."""
+    if threads == 1:
+        return [functools.reduce(step, items, None)]  # type: ignore[list-item,arg-type]
     states: dict[int, S] = {}
 
     def advance(numbered: tuple[int, T]) -> None:

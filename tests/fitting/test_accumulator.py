@@ -19,7 +19,7 @@ FRAME = pl.DataFrame(
 )
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
 def test_batches_in_any_order_with_a_late_level(order):
     totals = [sumsq.Accumulator("y ~ x + g", weights="w") for _ in range(2)]
     for turn, k in enumerate(order):

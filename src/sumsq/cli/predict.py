@@ -42,7 +42,7 @@ def predict(
     import polars as pl
 
     from sumsq import api
-    from sumsq.inference.prediction import Asked, predictions
+    from sumsq.inference.prediction import Asked, Predictor
     from sumsq.intake.inputs import pass_on
     from sumsq.sources.base import Use
     from sumsq.sources.tables import make_table
@@ -66,7 +66,7 @@ def predict(
         make_table({name: batch.columns[name, use] for name, use in kept} | columns, "polars").cast(
             dict.fromkeys(keep, pl.String)
         )
-        for columns, batch in predictions(fit, source, Asked(**options), kept)
+        for columns, batch in Predictor(fit, Asked(**options)).of_source(source, kept)
     )
     with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
         (_write_parquet if suffix == ".parquet" else _write_csv)(frames, stream)

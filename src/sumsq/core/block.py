@@ -29,12 +29,8 @@ class Run(NamedTuple):
     drift: float = 0.0  # a bound on the relative error of high + low
     habit: int = 0  # layout.UNSHIFTED and layout.UNROUNDED
 
-    @property
-    def width(self) -> int:
-        return 1 if self.high.ndim == 1 else self.high.shape[1]
-
     def take(self, rows: slice | np.ndarray) -> "Run":
-        return self._replace(high=self.high[rows], low=None if self.low is None else self.low[rows])
+        return Run(self.high[rows], None if self.low is None else self.low[rows], *self[2:])
 
 
 class Cell(NamedTuple):
@@ -95,7 +91,11 @@ class Block(NamedTuple):
 
     def pieces(self, width: int) -> Iterator[tuple[slice, "Block"]]:
         """Cut the block so that `width` new columns for one piece take little memory."""
-        for start, stop in spans(self.rows, -(-self.rows // max(_PIECE_CELLS // width, 1024))):
+        most = max(_PIECE_CELLS // width, 1024)
+        if self.rows <= most:
+            yield slice(0, self.rows), self
+            return
+        for start, stop in spans(self.rows, -(-self.rows // most)):
             yield slice(start, stop), self.take(slice(start, stop))
 
 

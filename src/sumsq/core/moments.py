@@ -20,15 +20,15 @@ def record_shape(size: int) -> tuple[int, int]:
     return 2 * size + at.STATE_ROWS, -(-size // LANES) * LANES
 
 
-def note_habits(state: np.ndarray, block: Block) -> None:
-    """Tell the state rows of one record, or of a stack of them, what the runs say of themselves."""
-    column = 1
-    for run in block.runs:
-        span = slice(column, column := column + run.width)
-        if run.habit:
-            state[..., at.HABIT, span] = run.habit
-        if run.drift:
-            state[..., at.DRIFT, span] = np.maximum(state[..., at.DRIFT, span], run.drift)
+def note_habits(records: np.ndarray, block: Block) -> None:
+    """Tell a record, or a stack of them, what the runs say of themselves."""
+    stop = 1
+    for high, _, drift, habit in block.runs:
+        start, stop = stop, stop + (high.shape[1] if high.ndim > 1 else 1)
+        if habit or drift:
+            state = records[..., -at.STATE_ROWS :, start:stop]
+            state[..., at.HABIT, :] = habit
+            state[..., at.DRIFT, :] = np.maximum(state[..., at.DRIFT, :], drift)
 
 
 def magnitudes(block: Block) -> np.ndarray:
@@ -74,11 +74,11 @@ class Moments:
 
     @property
     def nobs(self) -> int:
-        return int(self.record[at.TALLY - at.STATE_ROWS, at.USED])
+        return int(self.record.item(at.TALLY - at.STATE_ROWS, at.USED))
 
     @property
     def dropped(self) -> int:
-        return int(self.record[at.TALLY - at.STATE_ROWS, at.DROPPED])
+        return int(self.record.item(at.TALLY - at.STATE_ROWS, at.DROPPED))
 
     @property
     def in_range(self) -> bool:
@@ -104,10 +104,10 @@ class Moments:
 
     def _add_from(self, block: Block, start: int, gauges: np.ndarray, responses: int) -> int:
         table, work, q = block.table(), scratch(self.dense), self.dense
-        note_habits(self.state, block)
+        note_habits(self.record, block)
         segments = np.array([[start, block.rows, 0]])
         reached = gram.add_rows(
-            table, NO_INDEX, segments, self.record[None], q, q - responses, block.weighting,
+            table, segments, self.record[None], q, q - responses, block.weighting,
             gauges, True, work,
         )  # fmt: skip
         if reached == at.BAD_ROW:
@@ -142,7 +142,9 @@ class Moments:
             total._make_room([*self.cells, *other.cells])
         for part in (self, other):
             places = total.places([*range(self.dense), *part.cells]) if part.cells else NO_INDEX
-            gram.add_record(total.record, part.record, places, self.dense, np.empty((4, total.size)))
+            gram.add_record(
+                total.record, part.record, places, self.dense, np.empty((4, total.size))
+            )
         return total
 
 

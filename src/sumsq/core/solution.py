@@ -45,7 +45,7 @@ class Solution(NamedTuple):
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(self.kept))
+        return self.kept.tobytes().count(1)
 
     @property
     def pivots(self) -> np.ndarray:

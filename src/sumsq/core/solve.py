@@ -26,11 +26,11 @@ class Factors(NamedTuple):
 
     @property
     def status(self) -> int:
-        return int(self.facts[at.STATUS, 0])
+        return int(self.facts.item(at.STATUS, 0))
 
     @property
     def kept(self) -> np.ndarray:
-        return self.facts[at.INVERSE_HIGH, :-1] != 0
+        return self.facts[at.INVERSE_HIGH, :-1].astype(bool)
 
     @property
     def verdicts(self) -> np.ndarray:
@@ -77,7 +77,11 @@ def _subtract_band(w: np.ndarray, facts: np.ndarray, start: int, threads: int | 
 
 
 def solve(
-    moments: Moments, columns: Sequence[ColumnKey], ridge: float, rows: Rows | None, threads: int | None = None
+    moments: Moments,
+    columns: Sequence[ColumnKey],
+    ridge: float,
+    rows: Rows | None,
+    threads: int | None = None,
 ) -> Solution | None:
     """Regress the last of `columns` on the others. None says that only the exact tier will do.
 

@@ -174,6 +174,10 @@ class Reader:
         return weights != 0
 
 
+# A reader learns nothing from its data but plans, so repeated fits of one model may share it.
+reader_for = functools.lru_cache(maxsize=32)(Reader)
+
+
 def as_expressions(plan: Plan) -> list[Node]:
     """The dense predictors, each preceded by its factors."""
     nodes: list[Node] = []

@@ -10,7 +10,7 @@ from sumsq.core.block import Cell, ColumnKey
 from sumsq.design.plan import Plan
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import columns_of, contrast_coding, formula_of, names_in
-from sumsq.formula.tree import Factor, Formula
+from sumsq.formula.tree import Factor, Formula, Name
 
 
 class Spec:
@@ -45,16 +45,30 @@ class Spec:
             self.term_columns.append(range(first, len(self.names)))
         self.columns.append(-1)
 
+    @functools.cached_property
+    def is_plain(self) -> bool:
+        """Whether the dense columns are just the predictors, as they are."""
+        plain = [(Name(name),) for name in self.predictors]
+        return self.plan.products == plain and not (
+            self.levels or self.times or self.formula.offsets
+        )
+
     @property
     def term_names(self) -> list[str]:
         return [":".join(factor.label for factor in term) for term in self.formula.terms]
 
-    @property
+    @functools.cached_property
     def predictors(self) -> list[str]:
         """The columns that a prediction reads, in order of appearance."""
         factors = itertools.chain(*self.formula.terms, self.formula.offsets)
         used = {name for factor in factors for name in names_in(factor.expression)}
         return [name for name in columns_of(self.formula) if name in used]
+
+
+@functools.lru_cache(maxsize=32)
+def numeric_spec(formula: Formula, times: frozenset[str] = frozenset()) -> Spec:
+    """With no levels, a spec is the same for all data."""
+    return Spec(formula, {}, times)
 
 
 def array_names(count: int) -> list[str]:
@@ -63,7 +77,7 @@ def array_names(count: int) -> list[str]:
 
 @functools.lru_cache(maxsize=16)
 def array_spec(predictors: int, intercept: bool) -> Spec:
-    return Spec(formula_of("y", array_names(predictors), intercept), {}, ())
+    return numeric_spec(formula_of("y", array_names(predictors), intercept))
 
 
 def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sumsq.core.block import Cell
 from sumsq.design.plan import Plan
 from sumsq.design.reader import Coded, Reader
-from sumsq.design.spec import Spec, baseline_first, sorted_levels
+from sumsq.design.spec import Spec, baseline_first, numeric_spec, sorted_levels
 from sumsq.errors import SumsqError
 from sumsq.formula import columns_of
 from sumsq.formula.tree import Factor
@@ -48,6 +48,8 @@ class Traits(NamedTuple):
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
         """The model's columns, given the cells that usable rows fall in."""
+        if not self.levels:
+            return numeric_spec(self.plan.formula, frozenset(self.times))
         factors = {each.term: each.factors for each in self.plan.category_terms}
         seen: dict[Factor, set[Any]] = {factor: set() for factor in self.levels}
         for cell in cells:

@@ -18,9 +18,9 @@ from sumsq.sources.held import absent
 class TwofoldArithmetic(Arithmetic):
     def term(self, nodes: Sequence[Node]) -> Run:
         """The product of some expressions: NaN for a missing cell, infinity where undefined."""
-        run = self.product_of(nodes)
         if len(nodes) == 1 and isinstance(nodes[0], Name):
-            return run
+            return self.column(numbers_in(self.batch, nodes[0].name))
+        run = self.product_of(nodes)
         peak = max(float(run.high.max(initial=0)), -float(run.high.min(initial=0)))
         if not peak < np.inf:
             parts = parts_of(run).copy()

@@ -68,10 +68,9 @@ class Fit(Estimate):
         y_err: Any = None,
     ) -> Any:
         """An array of predictions, or with `interval` a table of `fit`, `low` and `high`."""
-        from sumsq.inference.prediction import Asked, predictions
+        from sumsq.inference.prediction import Asked, Predictor
 
-        roles = self.settings.roles
-        extras = inputs.Extras(inputs.new_source(new, self.spec.predictors, roles.exact))
+        roles, library = self.settings.roles, self.settings.library
         keyword, given, other = "weights=", weights, y_err
         if roles.weighting == ERRORS:
             keyword, given, other = "y_err=", y_err, weights
@@ -79,18 +78,33 @@ class Fit(Estimate):
             raise SumsqError(
                 f"The new rows' spread must be given as the fit's was. Pass {keyword}."
             )
-        asked = Asked(
-            interval, level, unseen, None if given is None else extras.name(keyword, given)
+        column = given if given is None or isinstance(given, str) else keyword
+        asked = Asked(interval, level, unseen, column)
+        # The last predictor is kept: setting one up costs more than predicting a few rows.
+        predictor = self.__dict__.get("_predictor")
+        if predictor is None or predictor.asked != asked:
+            predictor = self.__dict__["_predictor"] = Predictor(
+                Estimate(self.spec, self.solution, self.covariance, self.settings), asked
+            )
+        matrix = inputs.plain_numbers(new, "The new data") if type(new) is np.ndarray else None
+        if (
+            matrix is None
+            or (parts := predictor.of_matrix(matrix[:, None] if matrix.ndim == 1 else matrix))
+            is None
+        ):
+            extras = inputs.Extras(inputs.new_source(new, self.spec.predictors, roles.exact))
+            if given is not None:
+                extras.name(keyword, given)
+            source = extras.source
+            parts = [columns for columns, _ in predictor.of_source(source)]
+            inputs.pass_on(source.notes())
+            library = source.library if hasattr(new, "columns") else library
+        columns = (
+            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            if parts[1:]
+            else parts[0]
         )
-        source = extras.source
-        parts = [columns for columns, _ in predictions(self, source, asked)]
-        inputs.pass_on(source.notes())
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if interval is None:
-            return columns["fit"]
-        return make_table(
-            columns, source.library if hasattr(new, "columns") else self.settings.library
-        )
+        return make_table(columns, library) if interval else columns["fit"]
 
     def anova(self, type: int = 1) -> Any:
         """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""

@@ -50,6 +50,9 @@ class Factor:
     category: bool = False  # asked for by C() or factor()
     reference: str | Fraction | None = None  # the baseline level of C(g, ref=...)
 
+    def __hash__(self) -> int:
+        return hash(self.label)  # much cheaper than the expression's
+
 
 Term = tuple[Factor, ...]
 

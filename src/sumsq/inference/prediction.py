@@ -1,12 +1,15 @@
 """Predictions and their intervals, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from sumsq.core.block import BadRow, Block, Run
 from sumsq.core.projection import Projection
 from sumsq.design.arithmetic import floats_of, numbers_in
+from sumsq.design.arrays import WholeBlock
 from sumsq.design.design import blaming, cores_for
 from sumsq.design.new_rows import NewRows
 from sumsq.errors import SumsqError
@@ -16,6 +19,7 @@ from sumsq.inference.hypotheses import require_errors
 from sumsq.inference.row_pass import combinations
 from sumsq.kernels.layout import ERRORS
 from sumsq.sources.base import Batch, Request, Source, Use, Wanted
+from sumsq.threads import ordered_map
 
 
 class Asked(NamedTuple):
@@ -25,53 +29,99 @@ class Asked(NamedTuple):
     weights: str | None = None  # the column of the new rows' weights or errors
 
 
-def predictions(
-    estimate: Estimate, source: Source, asked: Asked, also: Sequence[Wanted] = ()
-) -> Iterator[tuple[dict[str, np.ndarray], Batch]]:
-    """For each batch: `fit`, with `low` and `high` if asked for, and the batch's columns `also`."""
-    if asked.interval not in (None, "confidence", "prediction"):
-        raise SumsqError(f'interval must be "confidence" or "prediction", not {asked.interval!r}.')
-    if asked.unseen not in ("raise", "nan"):
-        raise SumsqError(f'unseen must be "raise" or "nan", not {asked.unseen!r}.')
-    solution, covariance, roles = estimate.solution, estimate.covariance, estimate.settings.roles
-    reader = NewRows(estimate.spec, roles.exact, asked.unseen)
-    wanted, weights = [*reader.wanted, *also], None
-    if asked.interval:
-        require_errors(estimate, "intervals")
-        reach = distributions.critical_t(asked.level, covariance.df) / solution.scale[-1]
-    if asked.interval == "prediction" and (weights := asked.weights or roles.weights):
-        if source.find(weights) is None:
-            keyword = "y_err" if roles.weighting == ERRORS else "weights"
+class Predictor:
+    """Gives `fit`, and `low` and `high` if an interval is asked for."""
+
+    def __init__(self, estimate: Estimate, asked: Asked) -> None:
+        if asked.interval not in (None, "confidence", "prediction"):
             raise SumsqError(
-                f"This fit is weighted, so a prediction interval needs the new rows' {keyword}, and "
-                f"they have no column {weights!r}. Pass {keyword}= as a column name or as values."
+                f'interval must be "confidence" or "prediction", not {asked.interval!r}.'
             )
-        wanted.append((weights, Use.NUMBER))
-    rows_and_gains = combinations(solution, bool(asked.interval), covariance.direct)
-    project = Projection(solution.columns, solution.scale, *rows_and_gains)
+        if asked.unseen not in ("raise", "nan"):
+            raise SumsqError(f'unseen must be "raise" or "nan", not {asked.unseen!r}.')
+        self.estimate, self.asked = estimate, asked
+        solution, covariance = estimate.solution, estimate.covariance
+        if asked.interval:
+            require_errors(estimate, "intervals")
+            self._reach = distributions.critical_t(asked.level, covariance.df) / solution.scale[-1]
+        rows_and_gains = combinations(solution, bool(asked.interval), covariance.direct)
+        self._project = Projection(solution.columns, solution.scale, *rows_and_gains)
+        weighted = asked.interval == "prediction"
+        self._weights = asked.weights or estimate.settings.roles.weights if weighted else None
 
-    def work(batch: Batch) -> tuple[dict[str, np.ndarray], Batch]:
-        fit, spread = np.empty(batch.rows), np.empty(batch.rows if asked.interval else 0)
-        with blaming(reader, batch):
-            for rows, piece in reader.encode(batch).pieces(project.outputs):
-                values = project(piece)[0]
-                fit[rows] = 0.0 - values[-1] / solution.scale[-1]
-                if asked.interval:
-                    spread[rows] = covariance.spread(values[:-1].T)
-        kept = batch._replace(columns={each: batch.columns[each] for each in also})
-        if not asked.interval:
-            return {"fit": fit}, kept
-        if asked.interval == "prediction":
-            noise = _noise(batch, weights, roles.weighting) * covariance.sigma / solution.root_scale
-            spread = np.hypot(spread, noise)
-        return {"fit": fit, "low": fit - reach * spread, "high": fit + reach * spread}, kept
+    @cached_property
+    def _reader(self) -> NewRows:
+        return NewRows(self.estimate.spec, self.estimate.settings.roles.exact, self.asked.unseen)
 
-    if not wanted and not source.names:
-        raise SumsqError(
-            "The new data has no columns, so it has no rows to predict. Add any column."
+    def _of_block(self, block: Block, noise: np.ndarray | float = 1.0) -> dict[str, np.ndarray]:
+        solution, covariance = self.estimate.solution, self.estimate.covariance
+        interval = self.asked.interval
+        fit, spread = np.empty(block.rows), np.empty(block.rows if interval else 0)
+        for rows, piece in block.pieces(self._project.outputs):
+            values = self._project(piece)[0]
+            np.subtract(0.0, values[-1] / solution.scale[-1], out=fit[rows])
+            if interval:
+                spread[rows] = covariance.spread(values[:-1].T)
+        if not interval:
+            return {"fit": fit}
+        if interval == "prediction":
+            spread = np.sqrt(
+                spread * spread + (noise * covariance.sigma / solution.root_scale) ** 2
+            )
+        spread *= self._reach
+        return {"fit": fit, "low": fit - spread, "high": fit + spread}
+
+    def of_matrix(self, matrix: np.ndarray) -> list[dict[str, np.ndarray]] | None:
+        """The short way, where the model's columns are the matrix's own. None if it is not open."""
+        spec, roles = self.estimate.spec, self.estimate.settings.roles
+        if (
+            not spec.is_plain
+            or matrix.shape[1:] != (len(spec.predictors),)
+            or roles.exact
+            or self._weights
+        ):
+            return None
+        runs = Run(matrix), Run(np.zeros(len(matrix), np.uint8))
+        rows = WholeBlock(Block(len(matrix), matrix.shape[1] + 2, runs), None)
+        try:
+            return list(ordered_map(self._of_block, *rows.cut()))
+        except BadRow:
+            return None  # the long way names the cell
+
+    def of_source(
+        self, source: Source, also: Sequence[Wanted] = ()
+    ) -> Iterator[tuple[dict[str, np.ndarray], Batch]]:
+        """Each batch's predictions, and its columns `also`."""
+        reader, weights, roles = self._reader, self._weights, self.estimate.settings.roles
+        wanted = [*reader.wanted, *also]
+        if weights:
+            if source.find(weights) is None:
+                keyword = "y_err" if roles.weighting == ERRORS else "weights"
+                raise SumsqError(
+                    f"This fit is weighted, so a prediction interval needs the new rows' {keyword}. "
+                    f"Pass {keyword}= as a column name or as values."
+                )
+            wanted.append((weights, Use.NUMBER))
+
+        def work(batch: Batch) -> tuple[dict[str, np.ndarray], Batch]:
+            with blaming(reader, batch):
+                columns = self._of_block(
+                    reader.encode(batch), _noise(batch, weights, roles.weighting)
+                )
+            return columns, Batch(
+                batch.rows, {each: batch.columns[each] for each in also}, batch.locate
+            )
+
+        if not wanted and not source.names:
+            raise SumsqError(
+                "The new data has no columns, so it has no rows to predict. Add any column."
+            )
+        request = Request(
+            tuple(dict.fromkeys(wanted)) or ((source.names[0], Use.TEXT),), roles.exact
         )
-    request = Request(tuple(dict.fromkeys(wanted)) or ((source.names[0], Use.TEXT),), roles.exact)
-    return source.map(request, work, cores_for(source.rows, len(solution.columns), None))
+        return source.map(
+            request, work, cores_for(source.rows, len(self.estimate.spec.columns), None)
+        )
 
 
 def _noise(batch: Batch, name: str | None, weighting: int) -> np.ndarray | float:

@@ -34,13 +34,13 @@ def combinations(
     solution: Solution, coordinates: bool = True, direct: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Combinations and gains that give a row's coordinates, any `direct` ones, and its residual."""
-    kept = np.flatnonzero(solution.kept) if coordinates else np.empty(0, int)
-    rows = solution.basis[:, np.append(kept, -1)]
-    if coordinates and direct is not None:
-        rows = np.concatenate([rows[:, :-1], direct, rows[:, -1:]], axis=1)
-    return rows, np.r_[
-        1 / np.sqrt(solution.pivots[: len(kept)]), np.ones(rows.shape[1] - len(kept))
-    ]
+    if not coordinates:
+        return solution.basis[:, -1:], np.ones(1)
+    rows = [solution.basis[:, :-1][:, solution.kept], solution.basis[:, -1:]]
+    whole = np.concatenate(rows if direct is None else [rows[0], direct, rows[1]], axis=1)
+    gains = np.ones(whole.shape[1])
+    gains[: solution.rank] /= np.sqrt(solution.pivots)
+    return whole, gains
 
 
 class RowPass:

@@ -56,7 +56,11 @@ def root_of(meat: Moments) -> np.ndarray:
     if not meat.nobs:
         return np.zeros((meat.dense - 1, meat.dense - 1))
     w, facts = factor(meat, np.append(np.arange(1, meat.dense), -1))
-    return np.triu(w[2, :-1, :-1]).T * np.sqrt(facts[at.INVERSE_HIGH, :-1]) / facts[at.SCALE, :-1, None]
+    return (
+        np.triu(w[2, :-1, :-1]).T
+        * np.sqrt(facts[at.INVERSE_HIGH, :-1])
+        / facts[at.SCALE, :-1, None]
+    )
 
 
 def _scores(piece: Piece) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Whatever a user passes as data, as a source or a design."""
 
+import functools
 import os
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ import numpy as np
 from sumsq.core.block import DTYPE_CODES
 from sumsq.design.arrays import ArrayDesign
 from sumsq.design.design import Design
-from sumsq.design.reader import Reader, Roles
+from sumsq.design.reader import Reader, Roles, reader_for
 from sumsq.design.spec import Spec, array_names
 from sumsq.errors import SumsqError, counted, listed, unknown_name, warn
 from sumsq.formula import formula_of, names_in, parse_formula
@@ -33,6 +34,8 @@ def table_source(data: Any) -> Source | None:
     """The source for anything that has named columns."""
     if isinstance(data, Source):
         return data
+    if (source := frame_source(data)) is not None:
+        return source
     paths = data if isinstance(data, list | tuple) and data else [data]
     if all(isinstance(path, str | os.PathLike) for path in paths):
         from sumsq.sources.files import read
@@ -42,7 +45,7 @@ def table_source(data: Any) -> Source | None:
         from sumsq.sources.dask import DaskSource
 
         return DaskSource([(data, array_names(data.shape[1] if data.ndim > 1 else 1))])
-    return frame_source(data)
+    return None
 
 
 def _extended(source: Source, extra: Mapping[str, Any]) -> Source:
@@ -156,7 +159,7 @@ def plain_numbers(values: Any, name: str) -> np.ndarray | None:
 
 def array_design(X: Any, y: Any, options: Options) -> ArrayDesign | None:
     """The short way, for numeric arrays and options that need no columns by name."""
-    if options.exact or options.cluster is not None or options.order is not None:
+    if options.exact or options.cluster is not None or options.order is not None or type(X) is str:
         return None
     if (X := plain_numbers(X, "X")) is None or (y := plain_numbers(y, "y")) is None:
         return None
@@ -182,7 +185,7 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
                 "intercept=False applies to X, y. In a formula, write 0 + after the ~."
             )
         source = open_source(y)
-        return parse_formula(X, _predictors(source, by), source.find), source
+        return _parsed(X, _predictors(source, by), source), source
     require_same_index(X=X, y=y)
     source = None if isinstance(X, list | tuple) else table_source(X)
     source = source or open_source(columns_of_matrix(X, "X", options.exact))
@@ -202,14 +205,30 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
     response = str(key)
     while source.find(response) is not None:
         response += "_"
-    formula = formula_of(response, _predictors(source, by), options.intercept)
+    formula = _plain_formula(response, _predictors(source, by), options.intercept)
     return formula, _extended(source, {response: values})
 
 
-def _predictors(source: Source, by: Any) -> list[str]:
+_plain_formula = functools.lru_cache(maxsize=32)(formula_of)
+
+
+@functools.lru_cache(maxsize=32)
+def _parsed_strictly(text: str, columns: tuple[str, ...]) -> Formula:
+    return parse_formula(text, columns)
+
+
+def _parsed(text: str, columns: tuple[str, ...], source: Source) -> Formula:
+    """Where every name is spelled as its column is, the formula does not depend on the source."""
+    try:
+        return _parsed_strictly(text, columns)
+    except SumsqError:
+        return parse_formula(text, columns, source.find)
+
+
+def _predictors(source: Source, by: Any) -> tuple[str, ...]:
     """A group's key is constant within it, so "all columns" leaves the keys out."""
     keys = [source.find(key) for key in _ways(by, source) if isinstance(key, str)]
-    return [name for name in source.names if name not in keys]
+    return tuple([name for name in source.names if name not in keys] if keys else source.names)
 
 
 def _ways(cluster: Any, source: Source) -> list[Any]:
@@ -272,7 +291,7 @@ def design_of(formula: Formula, source: Source, options: Options, by: Any = None
     roles = Roles(
         weights, weighting, clusters, order, options.missing == "raise", bool(options.exact), keys
     )
-    return Design(Reader(formula, roles), extras.source, options.threads)
+    return Design(reader_for(formula, roles), extras.source, options.threads)
 
 
 def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:

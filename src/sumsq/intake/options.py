@@ -30,6 +30,8 @@ class Options(NamedTuple):
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Options":
+        if not keywords:
+            return _DEFAULTS
         for name in keywords.keys() - (public := cls._fields[:-2]):
             raise unknown_name(name, public, "option")
         return cls(**keywords).checked()
@@ -82,6 +84,9 @@ class Options(NamedTuple):
         if self.y_err is not None:
             raise _conflict(chosen, "y_err=", "y_err says that the errors are known")
         return kind
+
+
+_DEFAULTS = Options()
 
 
 def choose(name: str, value: Any, choices: tuple[Any, ...]) -> None:

@@ -8,7 +8,7 @@ from sumsq.kernels import layout as at
 from sumsq.kernels import panel as panels
 from sumsq.kernels.jit import kernel
 from sumsq.kernels.panel import ROWS, STEP, STRIDE
-from sumsq.kernels.simd import LANES, pointer, spread, vectors
+from sumsq.kernels.simd import LANES, floats_at, pointer, prefetch, spread, vectors
 from sumsq.kernels.twofold import add, add_product, fetch, multiply, put, reciprocal, two_sum
 
 ADD, MULTIPLY, DIVIDE = range(3)
@@ -57,13 +57,12 @@ def project(
     for start in range(0, n, ROWS):
         rows = min(ROWS, n - start)
         count = (rows + LANES - 1) // LANES
-        panels.load(panel, pointer(table), len(table), pointer(table), False, start, rows)
+        panels.load(panel, pointer(table), len(table), start, rows)
         if panels.screen(panel, rows, weighting, pointer(work), False)[0] == at.BAD_ROW:
             return at.BAD_ROW
         panels.condition(panel, rows, pointer(state), state.shape[1], False)
         panels.clear_lows(panel, rows)
         for m in range(outputs):
-            panels.look_ahead(panel, m, outputs)
             line = pointer(combinations) + m * width
             factors = line, line + outputs * width
             for v in range(count):
@@ -71,7 +70,9 @@ def project(
             for j in range(columns):
                 factor = fetch(factors, j)
                 if factor[0] != 0.0:
+                    ahead = floats_at(panel.ahead[max(j, 1)]) if m == outputs - 1 else rest
                     for v in range(count):
+                        prefetch(ahead + v * LANES)
                         put(
                             sums, v, add_product(fetch(sums, v), factor, fetch(cells, j * STEP + v))
                         )

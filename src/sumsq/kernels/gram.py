@@ -16,6 +16,7 @@ from sumsq.kernels.twofold import accumulate, add, fetch, multiply, put, times, 
 
 ADD_ERROR = 8 * at.UNIT**2  # of one addition to a running sum, relative to the norms
 _BAND = 32 * SIDE  # columns kept in L2 while the others stream past
+_AHEAD = 64  # columns to prefetch; more would crowd the panel out of L2
 _RANGE = 2.0**500  # sums of squares must stay within this factor of 1
 
 
@@ -38,8 +39,7 @@ def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -
         any_low |= panel.has_low[j]
     if any_low:
         panels.clear_lows(panel, rows)
-    step, steps = 0, -(-columns // SIDE)
-    steps = min(steps * (min(steps, -(-predictors // SIDE)) + 1) // 2, 256)
+    coming = 1
     for band in range(0, columns, _BAND):
         for i in range(band, columns, SIDE):
             height = min(SIDE, columns - i)
@@ -49,10 +49,11 @@ def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -
                     for k in range(SIDE * any_low):
                         lows |= panel.has_low[i + min(k, height - 1)]
                         lows |= panel.has_low[min(j + k, columns - 1)]
-                    if step < steps:
-                        panels.look_ahead(panel, step, steps)
-                        step += 1
-                    tile(panel, gram, width, i, j, height, rows, lows)
+                    # Each tile fetches two columns of the next rows while it computes.
+                    last = min(columns - 1, _AHEAD)
+                    ahead = panel.ahead[min(coming, last)], panel.ahead[min(coming + 1, last)]
+                    coming += 2
+                    tile(panel, gram, width, i, j, height, rows, lows, ahead)
 
 
 @inner
@@ -83,7 +84,6 @@ def _log_weights(panel: Panel, rows: int) -> float:
 @kernel
 def add_rows(
     table: np.ndarray,
-    index: np.ndarray,
     segments: np.ndarray,
     records: np.ndarray,
     columns: int,
@@ -111,9 +111,7 @@ def add_rows(
         tally = state + at.TALLY * width
         for start in range(segment[0], stop, ROWS):
             rows = min(ROWS, stop - start)
-            panels.load(
-                panel, pointer(table), len(table), pointer(index), len(index) > 0, start, rows
-            )
+            panels.load(panel, pointer(table), len(table), start, rows)
             used, dropped = panels.screen(panel, rows, weighting, pointer(gauges), balanced)
             if used == at.BAD_ROW:
                 return at.BAD_ROW
@@ -165,7 +163,7 @@ def add_indicators(
     used = 0.0
     for start in range(span[0], span[1], ROWS):
         rows = min(ROWS, span[1] - start)
-        panels.load(panel, pointer(table), len(table), pointer(table), False, start, rows)
+        panels.load(panel, pointer(table), len(table), start, rows)
         used += panels.screen(panel, rows, weighting, pointer(gauges), balanced)[0]
         panels.condition(panel, rows, state, width, balanced or weighting != at.UNWEIGHTED)
         panels.clear_lows(panel, rows)

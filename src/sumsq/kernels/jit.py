@@ -1,4 +1,4 @@
-"""The two decorators that compile this package's kernels."""
+"""The decorators that compile this package's kernels."""
 
 import contextlib
 import zlib
@@ -31,6 +31,11 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
     return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """An inner function so short, and so often called, that the call would cost more."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
 class _Announcer(event.Listener):

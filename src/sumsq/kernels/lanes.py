@@ -7,7 +7,7 @@ import numpy as np
 
 from sumsq.kernels import layout as at
 from sumsq.kernels import simd
-from sumsq.kernels.jit import inner, kernel
+from sumsq.kernels.jit import inlined, inner, kernel
 from sumsq.kernels.simd import LANES, pointer, sqrt, vectors, where
 from sumsq.kernels.solver import assess, eliminate, stage
 
@@ -86,7 +86,7 @@ def flush(queue: Queue) -> None:
     queue.targets[LANES] = 0
 
 
-@inner
+@inlined
 def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_nobs: int) -> None:
     order, watched, watched_count, _, ridge, _, rerun = queue.model
     coef, se, r2, nobs, df, status, floor, absent = queue.outcomes

@@ -20,7 +20,6 @@ from sumsq.kernels.twofold import add, fetch, multiply, put, reciprocal, root, t
 ROWS = 512
 STRIDE = ROWS + 8  # off a power of two, so that columns fall in different cache sets
 STEP = STRIDE // LANES  # the same, in vectors
-_AHEAD = 64  # columns to prefetch; more would crowd the panel out of L2
 _SAFE = 2.0**60  # columns within this factor of 1 need no scaling
 _GAUGE = 2.0**-16  # keeps a row's sum of magnitudes finite
 
@@ -33,14 +32,13 @@ class Panel(NamedTuple):
     squares: Any  # each column's sum of squares
     has_low: Any
     dtypes: Any
-    ahead: Any  # for each column, the address and the bytes of its share of the next rows
-    positions: Any
+    ahead: Any  # for each column, the address of its share of the next rows, to prefetch
     columns: int
 
 
 def scratch(columns: int, extra: int = 0) -> np.ndarray:
     """Room for a panel, and for `extra` floats after it."""
-    return np.empty((2 * STRIDE + 5) * (columns + 1) + ROWS + 32 + extra)
+    return np.empty((2 * STRIDE + 4) * (columns + 1) + 32 + extra)
 
 
 @inner
@@ -51,14 +49,15 @@ def lay_out(work: Any, columns: int) -> tuple[Panel, Any]:
     small = high + 2 * count * STRIDE
     whole = simd.integers(small + count)
     panel = Panel(
-        high, high + count * STRIDE, small, whole, whole + count, whole + 2 * count, whole + 4 * count, columns
+        high, high + count * STRIDE, small, whole, whole + count, whole + 2 * count, columns
     )
-    return panel, simd.aligned(small + (5 * count + ROWS))
+    return panel, simd.aligned(small + 4 * count)
 
 
 @simd.native(types.UniTuple(types.int64, LANES))
-def _offsets(positions: Value, stride: Value) -> list[Value]:
-    return [(positions + lane).read() * stride for lane in range(LANES)]
+def _offsets(first: Value, last: Value, stride: Value) -> list[Value]:
+    rows = (first + lane for lane in range(LANES))
+    return [where(row.emit("icmp_signed", "<", row, last), row, last) * stride for row in rows]
 
 
 def _read_as(dtype: np.dtype, addresses: list[Value]) -> tuple[Value, Value]:
@@ -90,13 +89,11 @@ def _read(address: Value, offsets: tuple[Value, ...], dtype: Value) -> list[Valu
 
 
 @inner
-def _load_run(
-    panel: Panel, planes: Any, run: Any, address: int, start: int, rows: int, in_order: bool
-) -> None:
+def _load_run(panel: Panel, planes: Any, run: Any, address: int, start: int, rows: int) -> None:
     down, across, count, dtype = run[1], run[2], run[3], run[4]
     high, low = planes
     done = 0
-    if in_order and dtype == at.FLOAT64 and down == 8:
+    if dtype == at.FLOAT64 and down == 8:
         done = rows // LANES
         for j in range(count):
             source = simd.floats_at(address + j * across) + start
@@ -106,7 +103,7 @@ def _load_run(
     together = count if abs(across) < abs(down) else 1
     for first in range(0, count, together):
         for v in range(done, (rows + LANES - 1) // LANES):
-            offsets = _offsets(panel.positions + v * LANES, down)
+            offsets = _offsets(start + v * LANES, start + rows - 1, down)
             for j in range(first, first + together):
                 value = _read(address + j * across, offsets, dtype)
                 high[j * STEP + v] = value[0]
@@ -115,40 +112,22 @@ def _load_run(
 
 
 @inner
-def load(
-    panel: Panel, table: Any, runs: int, index: Any, indexed: bool, start: int, rows: int
-) -> None:
-    """Copy rows start to start + rows, or those that `index` lists there."""
-    for r in range((rows + LANES - 1) // LANES * LANES):
-        row = start + min(r, rows - 1)
-        panel.positions[r] = index[row] if indexed else row
+def load(panel: Panel, table: Any, runs: int, start: int, rows: int) -> None:
+    """Copy some rows. The last is repeated to fill its vector."""
     column = 1
     for number in range(runs):
         run = table + number * at.RUN_FIELDS
         high, low = vectors(panel.high + column * STRIDE), vectors(panel.low + column * STRIDE)
-        _load_run(panel, (high, low), run, run[0], start, rows, not indexed)
+        _load_run(panel, (high, low), run, run[0], start, rows)
         if run[5]:
-            _load_run(panel, (low, low), run, run[5], start, rows, not indexed)
+            _load_run(panel, (low, low), run, run[5], start, rows)
         by_rows = run[3] > 1 and abs(run[2]) < abs(run[1])
-        share = ROWS * run[1] // (run[3] if by_rows else 1)
+        share = ROWS * run[1] // run[3] if by_rows else run[2]
         for j in range(column, column + run[3]):
-            following = run[0] + (start + rows) * run[1]
-            panel.ahead[2 * j] = following + (j - column) * (share if by_rows else run[2])
-            panel.ahead[2 * j + 1] = share if share <= 2 * ROWS * 8 and not indexed else 0
+            panel.ahead[j] = run[0] + (start + rows) * run[1] + (j - column) * share
             panel.dtypes[j] = run[4] if run[5] == 0 else -1
             panel.has_low[j] = int(run[5] != 0 or run[4] == at.INT64 or run[4] == at.UINT64)
         column += run[3]
-
-
-@inner
-def look_ahead(panel: Panel, step: int, steps: int) -> None:
-    """Ask for one part of the next rows, so that memory works while the processor does."""
-    columns = min(panel.columns - 1, _AHEAD)
-    for part in range(step * 4 * columns // steps, (step + 1) * 4 * columns // steps):
-        ahead = panel.ahead + 2 * (part // 4 + 1)
-        quarter = ahead[1] // 4
-        for offset in range(part % 4 * quarter, (part % 4 + 1) * quarter, 64):
-            simd.prefetch(simd.floats_at(ahead[0] + offset))
 
 
 @inner

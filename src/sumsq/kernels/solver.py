@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 
 from sumsq.kernels import layout as at
-from sumsq.kernels.jit import inner, kernel
+from sumsq.kernels.jit import inlined, inner, kernel
 from sumsq.kernels.simd import LANES, anywhere, larger, pointer, sqrt, vectors, where
 from sumsq.kernels.twofold import add, add_product, fetch, multiply, put, reciprocal, times, two_sum
 
 BAND = 4 * LANES  # rows of a wide matrix that are finished together
 
 
-@inner
+@inlined
 def stage(
     record: Any,
     size: int,
@@ -57,7 +57,7 @@ def stage(
     facts[at.NOBS * q * lanes] = state[at.TALLY * width + at.USED]
 
 
-@inner
+@inlined
 def _subtract_row(planes: Any, target: int, source: int, count: int, factor: Any) -> None:
     for j in range(count):
         updated = add_product(fetch(planes, target + j), factor, fetch(planes, source + j))
@@ -242,7 +242,7 @@ def solve(
         assess(cells, known, q)
 
 
-@inner
+@inlined
 def _subtract_strip(planes: Any, target: int, source: int, q: int, factors: Any) -> None:
     """Add a band's rows, times their factors, to a strip of one row that stays in registers."""
     line = vectors(planes[0] + target), vectors(planes[1] + target)

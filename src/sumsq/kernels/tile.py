@@ -35,6 +35,7 @@ def _emit(
     rows: Value,
     widths: list[int],
     lows: bool,
+    ahead: Pair,
 ) -> None:
     builder = i.builder
     high, low, norms = panel[:3]
@@ -59,6 +60,8 @@ def _emit(
         def column(plane: Value, first: Value, k: int) -> Value:
             return (plane + first * STRIDE + row + k * STRIDE).read(VECTOR)
 
+        for address in ahead:
+            simd.prefetch(simd.floats_at(address) + row)
         for m, n in cells:
             a, b, old = column(high, i, m), column(high, j, n), kept[m, n].read()
             new = fma(a, b, old)
@@ -97,6 +100,7 @@ def tile(
     height: Value,
     rows: Value,
     lows: Value,
+    ahead: Pair,
 ) -> None:
     """Add the products of `height` columns from i with SIDE columns from j <= i to `gram`.
 
@@ -112,6 +116,6 @@ def tile(
         switch.add_case(simd.INT64(down * 4 + diagonal * 2 + with_lows), case)
         builder.position_at_end(case)
         widths = [m + 1 if diagonal else SIDE for m in range(down)]
-        _emit(panel, gram, width, i, j, rows, widths, bool(with_lows))
+        _emit(panel, gram, width, i, j, rows, widths, bool(with_lows), ahead)
         builder.branch(end)
     builder.position_at_end(end)

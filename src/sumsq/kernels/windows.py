@@ -12,7 +12,7 @@ import numpy as np
 from sumsq.kernels import layout as at
 from sumsq.kernels import panel as panels
 from sumsq.kernels.gram import ADD_ERROR, add_panel, panel_error
-from sumsq.kernels.jit import inner, kernel
+from sumsq.kernels.jit import inlined, inner, kernel
 from sumsq.kernels.lanes import enqueue, flush, new_queue
 from sumsq.kernels.panel import ROWS, STRIDE
 from sumsq.kernels.simd import LANES, aligned, pointer, spread, vectors
@@ -25,8 +25,6 @@ class _Scan(NamedTuple):
     panel: Any
     table: Any
     runs: int
-    index: Any
-    indexed: bool
     weighting: int
     gauges: Any
     balanced: bool
@@ -47,7 +45,7 @@ def sums_cells(window: int, longest: int, record_cells: int, columns: int) -> in
 
 @inner
 def _screened(scan: _Scan, start: int, rows: int) -> tuple[float, float]:
-    panels.load(scan.panel, scan.table, scan.runs, scan.index, scan.indexed, start, rows)
+    panels.load(scan.panel, scan.table, scan.runs, start, rows)
     return panels.screen(scan.panel, rows, scan.weighting, scan.gauges, scan.balanced)
 
 
@@ -86,7 +84,7 @@ def _sum_of(scan: _Scan, target: Any, source: Any, start: int, stop: int) -> Non
         add_panel(scan.panel, rows, (target, target + scan.plane), scan.width, scan.panel.columns)
 
 
-@inner
+@inlined
 def _add_row(scan: _Scan, target: Any, source: Any, row: int) -> None:
     """target = source + one row of the panel."""
     panel, lanes = scan.panel, scan.width // LANES
@@ -101,7 +99,7 @@ def _add_row(scan: _Scan, target: Any, source: Any, row: int) -> None:
     target[2 * scan.plane] = source[2 * scan.plane] + (panel.high[row] != 0.0)
 
 
-@inner
+@inlined
 def _join(scan: _Scan, record: Any, suffix: Any, prefix: Any, error: float) -> None:
     columns, width, lanes = scan.panel.columns, scan.width, scan.width // LANES
     a, b = (
@@ -121,7 +119,6 @@ def _join(scan: _Scan, record: Any, suffix: Any, prefix: Any, error: float) -> N
 @kernel
 def roll(
     table: np.ndarray,
-    index: np.ndarray,
     tasks: np.ndarray,
     window: int,
     stride: int,
@@ -140,7 +137,7 @@ def roll(
     panel, rest = panels.lay_out(pointer(work), columns)
     plane, merged = columns * width, pointer(record)
     scan = _Scan(
-        panel, pointer(table), len(table), pointer(index), len(index) > 0, model.weighting,
+        panel, pointer(table), len(table), model.weighting,
         pointer(gauges), len(gauges) > 0, merged + 2 * plane, width, plane,
     )  # fmt: skip
     queue = new_queue(pointer(queue_work), model, outcomes)

@@ -20,8 +20,7 @@ from sumsq.sources.base import Batch, Labels, Use
 from sumsq.sources.held import Catalogue, Filtered, joined, take
 
 _HELD_BYTES = 1 << 26  # smaller files are read once and held
-_TURN_ROWS = 128
-_RECORD_CELLS = 1 << 17  # the records that a thread fills before solving them
+_SHARE_CELLS = 1 << 20  # of the rows, and of the records, that a thread holds at once
 
 
 def new_records(count: int, columns: int) -> np.ndarray:
@@ -29,12 +28,23 @@ def new_records(count: int, columns: int) -> np.ndarray:
 
 
 def _add(
-    block: Block, index: np.ndarray, segments: np.ndarray, records: np.ndarray, gauges: np.ndarray
+    block: Block,
+    index: np.ndarray,
+    bounds: np.ndarray,
+    slots: np.ndarray,
+    records: np.ndarray,
+    gauges: np.ndarray,
 ) -> None:
-    q = block.columns
-    if add_rows(
-        block.table(), index, segments, records, q, q, block.weighting, gauges, False, scratch(q)
-    ) == at.BAD_ROW:
+    """Add the rows index[bounds[k] : bounds[k + 1]] to records[slots[k]]."""
+    span, q = slice(bounds[0], bounds[-1]), block.columns
+    # Gathering a column at a time misses the cache far less than gathering a row at a time.
+    block = block.take(index[span] if len(index) else span)
+    segments = np.column_stack([bounds[:-1] - span.start, bounds[1:] - span.start, slots])
+    work = scratch(q)
+    if (
+        add_rows(block.table(), segments, records, q, q, block.weighting, gauges, False, work)
+        == at.BAD_ROW
+    ):
         raise BadRow
 
 
@@ -54,20 +64,10 @@ def solve(
 
 
 def _shares(bounds: np.ndarray, columns: int, cores: int) -> list[slice]:
-    """Runs of groups that are about equal in work and few enough to keep their records in cache."""
-    per_group = (
-        max(bounds[-1] // (4 * cores), 1) * (2 * columns + at.STATE_ROWS) * columns / _RECORD_CELLS
-    )
-    return rounds(np.diff(bounds) + int(per_group) + 1, max(int(bounds[-1]) // (2 * cores), 64))
-
-
-def _segments(bounds: np.ndarray, scattered: bool) -> np.ndarray:
-    """Large scattered groups take turns, so that they find each other's rows still in the cache."""
-    sizes = np.diff(bounds)
-    turns = max(1, int(sizes.mean()) // _TURN_ROWS) if scattered else 1
-    edges = bounds[:-1] + np.arange(turns + 1)[:, None] * sizes // turns
-    owners = np.tile(np.arange(len(sizes)), turns)
-    return np.column_stack([edges[:-1].ravel(), edges[1:].ravel(), owners])
+    """Runs of groups that are about equal in work and small in memory."""
+    rows = min(max(int(bounds[-1]) // cores, 1), _SHARE_CELLS // columns)
+    least = rows * (2 * columns + at.STATE_ROWS) * columns // _SHARE_CELLS + 1
+    return rounds(np.maximum(np.diff(bounds), least), rows + least)
 
 
 def keys_of(batch: Batch, names: tuple[str, ...]) -> list[Labels]:
@@ -98,9 +98,15 @@ class Groups(Family):
         def work(share: slice) -> int:
             fits = np.arange(share.start, share.stop)
             records = new_records(len(fits), block.columns)
-            note_habits(records[:, -at.STATE_ROWS :], block)
-            segments = _segments(bounds[share.start : share.stop + 1], bool(len(index)))
-            _add(block, index, segments, records, gauges)
+            note_habits(records, block)
+            _add(
+                block,
+                index,
+                bounds[share.start : share.stop + 1],
+                fits - share.start,
+                records,
+                gauges,
+            )
             return solve(records, model, outcomes, fits)
 
         shares = _shares(bounds, block.columns, cores)
@@ -158,13 +164,7 @@ class StreamedGroups(Family):
                 note_habits(states, block)
                 records[numbers, -at.STATE_ROWS :] = states
             with blaming(dense.reader, block.batch):
-                _add(
-                    block,
-                    index,
-                    np.column_stack([bounds[:-1], bounds[1:], numbers]),
-                    records,
-                    gauges,
-                )
+                _add(block, index, bounds, numbers, records, gauges)
             keyless += block.rows - len(index)
             declared |= {
                 n: k.levels

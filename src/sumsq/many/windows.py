@@ -109,7 +109,7 @@ class Windows(Family):
         return self.bounds[np.searchsorted(self.bounds, places, side="right") - 1]
 
     def _fit(
-        self, block: Block, index: np.ndarray, tasks: np.ndarray, gauges: np.ndarray,
+        self, block: Block, tasks: np.ndarray, gauges: np.ndarray,
         floor: np.ndarray | None = None,
     ) -> tuple[at.Outcomes, int]:  # fmt: skip
         """A task is a series' start, and the first and the stop of the windows wanted from it."""
@@ -129,7 +129,7 @@ class Windows(Family):
             own[:, 2] = np.minimum(own[:, 2], own[:, 1] + span[1] - own[:, 3])
             own[:, 1::2] += np.maximum(span[0] - own[:, 3:], 0)
             dropped = windows.roll(
-                block.table(), index, own, window, windows.stride_for(window, q), record.copy(),
+                block.table(), own, window, windows.stride_for(window, q), record.copy(),
                 gauges, model, outcomes, scratch(q, room), np.zeros(queue_cells(len(model.order))),
             )  # fmt: skip
             if dropped == at.BAD_ROW:
@@ -144,7 +144,8 @@ class Windows(Family):
     def run(self, gauges: np.ndarray) -> at.Outcomes:
         tasks = np.column_stack([self.bounds[:-1], self.bounds[:-1], self.bounds[1:]])
         with blaming(self.design.reader, self.batch):
-            outcomes, dropped = self._fit(self.block, self.index, tasks, gauges)
+            block = self.block.take(self.index) if len(self.index) else self.block
+            outcomes, dropped = self._fit(block, tasks, gauges)
         self.dropped = dropped + self.batch.rows - int(self.bounds[-1])
         if len(outcomes.r2) == self.batch.rows and not len(self.index):
             return outcomes
@@ -180,7 +181,7 @@ class Windows(Family):
                     [bounds[:-1], bounds[1:] - (stops - starts)[share], bounds[1:]]
                 )
                 some = self._rows(ranges(starts[share], stops[share])[0])
-                yield some, self._fit(block, NO_INDEX, tasks, NO_GAUGES, first.floor[some])[0]
+                yield some, self._fit(block, tasks, NO_GAUGES, first.floor[some])[0]
 
     def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
         places = self._places(fits) if len(fits) else fits

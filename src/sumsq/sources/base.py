@@ -22,6 +22,8 @@ class Use(Enum):
     LABEL = "label"  # Labels; cells of a file stay apart unless spelled alike (007 is not 7)
     TEXT = "text"  # Labels that are the cells as written, for copying to the output
 
+    __hash__ = object.__hash__  # Enum's own runs in Python, and these are keys everywhere
+
 
 class Numbers(NamedTuple):
     """A numeric column. `values` is often a view of the caller's data: never write to it."""

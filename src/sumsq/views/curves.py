@@ -12,7 +12,7 @@ from sumsq.design.spec import Spec
 from sumsq.formula import names_in
 from sumsq.formula.tree import Factor
 from sumsq.inference.estimate import Estimate
-from sumsq.inference.prediction import Asked, predictions
+from sumsq.inference.prediction import Asked, Predictor
 from sumsq.sources.base import Batch, Column, Labels, Numbers, Use, Wanted
 from sumsq.sources.held import Held, take
 
@@ -57,7 +57,7 @@ def curve(estimate: Estimate, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
     plain = Estimate(spec, estimate.solution, estimate.covariance, settings)
     source = Held(take(batch, np.flatnonzero(defined)), settings.library)
     asked = Asked(None if settings.ridge else "confidence")
-    parts = [np.array(list(part.values())) for part, _ in predictions(plain, source, asked)]
+    parts = [np.array(list(part.values())) for part, _ in Predictor(plain, asked).of_source(source)]
     result = np.full((3, len(x)), np.nan)
     result[: len(parts[0]), defined] = np.hstack(parts)
     return result
