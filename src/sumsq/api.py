@@ -62,15 +62,16 @@ def fit_groups(X: Any = None, y: Any = None, by: Any = None, **options: Any) -> 
 
     `by` is a column name, values, or a list of either. The options are those of `fit`.
     """
-    from sumsq.many.groups import groups_of
+    from sumsq.many.groups import Groups
     from sumsq.many.result import Fits
+    from sumsq.many.streamed_groups import StreamedGroups, must_stream
 
     design, chosen = _keyed(X, y, by, options)
     if not design.roles.keys:
         raise SumsqError(
             'fit_groups needs by=, the column that names the groups, as in by="store".'
         )
-    return Fits(groups_of(design, chosen))
+    return Fits((StreamedGroups if must_stream(design.source) else Groups)(design, chosen))
 
 
 def fit_rolling(

@@ -12,20 +12,22 @@ from oracles import BASE, Exact, digits
 
 import sumsq
 from sumsq.design import design
-from sumsq.many import family, groups
+from sumsq.many import family, groups, streamed_groups
 
 every_kind = pytest.mark.parametrize("kind", hard_inputs.KINDS, ids=lambda kind: kind.__name__)
 
 
-@pytest.fixture(params=["held", "streamed"])
+@pytest.fixture(params=["held", "held and large", "streamed"])
 def source(request, monkeypatch):
     """Columns as a frame in memory, or as a query that arrives seven rows at a time."""
     monkeypatch.setattr(design, "_WORK_PER_THREAD", 1)
-    if request.param == "held":
+    if request.param == "held and large":
+        monkeypatch.setattr(groups, "_SORTED_CELLS", 0)
+    if request.param != "streamed":
         return pl.DataFrame
     whole = design.Design._request
     monkeypatch.setattr(design.Design, "_request", lambda self, most=None: whole(self, 7))
-    monkeypatch.setattr(groups, "HELD_ROWS", 25)
+    monkeypatch.setattr(streamed_groups, "HELD_ROWS", 25)
     return pl.LazyFrame
 
 

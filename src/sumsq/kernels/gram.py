@@ -11,7 +11,7 @@ from sumsq.kernels import simd
 from sumsq.kernels.jit import inner, kernel
 from sumsq.kernels.panel import ROWS, STRIDE, Panel
 from sumsq.kernels.simd import LANES, pointer, vectors
-from sumsq.kernels.tile import SIDE, tile
+from sumsq.kernels.tile import FETCHING, PLAIN, SIDE, WITH_LOWS, tile
 from sumsq.kernels.twofold import accumulate, add, fetch, multiply, put, times, two_sum
 
 ADD_ERROR = 8 * at.UNIT**2  # of one addition to a running sum, relative to the norms
@@ -39,7 +39,7 @@ def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -
         any_low |= panel.has_low[j]
     if any_low:
         panels.clear_lows(panel, rows)
-    coming = 1
+    coming, last = 1, min(columns - 1, _AHEAD)
     for band in range(0, columns, _BAND):
         for i in range(band, columns, SIDE):
             height = min(SIDE, columns - i)
@@ -49,11 +49,11 @@ def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -
                     for k in range(SIDE * any_low):
                         lows |= panel.has_low[i + min(k, height - 1)]
                         lows |= panel.has_low[min(j + k, columns - 1)]
-                    # Each tile fetches two columns of the next rows while it computes.
-                    last = min(columns - 1, _AHEAD)
+                    # While it computes, a tile fetches two columns of the next rows.
                     ahead = panel.ahead[min(coming, last)], panel.ahead[min(coming + 1, last)]
+                    habit = WITH_LOWS if lows else FETCHING if coming <= last else PLAIN
+                    tile(panel, gram, width, i, j, height, rows, habit, ahead)
                     coming += 2
-                    tile(panel, gram, width, i, j, height, rows, lows, ahead)
 
 
 @inner

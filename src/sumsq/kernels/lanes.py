@@ -135,17 +135,17 @@ def solve_records(
 
 
 @kernel
-def order_by(codes: np.ndarray, bounds: np.ndarray, index: np.ndarray) -> None:
-    """A counting sort that leaves out negative codes. Code k gets index[bounds[k] : bounds[k + 1]].
+def order_by(codes: np.ndarray, bounds: np.ndarray, places: np.ndarray) -> None:
+    """A counting sort: the rows of code k get the places from bounds[k] to bounds[k + 1].
 
-    `bounds` starts as zeros, two more than there are codes.
+    Code -1 comes last. `bounds` starts as zeros, three more than there are codes.
     """
+    count = len(bounds) - 3
     for code in codes:
-        if code >= 0:
-            bounds[code + 2] += 1
+        bounds[(code if code >= 0 else count) + 2] += 1
     for k in range(2, len(bounds)):
         bounds[k] += bounds[k - 1]
     for row, code in enumerate(codes):
-        if code >= 0:
-            index[bounds[code + 1]] = row
-            bounds[code + 1] += 1
+        following = (code if code >= 0 else count) + 1
+        places[row] = bounds[following]
+        bounds[following] += 1

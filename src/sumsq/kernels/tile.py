@@ -14,6 +14,7 @@ from sumsq.kernels.twofold import Pair, add
 
 # A tile keeps 2 * SIDE² running sums in registers: AVX-512 has 32 of them, AVX2 has 16.
 SIDE = 3 if simd.WIDE else 2
+PLAIN, FETCHING, WITH_LOWS = range(3)
 
 
 def _totals(sums: list[Value]) -> Value:
@@ -35,7 +36,7 @@ def _emit(
     rows: Value,
     widths: list[int],
     lows: bool,
-    ahead: Pair,
+    ahead: tuple[Value, ...],
 ) -> None:
     builder = i.builder
     high, low, norms = panel[:3]
@@ -99,7 +100,7 @@ def tile(
     j: Value,
     height: Value,
     rows: Value,
-    lows: Value,
+    habit: Value,
     ahead: Pair,
 ) -> None:
     """Add the products of `height` columns from i with SIDE columns from j <= i to `gram`.
@@ -107,15 +108,19 @@ def tile(
     `panel.squares` must hold the columns' norms by now.
     """
     builder = i.builder
-    shapes = list(itertools.product(range(1, SIDE + 1), (0, 1), (0, 1)))
     on_diagonal = i.emit("zext", i.emit("icmp_signed", "==", i, j), simd.INT64)
     end = builder.append_basic_block()
-    switch = builder.switch((height * 4 + on_diagonal * 2 + lows).raw, end)
-    for down, diagonal, with_lows in shapes:
-        case = builder.append_basic_block()
-        switch.add_case(simd.INT64(down * 4 + diagonal * 2 + with_lows), case)
-        builder.position_at_end(case)
+    switch = builder.switch((height * 8 + on_diagonal * 4 + habit).raw, end)
+    for down, diagonal in itertools.product(range(1, SIDE + 1), (0, 1)):
         widths = [m + 1 if diagonal else SIDE for m in range(down)]
-        _emit(panel, gram, width, i, j, rows, widths, bool(with_lows), ahead)
-        builder.branch(end)
+        # Only the full tile is common enough to earn code of its own for not fetching.
+        is_full = down == SIDE and not diagonal
+        for habits in [[WITH_LOWS], *([[PLAIN], [FETCHING]] if is_full else [[FETCHING, PLAIN]])]:
+            case = builder.append_basic_block()
+            for each in habits:
+                switch.add_case(simd.INT64(down * 8 + diagonal * 4 + each), case)
+            builder.position_at_end(case)
+            fetched = () if habits == [PLAIN] else ahead
+            _emit(panel, gram, width, i, j, rows, widths, habits == [WITH_LOWS], fetched)
+            builder.branch(end)
     builder.position_at_end(end)

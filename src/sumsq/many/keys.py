@@ -1,13 +1,17 @@
 """The keys of groups, in sorted order and with no Python object for each."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from sumsq.core.block import Block, Run
 from sumsq.design.spec import sorted_levels
 from sumsq.kernels.lanes import order_by
-from sumsq.sources.base import Labels
+from sumsq.sources.base import Batch, Labels, Use
 from sumsq.sources.held import compact
+from sumsq.threads import ordered_map
 
 
 def _ranked(labels: Labels) -> Labels:
@@ -25,21 +29,61 @@ def _ranked(labels: Labels) -> Labels:
     return Labels(np.append(ranks, -1)[codes], ordered)
 
 
-def grouped(columns: Sequence[Labels]) -> tuple[np.ndarray, np.ndarray, list[Labels]]:
-    """Rows by sorted key, leaving out missing keys; each group's bounds in them; its key columns."""
-    ranked = [_ranked(column) for column in columns]
-    codes, count = ranked[0].codes.astype(np.int64, copy=False), len(ranked[0].levels)
-    for column in ranked[1:]:
-        missing = (codes < 0) | (column.codes < 0)
-        pairs = np.where(missing, 0, codes * len(column.levels) + column.codes)
-        codes, present = compact(pairs, max(count * len(column.levels), 1))
-        codes, count = np.where(missing, -1, codes), len(present)
-    bounds, index = np.zeros(count + 2, np.int64), np.empty(len(codes), np.int64)
-    order_by(np.require(codes, requirements="CW"), bounds, index)
-    bounds = bounds[:-1]
-    bounds = bounds[np.r_[True, bounds[1:] > bounds[:-1]]]
-    firsts = index[bounds[:-1]]
-    return index[: bounds[-1]], bounds, [Labels(c.codes[firsts], c.levels) for c in ranked]
+class Grouping:
+    """Rows sorted by key: group k has the places from bounds[k] to bounds[k + 1].
+
+    Rows with a missing key come after the last group.
+    """
+
+    def __init__(self, columns: Sequence[Labels]) -> None:
+        ranked = [_ranked(column) for column in columns]
+        codes, count = ranked[0].codes, len(ranked[0].levels)
+        key_codes = [np.arange(count)]
+        for column in ranked[1:]:
+            missing, width = (codes < 0) | (column.codes < 0), max(len(column.levels), 1)
+            pairs = np.where(missing, 0, codes.astype(np.int64) * width + column.codes)
+            codes, present = compact(pairs, max(count, 1) * width)
+            key_codes = [
+                *(np.append(each, 0)[present // width] for each in key_codes),
+                present % width,
+            ]
+            codes, count = np.where(missing, -1, codes), len(present)
+        bounds, self.places = np.zeros(count + 3, np.int64), np.empty(len(codes), np.int64)
+        order_by(np.ascontiguousarray(codes, np.int64), bounds, self.places)
+        used = np.flatnonzero(np.diff(bounds[: count + 1]))
+        self.bounds = bounds[np.append(used, count)]
+        self.keys = [Labels(c[used], r.levels) for c, r in zip(key_codes, ranked, strict=True)]
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        """The row at each place."""
+        index = np.empty_like(self.places)
+        index[self.places] = np.arange(len(index))
+        return index[: self.bounds[-1]]
+
+    @property
+    def keyless(self) -> int:
+        return len(self.places) - int(self.bounds[-1])
+
+    def arranged(self, block: Block, cores: int) -> Block:
+        """The block's rows in their places. Scattering misses the cache less than gathering."""
+
+        def place(column: np.ndarray | None) -> Any:
+            if column is None:
+                return None
+            placed = np.empty(len(column), column.dtype)
+            placed[self.places] = column
+            return placed
+
+        def place_run(run: Run) -> Run:
+            return run._replace(high=place(run.high), low=place(run.low))
+
+        runs = list(ordered_map(place_run, block.runs, cores))
+        return block._replace(runs=runs, weights=place(block.weights))
+
+
+def keys_of(batch: Batch, names: tuple[str, ...]) -> list[Labels]:
+    return [batch.columns[name, Use.LABEL] for name in names]  # type: ignore[misc]
 
 
 def values_of(column: Labels) -> list[object]:

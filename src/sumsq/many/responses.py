@@ -16,7 +16,7 @@ from sumsq.intake.options import Options
 from sumsq.kernels import layout as at
 from sumsq.many.dense import Dense
 from sumsq.many.family import Family, hold
-from sumsq.many.groups import solve
+from sumsq.many.records import solve
 from sumsq.sources.base import Labels, Numbers, Use
 from sumsq.sources.frames import require_same_index
 from sumsq.sources.held import absent

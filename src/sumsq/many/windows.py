@@ -19,8 +19,7 @@ from sumsq.kernels.lanes import queue_cells
 from sumsq.kernels.panel import scratch
 from sumsq.many.dense import Dense
 from sumsq.many.family import HELD_ROWS, Family, hold
-from sumsq.many.groups import keys_of
-from sumsq.many.keys import grouped, ranges, rounds
+from sumsq.many.keys import Grouping, keys_of, ranges, rounds
 from sumsq.sources.base import Batch, Labels, Numbers, Request, Use
 from sumsq.sources.held import absent, joined, take
 
@@ -70,7 +69,8 @@ class Windows(Family):
     def _arrange(self) -> None:
         roles, batch = self.design.roles, self.batch
         if roles.keys:
-            self.index, self.bounds, _ = grouped(keys_of(batch, roles.keys))
+            grouping = Grouping(keys_of(batch, roles.keys))
+            self.index, self.bounds = grouping.index, grouping.bounds
         if roles.order is not None and not self._ascends(
             times := numbers_in(batch, roles.order), gaps=False
         ):

@@ -1,0 +1,41 @@
+"""Stacks of moments, one record for each fit."""
+
+import numpy as np
+
+from sumsq.core.block import BadRow, Block
+from sumsq.core.moments import note_habits
+from sumsq.kernels import layout as at
+from sumsq.kernels.gram import add_rows
+from sumsq.kernels.lanes import queue_cells, solve_records
+from sumsq.kernels.panel import scratch
+
+
+def new_records(count: int, columns: int) -> np.ndarray:
+    return np.zeros((count, 2 * columns + at.STATE_ROWS, max(columns, at.TALLY_CELLS)))
+
+
+def add_to(
+    records: np.ndarray, slots: np.ndarray, block: Block, bounds: np.ndarray, gauges: np.ndarray
+) -> None:
+    """Add the rows from bounds[k] to bounds[k + 1] to records[slots[k]]."""
+    if any(run.habit or run.drift for run in block.runs):
+        states = records[slots, -at.STATE_ROWS :]
+        note_habits(states, block)
+        records[slots, -at.STATE_ROWS :] = states
+    segments, q = np.column_stack([bounds[:-1], bounds[1:], slots]), block.columns
+    table, work = block.table(), scratch(q)
+    if add_rows(table, segments, records, q, q, block.weighting, gauges, False, work) == at.BAD_ROW:
+        raise BadRow
+
+
+def solve(
+    records: np.ndarray,
+    model: at.Model,
+    outcomes: at.Outcomes,
+    targets: np.ndarray,
+    responses: int = 1,
+) -> int:
+    """Write the fits to the rows `targets` of the outcomes. Return the count of dropped rows."""
+    own = model._replace(order=model.order.copy())
+    solve_records(records, responses, own, outcomes, targets, np.zeros(queue_cells(len(own.order))))
+    return int(records[:, at.TALLY - at.STATE_ROWS, at.DROPPED].sum())
