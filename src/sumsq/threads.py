@@ -34,10 +34,12 @@ def usable_cores() -> int:
 def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Iterator[S]:
     """Results in order. Item k starts only after item k - threads has ended."""
     items = iter(items)
-    head = list(itertools.islice(items, min(threads, 2)))
+    head = list(itertools.islice(items, threads + 1 if threads > 1 else 0))
     if len(head) < 2:
         yield from map(work, itertools.chain(head, items))
         return
+    # Where there is a thread for each item, the caller is one of them: one fewer to wake.
+    own = [head.pop()] if len(head) <= threads else []
     running: deque[Future[S]] = deque()
     items = itertools.chain(iter(head), items)
     del head
@@ -46,11 +48,19 @@ def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Ite
             ended = [running.popleft().result()] if len(running) == threads else []
             running.append(_pool.submit(work, item))
             yield from ended
+        try:
+            last = list(map(work, own))
+        except Exception:
+            for earlier in running:  # the first error in row order is the one to report
+                earlier.result()
+            raise
         while running:
             yield running.popleft().result()
+        yield from last
     finally:
         # After an error nothing may go on reading the caller's data.
-        wait(running)
+        if running:
+            wait(running)
 
 
 def fold(step: Callable[[Any, T], S], items: Iterable[T], threads: int) -> list[S]:

@@ -18,6 +18,8 @@ from sumsq.sources.base import Source
 
 S = TypeVar("S")
 
+_WORK_AT_ONCE = 2 * 10**10  # under a second in a kernel, so that Ctrl-C is answered
+
 
 class WholeBlock(NamedTuple):
     """Rows that are all in memory, shared out among threads."""
@@ -28,14 +30,15 @@ class WholeBlock(NamedTuple):
     def cut(self) -> tuple[list[Block], int]:
         whole = self.block
         cores = cores_for(whole.rows, whole.columns, self.threads)
-        if cores == 1:
+        most = min(_WORK_AT_ONCE // whole.columns**2, 1 << 23) + 1
+        if cores == 1 and whole.rows <= most:
             return [whole], 1
-        spans = threads.spans(whole.rows, cores * -(-whole.rows // (cores << 23)))
+        spans = threads.spans(whole.rows, cores * -(-whole.rows // (cores * most)))
         return [whole.take(slice(*span)) for span in spans], cores
 
     def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
         blocks, cores = self.cut()
-        if cores == 1:
+        if len(blocks) == 1:
             return step(None, blocks[0])
         return functools.reduce(merge, threads.fold(step, blocks, cores))
 

@@ -37,8 +37,8 @@ class Panel(NamedTuple):
 
 
 def scratch(columns: int, extra: int = 0) -> np.ndarray:
-    """Room for a panel, and for `extra` floats after it."""
-    return np.empty((2 * STRIDE + 4) * (columns + 1) + 32 + extra)
+    """Room for a panel, and for `extra` floats after it. `row_of` reads past its end."""
+    return np.empty((2 * STRIDE + 4) * (columns + 1) + max(LANES * STRIDE, extra) + 32)
 
 
 @inner
@@ -267,13 +267,9 @@ def clear_lows(panel: Panel, rows: int) -> None:
 @simd.native(types.UniTuple(simd.vector, 2))
 def row_of(planes: Any, row: Value, first: Value, columns: Value) -> list[Value]:
     """One row's cells from column `first` on, and zeros past the last column."""
-    exists = simd.counting_from(first).emit(
-        "fcmp_ordered",
-        "<",
-        simd.counting_from(first),
-        columns.emit("sitofp", columns, simd.DOUBLE).spread(),
-    )
-    lanes = [first + lane for lane in range(LANES)]
-    safe = [j.emit("select", j.emit("icmp_signed", "<", j, columns), j, first) for j in lanes]
-    cells = [simd.joined([(plane + row + j * STRIDE).read() for j in safe]) for plane in planes]
-    return [where(exists, each, Value(row.builder, simd.DOUBLE(0.0))) for each in cells]
+    limit = columns.emit("sitofp", columns, simd.DOUBLE).spread()
+    exists = limit.emit("fcmp_ordered", ">", limit, simd.counting_from(first))
+    stride, zero = Value(row.builder, simd.INT64(STRIDE)), Value(row.builder, simd.DOUBLE(0.0))
+    return [
+        where(exists, simd.strided(each + row + first * STRIDE, stride), zero) for each in planes
+    ]
