@@ -9,7 +9,7 @@ import click
 from sumsq.errors import SumsqError
 
 if TYPE_CHECKING:
-    from sumsq.sources.base import Source
+    from sumsq.sources.files.source import Files
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -90,7 +90,7 @@ def split_formula(arguments: Sequence[str], signs: str = "~") -> tuple[list[str]
     return files, formula
 
 
-def open_files(files: Sequence[str], options: dict[str, Any]) -> "Source":
+def open_files(files: Sequence[str], options: dict[str, Any]) -> "Files":
     """Takes the file options out of `options`."""
     from sumsq.sources.files import read
 

@@ -74,12 +74,13 @@ def fit(
         check_figure_path(shown["plot"])
     formula = _formula(source, files, formula, y, xs, options)
     with contextlib.ExitStack() as stack:
+        data: Source = source
         if scheduler:
             from sumsq.sources.dask import OnCluster, connect
 
             stack.enter_context(connect(scheduler))
-            source = OnCluster(source)
-        _show(_run(formula, source, options, shown), shown)
+            data = OnCluster(source)
+        _show(_run(formula, data, options, shown), shown)
 
 
 def _formula(

@@ -100,7 +100,7 @@ def _write_parquet(frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
     import polars as pl
 
     with tempfile.TemporaryDirectory() as folder:
-        paths = []
+        paths: list[str] = []
         for frame in frames:
             paths.append(os.path.join(folder, f"{len(paths)}.parquet"))
             frame.write_parquet(paths[-1], compression="lz4", statistics=False)

@@ -38,7 +38,7 @@ class Labels(NamedTuple):
     """A column of levels. Each batch has its own codes, and may list levels it does not use."""
 
     codes: np.ndarray  # signed integers that index `levels`; -1 is missing
-    levels: Sequence[Any]  # distinct str, int, float, bool, date or datetime; or an integer array
+    levels: Sequence[Any] | np.ndarray  # distinct str, int, float, bool, date or datetime
     declared: bool = False  # the order of `levels` is the user's own
 
 

@@ -44,7 +44,7 @@ def from_cells(cells: Sequence[Any], purpose: Purpose) -> Column:
 
 def from_coded(coded: Labels, purpose: Purpose, categorical: bool) -> Column:
     """Read codes whose levels are any cells. Only a `categorical` is a category for certain."""
-    levels, kinds = _screened(coded.levels, purpose)
+    levels, kinds = _screened(list(coded.levels), purpose)
     if kinds - {str}:
         levels = [None if level != level else level for level in levels]
     coded = relabel(coded, levels)

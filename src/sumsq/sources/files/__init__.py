@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 
-from sumsq.sources.base import Source
 from sumsq.sources.files.options import checked_options
 from sumsq.sources.files.source import Files
 
@@ -22,7 +21,7 @@ def read(
     skip_rows: int | None = None,
     skip_footer: int | None = None,
     na: str | float | Iterable[str | float] | None = None,
-) -> Source:
+) -> Files:
     """Open files as one table. But for `encoding`, options left out are worked out from them.
 
     path: a file, glob or folder, a list of those, or "-" for standard input.
