@@ -47,4 +47,5 @@ def table():
         if not number:
             yield f"| predictors | {' | '.join(tools)} |\n|---|{'--:|' * len(tools)}"
         right = exactly(X, y)
-        yield f"| {name} | {' | '.join(f'{correct_digits(tool(), right):.1f}' for tool in tools.values())} |"
+        cells = (f"{correct_digits(tool(), right):.1f}" for tool in tools.values())
+        yield f"| {name} | {' | '.join(cells)} |"

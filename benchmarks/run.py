@@ -1,4 +1,4 @@
-"""Run sumsq and its peers in turn on the same data, and print Markdown tables, worst ratio first."""
+"""Run sumsq and its peers in turn on the same data, and print tables, worst ratio first."""
 
 import argparse
 import math

@@ -190,7 +190,9 @@ def many():
         frame = peers.frame_of(*data(rows, columns))
         names = frame.columns[:-1]
         rolled = {
-            "polars-ds": polars_ds.rolling_lin_reg(*names, target="y", window_size=window, add_bias=True),
+            "polars-ds": polars_ds.rolling_lin_reg(
+                *names, target="y", window_size=window, add_bias=True
+            ),
             "polars-ols": polars_ols.compute_rolling_least_squares(
                 "y", *names, add_intercept=True, mode="coefficients",
                 rolling_kwargs=polars_ols.RollingKwargs(window_size=window),

@@ -13,6 +13,7 @@ from sumsq import progress
 
 # fastmath stays off: it would erase the rounding errors that the kernels collect.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 # Numba watches only a function's own file, but a kernel holds code from its neighbours.
 _HERE = Path(__file__).parent
@@ -30,12 +31,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inner(function: Callable[..., Any]) -> Any:
     """A function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return numba.njit(**_INNER)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """An inner function so short, and so often called, that the call would cost more."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return numba.njit(**_INNER, forceinline=True)(function)
 
 
 class _Announcer(event.Listener):

@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = numba.config.CPU_FEATURES
+_FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 WIDE = "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
 LANES = 8 if WIDE else 4
 
@@ -128,11 +128,15 @@ class Value:
         return self.emit("fneg", self)
 
 
+def _members(tuple_type: Any) -> tuple[types.Type, ...]:
+    return tuple_type.types
+
+
 def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         def wrap(kind: Any, raw: Any) -> Any:
             if isinstance(kind, types.BaseTuple):
-                return tuple(map(wrap, kind, cgutils.unpack_tuple(builder, raw)))
+                return tuple(map(wrap, _members(kind), cgutils.unpack_tuple(builder, raw)))
             if isinstance(kind, types.Array):
                 raw = context.make_array(kind)(context, builder, raw).data
             elif isinstance(kind, types.Integer):
@@ -141,7 +145,7 @@ def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
 
         def unwrap(kind: Any, value: Any) -> Any:
             if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, list(map(unwrap, kind, value)))
+                return context.make_tuple(builder, kind, list(map(unwrap, _members(kind), value)))
             if kind == vector and value.raw.type == DOUBLE:
                 value = value.spread()
             return context.get_dummy_value() if value is None else value.raw
@@ -168,10 +172,8 @@ def native(result: Any) -> Callable[[Callable[..., Any]], Any]:
 
 def widest(*kinds: Any) -> types.Type:
     """A vector if any argument holds one, else a float."""
-    for kind in kinds:
-        if kind == vector or (isinstance(kind, types.BaseTuple) and widest(*kind) == vector):
-            return vector
-    return types.float64
+    inside = (widest(*_members(kind)) for kind in kinds if isinstance(kind, types.BaseTuple))
+    return vector if vector in (*kinds, *inside) else types.float64
 
 
 def _operator(symbol: Any, result: Any, emit: Callable[..., Any], *forms: tuple[Any, ...]) -> None:
