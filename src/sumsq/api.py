@@ -8,6 +8,7 @@ from sumsq.errors import SumsqError
 from sumsq.fitting.pipeline import fit_design
 from sumsq.fitting.result import Fit
 from sumsq.intake import inputs
+from sumsq.intake.matrices import has_many_responses
 from sumsq.intake.options import Options
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def fit(
 
 def fit_with(X: Any, y: Any, options: Options) -> Any:
     design: Design | None = inputs.array_design(X, y, options)
-    if design is None and inputs.has_many_responses(X, y):
+    if design is None and has_many_responses(X, y):
         from sumsq.many.responses import Responses
         from sumsq.many.result import Fits
 

@@ -235,7 +235,8 @@ def test_a_fit_is_immutable_and_pickles_without_rows():
         fit.coef = 0
     with pytest.raises(ValueError, match="read-only"):
         fit.coef[0] = 0
-    assert len(pickled := pickle.dumps(fit)) < 4000
+    pickled = pickle.dumps(fit)
+    assert len(pickled) < 4000
     with pytest.raises(SumsqError, match="data="):
         pickle.loads(pickled).residuals()
     assert (pickle.loads(pickled).residuals(data=tuple(rows.T)) == fit.residuals()).all()

@@ -81,7 +81,8 @@ def factor_exactly(
 
 
 def rational_matrix(cells: np.ndarray) -> fmpq_mat:
-    return fmpq_mat(*cells.shape, [balls.to_rational(cell) for cell in cells.flat])
+    rows, columns = cells.shape
+    return fmpq_mat(rows, columns, [balls.to_rational(cell) for cell in cells.flat])
 
 
 def independent_columns(gram: np.ndarray) -> np.ndarray:
@@ -100,7 +101,7 @@ def regress_exactly(gram: np.ndarray, kept: np.ndarray, targets: Sequence[int]) 
     """Fractions, kept × targets: each target's coefficients on the kept columns."""
     used = np.flatnonzero(kept)
     solved = rational_matrix(gram[np.ix_(used, used)]).solve(
-        rational_matrix(gram[np.ix_(used, targets)])
+        rational_matrix(gram[used][:, targets])
     )
     cells = [balls.to_fraction(cell) for cell in solved.entries()]
     return np.array(cells, object).reshape(len(used), len(targets))

@@ -78,7 +78,7 @@ def _integer_products(left: Sequence[Ratio], right: Sequence[Ratio]) -> list[lis
 
 
 def _sliced(columns: Sequence[Ratio]) -> tuple[np.ndarray, list[int]]:
-    """Cut int64 columns into slices of a few bits. Return them as floats, and their place values."""
+    """Cut int64 columns into slices of a few bits. Return those as floats, and place values."""
     slices, places = [], []
     for numerators, _ in columns:
         shifts = range(0, max(peak(numerators).bit_length(), 1), _SLICE_BITS)

@@ -44,17 +44,17 @@ def minimum_norm(
     p = len(solution.kept)
     kept, aliased = np.flatnonzero(solution.kept), np.flatnonzero(~solution.kept)
     if not len(kept):
-        zeros = solution.exact_coef and [Fraction(0)] * p
-        return solution._replace(coef=np.zeros(p), unit_se=np.zeros(p), exact_coef=zeros)  # type: ignore[arg-type]
+        zeros: list[Fraction | None] | None = [Fraction(0)] * p if solution.exact_coef else None
+        return solution._replace(coef=np.zeros(p), unit_se=np.zeros(p), exact_coef=zeros)
     order, rows = np.r_[kept, aliased], np.r_[kept, p]
     # Rounding noise in a recipe would tie a column to others of wildly different size.
-    real = np.array([np.pad(solution.involved(a), (0, p - a))[kept] for a in aliased]).T
+    real = np.array([np.pad(solution.involved(a), (0, p - a))[kept] for a in aliased.tolist()]).T
     free = int(free_intercept and solution.columns[0] == 0)
     lengths = np.log2(solution.norm[solution.norm > 0]) - np.log2(solution.scale[solution.norm > 0])
     with balls.precision(512 + 4 * int(np.ptp(lengths))):
         scale = balls.from_twofold(np.array([solution.scale, 0 * solution.scale]))
         recipes = -balls.from_twofold(solution.basis[:, aliased][:, :, kept]).T
-        recipes = np.where(real, recipes * scale[kept, None] / scale[aliased], arb(0))
+        recipes = np.where(real, recipes * scale[kept, None] / scale[aliased], np.array(arb(0)))
         vectors = balls.from_twofold(solution.basis[:, rows][:, :, kept]).T * scale[kept, None]
         spread = _shortest(arb_mat, recipes, vectors, free) / scale[order, None]
         basis = solution.basis.copy()
@@ -63,7 +63,7 @@ def minimum_norm(
     units = solution.scale[:p] / solution.scale[p]
     coef = 0.0 - basis[0, p, :p] * units
     contrasts = solution._replace(basis=basis).contrasts
-    exact_coef = None
+    exact_coef: list[Fraction] = []
     if exact_gram is not None:
         fractions = regress_exactly(exact_gram, solution.kept, [*aliased, p])
         cells = np.frompyfunc(balls.to_rational, 1, 1)(fractions)
@@ -75,5 +75,5 @@ def minimum_norm(
         coef=coef,
         unit_se=np.hypot.reduce(contrasts, axis=1, initial=0.0) * units,
         digits=solution.digits if exact_coef else min(solution.digits, 14),
-        exact_coef=exact_coef and list(exact_coef),
+        exact_coef=[*exact_coef] or None,
     )

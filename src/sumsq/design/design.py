@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -131,7 +132,7 @@ class Design:
             found = indicators_of(plan, coded)
             return {cells[k] for codes, cells in found for k in np.unique(codes[usable])}, traits
 
-        merge = _with_traits(set.union)
+        merge = _with_traits(operator.or_)
         request, cores = self._request()
         cells, traits = next(self.source.map(request._replace(rows=1024, exact=False), look, 1))
         if traits.levels:

@@ -45,7 +45,8 @@ class NewRows(Reader):
                 row = int(np.argmax(new))
                 raise SumsqError(
                     f"Column {factor.label!r} has the level {found[codes[row]]!r} in "
-                    f"{batch.locate(row)}, which the fit never saw. Its levels are {listed(levels)}. "
+                    f"{batch.locate(row)}, which the fit never saw. "
+                    f"Its levels are {listed(levels)}. "
                     'Pass unseen="nan" to predict NaN for such rows.'
                 )
             unknown |= new

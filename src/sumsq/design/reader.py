@@ -87,7 +87,7 @@ class Reader:
         if (gap := functools.reduce(np.logical_or, gaps, skip)) is not False and np.any(gap):
             from sumsq.core.runs import blanked
 
-            runs[-1] = blanked(runs[-1], gap)
+            runs[-1] = blanked(runs[-1], np.asarray(gap))
         weights = (
             None if self.roles.weights is None else floats_of(numbers_in(batch, self.roles.weights))
         )

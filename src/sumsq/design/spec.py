@@ -81,7 +81,7 @@ def array_spec(predictors: int, intercept: bool) -> Spec:
 
 
 def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[Any]:
-    """In the declared order if that covers them all, else by value, or as text if of mixed kinds."""
+    """In the declared order if that covers them all, else by value, or as text if mixed."""
     levels = set(levels)
     if levels <= set(declared):
         return [level for level in declared if level in levels]
@@ -94,14 +94,14 @@ def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[A
 def baseline_first(factor: Factor, levels: list[Any]) -> list[Any]:
     if factor.reference is None:
         return levels
-    reference = factor.reference
+    reference: Any = factor.reference
     if isinstance(reference, Fraction):
-        reference = int(reference) if reference.denominator == 1 else float(reference)  # type: ignore[assignment]
+        reference = int(reference) if reference.denominator == 1 else float(reference)
     (place,) = match_levels([reference], levels)
     if place < 0:
         raise SumsqError(
-            f"C({factor.label}, ref=...) asks for the level {reference!r}, which no usable row has. "
-            f"Choose one of {listed(levels)}."
+            f"C({factor.label}, ref=...) asks for the level {reference!r}, "
+            f"which no usable row has. Choose one of {listed(levels)}."
         )
     return [levels[place], *levels[:place], *levels[place + 1 :]]
 

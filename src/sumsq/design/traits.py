@@ -1,6 +1,6 @@
 """What the batches so far have shown about a formula's columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from sumsq.core.block import Cell
@@ -16,13 +16,15 @@ from sumsq.sources.base import Batch, Labels, Numbers
 class Traits(NamedTuple):
     plan: Plan
     levels: dict[Factor, set[Any]]  # those of dropped rows too
-    declared: dict[Factor, Sequence[Any]]
+    declared: dict[Factor, list[Any]]
     times: set[str]
 
     @classmethod
     def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Coded) -> "Traits":
         columns = {f: batch.columns[reader.sources[f]] for f in coded}
-        declared = {f: c.levels for f, c in columns.items() if isinstance(c, Labels) and c.declared}
+        declared = {
+            f: list(c.levels) for f, c in columns.items() if isinstance(c, Labels) and c.declared
+        }
         times = {
             n for (n, _), c in batch.columns.items() if isinstance(c, Numbers) and c.ticks_per_day
         }
@@ -41,7 +43,7 @@ class Traits(NamedTuple):
         levels = {factor: mine | other.levels[factor] for factor, mine in self.levels.items()}
         self.plan.check_size(levels)
         declared = {
-            factor: max(self.declared.get(factor, ()), other.declared.get(factor, ()), key=len)
+            factor: max(self.declared.get(factor, []), other.declared.get(factor, []), key=len)
             for factor in self.declared.keys() | other.declared.keys()
         }
         return Traits(self.plan, levels, declared, self.times)
@@ -56,9 +58,7 @@ class Traits(NamedTuple):
             for factor, level in zip(factors[cell.term], cell.levels, strict=True):
                 seen[factor].add(level)
         levels = {
-            factor: baseline_first(
-                factor, sorted_levels(found, list(self.declared.get(factor, ())))
-            )
+            factor: baseline_first(factor, sorted_levels(found, self.declared.get(factor, [])))
             for factor, found in seen.items()
         }
         return Spec(self.plan.formula, levels, self.times)

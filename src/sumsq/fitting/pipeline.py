@@ -33,7 +33,7 @@ def fit_design(design: Design, options: Options) -> Fit:
 def solve_design(
     design: Design, options: Options, spec: Spec | None = None, moments: "Moments | None" = None
 ) -> tuple[Spec, Solution]:
-    """`spec` fixes the levels, which are otherwise those of the usable rows. `moments` saves a pass."""
+    """`spec` fixes the levels, otherwise those of the usable rows. `moments` saves a pass."""
     if options.exact:
         return _solve_exactly(design, options, spec or design.survey())
     if options.one_off and not options.cov and (design.source.size or math.inf) < _ONE_OFF_BYTES:

@@ -11,7 +11,10 @@ from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.inference.covariance import Covariance
 from sumsq.inference.estimate import Estimate, Settings
-from sumsq.intake import inputs
+from sumsq.intake.extras import Extras
+from sumsq.intake.inputs import pass_on
+from sumsq.intake.later import design_again, new_source
+from sumsq.intake.matrices import plain_numbers
 from sumsq.kernels.layout import ERRORS
 from sumsq.sources.tables import make_table
 from sumsq.views import records
@@ -49,7 +52,7 @@ class Fit(Estimate):
 
     def _rows(self, data: Any) -> Design:
         if data is not None:
-            return inputs.design_again(self.spec, self.settings.roles, data)
+            return design_again(self.spec, self.settings.roles, data)
         if self._design is None:
             raise SumsqError(
                 "This fit does not hold its rows: it was loaded, unpickled or accumulated. "
@@ -86,18 +89,18 @@ class Fit(Estimate):
             predictor = self.__dict__["_predictor"] = Predictor(
                 Estimate(self.spec, self.solution, self.covariance, self.settings), asked
             )
-        matrix = inputs.plain_numbers(new, "The new data") if type(new) is np.ndarray else None
+        matrix = plain_numbers(new, "The new data") if type(new) is np.ndarray else None
         if (
             matrix is None
             or (parts := predictor.of_matrix(matrix[:, None] if matrix.ndim == 1 else matrix))
             is None
         ):
-            extras = inputs.Extras(inputs.new_source(new, self.spec.predictors, roles.exact))
+            extras = Extras(new_source(new, self.spec.predictors, roles.exact))
             if given is not None:
                 extras.name(keyword, given)
             source = extras.source
             parts = [columns for columns, _ in predictor.of_source(source)]
-            inputs.pass_on(source.notes())
+            pass_on(source.notes())
             library = source.library if hasattr(new, "columns") else library
         columns = (
             {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

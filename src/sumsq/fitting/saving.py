@@ -124,8 +124,8 @@ def save(estimate: Estimate, path: str | os.PathLike[str]) -> None:
     data = json.dumps(document, allow_nan=False).encode()
     if len(data) > _MOST_BYTES:
         raise SumsqError(
-            f"A model of {len(estimate.names):,} columns needs {len(data) >> 20} MB as JSON, and the "
-            f"limit is {_MOST_BYTES >> 20} MB. Pickle the fit instead."
+            f"A model of {len(estimate.names):,} columns needs {len(data) >> 20} MB as JSON, "
+            f"and the limit is {_MOST_BYTES >> 20} MB. Pickle the fit instead."
         )
     with replacing(path) as stream:
         stream.write(data + b"\n")
@@ -181,20 +181,21 @@ def _read_solution(stored: Any, spec: Spec, full: bool) -> Solution:
     basis, upper = np.zeros((2, q, q)), np.zeros((2, q, q))
     basis[:, np.ones((q, q), bool) if full else np.tri(q, dtype=bool)] = parts
     upper[0][np.triu_indices(q)] = _read_array(stored["upper"], triangle)
-    kept, exact = (
-        np.array([_typed(each, bool) for each in stored["kept"]], bool),
-        stored["exact_coef"],
-    )
+    kept = np.array([_typed(each, bool) for each in stored["kept"]], bool)
+    exact = stored["exact_coef"]
     _require(len(kept) == q - 1 and (exact is None or len(exact) == q - 1), "kept or exact_coef")
+    fields: dict[str, Any] = {
+        **{name: _read_array(stored[name], q - (name in ("coef", "unit_se"))) for name in _VECTORS},
+        **{name: _typed(stored[name], int) for name in _COUNTS},
+        **{name: _read_number(stored[name]) for name in _NUMBERS},
+    }
     solution = Solution(
         columns=spec.columns,
         basis=basis,
         upper=upper,
         kept=kept,
         exact_coef=exact and [each and Fraction(_read_number(each)) for each in exact],
-        **{name: _read_array(stored[name], q - (name in ("coef", "unit_se"))) for name in _VECTORS},
-        **{name: _typed(stored[name], int) for name in _COUNTS},
-        **{name: _read_number(stored[name]) for name in _NUMBERS},
+        **fields,
     )
     positive = [
         *solution.scale,
@@ -249,7 +250,8 @@ def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
     df, sigma, floor = (float(_read_number(stored[name])) for name in ("df", "sigma", "floor"))
     covariance = Covariance(
         stored["kind"], int(df) if math.isfinite(df) else df, sigma, root, floor, undefined, direct,
-        tuple(_typed(count, int) for count in stored["n_clusters"]), _typed(stored["lags"], int, None),
+        tuple(_typed(count, int) for count in stored["n_clusters"]),
+        _typed(stored["lags"], int, None),
     )  # fmt: skip
     return spec, solution, covariance, settings
 
@@ -290,6 +292,6 @@ def read(path: str | os.PathLike[str]) -> tuple[Spec, Solution, Covariance, Sett
             "restore it, or fit and save again."
         ) from None
     raise SumsqError(
-        f"{name} has format {version}, which is newer than the format {FORMAT} that this sumsq reads. "
-        "Upgrade sumsq."
+        f"{name} has format {version}, which is newer than the format {FORMAT} that this "
+        "sumsq reads. Upgrade sumsq."
     )

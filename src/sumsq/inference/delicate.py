@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import limits
+from sumsq.core.block import ExactBlock
 from sumsq.core.exact_moments import ExactMoments
 from sumsq.core.projection import twofold
 from sumsq.core.solution import Solution
@@ -38,7 +39,7 @@ def delicate_rows(
     reader, pieces, rss = design.reader, RowPass(solution), float(solution.rss)
     contrasts = solution.contrasts
 
-    def find(batch: Batch) -> tuple[int, list[tuple[DelicateRow, np.ndarray]]]:
+    def find(batch: Batch) -> tuple[int, list[tuple[DelicateRow, ExactBlock]]]:
         found = []
         for piece in pieces(reader.block(batch, *reader.code(batch))):
             leverage = piece.leverage
@@ -71,9 +72,10 @@ def delicate_rows(
 
     moments = design.fold_exact(spec, ExactMoments.of, ExactMoments.merged)
     exact = leave_one_out(moments, solution, blocks)
+    rows = [DelicateRow._make(row[:3] + values) for row, values in zip(rows, exact, strict=True)]
     if estimate.settings.aliased == "pinv" and estimate.aliased:
-        exact = [(_shortest(solution, pull), *rest) for pull, *rest in exact]  # type: ignore[misc]
-    return [DelicateRow(*row[:3], *values) for row, values in zip(rows, exact, strict=True)]
+        return [row._replace(pull=_shortest(solution, row.pull)) for row in rows]
+    return rows
 
 
 def _shortest(solution: Solution, pull: np.ndarray) -> np.ndarray:

@@ -35,7 +35,8 @@ class Test(NamedTuple):
 def require_errors(estimate: Estimate, wanted: str) -> None:
     if estimate.settings.ridge:
         raise SumsqError(
-            f"A ridge fit has no standard errors, so it gives no {wanted}. Fit with ridge=0 for that."
+            f"A ridge fit has no standard errors, so it gives no {wanted}. "
+            "Fit with ridge=0 for that."
         )
 
 
@@ -71,7 +72,7 @@ def test(estimate: Estimate, hypothesis: str) -> Test:
     if estimate.settings.aliased == "pinv":
         tied = {
             int(k)
-            for j in np.flatnonzero(~solution.kept)
+            for j in np.flatnonzero(~solution.kept).tolist()
             for k in np.flatnonzero(solution.involved(j))
         }
         unknown += [j for j in used if j in tied]
@@ -112,8 +113,8 @@ def anova(estimate: Estimate, kind: int) -> dict[str, Any]:
     require_errors(estimate, "analysis of variance")
     if estimate.cov_type not in ("classical", "known") and (kind == 1 or estimate.aliased):
         raise SumsqError(
-            f"With a {estimate.cov_type} covariance there are no sequential sums of squares to test. "
-            "Use anova(type=2) on a model with no aliased column, or test()."
+            f"With a {estimate.cov_type} covariance there are no sequential sums of squares "
+            "to test. Use anova(type=2) on a model with no aliased column, or test()."
         )
     terms = range(len(estimate.spec.formula.terms))
     lines = [(_sequential if kind == 1 else _marginal)(estimate, term) for term in terms]
@@ -190,7 +191,7 @@ def vif(estimate: Estimate) -> dict[str, Any]:
     columns, contrasts = _centred_columns(estimate), estimate.solution.contrasts
 
     def log_volume(rows: np.ndarray) -> float:
-        return float(np.log(np.abs(np.linalg.qr(rows.T, mode="r").diagonal())).sum())
+        return float(np.log(np.abs(np.diag(np.linalg.qr(rows.T, mode="r")))).sum())
 
     factors = [
         math.exp(2 * (log_volume(columns[span]) + log_volume(contrasts[span])))

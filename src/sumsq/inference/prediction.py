@@ -98,8 +98,8 @@ class Predictor:
             if source.find(weights) is None:
                 keyword = "y_err" if roles.weighting == ERRORS else "weights"
                 raise SumsqError(
-                    f"This fit is weighted, so a prediction interval needs the new rows' {keyword}. "
-                    f"Pass {keyword}= as a column name or as values."
+                    f"This fit is weighted, so a prediction interval needs the new rows' "
+                    f"{keyword}. Pass {keyword}= as a column name or as values."
                 )
             wanted.append((weights, Use.NUMBER))
 

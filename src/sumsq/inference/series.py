@@ -56,9 +56,9 @@ class Series:
         self._design, self._pieces, self._distinct = design, pieces, distinct
         self._order = design.reader.roles.order
         self._sorted = self._order is None or ascends(design.source, self._order, distinct)
-        if self._order is None and (dates := design.source.dates()):
-            if not any(ascends(design.source, name, False) for name in dates):
-                warn_if_unordered(dates[0])
+        dates = design.source.dates() if self._order is None else []
+        if dates and not any(ascends(design.source, name, False) for name in dates):
+            warn_if_unordered(dates[0])
 
     def total(
         self,

@@ -1,0 +1,53 @@
+"""Frames, dicts and paths as sources."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from sumsq.design.spec import array_names
+from sumsq.errors import SumsqError
+from sumsq.sources.base import Source
+from sumsq.sources.frames import frame_source, with_columns
+
+
+def is_dask(data: Any) -> bool:
+    return hasattr(data, "__dask_graph__")
+
+
+def table_source(data: Any) -> Source | None:
+    """The source for anything that has named columns."""
+    if isinstance(data, Source):
+        return data
+    if (source := frame_source(data)) is not None:
+        return source
+    paths = data if isinstance(data, list | tuple) and data else [data]
+    if all(isinstance(path, str | os.PathLike) for path in paths):
+        from sumsq.sources.files import read
+
+        return read(data)
+    if is_dask(data):
+        from sumsq.sources.dask import DaskSource
+
+        return DaskSource([(data, array_names(data.shape[1] if data.ndim > 1 else 1))])
+    return None
+
+
+def extended(source: Source, extra: Mapping[str, Any]) -> Source:
+    for name, values in extra.items():
+        if is_dask(values) or hasattr(source, "beside"):
+            from sumsq.sources.dask import beside
+
+            source = beside(source, name, values)
+        else:
+            source = with_columns(source, {name: values})
+    return source
+
+
+def open_source(data: Any) -> Source:
+    if (source := table_source(data)) is None:
+        given = "nothing" if data is None else f"a {type(data).__name__}"
+        raise SumsqError(
+            f"A formula needs data with named columns, but got {given}. "
+            "Pass a data frame, a dict of columns, or the path of a file."
+        )
+    return source
