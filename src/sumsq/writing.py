@@ -10,6 +10,15 @@ from typing import BinaryIO
 
 from sumsq.errors import SumsqError
 
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+
+
+def _is_stream(path: str | os.PathLike[str], target: Path) -> bool:
+    """Devices and pipes cannot be replaced, nor can a file that the shell holds open."""
+    return os.path.abspath(path).startswith(_DESCRIPTORS) or (
+        target.exists() and not target.is_file()
+    )
+
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
@@ -19,10 +28,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(os.path.expanduser(path)))
     draft = target.parent / f".sumsq-{secrets.token_hex(8)}.tmp"
     try:
-        if (target.exists() and not target.is_file()) or (
-            os.path.exists(path) and not target.exists()
-        ):
-            with open(path, "wb") as stream:  # a device or a pipe cannot be replaced
+        if _is_stream(path, target):
+            with open(path, "ab") as stream:
                 yield stream
             return
         with open(draft, "xb") as stream:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from oracles import BASE, HEIGHTS, Exact, digits
+from oracles import BASE, HEIGHTS, SHARED, Exact, digits, needs_shared, shared_json
 
 import sumsq
 from sumsq.cli import main
@@ -63,6 +63,26 @@ def test_flags_mean_what_the_keywords_do(flags, options):
         np.testing.assert_allclose(np.array(printed[name], float), getattr(fit, name), 1e-13)
 
 
+@needs_shared
+@pytest.mark.filterwarnings("ignore::sumsq.SumsqWarning")
+@pytest.mark.parametrize("case", shared_json("wild/wild.json", []), ids=lambda case: case["file"])
+def test_files_from_the_wild_give_their_coefficients(case):
+    path, encoding = str(SHARED / "wild" / case["file"]), case.get("encoding", "ascii")
+    y, *xs = (f"x{each + 1}" if isinstance(each, int) else each for each in (case["y"], *case["x"]))
+    flags = [f"-x{x}" for x in xs] + ["--encoding", encoding] * (encoding != "ascii")
+    source = path if encoding == "ascii" else sumsq.read(path, encoding=encoding)
+    called = sumsq.fit(f"`{y}` ~ `{'` + `'.join(xs)}`", source).to_dict()
+    for fit in (called, fitted(shlex.join([path, "-y", y, *flags]))):
+        assert (fit["nobs"], fit["dropped_rows"]) == (case["n"], case["n_dropped_missing"])
+        assert [*fit["coef"], fit["r2"]] == pytest.approx([*case["coef"], case["r2"]], rel=1e-11)
+
+
+def test_levels_that_look_alike_are_pointed_out():
+    result = run("fit - 'y ~ g' --json", stdin="g,y\nNorth,1\nnorth,2\nSouth,3\nSouth,5\n")
+    assert json.loads(result.stdout)["coef"] == [1, 3, 1]
+    assert "'North' and 'north' as two levels of 'g'" in result.stderr
+
+
 def test_warnings_go_to_standard_error():
     result = run("fit shop.csv 'y ~ x + I(2*x)' --json")
     assert json.loads(result.stdout)["coef"][2] is None
@@ -88,6 +108,18 @@ def test_many_fits():
     assert "2 groups" in run("fit shop.csv 'y ~ x' --by k").stdout
 
 
+def test_piped_windows_are_all_there():
+    pl.DataFrame({"x": np.arange(1500), "y": np.arange(1500) % 7}).write_csv("long.csv")
+    assert run("fit long.csv --window 5").stdout.count("Intercept") == 1500
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs /dev/fd")
+def test_an_open_descriptor_is_written_and_not_replaced():
+    with open("log", "w+") as log:
+        run(f"fit heights.csv --save /dev/fd/{log.fileno()}")
+        assert json.load(log)["format"] == 1
+
+
 def test_files_are_written():
     run("fit heights.csv --plot a.svg --report a.html --save a.json")
     assert "<svg" in Path("a.svg").read_text()
@@ -107,6 +139,31 @@ def test_predict_keeps_text_as_text():
     assert pl.read_parquet("out.parquet")["id"].to_list() == SHOP["id"] * 2
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n1\n\nNA\n2\n", [1, np.nan, np.nan, 2]),
+        ("x,z\n,\n1,5\n,\n\n2,\n,\n\n", [np.nan, 1, np.nan, 2, np.nan]),
+        ("x,z\n1,5\n2,6\n,\nSource: a survey,\n", [1, 2]),
+    ],
+)
+def test_predict_gives_a_row_for_each_row(text, expected):
+    sumsq.fit("y ~ x", {"x": [1, 2, 3], "y": [1, 2, 3]}).save("m.json")
+    printed = run("predict m.json -", stdin=text).stdout.split()[1:]
+    np.testing.assert_allclose(np.array(printed, float), expected, 1e-14)
+
+
+def test_predict_keeps_columns_of_any_name_and_type():
+    sumsq.fit("y ~ x", BASE).save("m.json")
+    times = pl.Series([1]).cast(pl.Datetime("ns"))
+    pl.DataFrame({"x": [1], "*": times, "^a.*$": [[1, 2]], "=b": [None]}).write_parquet("a.parquet")
+    line = "predict m.json a.parquet --keep * --keep ^a.*$ --keep =b"
+    time = "1970-01-01 00:00:00.000000001"
+    assert run(line).stdout.startswith(f"""*,^a.*$,'=b,fit\n{time},"[1, 2]",,1.714""")
+    run(f"{line} -o b.parquet")
+    assert pl.read_parquet("b.parquet").row(0)[:3] == (time, "[1, 2]", None)
+
+
 def test_a_failed_prediction_leaves_the_old_output():
     run("fit shop.csv 'y ~ C(k)' --save m.json")
     Path("new.csv").write_text("k\n1\n3\n")
@@ -124,6 +181,9 @@ def test_a_failed_prediction_leaves_the_old_output():
         ("fit 'y ~ x'", "no file to read"),
         ("fit shop.csv y ~ x", "quotes"),
         ("fit shop.csv 'y ~ x +'", "^"),
+        ("fit shop.csv 'y ~ x' 'y ~ k'", "only one formula"),
+        ("fit shop.csv 'y ~ x' --save -", "Cannot write"),
+        ("fit shop.csv 'y ~ x' --save ''", "Cannot write"),
         ("fit shop.csv -y z", "no column 'z'"),
         ("fit shop.csv -x x", "needs -y"),
         ("fit shop.csv 'y ~ x' -y y", "conflicts"),

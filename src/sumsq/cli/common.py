@@ -83,33 +83,34 @@ def split_formula(arguments: Sequence[str], signs: str = "~") -> tuple[list[str]
         raise SumsqError(
             'Put the formula in quotes, as in "y ~ x": the shell takes a bare ~ for a folder.'
         )
-    formula = formulas[-1] if formulas else None
+    formula = formulas[0] if formulas else None
+    if formulas[1:]:
+        raise SumsqError(f"{formulas[0]!r} is no file, and there can be only one formula.")
     files = [text for text in arguments if text != formula]
     if not files:
         raise SumsqError("There is no file to read. Give its path, or - for standard input.")
     return files, formula
 
 
-def open_files(files: Sequence[str], options: dict[str, Any]) -> "Files":
+def open_files(files: Sequence[str], options: dict[str, Any], **fixed: Any) -> "Files":
     """Takes the file options out of `options`."""
     from sumsq.sources.files import read
 
     given = {name: options.pop(name) for name in _FILE_OPTIONS}
     given["na"] = list(given["na"]) or None
-    if given["separator"] in ("\\t", "tab"):
-        given["separator"] = "\t"
-    return read(list(files) if files[1:] else files[0], **given)
+    return read(files, **given, **fixed)
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
     """Refuse before the work starts, if its results could not be written or would destroy data."""
-    paths = [os.path.realpath(path) for path in outputs if path]
-    for given, path in zip(filter(None, outputs), paths, strict=True):
-        if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
+    named = [path for path in outputs if path is not None]
+    paths = [os.path.realpath(os.path.expanduser(path)) for path in named]
+    for given, path in zip(named, paths, strict=True):
+        if given == "-" or os.path.isdir(path) or not os.path.isdir(os.path.dirname(path)):
             raise SumsqError(f"Cannot write {given!r}. Choose a file name in a folder that exists.")
         if paths.count(path) > 1:
             raise SumsqError(f"Two outputs would be written to {given!r}. Give each its own name.")
         if os.path.isfile(path) and any(
-            os.path.exists(i) and os.path.samefile(path, i) for i in inputs
+            os.path.exists(i) and os.path.samefile(path, i) for i in map(os.path.expanduser, inputs)
         ):
             raise SumsqError(f"Writing {given!r} would overwrite an input. Choose another name.")

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import sys
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _SHOWN = ("as_json", "style", "plot", "report", "save", "anova", "test", "diagnostics")
 _ONE_FIT_ONLY = ("report", "save", "anova", "test", "diagnostics")
+_MOST_ON_SCREEN = 2000
 
 
 @click.command()
@@ -171,9 +173,10 @@ def _show(result: Any, shown: dict[str, Any]) -> None:
         further = {key: json_ready(columns) for key, (_, columns) in tables.items()}
         click.echo(json.dumps(result.to_dict() | further))
     elif hasattr(result, "render"):
-        click.echo(
-            result.render(style, most_rows=None if len(result) * len(result.names) <= 2000 else 40)
-        )
+        is_flood = sys.stdout.isatty() and len(result) * len(result.names) > _MOST_ON_SCREEN
+        click.echo(result.render(style, most_rows=40 if is_flood else None))
+        if is_flood:
+            click.echo("For all the rows, send the output to a file or a pipe.", err=True)
     else:
         summary = str(result) if style == "text" else getattr(result, f"to_{style}")()
         click.echo(

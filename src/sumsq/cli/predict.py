@@ -3,6 +3,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
@@ -13,6 +14,7 @@ from sumsq.errors import SumsqError, unknown_name
 if TYPE_CHECKING:
     import polars as pl
 
+_ROWS_AT_ONCE = 125_000
 _RISKY = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 
@@ -39,20 +41,17 @@ def predict(
     model: str, files: tuple[str, ...], keep: tuple[str, ...], output: str | None, **options: Any
 ) -> None:
     """Predict with a model that `sumsq fit --save` wrote, a row out for each row in."""
-    import polars as pl
-
     from sumsq import api
     from sumsq.inference.prediction import Asked, Predictor
     from sumsq.intake.inputs import pass_on
     from sumsq.sources.base import Use
-    from sumsq.sources.tables import make_table
     from sumsq.writing import replacing
 
     output = None if output == "-" else output
     suffix = os.path.splitext(output or "")[1].lower()
     if suffix not in ("", ".csv", ".txt", ".parquet"):
         raise SumsqError(f"Cannot write {suffix} files. End the name in .csv or .parquet.")
-    fit, source = api.load(model), open_files(files, options)
+    fit, source = api.load(model), open_files(files, options, keep_empty_rows=True)
     check_outputs([output], [model, *source.paths()])
     for name in keep:
         if source.find(name) is None:
@@ -62,15 +61,25 @@ def predict(
                 f"--keep {name} clashes with a column of the output. Rename it in the file."
             )
     kept = [(name, Use.TEXT) for name in dict.fromkeys(keep)]
+    names = [*(name for name, _ in kept), "fit", *("low", "high") * bool(options["interval"])]
     frames = (
-        make_table({name: batch.columns[name, use] for name, use in kept} | columns, "polars").cast(
-            dict.fromkeys(keep, pl.String)
-        )
+        frame
         for columns, batch in Predictor(fit, Asked(**options)).of_source(source, kept)
+        for frame in _frames([*(batch.columns[each] for each in kept), *columns.values()])
     )
     with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
-        (_write_parquet if suffix == ".parquet" else _write_csv)(frames, stream)
+        (_write_parquet if suffix == ".parquet" else _write_csv)(names, frames, stream)
     pass_on(source.notes())
+
+
+def _frames(columns: list[Any]) -> Iterator["pl.DataFrame"]:
+    """Named by position, since polars takes some names for patterns."""
+    import polars as pl
+
+    from sumsq.sources.tables import make_table
+
+    frame = make_table({str(place): column for place, column in enumerate(columns)}, "polars")
+    return frame.cast({pl.Null: pl.String}).iter_slices(_ROWS_AT_ONCE)
 
 
 def _as_text(cells: "pl.Expr") -> "pl.Expr":
@@ -81,21 +90,18 @@ def _as_text(cells: "pl.Expr") -> "pl.Expr":
     return pl.when(risky).then("'" + cells).otherwise(cells)
 
 
-def _write_csv(frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
+def _write_csv(names: list[str], frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
     import polars as pl
 
-    for number, frame in enumerate(frames):
-        header = pl.DataFrame([frame.columns], orient="row") if number == 0 else pl.DataFrame()
-        for rows in (header, frame):
-            texts = [k for k, dtype in enumerate(rows.dtypes) if dtype == pl.String]
-            rows = rows.with_columns(
-                rows.select(_as_text(pl.nth(k))).to_series().alias(rows.columns[k]) for k in texts
-            )
-            stream.write(rows.write_csv(include_header=False).encode())
+    first = next(frames)  # so that an early error leaves no header behind
+    for frame in chain([pl.DataFrame([names], orient="row"), first], frames):
+        texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
+        safe = frame.with_columns(_as_text(pl.col(name)).alias(name) for name in texts)
+        stream.write(safe.write_csv(include_header=False).encode())
     stream.flush()
 
 
-def _write_parquet(frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
+def _write_parquet(names: list[str], frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
     """polars cannot append to a Parquet file, so the batches wait on disk and stream from there."""
     import polars as pl
 
@@ -103,5 +109,6 @@ def _write_parquet(frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
         paths: list[str] = []
         for frame in frames:
             paths.append(os.path.join(folder, f"{len(paths)}.parquet"))
+            frame.columns = names
             frame.write_parquet(paths[-1], compression="lz4", statistics=False)
         pl.scan_parquet(paths, glob=False).sink_parquet(stream)

@@ -4,9 +4,14 @@ import math
 from collections.abc import Iterable
 from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_WORTH_POLARS = 2_000  # cells
 
 
 class Ratio(NamedTuple):
@@ -38,5 +43,27 @@ def ratio_as_printed(values: np.ndarray) -> Ratio:
                 break
         else:
             return Ratio(scaled.astype(np.int64), 10**places)
+    if len(values) >= _WORTH_POLARS:
+        import polars as pl
+
+        return ratio_of_text(pl.Series(values).cast(pl.String))
     cells = values.tolist() if values.dtype == np.float64 else values
     return ratio_of_numbers(Decimal(str(cell)) for cell in cells)
+
+
+def ratio_of_text(text: "pl.Series") -> Ratio:
+    """Decimals such as -1.5e-7. Null, NaN and infinity give 0."""
+    import polars as pl
+
+    mantissa, exponent = text.str.to_lowercase().str.split_exact("e", 1).struct.unnest()
+    whole, fraction = mantissa.str.split_exact(".", 1).struct.unnest()
+    fraction = fraction.fill_null("")
+    digits = (whole + fraction).cast(pl.Int64, strict=False)
+    if digits.null_count() > text.null_count():
+        decimals = (Decimal(cell or 0) for cell in text.to_list())
+        return ratio_of_numbers(each if each.is_finite() else 0 for each in decimals)
+    places = fraction.str.len_bytes() - exponent.cast(pl.Int64).fill_null(0)
+    most = int(places.to_numpy().max(initial=0))
+    shifts = most - places.to_numpy()
+    powers = np.array([10**shift for shift in range(shifts.max(initial=0) + 1)], object)
+    return Ratio(digits.fill_null(0).to_numpy().astype(object) * powers[shifts], 10**most)

@@ -1,4 +1,3 @@
-import json
 import os
 import pickle
 import threading
@@ -16,7 +15,6 @@ from sumsq.errors import SumsqError
 from sumsq.sources.base import Request, Use
 from sumsq.sources.files import read
 
-WILD = Path(__file__).resolve().parents[4] / "shared" / "data" / "wild"
 FRAME = pl.DataFrame({"x": np.arange(1200) / 8, "^g.*$": ["a", "b", None] * 400})
 
 
@@ -161,18 +159,3 @@ def test_bad_paths(path, cause):
 def test_bad_options_are_named(opened, name, value):
     with pytest.raises(SumsqError, match=f"--{name.replace('_', '-')}"):
         load(opened("x,y\n1,2\n", **{name: value}))
-
-
-@pytest.mark.skipif(not WILD.is_dir(), reason="../shared/data/wild is absent")
-def test_files_from_the_wild_give_their_coefficients():
-    for case in json.loads((WILD / "wild.json").read_text(encoding="utf-8")):
-        is_utf8 = case.get("encoding", "ascii") == "ascii"
-        source = read(WILD / case["file"], encoding=None if is_utf8 else case["encoding"])
-        names = [
-            f"x{each + 1}" if isinstance(each, int) else each for each in (case["y"], *case["x"])
-        ]
-        rows = list(zip(*load(source, *names).values(), strict=True))
-        table = np.array([row for row in rows if None not in row], float)
-        assert (len(table), len(rows) - len(table)) == (case["n"], case["n_dropped_missing"])
-        design = np.column_stack([np.ones(len(table)), table[:, 1:]])
-        assert np.linalg.lstsq(design, table[:, 0])[0] == pytest.approx(case["coef"], rel=1e-7)

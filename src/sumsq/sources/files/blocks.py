@@ -79,7 +79,7 @@ class Parser(NamedTuple):
         fields = {place: pl.Series([], dtype=pl.String) for place in places}
         records = split(data, self.layout.separator)
         while batch := list(islice(records, _ROWS_AT_ONCE)):
-            rows = [self._cells(block, each, needed) for each in batch if self._is_row(each)]
+            rows = [self._cells(block, each, needed) for each in batch if self.layout.is_row(each)]
             empty += len(batch) - len(rows)
             for place, series in fields.items():
                 series.append(pl.Series([row[place] or None for row in rows], dtype=pl.String))
@@ -89,11 +89,8 @@ class Parser(NamedTuple):
 
     def locate(self, block: Block, row: int) -> str:
         records = split(self.stream.load(block), self.layout.separator)
-        lines = [record.line for record in records if self._is_row(record)]
+        lines = [record.line for record in records if self.layout.is_row(record)]
         return self._place(block, lines[min(row, len(lines) - 1)])
-
-    def _is_row(self, record: Record) -> bool:
-        return len(self.layout.names) == 1 or not record.is_empty
 
     def _cells(self, block: Block, record: Record, needed: int) -> list[str]:
         cells = record.cells or [""]

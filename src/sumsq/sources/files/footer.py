@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from itertools import compress
+from itertools import compress, takewhile
 
 from sumsq.errors import SumsqError, counted
 from sumsq.sources.files.blocks import Fields, Parser
@@ -72,6 +72,9 @@ class Footer:
                     f"{self.stream.file.shown}. Remove so long a footer from the file."
                 )
             end = self._without_empty(max(end, 0))
+        rest = self.records[end:]
+        if all(record.is_empty for record in rest):  # above a footer they only set it off
+            end += len(list(takewhile(self.layout.keeps, rest)))
         if end < len(self.records):
             return self.records[end].start
         self._note_cut_number()

@@ -17,6 +17,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY", b"7z\xbc\xaf")
 _NOT_TEXT = re.compile(r"\.(parquet|parq|pq|arrows?|ipc|feather|xlsx)$", re.I)
+_TEXT_OPTIONS = [name for name in Options._fields if name not in ("encoding", "keep_empty_rows")]
 
 
 def open_table(file: File, options: Options, notes: Notes) -> Table:
@@ -27,7 +28,7 @@ def open_table(file: File, options: Options, notes: Notes) -> Table:
     suffix = _NOT_TEXT.search(file.typed)
     for magic, scan in _SCANS.items():
         if start.startswith(magic) or (scan is scan_parquet and suffix and start[:4] == b"PAR1"):
-            _refuse(file, options, [name for name in Options._fields if name != "encoding"])
+            _refuse(file, options, _TEXT_OPTIONS)
             return TypedTable(file, size, scan)
     if start.startswith(_OTHER_ARCHIVES) or file.typed.lower().endswith(".zip"):
         raise SumsqError(f"{file.shown} is an archive, and only gzip is read. Unpack it first.")

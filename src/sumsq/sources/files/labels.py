@@ -2,15 +2,18 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, cast
 
 import polars as pl
 
+from sumsq.limits import DESIGN_COLUMNS
 from sumsq.sources.base import Labels, Use
 from sumsq.sources.factorize import relabel
 from sumsq.sources.files.cells import Cells
+from sumsq.sources.files.notes import quoted
 from sumsq.sources.files.options import option
 from sumsq.sources.files.spelling import MISSING, MISSING_VALUES, PLAINLY_MISSING
 from sumsq.sources.series import from_polars
@@ -39,7 +42,22 @@ def read_labels(cells: Cells, use: Use, among_values: bool) -> Labels:
     labels = as_written(text)
     stripped = [level.strip() for level in labels.levels]
     missing = _missing_levels(cells, stripped, among_values)
+    if use is not Use.LABEL and not among_values:
+        _note_look_alikes(cells, set(stripped) - missing)
     return relabel(labels, [None if cell in missing else level_of(cell) for cell in stripped])
+
+
+def _note_look_alikes(cells: Cells, levels: set[str]) -> None:
+    """They stay apart, since Aa and aa can be two genotypes."""
+    spellings: dict[str, str] = {}
+    for level in sorted(levels) if len(levels) <= DESIGN_COLUMNS else ():
+        plain = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
+        if (other := spellings.setdefault(plain, level)) != level:
+            cells.note(
+                f"Kept {quoted(other)} and {quoted(level)} as two levels of",
+                "; if they are one, spell them alike.",
+            )
+            return
 
 
 def _missing_levels(cells: Cells, levels: list[str], among_values: bool) -> set[str]:

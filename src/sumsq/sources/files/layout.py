@@ -10,6 +10,7 @@ from sumsq.errors import SumsqError, counted
 from sumsq.sources.files.grid import Grid, Row, best_grid
 from sumsq.sources.files.notes import Notes, quoted
 from sumsq.sources.files.options import Options, option
+from sumsq.sources.files.records import Record
 from sumsq.sources.files.spelling import Look, is_moment
 from sumsq.sources.files.streams import BLOCK_BYTES, MARGIN_BYTES, Stream
 
@@ -29,11 +30,19 @@ class Layout(NamedTuple):
     valued: tuple[bool, ...]  # whether each field holds numbers or dates
     dates: tuple[str, ...] = ()  # the columns that seem to hold dates
     has_row_names: bool = False
+    keeps_empty_rows: bool = False
 
     @property
     def needed(self) -> int:
         """The fields that a row must have. Any after those must be empty."""
         return max(place for place, name in enumerate(self.names) if name is not None) + 1
+
+    def is_row(self, record: Record) -> bool:
+        return len(self.names) == 1 or not record.is_empty or self.keeps(record)
+
+    def keeps(self, empty: Record) -> bool:
+        """Whether a record without content is a row of missing cells. A blank line has no cells."""
+        return self.keeps_empty_rows and len(empty.cells) >= self.needed
 
 
 def find_layout(stream: Stream, options: Options, notes: Notes) -> Layout:
@@ -236,7 +245,8 @@ class _Finder:
             for place, name in enumerate(found)
             if name and valued[place] and any(is_moment(row.cells[place]) for row in body[:9])
         )
-        return Layout(grid.separator, start, tuple(found), valued, dates, has_row_names)
+        keeps = bool(self.options.keep_empty_rows)
+        return Layout(grid.separator, start, tuple(found), valued, dates, has_row_names, keeps)
 
     def _place(self, row: Row) -> str:
         return self.stream.place(row.line + (self.options.skip_rows or 0))

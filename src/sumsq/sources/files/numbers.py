@@ -2,7 +2,6 @@
 
 import math
 from contextlib import suppress
-from decimal import Decimal
 from typing import cast
 
 import numpy as np
@@ -13,7 +12,7 @@ from sumsq.sources.base import Numbers, Use
 from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.options import Options, option
 from sumsq.sources.files.spelling import CURRENCY, DIGITS, GROUPING, MINUS
-from sumsq.sources.ratios import Ratio, ratio_as_printed, ratio_of_numbers
+from sumsq.sources.ratios import Ratio, ratio_as_printed, ratio_of_text
 from sumsq.sources.series import from_polars
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -193,5 +192,4 @@ def _ratio(cells: Cells, text: pl.Series, values: np.ndarray) -> Ratio:
             f"Column {cells.name!r} cannot be read exactly: {cells.first(is_vast)[1]}, which has "
             f"over {_LARGEST_EXPONENT:,} digits when written out. Round it, or fit without exact."
         )
-    decimals = (Decimal(cell or 0) for cell in text.to_list())
-    return ratio_of_numbers(each if each.is_finite() else 0 for each in decimals)
+    return ratio_of_text(text)

@@ -31,6 +31,7 @@ class Options(NamedTuple):
     skip_rows: int | None = None
     skip_footer: int | None = None
     na: tuple[str, ...] | None = None
+    keep_empty_rows: bool | None = None
 
 
 def option(name: str, value: object = None) -> str:

@@ -10,6 +10,7 @@ from sumsq.errors import SumsqError
 from sumsq.sources.base import Batch, Column, Use, Wanted
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.kinds import blank, conform
+from sumsq.sources.files.labels import as_written
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.table import Needs, SizedPart, Table
 from sumsq.sources.purpose import Purpose
@@ -56,6 +57,8 @@ class Slice(NamedTuple):
         return f"row {self.start + row + 1} of {self.file.shown}"
 
     def convert(self, series: pl.Series, use: Use, exact: bool) -> Column:
+        if use is Use.TEXT:
+            return as_written(_as_text(series.alias("")))
         try:
             # Unnamed, since polars takes some names for patterns.
             return read_rows(series.alias(""), Purpose(series.name, use, exact, self.locate))
@@ -124,6 +127,13 @@ class TypedTable(Table):
         step = max(self._height, 1) if self._scan is scan_ipc_stream else step
         for start in range(0, self._height, step):
             yield Slice(self.file, self._scan, start, min(step, self._height - start))
+
+
+def _as_text(series: pl.Series) -> pl.Series:
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
+        cells = [None if cell is None else str(cell) for cell in series.to_list()]
+        return pl.Series(cells, dtype=pl.String)
+    return series.cast(pl.String)
 
 
 def _share(size: int, rows: int, done: int) -> int:
