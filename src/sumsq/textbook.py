@@ -7,8 +7,8 @@ import numpy as np
 from sumsq.api import fit
 from sumsq.errors import SumsqError, listed
 from sumsq.fitting.result import Fit
+from sumsq.inference.choices import choose
 from sumsq.intake.matrices import as_array
-from sumsq.intake.options import choose
 from sumsq.views import remarks
 
 

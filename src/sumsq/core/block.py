@@ -17,6 +17,12 @@ DTYPE_CODES[np.dtype(bool)] = DTYPE_CODES[np.dtype("u1")]
 _PIECE_CELLS = 1 << 18  # a piece's temporaries stay in cache
 
 
+def beyond_floats(values: np.ndarray) -> bool:
+    """Whether these are integers that float64 might round."""
+    is_long = values.dtype.kind in "iu" and values.itemsize == 8
+    return is_long and max(int(values.max(initial=0)), -int(values.min(initial=0))) >= 2**53
+
+
 class BadRow(Exception):
     """A block holds infinity or an impossible weight. Whoever made it knows how to say where."""
 

@@ -38,6 +38,7 @@ def _shortest(matrix: Any, recipes: np.ndarray, vectors: np.ndarray, free: int) 
     return np.array(cells, object).reshape(-1, vectors.shape[1])
 
 
+@np.errstate(all="ignore")
 def minimum_norm(
     solution: Solution, free_intercept: bool = False, exact_gram: np.ndarray | None = None
 ) -> Solution:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sumsq.core.block import Run
+from sumsq.core.block import Run, beyond_floats
 from sumsq.kernels.combine import ADD, DIVIDE, elementwise
 from sumsq.kernels.layout import UNIT, UNROUNDED
 
@@ -17,11 +17,7 @@ def parts_of(run: Run) -> np.ndarray:
         return both if shared else np.array([run.high, run.low])  # type: ignore[return-value]
     parts = np.empty((2, len(run.high)))
     parts[0], parts[1] = run.high, 0.0
-    if (
-        run.high.dtype.kind in "iu"
-        and run.high.itemsize == 8
-        and np.abs(parts[0]).max(initial=0) >= 2**53
-    ):
+    if beyond_floats(run.high):
         bottom = run.high & 0xFFFFFFFF
         return parts_of(combined(ADD, Run((run.high - bottom) * 1.0), Run(bottom * 1.0)))
     return parts

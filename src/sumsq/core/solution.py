@@ -1,6 +1,7 @@
 """What solving leaves behind, whichever way it was done."""
 
 import math
+import sys
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -9,6 +10,8 @@ import numpy as np
 
 from sumsq.core.block import ColumnKey
 from sumsq.kernels.layout import UNIT
+
+TINY = sys.float_info.min  # smaller floats lose digits
 
 
 class Solution(NamedTuple):

@@ -1,5 +1,6 @@
 """A reader and a source together: the passes over the rows that everything else is built on."""
 
+import collections
 import contextlib
 import functools
 import operator
@@ -9,10 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sumsq.core.block import BadRow, Block, Cell, ExactBlock
+from sumsq.design.plan import Plan, TooWide, too_wide
 from sumsq.design.reader import Reader, indicators_of
 from sumsq.design.spec import Spec
 from sumsq.design.traits import Traits
 from sumsq.errors import SumsqError
+from sumsq.formula.tree import Factor
 from sumsq.sources.base import Batch, Request, Source
 from sumsq.sources.held import take
 from sumsq.threads import spans, usable_cores
@@ -20,6 +23,7 @@ from sumsq.threads import spans, usable_cores
 S = TypeVar("S")
 
 _WORK_PER_THREAD = 10**7  # about 0.2 ms, below which waking a thread costs more than it saves
+_LEVELS_COUNTED = 10**6  # past this, counting would take the memory that a refusal saves
 _THREAD_CELLS = 1 << 26  # of all the threads' Gram matrices together
 
 
@@ -64,9 +68,8 @@ class Design:
         return Request(wanted, self.reader.roles.exact, most), cores
 
     def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
-        reader = (
-            self.reader
-        )  # the steps may be sent to other machines, and must not hold the source
+        # The steps may be sent to other machines, and must not hold the source.
+        reader = self.reader
 
         def advance(state: tuple[S, Traits] | None, batch: Batch) -> tuple[S, Traits]:
             plan, coded = reader.code(batch)
@@ -76,8 +79,23 @@ class Design:
                 return step(state and state[0], reader.block(batch, plan, coded)), traits
 
         request, cores = self._request()
-        result, self.traits = self.source.fold(request, advance, _with_traits(merge), cores)
+        with self._counting_levels():
+            result, self.traits = self.source.fold(request, advance, _with_traits(merge), cores)
         return result
+
+    @contextlib.contextmanager
+    def _counting_levels(self) -> Iterator[None]:
+        """One batch is enough to refuse a model, but the message should count all the levels."""
+        try:
+            yield
+        except TooWide:
+            reader, levels = self.reader, collections.defaultdict[Factor, set[Any]](set)
+            for coded in self.map_batches(lambda batch: reader.code(batch, False)[1]):
+                for factor, (_, found) in coded.items():
+                    levels[factor].update(found)
+                if not 0 < sum(map(len, levels.values())) < _LEVELS_COUNTED:
+                    break
+            raise too_wide(Plan(reader.formula, frozenset(levels)).width(levels), levels) from None
 
     def map(self, work: Callable[[Block], S]) -> Iterator[S]:
         reader = self.reader
@@ -121,6 +139,10 @@ class Design:
 
     def survey(self) -> Spec:
         """The model's columns, found without fitting. Only categories take a whole pass."""
+        with self._counting_levels():
+            return self._survey()
+
+    def _survey(self) -> Spec:
         reader = self.reader
 
         def look(batch: Batch) -> tuple[set[Cell], Traits]:

@@ -9,6 +9,10 @@ from sumsq.errors import SumsqError
 from sumsq.formula.tree import Factor, Formula, Node, Sum
 
 
+class TooWide(SumsqError):
+    """The model is past the limit on design columns."""
+
+
 class CategoryTerm(NamedTuple):
     term: int
     carrier: int  # the dense column that holds the product of the term's numeric factors
@@ -41,22 +45,24 @@ class Plan:
             offsets = (("-", offset.expression) for offset in formula.offsets)
             self.response = Sum((("+", self.response), *offsets))
 
-    def check_size(self, levels: Mapping[Factor, Collection[Any]]) -> None:
+    def width(self, levels: Mapping[Factor, Collection[Any]]) -> int:
         cells = (math.prod(len(levels[f]) for f in each.factors) for each in self.category_terms)
-        columns = self.formula.intercept + len(self.dense_terms) + sum(cells)
-        if columns > limits.DESIGN_COLUMNS:
+        return self.formula.intercept + len(self.dense_terms) + sum(cells)
+
+    def check_size(self, levels: Mapping[Factor, Collection[Any]]) -> None:
+        if (columns := self.width(levels)) > limits.DESIGN_COLUMNS:
             raise too_wide(columns, levels)
 
 
-def too_wide(columns: int, levels: Mapping[Factor, Collection[Any]]) -> SumsqError:
+def too_wide(columns: int, levels: Mapping[Factor, Collection[Any]]) -> TooWide:
     remedy = "Use fewer predictors."
     if levels:
         worst = max(levels, key=lambda factor: len(levels[factor]))
         remedy = (
-            f"Column {worst.label!r} has {len(levels[worst]):,} levels so far. "
+            f"Column {worst.label!r} has {len(levels[worst]):,} levels or more. "
             "Leave it out, merge its levels, or use it for cluster= or by= instead."
         )
-    return SumsqError(
+    return TooWide(
         f"The model needs {columns:,} design columns, and the limit is "
         f"{limits.DESIGN_COLUMNS:,}. {remedy}"
     )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import Block, Cell, ExactBlock, Indicator, Run
+from sumsq.core.block import Block, Cell, ExactBlock, Indicator, Run, beyond_floats
 from sumsq.design.arithmetic import Arithmetic, floats_of, numbers_in
 from sumsq.design.plan import Plan
 from sumsq.design.spec import Spec
@@ -88,9 +88,12 @@ class Reader:
             from sumsq.core.runs import blanked
 
             runs[-1] = blanked(runs[-1], np.asarray(gap))
-        weights = (
-            None if self.roles.weights is None else floats_of(numbers_in(batch, self.roles.weights))
-        )
+        weights = None
+        if self.roles.weights is not None:
+            weights = floats_of(given := numbers_in(batch, self.roles.weights))
+            if beyond_floats(given.values):
+                # A rounded weight moves the fit no more than rounding the response would.
+                runs[-1] = runs[-1]._replace(drift=runs[-1].drift + 2 * at.UNIT)
         indicators = indicators_of(plan, coded)
         return Block(
             batch.rows, len(runs) + 1, runs, weights, self.roles.weighting, indicators, batch
@@ -194,7 +197,7 @@ def _not_finite(node: Node, arithmetic: Arithmetic, wrong: np.ndarray) -> SumsqE
     place = _first(arithmetic.batch, wrong)
     if isinstance(node, Name):
         return SumsqError(
-            f"Column {node.name!r} holds infinity in {place}. "
+            f"Column {node.name!r} holds infinity in {place}, or a number too large for float64. "
             "Correct the cell, or make it missing (NaN) to leave the row out."
         )
     cells = ", ".join(f"{n} = {arithmetic.value(Name(n))[wrong][0]:g}" for n in names_in(node))

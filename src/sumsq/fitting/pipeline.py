@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sumsq import limits
-from sumsq.core.solution import Solution
+from sumsq.core.solution import TINY, Solution
 from sumsq.design.design import Design, no_rows
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, dropped_rows, warn
@@ -114,15 +114,14 @@ def remark_on(fit: Fit) -> None:
     for sentence in remarks.single_levels(fit) if fit.spec.levels else ():
         warn(f"{sentence} Remove it from the formula.")
     if solution.root_scale != 1 or set(solution.scale.tolist()) != {1}:
-        tiny = np.finfo(float).tiny
         lost = [
             name
             for name, value in (("rss", fit.rss), ("mse", fit.mse))
-            if solution.rss and (value < tiny or value == math.inf)
+            if solution.rss and (value < TINY or value == math.inf)
         ]
         sizes, working = np.abs(solution.coef), solution.basis[0, -1, :-1]
         lost += ["coef"] * bool(
-            ((sizes == math.inf) | (sizes < tiny) & (abs(working) > 1e-20)).any()
+            ((sizes == math.inf) | (sizes < TINY) & (abs(working) > 1e-20)).any()
         )
         if lost:
             warn(

@@ -83,6 +83,7 @@ class Fit(Estimate):
             )
         column = given if given is None or isinstance(given, str) else keyword
         asked = Asked(interval, level, unseen, column)
+        asked.check()
         # The last predictor is kept: setting one up costs more than predicting a few rows.
         predictor = self.__dict__.get("_predictor")
         if predictor is None or predictor.asked != asked:

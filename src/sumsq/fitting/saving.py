@@ -102,7 +102,7 @@ def _describe(estimate: Estimate) -> dict[str, Any]:
             "basis": [
                 _numbers(part if aliased == "pinv" else part[lower]) for part in solution.basis
             ],
-            "upper": _numbers(solution.upper[0][upper]),
+            "upper": [_numbers(part[upper]) for part in solution.upper],
             "exact_coef": solution.exact_coef and list(map(_number, solution.exact_coef)),
         },
         "covariance": {
@@ -172,15 +172,16 @@ def _read_level(level: Any) -> Any:
     return readers[name](value) if name in readers else _TIMES[name].fromisoformat(value)
 
 
-def _read_solution(stored: Any, spec: Spec, full: bool) -> Solution:
-    q = len(spec.columns)
+def _read_solution(stored: Any, spec: Spec, settings: Settings) -> Solution:
+    q, full = len(spec.columns), settings.aliased == "pinv"
     # Lengths are checked first, so that memory stays in proportion to the file.
     triangle = q * (q + 1) // 2
     parts = [_read_array(part, q * q if full else triangle) for part in stored["basis"]]
-    _require(len(parts) == 2, "basis")
+    upper_parts = [_read_array(part, triangle) for part in stored["upper"]]
+    _require(len(parts) == len(upper_parts) == 2, "basis or upper")
     basis, upper = np.zeros((2, q, q)), np.zeros((2, q, q))
     basis[:, np.ones((q, q), bool) if full else np.tri(q, dtype=bool)] = parts
-    upper[0][np.triu_indices(q)] = _read_array(stored["upper"], triangle)
+    upper[:, np.tri(q, dtype=bool).T] = upper_parts
     kept = np.array([_typed(each, bool) for each in stored["kept"]], bool)
     exact = stored["exact_coef"]
     _require(len(kept) == q - 1 and (exact is None or len(exact) == q - 1), "kept or exact_coef")
@@ -197,13 +198,9 @@ def _read_solution(stored: Any, spec: Spec, full: bool) -> Solution:
         exact_coef=exact and [each and Fraction(_read_number(each)) for each in exact],
         **fields,
     )
-    positive = [
-        *solution.scale,
-        *solution.pivots,
-        solution.root_scale,
-        solution.weight_sum,
-        solution.nobs,
-    ]
+    positive = [*solution.scale, solution.root_scale, solution.weight_sum, solution.nobs]
+    if not settings.ridge:  # whose pivots go unused, and may be beyond float64
+        positive += solution.pivots.tolist()
     _require(all(0 < each < math.inf for each in positive), "a scale, a pivot or a count")
     _require(0 <= solution.rss < math.inf and 0 <= solution.mss < math.inf, "a sum of squares")
     return solution
@@ -236,7 +233,7 @@ def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
     settings = Settings(
         roles, _typed(stored["ridge"], float), _typed(stored["aliased"], str), library, blank
     )
-    solution = _read_solution(model["solution"], spec, settings.aliased == "pinv")
+    solution = _read_solution(model["solution"], spec, settings)
 
     stored = model["covariance"]
     _require(stored["kind"] in _KINDS, "the covariance's kind")
@@ -265,10 +262,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Spec, Solution, Covariance, Sett
             data = stream.read(
                 min(os.fstat(stream.fileno()).st_size or _MOST_BYTES, _MOST_BYTES) + 1
             )
-    except OSError as error:
-        raise SumsqError(
-            f"Cannot read the model {name}: {error.strerror}. Check the path."
-        ) from error
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise SumsqError(f"Cannot read the model {name}: {cause}. Check the path.") from error
     try:
         _require(len(data) <= _MOST_BYTES, "its size")
         # Each bracket costs far more memory than its byte, and a model has few of them.

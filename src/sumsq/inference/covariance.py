@@ -64,4 +64,7 @@ class Covariance(NamedTuple):
 
 
 def length(rows: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+    if (extreme := (lengths < 1e-140) | (lengths > 1e140)).any():  # squares leave float64's range
+        lengths[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0.0)
+    return lengths

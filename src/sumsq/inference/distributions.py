@@ -35,11 +35,15 @@ def beta_below(share: float, a: float, b: float) -> float:
     return float(_special().betainc(a, b, share))
 
 
+def require_level(level: Any) -> None:
+    if not (isinstance(level, float | Real) and 0 < float(level) < 1):
+        raise SumsqError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
+
+
 def critical_t(level: float, df: float) -> float:
     """The t that a share `level` of the distribution lies within."""
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise SumsqError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
-    special = _special()
+    require_level(level)
+    special, level = _special(), float(level)
     if math.isinf(df):
         return -float(special.ndtri((1 - level) / 2))
     # t² / (df + t²) and its complement, each found directly so that neither cancels.

@@ -3,17 +3,20 @@
 import math
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sumsq.core.solution import Solution, rounded
+from sumsq.core.solution import TINY, Solution, rounded
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import unknown_name
 from sumsq.inference import distributions
-from sumsq.inference.covariance import Covariance
+from sumsq.inference.covariance import Covariance, length
 from sumsq.kernels.layout import ERRORS
+
+if TYPE_CHECKING:
+    from sumsq.inference.sharp import Errors
 
 _NOISE = 1e-3  # an RSS with a larger relative error is not reported
 
@@ -99,12 +102,35 @@ class Estimate:
         exact = self.solution.exact_coef
         return exact and [None if j in self.settings.blank else c for j, c in enumerate(exact)]
 
-    @cached_property
-    def _units(self) -> np.ndarray:
-        """What turns a working coefficient into the user's; NaN for one that has no value."""
+    def _natural(self, working: np.ndarray) -> np.ndarray:
+        """Values in the units of the coefficients, which lie along the last axis."""
+        # The scales are powers of two, whose ratio may itself be beyond float64.
+        exponents = np.frexp(self.solution.scale)[1]
         with np.errstate(all="ignore"):
-            units = self.solution.scale[:-1] / self.solution.scale[-1]
-        return np.where(np.isnan(self.coef), np.nan, units)
+            return np.ldexp(working + self._voids, exponents[:-1] - exponents[-1])
+
+    @property
+    def _voids(self) -> np.ndarray:
+        """NaN for each coefficient that has no value, and 0 for the others."""
+        return np.where(np.isnan(self.coef), np.nan, 0.0)
+
+    @property
+    def exact_variance(self) -> Fraction | None:
+        """The working variance behind the errors of an exact fit, unless 0, undefined or robust."""
+        if self.cov_type not in ("classical", "known") or not self.solution.exact_coef:
+            return None
+        variance = self._row_scale**2 if self.cov_type == "known" else self._variance
+        return Fraction(variance) if variance > 0 else None
+
+    @cached_property
+    def _sharp(self) -> "Errors | None":
+        if not (self.rank and (variance := self.exact_variance)):
+            return None
+        from sumsq.inference import sharp
+
+        vcov, se, t = sharp.errors(self.solution, variance)
+        voids = self._voids
+        return sharp.Errors(vcov + voids + voids[:, None], se + voids, t + voids)
 
     @property
     def _contrasts(self) -> np.ndarray:
@@ -113,20 +139,34 @@ class Estimate:
 
     @cached_property
     def se(self) -> np.ndarray:
-        if self.covariance.root is None:
-            return self._shown(self.solution.unit_se * self.covariance.sigma)
-        return _frozen(self.covariance.spread(self._contrasts) * self._units)
+        solution, covariance = self.solution, self.covariance
+        if solution.exact_coef and self._sharp:
+            return _frozen(self._sharp.se)
+        if covariance.kind == "classical":
+            return self._shown(solution.unit_se * covariance.sigma)
+        return _frozen(self._natural(covariance.spread(self._contrasts)))
 
     @cached_property
     def vcov(self) -> np.ndarray:
+        if self._sharp:
+            return _frozen(self._sharp.vcov)
         with np.errstate(all="ignore"):
             loadings = self.covariance.loadings(self._contrasts)
-            return _frozen(loadings @ loadings.T * self._units * self._units[:, None])
+            sizes = length(loadings)
+            directions = loadings / np.where(sizes > 0, sizes, 1.0)[:, None]
+            # Correlations and errors stay in range wherever the result does.
+            return _frozen(directions @ directions.T * np.outer(self.se, self.se))
 
     @cached_property
     def t(self) -> np.ndarray:
+        if self._sharp:
+            return _frozen(self._sharp.t)
         with np.errstate(all="ignore"):
-            return _frozen(self.coef / self.se)
+            t, sizes = self.coef / self.se, np.abs([self.coef, self.se])
+            if (lost := ((sizes < TINY) | (sizes == np.inf)).any(axis=0)).any():
+                working = 0.0 - self.solution.basis[0, -1, :-1] + self._voids
+                t[lost] = (working / self.covariance.spread(self._contrasts))[lost]
+        return _frozen(t)
 
     @cached_property
     def p(self) -> np.ndarray:
@@ -139,13 +179,13 @@ class Estimate:
             return np.column_stack([self.coef - reach, self.coef + reach])
 
     def __getitem__(self, name: str) -> Coefficient:
-        if name not in self.spec.names:
+        if name not in self:
             raise unknown_name(name, self.spec.names, "coefficient")
         j = self.spec.names.index(name)
         return Coefficient(name, *(float(each[j]) for each in (self.coef, self.se, self.t, self.p)))
 
     def __contains__(self, name: object) -> bool:
-        return name in self.spec.names
+        return isinstance(name, str) and name in self.spec.names
 
     __iter__ = None  # or Python would try fit[0], fit[1], ...
 
@@ -226,6 +266,10 @@ class Estimate:
 
     @property
     def sigma(self) -> float:
+        if self.solution.exact_coef and self._variance > 0:
+            from sumsq.inference import sharp
+
+            return sharp.root(Fraction(self._variance) / self._row_scale**2)
         return math.sqrt(self._variance) / float(self.solution.scale[-1]) / self.solution.root_scale
 
     @property

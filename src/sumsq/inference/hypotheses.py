@@ -15,7 +15,8 @@ from sumsq.core.solution import rounded
 from sumsq.core.solve import factor
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import parse_hypothesis
-from sumsq.inference import distributions
+from sumsq.inference import distributions, sharp
+from sumsq.inference.choices import choose
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.row_pass import combinations
 from sumsq.inference.sandwich import products_of
@@ -30,6 +31,10 @@ class Test(NamedTuple):
     p: float
     df: int
     df_resid: float
+
+
+# A term's degrees of freedom, working sum of squares and χ².
+_Line = tuple[int, float | Fraction, float | Fraction]
 
 
 def require_errors(estimate: Estimate, wanted: str) -> None:
@@ -108,8 +113,7 @@ def test(estimate: Estimate, hypothesis: str) -> Test:
 
 def anova(estimate: Estimate, kind: int) -> dict[str, Any]:
     """Type 1 adds the terms in order. Type 2 adds each after all that do not contain it."""
-    if kind not in (1, 2):
-        raise SumsqError(f"anova takes type=1 or type=2, not {kind!r}.")
+    choose("type", kind, (1, 2))
     require_errors(estimate, "analysis of variance")
     if estimate.cov_type not in ("classical", "known") and (kind == 1 or estimate.aliased):
         raise SumsqError(
@@ -118,7 +122,7 @@ def anova(estimate: Estimate, kind: int) -> dict[str, Any]:
         )
     terms = range(len(estimate.spec.formula.terms))
     lines = [(_sequential if kind == 1 else _marginal)(estimate, term) for term in terms]
-    fs = [wald / df if df else math.nan for df, _, wald in lines]
+    fs = [rounded(wald / df) if df else math.nan for df, _, wald in lines]
     ps = [
         distributions.f_above(f, df, estimate.covariance.df)
         for f, (df, _, _) in zip(fs, lines, strict=True)
@@ -134,17 +138,21 @@ def anova(estimate: Estimate, kind: int) -> dict[str, Any]:
     }
 
 
-def _plain_line(estimate: Estimate, effects: np.ndarray) -> tuple[int, float, float]:
-    """Degrees of freedom, working sum of squares and χ², for a covariance that is not robust."""
+def _plain_line(estimate: Estimate, effects: np.ndarray) -> _Line:
+    """For a covariance that is not robust."""
     return len(effects), float(effects @ effects), estimate.covariance.wald(effects, effects)
 
 
-def _sequential(estimate: Estimate, term: int) -> tuple[int, float, float]:
+def _sequential(estimate: Estimate, term: int) -> _Line:
     solution, columns = estimate.solution, estimate.spec.term_columns[term]
-    return _plain_line(estimate, solution.effects[np.isin(np.flatnonzero(solution.kept), columns)])
+    own = np.isin(np.flatnonzero(solution.kept), columns)
+    if variance := estimate.exact_variance:
+        squares = sharp.explained(solution, own)
+        return int(own.sum()), squares, squares / variance
+    return _plain_line(estimate, solution.effects[own])
 
 
-def _marginal(estimate: Estimate, term: int) -> tuple[int, float, float]:
+def _marginal(estimate: Estimate, term: int) -> _Line:
     spec = estimate.spec
     own, factors = list(spec.term_columns[term]), set(spec.formula.terms[term])
     containing = [

@@ -14,6 +14,8 @@ from sumsq.design.design import blaming, cores_for
 from sumsq.design.new_rows import NewRows
 from sumsq.errors import SumsqError
 from sumsq.inference import distributions
+from sumsq.inference.choices import choose
+from sumsq.inference.covariance import length
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
 from sumsq.inference.row_pass import combinations
@@ -28,17 +30,17 @@ class Asked(NamedTuple):
     unseen: str = "raise"
     weights: str | None = None  # the column of the new rows' weights or errors
 
+    def check(self) -> None:
+        choose("interval", self.interval, (None, "confidence", "prediction"))
+        choose("unseen", self.unseen, ("raise", "nan"))
+        distributions.require_level(self.level)
+
 
 class Predictor:
     """Gives `fit`, and `low` and `high` if an interval is asked for."""
 
     def __init__(self, estimate: Estimate, asked: Asked) -> None:
-        if asked.interval not in (None, "confidence", "prediction"):
-            raise SumsqError(
-                f'interval must be "confidence" or "prediction", not {asked.interval!r}.'
-            )
-        if asked.unseen not in ("raise", "nan"):
-            raise SumsqError(f'unseen must be "raise" or "nan", not {asked.unseen!r}.')
+        asked.check()
         self.estimate, self.asked = estimate, asked
         solution, covariance = estimate.solution, estimate.covariance
         if asked.interval:
@@ -53,6 +55,7 @@ class Predictor:
     def _reader(self) -> NewRows:
         return NewRows(self.estimate.spec, self.estimate.settings.roles.exact, self.asked.unseen)
 
+    @np.errstate(all="ignore")
     def _of_block(self, block: Block, noise: np.ndarray | float = 1.0) -> dict[str, np.ndarray]:
         solution, covariance = self.estimate.solution, self.estimate.covariance
         interval = self.asked.interval
@@ -65,9 +68,8 @@ class Predictor:
         if not interval:
             return {"fit": fit}
         if interval == "prediction":
-            spread = np.sqrt(
-                spread * spread + (noise * covariance.sigma / solution.root_scale) ** 2
-            )
+            scatter = np.broadcast_to(noise / solution.root_scale * covariance.sigma, len(spread))
+            spread = length(np.array([spread, scatter]).T)
         spread *= self._reach
         return {"fit": fit, "low": fit - spread, "high": fit + spread}
 

@@ -22,13 +22,15 @@ def require_same_rows(estimate: Estimate, design: Design, nobs: int, rss: float)
     expected = float(solution.rss)
     # Each residual is good to its own rounding, and to about 1e-30 of the terms it is made of.
     terms = float(np.abs(solution.basis[0, -1]) @ solution.norm)
-    noise = max(UNIT * float(solution.norm[-1]), 1e-24 * terms, math.sqrt(expected) * 1e-12)
+    noise, rounding = max(1e-24 * terms, math.sqrt(expected) * 1e-12), UNIT * solution.norm[-1]
+    # The RSS is least at the solution, so errors in that add in squares; but not with a ridge.
+    floor = math.hypot(math.sqrt(expected), rounding) - math.sqrt(expected)
+    noise += rounding if estimate.settings.ridge or solution.rss_is_rounding else 2 * floor
     if solution.rss_doubt:  # all that is known is that it is small
         noise = max(noise, 1e-12 * terms)
-    if not solution.kept.all():  # the pseudo-inverse takes near-dependence for dependence
-        noise += float(np.abs(solution.basis[0, -1]) @ solution.grain) * (
-            estimate.settings.aliased == "pinv"
-        )
+    if estimate.settings.aliased == "pinv" and estimate.aliased:
+        # The pseudo-inverse takes near-dependence for dependence.
+        noise += float(np.abs(solution.basis[0, -1]) @ solution.grain)
     same = nobs == solution.nobs and abs(math.sqrt(rss) - math.sqrt(expected)) <= 2 * noise
     if not same or design.stamp != design.source.stamp():
         raise SumsqError(
@@ -89,16 +91,16 @@ def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
     """Leverage, externally studentized residuals and Cook's distance, as R's for weighted fits."""
     require_errors(estimate, "influence measures")
     rss, df, rank = float(estimate.solution.rss), estimate.df_resid, estimate.rank
-    known = estimate.covariance.sigma**2 if estimate.cov_type == "known" else None
+    known = estimate.covariance.sigma if estimate.cov_type == "known" else None
     meaningful = df > 0 and not estimate.solution.rss_is_rounding
-    variance = known or (rss / df if meaningful else math.nan)
+    sigma = known or (math.sqrt(rss / df) if meaningful else math.nan)
 
     def measures(
         e: np.ndarray, complement: np.ndarray, rss_without: np.ndarray
     ) -> list[np.ndarray]:
-        others = known or (rss_without / (df - 1) if meaningful and df > 1 else math.nan)
+        others = known or (np.sqrt(rss_without / (df - 1)) if meaningful and df > 1 else math.nan)
         defined = np.where(complement > 0, complement, np.nan)
-        return [e / np.sqrt(others * defined), (e / defined) ** 2 / (rank * variance)]
+        return [e / others / np.sqrt(defined), (e / sigma / defined) ** 2 / rank]
 
     def is_delicate(piece: Piece) -> np.ndarray:
         complement = 1 - piece.leverage
@@ -122,5 +124,5 @@ def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
         table[0, positions] = np.where(complement < 0.5, 1 - complement, table[0, positions])
         with np.errstate(all="ignore"):
             table[1:3, positions] = measures(e, complement, without)
-        table[2, positions] *= table[0, positions]
+            table[2, positions] *= table[0, positions]
     return {"leverage": table[0], "studentized": table[1], "cooks_distance": table[2]}

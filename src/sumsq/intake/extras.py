@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import unknown_name
-from sumsq.intake.matrices import responses_of
+from sumsq.intake.matrices import is_single, responses_of
 from sumsq.intake.tables import extended
 from sumsq.sources.base import Source
 
@@ -34,7 +34,7 @@ class Extras:
 
     def name(self, keyword: str, given: Any) -> str:
         if not isinstance(given, str):
-            if np.isscalar(given) and self._source.rows is not None:
+            if is_single(given) and self._source.rows is not None:
                 given = np.full(self._source.rows, given)
             self._values[keyword] = given
             return keyword

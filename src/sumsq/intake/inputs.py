@@ -4,6 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from sumsq.core.block import beyond_floats
 from sumsq.design.arrays import ArrayDesign
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, reader_for
@@ -34,7 +35,7 @@ def array_design(X: Any, y: Any, options: Options) -> ArrayDesign | None:
     roles, weights = _PLAIN_ROLES, options.y_err if options.weights is None else options.weights
     if weights is not None:
         weights = plain_numbers(weights, "weights")
-        if weights is None or weights.shape != (len(X),):
+        if weights is None or weights.shape != (len(X),) or beyond_floats(weights):
             return None
         roles = Roles("weights=", WEIGHTS) if options.y_err is None else Roles("y_err=", ERRORS)
     if len(X) != y.size or len(X) != len(y) or not X.size:
@@ -56,7 +57,8 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
         return _parsed(X, _predictors(source, by), source), source
     require_same_index(X=X, y=y)
     table = None if isinstance(X, list | tuple) else table_source(X)
-    source = table or open_source(columns_of_matrix(X, "X", options.exact))
+    columns = {} if table else columns_of_matrix(X, "X", options.exact)
+    source = table or open_source(columns)
     if isinstance(y, str):
         raise SumsqError(
             f'y must hold values. To name a column, use a formula: fit("{y} ~ .", data).'
@@ -65,6 +67,8 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
     if len(responses) != 1:
         raise SumsqError(f"y has {counted(len(responses), 'column')}, but one is needed here.")
     ((key, values),) = responses.items()
+    if not (table or columns) and len(X) == len(values):
+        return _plain_formula(str(key), (), options.intercept), open_source({str(key): values})
     if source.rows is not None and not is_dask(values) and source.rows != len(values):
         raise SumsqError(
             f"X has {counted(source.rows, 'row')}, but y has {len(values):,}. "

@@ -1,8 +1,7 @@
 """Data given to a finished fit: rows to predict for, or the fitted rows again."""
 
 import os
-from collections.abc import Mapping, Sequence
-from datetime import date
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from sumsq.design.reader import Reader, Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, listed
 from sumsq.formula import names_in
-from sumsq.intake.matrices import as_array, is_column
+from sumsq.intake.matrices import as_array, is_column, is_single
 from sumsq.intake.tables import open_source, table_source
 from sumsq.sources.base import Source
 from sumsq.sources.frames import with_columns
@@ -22,8 +21,14 @@ from sumsq.sources.purpose import is_a
 def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
     """Rows to predict for. Columns match by name, and bare arrays by the order of `predictors`."""
     is_text = isinstance(new, list | tuple) and len(new) > 0 and isinstance(new[0], str)
-    if isinstance(new, Mapping) and new and all(np.ndim(value) == 0 for value in new.values()):
-        new = {name: [value] for name, value in new.items()}
+    if isinstance(new, Mapping):
+        rows = max(
+            (len(v) for v in new.values() if isinstance(v, Sized) and not is_single(v)), default=1
+        )
+        new = {name: [v] * rows if is_single(v) else v for name, v in new.items()}
+    elif isinstance(new, list | tuple) and new and all(isinstance(row, Mapping) for row in new):
+        names = dict.fromkeys(name for row in new for name in row)
+        new = {name: [row.get(name) for row in new] for name in names}
     if not (is_text and not os.path.exists(new[0])) and (source := table_source(new)) is not None:
         return source
     if is_column(new):
@@ -31,11 +36,12 @@ def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
             return open_source({name: [new[name]] for name in predictors})  # one row of a frame
         if len(predictors) == 1:
             return open_source({predictors[0]: new})
-    matrix = as_array(
-        [new] if np.isscalar(new) or isinstance(new, date) else new, "The new data", exact
-    )
+    if isinstance(new, np.ndarray):
+        new = np.atleast_1d(new)
+    matrix = as_array([new] if is_single(new) and new is not None else new, "The new data", exact)
     if matrix.ndim == 1:
-        matrix = matrix[None] if len(matrix) == len(predictors) > 1 else matrix[:, None]
+        is_one_row_or_none = predictors and len(matrix) in (0, len(predictors))
+        matrix = matrix.reshape(-1, len(predictors) if is_one_row_or_none else 1)
     if predictors and matrix.shape[1] != len(predictors):
         raise SumsqError(
             f"The new data has {counted(matrix.shape[1], 'column')}, but the model needs "
@@ -46,14 +52,13 @@ def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
 
 def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
     """The design of a fit that has lost its rows, from a source, (X, y) or (X, y, weights)."""
-    if (
-        isinstance(data, tuple)
-        and len(data) in (2, 3)
-        and not isinstance(data[0], str | os.PathLike)
-    ):
+    is_short = isinstance(data, list | tuple) and len(data) in (2, 3)
+    if is_short and not isinstance(data[0], str | os.PathLike):
         names = [*names_in(spec.formula.response.expression), roles.weights or "weights="]
         source = new_source(data[0], spec.predictors, roles.exact)
         source = with_columns(source, dict(zip(names, data[1:], strict=False)))
+    elif isinstance(data, np.ndarray) and not data.dtype.names:
+        raise SumsqError("data= needs the response too. Pass data=(X, y).")
     else:
         source = open_source(data)
     if roles.weights is not None and source.find(roles.weights) is None:

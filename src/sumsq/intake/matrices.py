@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -24,19 +25,25 @@ def as_array(values: Any, name: str, exact: bool = False) -> np.ndarray:
             array = np.asarray(values)
         except ValueError:
             raise _ragged(values, name) from None
-        if isinstance(values, list | tuple) and (exact or array.dtype.kind in "US"):
+        if isinstance(values, list | tuple) and (exact or _blurs_types(array)):
             array = np.array(values, object)
         values = array
     if values.ndim not in (1, 2):
-        got = (
-            "is missing"
-            if values.ndim == 0 and values.item() is None
-            else f"has {values.ndim} dimensions"
-        )
+        got = f"has {values.ndim} dimensions"
+        if values.ndim == 0:
+            cell = values.item()
+            got = "is missing" if cell is None else f"is of type {type(cell).__name__}"
         raise SumsqError(
             f"{name} {got}. Pass a list or an array with one row for each observation."
         )
     return values
+
+
+def _blurs_types(array: np.ndarray) -> bool:
+    """Whether NumPy may have turned numbers into text, or long integers into floats."""
+    if array.dtype.kind == "f" and array.ndim == 2:
+        return bool((np.abs(array) >= 2.0**53).any())
+    return array.dtype.kind in "US"
 
 
 def _ragged(rows: Any, name: str) -> SumsqError:
@@ -54,6 +61,16 @@ def is_column(values: Any) -> bool:
     """Whether this is one column of a frame library, whose type NumPy might lose."""
     library = type(values).__module__.partition(".")[0]
     return library in ("pandas", "polars", "pyarrow") and not hasattr(values, "columns")
+
+
+def is_single(value: Any) -> bool:
+    """Whether this is one cell, as opposed to a column of them."""
+    return (
+        value is None
+        or np.isscalar(value)
+        or isinstance(value, date | timedelta)
+        or getattr(value, "shape", None) == ()
+    )
 
 
 def _name_of(values: Any, default: str) -> str:

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from sumsq.errors import SumsqError, unknown_name
+from sumsq.inference.choices import choose
 
 COVARIANCES = ("HC0", "HC1", "HC2", "HC3", "HAC")
 
@@ -42,18 +43,15 @@ class Options(NamedTuple):
 
     def checked(self) -> "Options":
         """The same options with `cov` in its standard spelling, None where it is classical."""
-        if self.aliased != "drop":
-            choose("aliased", self.aliased, ("drop", "pinv", "raise"))
-        if self.missing != "drop":
-            choose("missing", self.missing, ("drop", "raise"))
+        choose("aliased", self.aliased, ("drop", "pinv", "raise"))
+        choose("missing", self.missing, ("drop", "raise"))
         if self.intercept is not True or self.exact is not False:
             choose("intercept", self.intercept, (True, False))
             choose("exact", self.exact, (True, False))
         if self.threads is not None:
             require_count("threads", self.threads, 1)
-        ridge = self.ridge
-        if not (isinstance(ridge, int | float | Real | Decimal) and 0 <= float(ridge) < math.inf):
-            raise SumsqError(f"ridge must be a finite number, 0 or more, but is {ridge!r}.")
+        if not _is_penalty(self.ridge):
+            raise SumsqError(f"ridge must be a finite number, 0 or more, but is {self.ridge!r}.")
         if self.y_err is not None and self.weights is not None:
             raise _conflict("weights=", "y_err=", "y_err sets the weights to 1 / y_err²")
         if self.cov is None and self.cluster is None and self.lags is None:
@@ -62,7 +60,7 @@ class Options(NamedTuple):
 
     def _covariance(self) -> str | None:
         spellings = {kind.lower(): kind for kind in (*COVARIANCES, "classical", "cluster")}
-        kind = self.cov and spellings.get(str(self.cov).lower(), self.cov)
+        kind = spellings.get(self.cov.lower(), self.cov) if isinstance(self.cov, str) else self.cov
         choose("cov", kind, (None, *spellings.values()))
         if self.cluster is not None:
             if kind not in (None, "cluster"):
@@ -89,9 +87,13 @@ class Options(NamedTuple):
 _DEFAULTS = Options()
 
 
-def choose(name: str, value: Any, choices: tuple[Any, ...]) -> None:
-    if getattr(value, "ndim", 0) or value not in choices:
-        raise SumsqError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+def _is_penalty(value: Any) -> bool:
+    if isinstance(value, bool) or not isinstance(value, int | float | Real | Decimal):
+        return False
+    try:
+        return 0 <= float(value) < math.inf
+    except (OverflowError, ValueError):
+        return False
 
 
 def require_count(name: str, value: Any, least: int) -> None:
