@@ -207,7 +207,7 @@ def test_windows_follow_keys_and_time_but_keep_the_input_order():
 @pytest.mark.parametrize("count", [2, 11, 250])
 def test_each_response_drops_its_own_rows(wrap, count):
     rng = np.random.default_rng(count)
-    X, Y = rng.normal(size=(30, 2)) + [1.7e9, 0], rng.normal(size=(30, count))
+    X, Y = rng.normal(size=(30, 2)) + np.array([1.7e9, 0]), rng.normal(size=(30, count))
     Y[3, 1], Y[:, 0] = np.nan, X[:, 1] * 2 + rng.normal(size=30) * 1e-12
     with pytest.warns(sumsq.SumsqWarning, match="1 row"):
         fits = sumsq.fit(X, wrap(Y))
@@ -262,3 +262,55 @@ def test_fits_pickle_and_print():
 def test_mistakes_are_named(call, message):
     with pytest.raises(sumsq.SumsqError, match=message):
         call()
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e-160, 1e200])
+@pytest.mark.parametrize("scaled", ["x", "y", "xy", "w", "xyw"])
+def test_windows_in_a_stretch_of_another_magnitude(size, scaled):
+    data = noisy(60) | {"w": np.linspace(1, 2, 60)}
+    for name in scaled:
+        data[name][45:55] *= size
+    fits = sumsq.fit_rolling("y ~ x", data, window=6, weights="w")
+    for end in (20, 50, 52, 54):
+        x, y, w = (data[name][end - 5 : end + 1] for name in "xyw")
+        assert_promise(fits, end, Exact(x, y, w))
+
+
+def test_windows_that_all_lack_rows_say_so():
+    with pytest.warns(sumsq.SumsqWarning, match="more than 6 usable rows.*min_nobs"):
+        assert np.isnan(sumsq.fit_rolling("y ~ x", BASE, window=7).coef).all()
+    with pytest.raises(sumsq.SumsqError, match="no rows"):
+        sumsq.fit_rolling("y ~ x", BASE, window=3, by=[np.nan] * 6)
+
+
+def test_rows_without_a_time_are_in_no_window_and_ties_keep_their_order():
+    data = BASE | {"row": [2, None, 1, 1, 3, 2]}
+    with pytest.warns(sumsq.SumsqWarning, match="1 row"):
+        fits = sumsq.fit_rolling("y ~ x", data, window=3, order="row")
+    assert fits.nobs.tolist() == [3, 0, 1, 2, 3, 3]
+    assert_promise(fits, 5, Exact([4, 1, 6], [4, 2, 9]))
+    assert fits.table().columns[:2] == ["row_position", "row"]
+
+
+def test_groups_with_serial_errors_notice_dates_out_of_order():
+    data = noisy(20) | {"k": np.arange(20) // 10, "day": (np.arange(20) % 10).astype("M8[D]")}
+    sumsq.fit_groups("y ~ x", data, by="k", cov="HAC", lags=1)
+    with pytest.warns(sumsq.SumsqWarning, match="order='day'"):
+        sumsq.fit_groups("y ~ x", data | {"day": data["day"][::-1]}, by="k", cov="HAC", lags=1)
+
+
+@pytest.mark.parametrize("key", [np.datetime64("2020-01-01"), np.float32(0.1), np.int8(3)])
+def test_a_group_is_found_by_a_cell_of_its_key_column(key):
+    fits = sumsq.fit_groups("y ~ x", BASE, by=np.full(6, key))
+    np.testing.assert_allclose(fits[key].conf_int(0.9), fits.conf_int(0.9)[0], 1e-13)
+    assert fits[key,].nobs == 6
+
+
+def test_responses_keep_their_names_and_indexes():
+    Y = pd.DataFrame({"height": BASE["y"], "x1": BASE["y"][::-1]})
+    fits = sumsq.fit(BASE["x"], Y)
+    assert [fits[key].to_dict()["formula"] for key in fits] == ["height ~ x1", "y ~ x1"]
+    with pytest.raises(sumsq.SumsqError, match="indexes"):
+        sumsq.fit(BASE["x"], Y, weights=Y.x1[::-1])
+    with pytest.raises(sumsq.SumsqError, match="indexes"):
+        sumsq.fit(BASE["x"], {"a": Y.height, "b": Y.x1[::-1]})

@@ -6,6 +6,7 @@ from sumsq.core.block import Block, Cell, Run
 from sumsq.core.runs import combined, parts_of
 from sumsq.design.reader import Reader, cell_masks
 from sumsq.design.spec import Spec
+from sumsq.formula.tree import Factor
 from sumsq.intake.options import Options
 from sumsq.kernels import layout as at
 from sumsq.kernels.combine import ADD, MULTIPLY
@@ -43,8 +44,8 @@ class Dense:
                 runs.append(Run(mask, habit=habit))
                 continue
             high, low, drift, own = block.runs[cell.carrier - 1]
-            high, low = (part if part is None else np.where(mask, part, 0) for part in (high, low))
-            runs.append(Run(high, low, drift, own & at.UNROUNDED | habit))  # type: ignore[arg-type]
+            low = None if low is None else np.where(mask, low, 0)
+            runs.append(Run(np.where(mask, high, 0), low, drift, own & at.UNROUNDED | habit))
         for factor in self.dependants:
             (codes, levels), baseline = coded[factor], self.spec.levels[factor][0]
             mask = codes == levels.index(baseline) if baseline in levels else nowhere
@@ -67,10 +68,10 @@ class Dense:
         return block._replace(runs=[*block.runs[:-1], Run(high, low, habit=at.UNSHIFTED)])
 
 
-def _dependants(spec: Spec) -> dict[object, set[int]]:
+def _dependants(spec: Spec) -> dict[Factor, set[int]]:
     """For each category with a baseline: its contrasts, and the columns they are measured from."""
     terms = list(map(frozenset, spec.formula.terms))
-    found: dict[object, set[int]] = {}
+    found: dict[Factor, set[int]] = {}
     for term, contrasts, columns in zip(
         spec.formula.terms, spec.contrasts, spec.term_columns, strict=True
     ):

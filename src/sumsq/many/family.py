@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from sumsq.core.block import Block
 from sumsq.core.moments import NO_GAUGES, gauges_of
 from sumsq.design.design import Design, no_rows
+from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, dropped_rows, quiet, warn
 from sumsq.fitting import pipeline
 from sumsq.fitting.result import Fit
@@ -18,10 +20,12 @@ from sumsq.intake.inputs import pass_on
 from sumsq.intake.options import Options
 from sumsq.kernels import layout as at
 from sumsq.many.dense import Dense
+from sumsq.many.keys import values_of
 from sumsq.sources.base import Batch, Labels
 from sumsq.sources.held import Held, joined
 
 HELD_ROWS = 1 << 20  # how many rows a rerun gathers at once
+FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
 _SHORT = at.RANK_UNCONFIRMED | at.RSS_SHORT | at.BOUND_SHORT
 
 
@@ -68,8 +72,9 @@ class Family:
         raise NotImplementedError
 
     def describe(self, fit: int) -> str:
-        key = [column.levels[column.codes[fit]] for column in self.keys.values()]
-        return f"{self.noun} {', '.join(repr(k.item() if hasattr(k, 'item') else k) for k in key)}"
+        key = [values_of(each._replace(codes=each.codes[[fit]]))[0] for each in self.keys.values()]
+        spelled = (str(part) if isinstance(part, date) else repr(part) for part in key)
+        return f"{self.noun} {', '.join(spelled)}"
 
     def key_columns(self) -> dict[str, Labels]:
         return self.keys
@@ -90,7 +95,10 @@ class Family:
 
     def single(self, design: Design, absent: int) -> Fit:
         """One fit by the ordinary way, with the levels that all share."""
-        spec, solution = pipeline.solve_design(design, self.options, self.dense.spec)
+        spec = self.dense.spec
+        if design.reader.formula != spec.formula:  # a response under its own name
+            spec = Spec(design.reader.formula, spec.levels, spec.times)
+        spec, solution = pipeline.solve_design(design, self.options, spec)
         assemble = functools.partial(
             pipeline.assemble, spec, solution, design, blank=self.dense.blank(absent)
         )
@@ -118,7 +126,8 @@ class Family:
             status[np.isnan(outcomes.coef).any(axis=1) & (status != at.SKIPPED)] |= at.BOUND_SHORT
         self._fit_singly(np.flatnonzero(status & _SHORT), outcomes)
         for absent in np.unique(outcomes.absent).tolist() if self.dense.dependants else ():
-            cells = np.ix_(np.flatnonzero(outcomes.absent == absent), self.dense.blank(absent))
+            blank = np.array(self.dense.blank(absent), np.intp)
+            cells = np.ix_(np.flatnonzero(outcomes.absent == absent), blank)
             outcomes.coef[cells] = outcomes.se[cells] = np.nan
             status[cells[0]] |= at.DEGENERATE if absent else 0
         self._remark(outcomes, dropped)
@@ -156,9 +165,14 @@ class Family:
         expected = at.SKIPPED if self.ordered else 0  # the first windows are always too short
         if len(odd := np.flatnonzero(outcomes.status & ~np.uint8(expected))):
             warn(
-                f"{len(odd):,} of {counted(len(outcomes.status), self.noun)} had too few rows, or a "
-                f"constant or aliased column; the first is {self.describe(int(odd[0]))}. "
+                f"{len(odd):,} of {counted(len(outcomes.status), self.noun)} had too few rows, or "
+                f"a constant or aliased column; the first is {self.describe(int(odd[0]))}. "
                 "What is undefined there is NaN. Index the result by its key for the details."
+            )
+        elif (outcomes.status == at.SKIPPED).all():
+            warn(
+                f"Every result is NaN: no {self.noun} has more than "
+                f"{counted(int(outcomes.nobs.max()), 'usable row')}. {FEWER_ROWS}"
             )
 
 

@@ -14,6 +14,7 @@ from sumsq.many import records as stacks
 from sumsq.many.dense import Dense
 from sumsq.many.family import HELD_ROWS, Family, hold
 from sumsq.many.keys import Grouping, keys_of, ranges, rounds
+from sumsq.many.series import Series
 from sumsq.sources.held import take
 
 _SORTED_CELLS = 1 << 23  # up to here all rows are sorted at once, which is quicker
@@ -40,6 +41,8 @@ class Groups(Family):
         self.keys = dict(zip(design.roles.keys, self._grouping.keys, strict=True))
         self.block = self.dense.block(self.batch)
         self._cores = cores_for(4 * self.batch.rows, self.block.columns, options.threads)
+        if options.cov == "HAC" and design.roles.order is None:
+            Series(self.batch.rows, self._grouping.bounds, self._grouping.index).check_dates(design)
 
     def _fit(
         self, block: Block, index: np.ndarray | None, bounds: np.ndarray, gauges: np.ndarray,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,11 +21,10 @@ def _ranked(labels: Labels) -> Labels:
     if isinstance(levels, np.ndarray):
         if (levels[1:] > levels[:-1]).all():
             return labels
-        ranks, ordered = np.argsort(np.argsort(levels)), np.sort(levels)
-    else:
-        ordered = sorted_levels(levels)
-        places = dict(zip(ordered, range(len(ordered)), strict=True))
-        ranks = np.array([places[level] for level in levels])
+        return Labels(np.append(np.argsort(np.argsort(levels)), -1)[codes], np.sort(levels))
+    ordered = sorted_levels(levels)
+    places = dict(zip(ordered, range(len(ordered)), strict=True))
+    ranks = np.array([places[level] for level in levels])
     return Labels(np.append(ranks, -1)[codes], ordered)
 
 
@@ -83,7 +82,7 @@ class Grouping:
 
 
 def keys_of(batch: Batch, names: tuple[str, ...]) -> list[Labels]:
-    return [batch.columns[name, Use.LABEL] for name in names]  # type: ignore[misc]
+    return [cast(Labels, batch.columns[name, Use.LABEL]) for name in names]
 
 
 def values_of(column: Labels) -> list[object]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sumsq.core.block import BadRow, Block
-from sumsq.core.moments import note_habits
+from sumsq.core.moments import Moments, note_habits
 from sumsq.kernels import layout as at
 from sumsq.kernels.gram import add_rows
 from sumsq.kernels.lanes import queue_cells, solve_records
@@ -26,6 +26,15 @@ def add_to(
     table, work = block.table(), scratch(q)
     if add_rows(table, segments, records, q, q, block.weighting, gauges, False, work) == at.BAD_ROW:
         raise BadRow
+
+
+def merge_into(records: np.ndarray, slots: np.ndarray, others: np.ndarray) -> None:
+    """Add others[k] to records[slots[k]]."""
+    columns, width = (records.shape[1] - at.STATE_ROWS) // 2, records.shape[2]
+    mine, theirs = Moments(columns), Moments(columns)
+    for slot, other in zip(slots.tolist(), others, strict=False):
+        mine.record[:, :width], theirs.record[:, :width] = records[slot], other
+        records[slot] = (mine + theirs).record[:, :width]
 
 
 def solve(

@@ -1,6 +1,7 @@
 """One fit for each column of Y. The predictors' products are formed once for all of them."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ from sumsq.core.block import BadRow, Run
 from sumsq.core.moments import gather
 from sumsq.design.arrays import WholeBlock
 from sumsq.design.design import Design
+from sumsq.design.reader import Reader
 from sumsq.design.twofold_arithmetic import TwofoldArithmetic
 from sumsq.errors import SumsqError, counted
+from sumsq.formula.tree import Factor, Name
 from sumsq.intake import inputs
+from sumsq.intake.matrices import plain_numbers, responses_of
 from sumsq.intake.options import Options
 from sumsq.kernels import layout as at
 from sumsq.many.dense import Dense
@@ -19,9 +23,10 @@ from sumsq.many.family import Family, hold
 from sumsq.many.records import solve
 from sumsq.sources.base import Labels, Numbers, Use
 from sumsq.sources.frames import require_same_index
-from sumsq.sources.held import absent
+from sumsq.sources.held import Held, absent
 from sumsq.sources.series import to_column
 
+_BY_ROW = "weights", "y_err", "cluster", "order"
 _TOGETHER = 240  # responses in one panel; their unused products take room all the same
 
 
@@ -29,22 +34,28 @@ class Responses(Family):
     noun = "response"
 
     def __init__(self, X: Any, Y: Any, options: Options) -> None:
-        require_same_index(X=X, y=Y)
-        self._matrix = inputs.plain_numbers(Y, "y")
-        self._given = inputs.responses_of(Y, options.exact)
+        self._matrix = plain_numbers(Y, "y")
+        self._given = responses_of(Y, options.exact)
+        others = {f"{name}=": getattr(options, name) for name in _BY_ROW}
+        named = {f"y[{name!r}]": column for name, column in self._given.items()}
+        require_same_index(X=X, y=Y, **(named if isinstance(Y, Mapping) else {}), **others)
+        self._names, self.options = list(self._given), options
         # A response of zeros carries the gaps in the predictors that all responses share.
-        zeros = np.broadcast_to(0.0, len(next(iter(self._given.values()))))
+        zeros = np.broadcast_to(0.0, len(self._read(0).values))
         super().__init__(inputs.design_of(*inputs.model_of(X, zeros, options), options), options)
         held, self.batch = hold(self.design)
         self.dense = Dense(self.design.reader, held.survey(), options)
         self.block = self.dense.block(self.batch)
-        self._names = list(self._given)
         self.keys = {"response": Labels(np.arange(len(self._names)), self._names)}
 
-    def _column(self, fit: int) -> Numbers:
+    def _read(self, fit: int) -> Numbers:
         name = self._names[fit]
         column = to_column(self._given[name], str(name), Use.NUMBER, self.options.exact)
         assert isinstance(column, Numbers)
+        return column
+
+    def _column(self, fit: int) -> Numbers:
+        name, column = self._names[fit], self._read(fit)
         if len(column.values) != self.batch.rows:
             raise SumsqError(
                 f"Response {name!r} has {counted(len(column.values), 'row')}, but X has "
@@ -101,10 +112,13 @@ class Responses(Family):
                 raise SumsqError(f"In {self.describe(k)}: {error}") from None
 
     def _design(self, fit: int) -> Design:
-        response = self.design.reader.formula.response.label, Use.NUMBER
-        return self.held(
-            self.batch._replace(columns={**self.batch.columns, response: self._column(fit)})
-        )
+        reader, name, columns = self.design.reader, self._names[fit], dict(self.batch.columns)
+        if isinstance(name, str) and all(name != taken for taken, _ in columns):
+            formula = dataclasses.replace(reader.formula, response=Factor(Name(name), name))
+            reader = Reader(formula, reader.roles)
+        columns[reader.formula.response.label, Use.NUMBER] = self._column(fit)
+        rows = Held(self.batch._replace(columns=columns), self.library)
+        return Design(reader, rows, self.design.threads)
 
     def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
         return map(self._design, fits.tolist())

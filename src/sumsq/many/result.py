@@ -12,9 +12,10 @@ from sumsq.fitting.result import Fit
 from sumsq.formula import formula_text
 from sumsq.inference import distributions
 from sumsq.kernels.layout import SKIPPED, Outcomes
-from sumsq.many.family import Family
+from sumsq.many.family import FEWER_ROWS, Family
 from sumsq.many.keys import values_of
 from sumsq.sources.base import Labels
+from sumsq.sources.factorize import plain_level
 from sumsq.sources.tables import make_table
 from sumsq.views.records import json_ready
 
@@ -61,6 +62,14 @@ class Fits:
     def p(self) -> np.ndarray:
         return distributions.t_two_sided(self.t, self._outcomes.df[:, None].astype(np.float64))
 
+    def conf_int(self, level: float = 0.95) -> np.ndarray:
+        """Confidence intervals, as fits × terms × (low, high)."""
+        freedoms, which = np.unique(self._outcomes.df, return_inverse=True)
+        critical = np.array([distributions.critical_t(level, df) for df in freedoms.tolist()])
+        with np.errstate(all="ignore"):
+            reach = critical[which, None] * self.se
+            return np.stack([self.coef - reach, self.coef + reach], axis=-1)
+
     def __len__(self) -> int:
         return len(self.nobs)
 
@@ -75,7 +84,10 @@ class Fits:
         try:
             if self._family.ordered:
                 return self.keys[operator.index(key)]
-            return self._positions[key]
+            if key in self._positions:
+                return self._positions[key]
+            plain = tuple(map(plain_level, key if isinstance(key, tuple) else [key]))
+            return self._positions[plain if plain[1:] else plain[0]]
         except (LookupError, TypeError):
             known = f"0 to {len(self) - 1}" if self._family.ordered else listed(self.keys)
             raise SumsqError(
@@ -86,16 +98,16 @@ class Fits:
         """One whole Fit, made from its rows when asked for."""
         family, outcomes, k = self._family, self._outcomes, self._position(key)
         if outcomes.status[k] == SKIPPED:
-            raise SumsqError(
-                f"There is no fit for {family.describe(k)}: it has {counted(int(self.nobs[k]), 'usable row')}, "
-                f"and needs {family.dense.model.min_nobs}. Choose another, or lower min_nobs= for windows."
-            )
+            rows = counted(int(self.nobs[k]), "usable row")
+            remedy = FEWER_ROWS if family.ordered else "Choose another."
+            raise SumsqError(f"There is no fit for {family.describe(k)}: it has {rows}. {remedy}")
         with quiet():
             fit = family.single(
                 next(family.designs(np.array([k]), outcomes)), int(outcomes.absent[k])
             )
-        room = 1e-9 * np.nanmax(np.abs(self.coef[k]), initial=0)
-        if fit.nobs != self.nobs[k] or (np.abs(fit.coef - self.coef[k]) > room).any():
+        with np.errstate(invalid="ignore"):
+            moved = abs(fit.coef - self.coef[k]) > 1e-9 * np.nanmax(abs(self.coef[k]), initial=0)
+        if fit.nobs != self.nobs[k] or moved.any():
             raise SumsqError("The data has changed since the fits were made. Fit again.")
         return fit
 
@@ -116,7 +128,7 @@ class Fits:
         return keys | columns
 
     def table(self) -> Any:
-        """A row for each fit and term: the keys, `term`, `coef`, `se`, `t`, `p`, `r2` and `nobs`."""
+        """A row per fit and term: the keys, `term`, `coef`, `se`, `t`, `p`, `r2` and `nobs`."""
         return make_table(self.columns(), self._family.library)
 
     def to_dict(self) -> dict[str, Any]:
@@ -128,19 +140,18 @@ class Fits:
         """Each coefficient with its interval, across the groups or over time."""
         from sumsq.views.plots import coefficients_figure
 
-        family, (freedoms, which) = self._family, np.unique(self._outcomes.df, return_inverse=True)
-        critical = np.array([distributions.critical_t(level, df) for df in freedoms.tolist()])
-        reach = critical[which, None] * self.se
-        keys, label, coef = self.keys, ", ".join(family.keys), self.coef
+        family, coef, ends = self._family, self.coef, self.conf_int(level)
         if family.ordered:
             label, keys, rows = family.axis()
-            coef, reach = coef[rows], reach[rows]
+            coef, ends = coef[rows], ends[rows]
+        else:
+            label, keys = ", ".join(name.rstrip("=") for name in family.keys), self.keys
         return coefficients_figure(
             keys,
             self.names,
             coef,
-            coef - reach,
-            coef + reach,
+            ends[..., 0],
+            ends[..., 1],
             axis_label=label,
             ordered=family.ordered,
             level=level,

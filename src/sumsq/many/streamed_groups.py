@@ -1,6 +1,8 @@
 """One fit for each key, of a source too large to hold. Every batch adds to the groups' records."""
 
-from collections.abc import Iterator
+import functools
+import operator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,50 +31,84 @@ def _tuples(grouping: Grouping) -> Iterator[tuple[Any, ...]]:
     return zip(*map(values_of, grouping.keys), strict=True)
 
 
+def _sorted(dense: Dense, batch: Batch) -> tuple[Block, Grouping]:
+    grouping = Grouping(keys_of(batch, dense.reader.roles.keys))
+    return grouping.arranged(dense.block(batch), 1), grouping
+
+
+class _Sums:
+    """A record for each key, in order of first appearance."""
+
+    def __init__(self, dense: Dense, gauges: np.ndarray) -> None:
+        self.dense, self.gauges, self.catalogue = dense, gauges, Catalogue()
+        self.records, self.keyless = stacks.new_records(0, dense.columns), 0
+        self.declared: list[Sequence[Any] | np.ndarray] = [()] * len(dense.reader.roles.keys)
+
+    def _slots(self, keys: Iterable[Any], declared: Iterable[Any]) -> np.ndarray:
+        slots = self.catalogue(keys)
+        if (lacking := len(self.catalogue.numbers) - len(self.records)) > 0:
+            more = stacks.new_records(max(lacking, len(self.records) // 4), self.dense.columns)
+            self.records = np.concatenate([self.records, more])
+        self.declared = [max(pair, key=len) for pair in zip(self.declared, declared, strict=True)]
+        return slots
+
+    def add(self, block: Block, grouping: Grouping) -> "_Sums":
+        columns = keys_of(block.batch, self.dense.reader.roles.keys)
+        slots = self._slots(_tuples(grouping), (c.levels if c.declared else () for c in columns))
+        with blaming(self.dense.reader, block.batch):
+            stacks.add_to(self.records, slots, block, grouping.bounds, self.gauges)
+        self.keyless += grouping.keyless
+        return self
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        # A fresh value: Dask may reuse either operand.
+        total = _Sums(self.dense, self.gauges)
+        total._slots(self.catalogue.numbers, self.declared)
+        total.records, total.keyless = self.records.copy(), self.keyless + other.keyless
+        slots = total._slots(other.catalogue.numbers, other.declared)
+        stacks.merge_into(total.records, slots, other.records)
+        return total
+
+    def key_columns(self) -> Iterator[Labels]:
+        """The parts of each record's key."""
+        for way, declared in enumerate(self.declared):
+            levels = Catalogue()
+            levels(declared)
+            codes = levels(key[way] for key in self.catalogue.numbers)
+            yield Labels(codes, list(levels.numbers), len(declared) == len(levels.numbers))
+
+
 class StreamedGroups(Family):
     noun = "group"
 
     def __init__(self, design: Design, options: Options) -> None:
         super().__init__(design, options)
         self.dense = Dense(design.reader, design.survey(), options)
-        self._catalogue = Catalogue()
 
     def gauges(self) -> np.ndarray:
         return self.design.gauges(self.dense.block)
 
+    def _summed(self, gauges: np.ndarray) -> _Sums:
+        dense = self.dense  # steps that travel must not hold the source
+
+        def step(sums: _Sums | None, block: Block) -> _Sums:
+            return (sums or _Sums(dense, gauges)).add(*_sorted(dense, block.batch))
+
+        if getattr(self.design.source, "remote", False):
+            return self.design.fold(step, operator.add)
+        sums = _Sums(dense, gauges)  # one for all threads, since the records may be many
+        for block, grouping in self.design.map_batches(functools.partial(_sorted, dense)):
+            sums.add(block, grouping)
+        return sums
+
     def run(self, gauges: np.ndarray) -> at.Outcomes:
-        dense, names = self.dense, self.design.roles.keys
-        records, keyless, declared = stacks.new_records(0, dense.columns), 0, {}
-
-        def prepare(batch: Batch) -> tuple[Block, Grouping]:
-            grouping = Grouping(keys_of(batch, names))
-            return grouping.arranged(dense.block(batch), 1), grouping
-
-        for block, grouping in self.design.map_batches(prepare):
-            slots = self._catalogue(_tuples(grouping))
-            if (lacking := len(self._catalogue.numbers) - len(records)) > 0:
-                more = stacks.new_records(max(lacking, len(records) // 4), dense.columns)
-                records = np.concatenate([records, more])
-            with blaming(dense.reader, block.batch):
-                stacks.add_to(records, slots, block, grouping.bounds, gauges)
-            keyless += grouping.keyless
-            columns = zip(names, keys_of(block.batch, names), strict=True)
-            declared |= {name: column.levels for name, column in columns if column.declared}
-
-        self._sort_keys(declared)
-        outcomes = at.Outcomes.blank(len(self._fit_of), len(dense.model.order) - 1)
-        self.dropped = keyless + stacks.solve(records, dense.model, outcomes, self._fit_of)
+        sums, model = self._summed(gauges), self.dense.model
+        grouping = Grouping(list(sums.key_columns()))
+        self.keys = dict(zip(self.design.roles.keys, grouping.keys, strict=True))
+        self._catalogue, self._fit_of = sums.catalogue, grouping.places
+        outcomes = at.Outcomes.blank(len(self._fit_of), len(model.order) - 1)
+        self.dropped = sums.keyless + stacks.solve(sums.records, model, outcomes, self._fit_of)
         return outcomes
-
-    def _sort_keys(self, declared: dict[str, Any]) -> None:
-        names, columns = self.design.roles.keys, []
-        for way, name in enumerate(names):
-            levels = Catalogue()
-            levels(declared.get(name, ()))
-            codes = levels(key[way] for key in self._catalogue.numbers)
-            columns.append(Labels(codes, list(levels.numbers), name in declared))
-        grouping = Grouping(columns)
-        self.keys, self._fit_of = dict(zip(names, grouping.keys, strict=True)), grouping.places
 
     def _fits_of_rows(self, batch: Batch) -> np.ndarray:
         grouping = Grouping(keys_of(batch, self.design.roles.keys))

@@ -7,11 +7,10 @@ import numpy as np
 
 from sumsq import threads
 from sumsq.core.block import BadRow, Block
-from sumsq.core.moments import NO_GAUGES, NO_INDEX, magnitudes, note_habits, record_shape
+from sumsq.core.moments import NO_GAUGES
 from sumsq.design.arithmetic import numbers_in
-from sumsq.design.design import Design, blaming, cores_for
+from sumsq.design.design import Design, blaming, cores_for, no_rows
 from sumsq.errors import SumsqError
-from sumsq.inference.series import warn_if_unordered
 from sumsq.intake.options import Options, require_count
 from sumsq.kernels import layout as at
 from sumsq.kernels import windows
@@ -20,23 +19,12 @@ from sumsq.kernels.panel import scratch
 from sumsq.many.dense import Dense
 from sumsq.many.family import HELD_ROWS, Family, hold
 from sumsq.many.keys import Grouping, keys_of, ranges, rounds
-from sumsq.sources.base import Batch, Labels, Numbers, Request, Use
-from sumsq.sources.held import absent, joined, take
+from sumsq.many.scales import faint_rows, scaled_record
+from sumsq.many.series import Series
+from sumsq.sources.base import Batch, Labels
+from sumsq.sources.held import absent, take
 
-
-def _scaled_record(block: Block) -> np.ndarray:
-    """An empty record with scales from typical sizes, so that no outlier sets them."""
-    record = np.zeros(record_shape(block.columns))
-    state, sizes = record[-at.STATE_ROWS :], magnitudes(block)
-    sizes[-1] **= -1 if block.weighting == at.ERRORS else 0.5
-    exponents = np.frexp(np.where(np.isfinite(sizes), sizes, 1.0))[1].clip(-1000, 1000)
-    scales = np.ldexp(1.0, np.where(abs(exponents) > 60, -exponents, 0))
-    state[at.SCALE, : block.columns], state[at.TALLY, at.ROOT_SCALE] = (
-        [1.0, *scales[:-1]],
-        scales[-1],
-    )
-    note_habits(state, block)
-    return record
+_TIME_UNITS = ("D", 1), ("ms", 86_400 * 10**3), ("us", 86_400 * 10**6), ("ns", 86_400 * 10**9)
 
 
 class Windows(Family):
@@ -63,64 +51,32 @@ class Windows(Family):
         self.dense = Dense(design.reader, spec, options, least)
         self.block = self.dense.block(self.batch)
         self.keys = {}
-        self.index, self.bounds = NO_INDEX, np.array([0, rows])
-        self._arrange()
+        self.series = Series(rows, np.array([0, rows]))
+        if design.roles.keys:
+            grouping = Grouping(keys_of(self.batch, design.roles.keys))
+            self.series = Series(rows, grouping.bounds, grouping.index)
+        if design.roles.order is None:
+            self.series.check_dates(design)
+        else:
+            self.series = self.series.by_time(numbers_in(self.batch, design.roles.order))
+        if not self.series.bounds[-1]:
+            self.refuse()
+            raise no_rows(rows)
 
-    def _arrange(self) -> None:
-        roles, batch = self.design.roles, self.batch
-        if roles.keys:
-            grouping = Grouping(keys_of(batch, roles.keys))
-            self.index, self.bounds = grouping.index, grouping.bounds
-        if roles.order is not None and not self._ascends(
-            times := numbers_in(batch, roles.order), gaps=False
-        ):
-            index = self._rows(np.arange(self.bounds[-1]))
-            series = np.repeat(np.arange(len(self.bounds) - 1), np.diff(self.bounds))
-            dated = ~np.broadcast_to(absent(times), batch.rows)[index]
-            index, series = index[dated], series[dated]
-            self.index = index[np.lexsort((times.values[index], series))]
-            self.bounds = np.searchsorted(series, np.arange(len(self.bounds)))
-        elif roles.order is None and (dates := self.design.source.dates()):
-            request = Request(tuple((name, Use.NUMBER) for name in dates), rows=batch.rows)
-            stamps = joined(list(self.design.source.map(request, lambda each: each, 1)))
-            if not any(self._ascends(numbers_in(stamps, name), gaps=True) for name in dates):
-                warn_if_unordered(dates[0])
-
-    def _ascends(self, times: Numbers, gaps: bool) -> bool:
-        """Whether times never fall within a series. `gaps` says if they may be missing."""
-        values, missing = times.values, np.broadcast_to(absent(times), self.batch.rows)
-        if len(self.index):
-            values, missing = values[self.index], missing[self.index]
-        falls = (values[1:] < values[:-1]) & ~missing[1:] & ~missing[:-1]
-        falls[self.bounds[1:-1] - 1] = False
-        return not falls.any() and (gaps or not missing.any())
-
-    def _rows(self, places: np.ndarray) -> np.ndarray:
-        return self.index[places] if len(self.index) else places
-
-    def _places(self, rows: np.ndarray) -> np.ndarray:
-        if not len(self.index):
-            return rows
-        places = np.empty(self.batch.rows, np.int64)
-        places[self.index] = np.arange(len(self.index))
-        return places[rows]
-
-    def _series_starts(self, places: np.ndarray) -> np.ndarray:
-        return self.bounds[np.searchsorted(self.bounds, places, side="right") - 1]
+    def _reach(self, places: np.ndarray) -> np.ndarray:
+        """Where the windows that end at these places begin."""
+        return np.maximum(self.series.starts(places), places - self.window + 1)
 
     def _fit(
         self, block: Block, tasks: np.ndarray, gauges: np.ndarray,
         floor: np.ndarray | None = None,
     ) -> tuple[at.Outcomes, int]:  # fmt: skip
         """A task is a series' start, and the first and the stop of the windows wanted from it."""
-        model, window, q = (
-            self.dense.model._replace(rerun=floor is not None),
-            self.window,
-            block.columns,
-        )
+        model = self.dense.model._replace(rerun=floor is not None)
+        window, q = self.window, block.columns
         targets = np.r_[0, np.cumsum(tasks[:, 2] - tasks[:, 1])]
         outcomes = at.Outcomes.blank(targets[-1], len(model.order) - 1, floor)
-        tasks, record = np.column_stack([tasks, targets[:-1]]), _scaled_record(block)
+        tasks, record = np.column_stack([tasks, targets[:-1]]), scaled_record(block)
         longest = int((tasks[:, 2] - tasks[:, 0]).max(initial=0))
         room = windows.sums_cells(window, longest, record.size, q)
 
@@ -137,24 +93,33 @@ class Windows(Family):
             return dropped
 
         cores = cores_for(40 * int(targets[-1]), q, self.options.threads)
-        return outcomes, sum(
-            threads.ordered_map(work, threads.spans(int(targets[-1]), cores), cores)
-        )
+        spans = threads.spans(int(targets[-1]), cores)
+        return outcomes, sum(threads.ordered_map(work, spans, cores))
+
+    def _doubt_faint(self, block: Block, status: np.ndarray) -> None:
+        """Mark the windows in which a column is too small throughout for the shared scales."""
+        for masks in faint_rows(block, scaled_record(block)):
+            reach = self._reach(np.arange(block.rows))
+            totals = (np.r_[0, np.cumsum(mask)] for mask in masks)
+            faint, ample = (total[1:] > total[reach] for total in totals)
+            status[faint & ~ample & (status != at.SKIPPED)] |= at.BOUND_SHORT
 
     def run(self, gauges: np.ndarray) -> at.Outcomes:
-        tasks = np.column_stack([self.bounds[:-1], self.bounds[:-1], self.bounds[1:]])
+        bounds, index = self.series.bounds, self.series.index
+        tasks = np.column_stack([bounds[:-1], bounds[:-1], bounds[1:]])
+        block = self.block if index is None else self.block.take(index)
         with blaming(self.design.reader, self.batch):
-            block = self.block.take(self.index) if len(self.index) else self.block
             outcomes, dropped = self._fit(block, tasks, gauges)
-        self.dropped = dropped + self.batch.rows - int(self.bounds[-1])
-        if len(outcomes.r2) == self.batch.rows and not len(self.index):
+        self.dropped = dropped + self.batch.rows - block.rows
+        self._doubt_faint(block, outcomes.status)
+        if index is None:
             return outcomes
         by_row = at.Outcomes.blank(self.batch.rows, outcomes.coef.shape[1])
         fills = np.nan, np.nan, np.nan, 0, np.nan, at.SKIPPED, 0, 0
         for target, values, fill in zip(by_row, outcomes, fills, strict=True):
             if len(values) < len(target):
                 target[:] = fill
-            target[self.index] = values
+            target[index] = values
         return by_row
 
     def rerun(
@@ -164,30 +129,29 @@ class Windows(Family):
 
         Those that this does not settle are tried again in ever shorter runs.
         """
-        longest = 8 * len(fits)
+        longest, rows_at = 8 * len(fits), self.series.rows_at
         while longest > 1 and len(fits := fits[first.status[fits] & at.RSS_SHORT > 0]):
             longest = max(longest // 8, 1)
-            places = np.sort(self._places(fits))
-            series = self._series_starts(places)
-            begins = (np.diff(places, prepend=-2) > 1) | (places == series)
+            places = np.sort(self.series.places_of(fits))
+            begins = (np.diff(places, prepend=-2) > 1) | (places == self.series.starts(places))
             begins = np.flatnonzero(begins | (np.arange(len(places)) % longest == 0))
             starts, stops = places[begins], places[np.r_[begins[1:], len(places)] - 1] + 1
-            reach = np.maximum(series[begins], starts - self.window + 1)
+            reach = self._reach(starts)
             for share in rounds(stops - reach, HELD_ROWS):
                 gathered, owners, bounds = ranges(reach[share], stops[share])
-                coef = first.coef[self._rows(stops[share] - 1)]
-                block = self.dense.less_fit(self.block.take(self._rows(gathered)), coef, owners)
+                coef = first.coef[rows_at(stops[share] - 1)]
+                block = self.dense.less_fit(self.block.take(rows_at(gathered)), coef, owners)
                 tasks = np.column_stack(
                     [bounds[:-1], bounds[1:] - (stops - starts)[share], bounds[1:]]
                 )
-                some = self._rows(ranges(starts[share], stops[share])[0])
+                some = rows_at(ranges(starts[share], stops[share])[0])
                 yield some, self._fit(block, tasks, NO_GAUGES, first.floor[some])[0]
 
     def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
-        places = self._places(fits) if len(fits) else fits
-        for start, place in zip(self._series_starts(places).tolist(), places.tolist(), strict=True):
-            span = slice(max(start, place - self.window + 1), place + 1)
-            yield self.held(take(self.batch, self.index[span] if len(self.index) else span))
+        places, index = self.series.places_of(fits), self.series.index
+        for start, place in zip(self._reach(places).tolist(), places.tolist(), strict=True):
+            span = slice(start, place + 1)
+            yield self.held(take(self.batch, span if index is None else index[span]))
 
     def describe(self, fit: int) -> str:
         return f"the window that ends at {self.batch.locate(fit)}"
@@ -195,37 +159,28 @@ class Windows(Family):
     def key_columns(self) -> dict[str, Labels]:
         """Each row's position, and the columns that placed it in its series."""
         positions, roles = np.arange(self.batch.rows), self.design.roles
-        columns = {"row": Labels(positions, positions)}
-        columns |= dict(zip(roles.keys, keys_of(self.batch, roles.keys), strict=True))
+        columns = dict(zip(roles.keys, keys_of(self.batch, roles.keys), strict=True))
         if roles.order is not None:
             columns[roles.order] = Labels(positions, _as_given(self.batch, roles.order))
-        return columns
+        return {"row" + "_position" * ("row" in columns): Labels(positions, positions)} | columns
 
     def axis(self) -> tuple[str, Any, np.ndarray]:
-        rows, order = self._rows(np.arange(self.bounds[-1])), self.design.roles.order
-        if order is None or len(self.bounds) > 2:
-            # Several series lie end to end, apart where their first windows have no fit.
-            label = (
-                f"rows, by {', '.join(self.design.roles.keys)}" if len(self.bounds) > 2 else "row"
-            )
-            return label, np.arange(len(rows)), rows
-        return order.rstrip("="), _as_given(self.batch, order)[rows], rows
+        roles, bounds = self.design.roles, self.series.bounds
+        rows = self.series.rows_at(np.arange(bounds[-1]))
+        if len(bounds) > 2:  # they lie end to end, apart where their first windows have no fit
+            names = ", ".join(name.rstrip("=") for name in roles.keys)
+            return f"rows, by {names}", np.arange(len(rows)), rows
+        if roles.order is None:
+            return "row", rows, rows
+        return roles.order.rstrip("="), _as_given(self.batch, roles.order)[rows], rows
 
 
 def _as_given(batch: Batch, name: str) -> np.ndarray:
-    column = numbers_in(batch, name)
-    if not column.ticks_per_day:
-        return (
-            column.values
-            if column.missing is None
-            else np.where(column.missing, np.nan, column.values)
-        )
-    per_second = column.ticks_per_day // 86400
-    unit = next((u for k, u in enumerate(("s", "ms", "us", "ns")) if per_second == 1000**k), "us")
-    ticks = column.values.astype(np.int64) * (
-        np.timedelta64(1, "D") // np.timedelta64(1, unit) // column.ticks_per_day
-    )
-    times = np.where(absent(column), np.datetime64("NaT", unit), ticks.view(f"M8[{unit}]"))
-    return times.astype(
-        "M8[D]" if column.ticks_per_day == 1 else "M8[ms]" if unit == "s" else times.dtype
-    )
+    """A numeric column's values, with times as datetime64 in a unit that every library has."""
+    values, missing, ticks_per_day, _ = column = numbers_in(batch, name)
+    if not ticks_per_day:
+        return values if missing is None else np.where(missing, np.nan, values)
+    unit, per_day = next(pair for pair in _TIME_UNITS if pair[1] % ticks_per_day == 0)
+    times = (values.astype(np.int64) * (per_day // ticks_per_day)).view(f"M8[{unit}]")
+    times[absent(column)] = "NaT"
+    return times

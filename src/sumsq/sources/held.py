@@ -90,15 +90,29 @@ def joined(batches: Sequence[Batch]) -> Batch:
     return Batch(int(starts[-1]), columns, locate)
 
 
+def _joined_labels(columns: list[Labels]) -> Labels:
+    lists = [each.levels for each in columns]
+    longest = max(lists, key=len)
+    kinds = {getattr(levels, "dtype", None) for levels in lists}
+    levels: Sequence[Any] | np.ndarray
+    if len(kinds) == 1 and isinstance(lists[0], np.ndarray):
+        levels = np.unique(np.concatenate(lists))
+        lookups = [np.searchsorted(levels, each) for each in lists]
+    else:
+        catalogue = Catalogue()
+        catalogue(longest if columns[0].declared else ())
+        lookups = [catalogue(np.asarray(each, object).tolist()) for each in lists]
+        levels = list(catalogue.numbers)
+    codes = [np.append(new, -1)[each.codes] for new, each in zip(lookups, columns, strict=True)]
+    # An order is the user's own only if one batch declares all of it.
+    declared = columns[0].declared and len(levels) == len(longest)
+    return Labels(np.concatenate(codes), levels, declared)
+
+
 def _joined(columns: list[Any]) -> Column:
     first = columns[0]
     if isinstance(first, Labels):
-        catalogue = Catalogue()
-        codes = [
-            np.append(catalogue(np.asarray(each.levels, object).tolist()), -1)[each.codes]
-            for each in columns
-        ]
-        return Labels(np.concatenate(codes), list(catalogue.numbers), first.declared)
+        return _joined_labels(columns)
     missing = ratio = None
     if any(each.missing is not None for each in columns):
         missing = np.concatenate(
