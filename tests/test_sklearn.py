@@ -100,3 +100,43 @@ def test_a_search_with_worker_processes():
         pipeline, {"linearregression__fit_intercept": [False, True]}, cv=2, n_jobs=2
     )
     assert search.fit(X, y + 50).best_params_ == {"linearregression__fit_intercept": True}
+
+
+@pytest.mark.parametrize("wrap", [np.array, pd.DataFrame, pl.DataFrame, sparse.csr_array])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_types_equal_scikit_learns(wrap, dtype):
+    X, y = problem()
+    X = X.astype(dtype)
+    ours, theirs = (
+        kind().fit(wrap(X), y) for kind in (LinearRegression, linear_model.LinearRegression)
+    )
+    assert ours.coef_.dtype == theirs.coef_.dtype
+    assert ours.predict(wrap(X)).dtype == theirs.predict(wrap(X)).dtype
+    assert Exact(X, y).digits_of(ours.result_.coef) >= 14
+
+
+@pytest.mark.parametrize(("cell", "kind"), [(np.nan, "NaN"), (np.inf, "infinity")])
+def test_a_failed_fit_changes_nothing(cell, kind):
+    X, y = problem()
+    spoiled = pd.DataFrame({"a": X[:, 0], "b": np.where(np.arange(40) == 7, cell, 1)})
+    for model in (LinearRegression(), LinearRegression().fit(X, y)):
+        before = dict(vars(model))
+        with pytest.raises(ValueError, match=f"Input X contains {kind}.* row 7, column 'b'"):
+            model.fit(spoiled, y)
+        assert vars(model) == before
+
+
+def test_positive_has_a_result_where_it_does_not_bind():
+    X, y = problem()
+    y = y / 100 + X.sum(axis=1)
+    model = LinearRegression(positive=True).fit(X, y)
+    assert Exact(X, y).digits_of(model.result_.coef) >= 14
+    assert model.fit(X, -y).result_ is None
+    assert not model.coef_.any()
+    assert not hasattr(model, "singular_")
+
+
+def test_partial_fit_refuses_a_changed_model():
+    model = LinearRegression().fit(*problem()).set_params(fit_intercept=False)
+    with pytest.raises(ValueError, match="fit_intercept"):
+        model.partial_fit(*problem())

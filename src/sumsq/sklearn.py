@@ -1,5 +1,6 @@
 """A drop-in for scikit-learn's LinearRegression."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -25,80 +26,108 @@ except ImportError as error:
 
 _DENSE_CELLS = 2 * 10**7  # a sparse matrix up to this size is made dense
 _WIDE = 300  # with more columns than this and than rows, a Gram matrix is the wrong tool
-_LEARNED = ("singular_", "rank_", "_first", "_totals")
+_LEARNED = ("singular_", "rank_", "_first", "_rows", "_totals")  # what not every solver sets
 
 
 class LinearRegression(linear_model.LinearRegression):
     """Least squares to 14 digits, with scikit-learn's parameters and attributes.
 
     `result_` holds the sumsq `Fit`, or `Fits` for several targets (after `partial_fit`, a list of
-    `Fit`). It is None where SciPy's solvers do the work: for `positive=True`, for large sparse
-    matrices, and for more than 300 columns with fewer rows than columns. `tol` applies only there.
+    `Fit`). It is None where SciPy's solvers do the work: where `positive=True` binds, for large
+    sparse matrices, and for more than 300 columns with fewer rows than columns. `tol` applies
+    only there. For float32 X the learned attributes are float32, and `result_` keeps all digits.
     """
 
     result_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LinearRegression":
-        for name in _LEARNED:
-            self.__dict__.pop(name, None)
-        X, y, options = self._checked(X, y, sample_weight, reset=True)
-        rows, columns = X.shape
-        too_wide = columns > max(rows, _WIDE) or columns >= limits.DESIGN_COLUMNS
-        if self.positive or too_wide or (sparse.issparse(X) and rows * columns > _DENSE_CELLS):
-            names = self.__dict__.get("feature_names_in_")
-            super().fit(X, y, options.weights)
-            vars(self).update({} if names is None else {"feature_names_in_": names}, result_=None)
-            return self
-        X = self._named(X)
-        try:
-            if y.ndim == 1 or y.shape[1] == 1:
-                design = _design(X, y, options)
-                self._totals = [totals := Totals.of(design)]
-                solved = solve_design(design, options, moments=totals.moments)
-                result = assemble(*solved, design, options)
-                self._learn(result, result, result.coef, y.ndim)
-            else:
-                with quiet():
-                    result = api.fit_with(X, y, options)
-                self._learn(result, result[0], result.coef, y.ndim)
-        except SumsqError as error:
-            raise _in_its_words(error) from None
-        return self
+        return self._attempt(self._fit, X, y, sample_weight)
 
     @available_if(lambda self: not self.positive)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LinearRegression":
         """Add a batch to the rows seen so far, and solve again."""
+        return self._attempt(self._add, X, y, sample_weight)
+
+    def _attempt(
+        self, learn: Callable[..., None], X: Any, y: Any, weights: Any
+    ) -> "LinearRegression":
+        """A call that fails leaves the estimator as it was."""
+        before = self.__dict__.copy()
+        try:
+            learn(X, y, weights)
+        except BaseException as error:
+            self.__dict__ = before
+            if isinstance(error, SumsqError):
+                _refuse_gaps(X=X, y=y)
+            raise
+        return self
+
+    def _forget(self) -> None:
+        for name in _LEARNED:
+            self.__dict__.pop(name, None)
+
+    def _fit(self, X: Any, y: Any, weights: Any) -> None:
+        self._forget()
+        X, y, options = self._checked(X, y, weights, reset=True)
+        rows, columns = X.shape
+        too_wide = columns > (rows if self.positive else max(rows, _WIDE))
+        too_large = sparse.issparse(X) and (self.positive or rows * columns > _DENSE_CELLS)
+        if not (too_wide or too_large or columns >= limits.DESIGN_COLUMNS):
+            self._solve(X, y, options)
+            if not self.positive or (self.rank_ == columns and self.coef_.min() >= 0):
+                return
+            self._forget()
+        names = self.__dict__.get("feature_names_in_")
+        super().fit(X, y, options.weights)
+        self.result_ = None
+        if names is not None:  # X may be an array by now
+            self.feature_names_in_ = names
+
+    def _solve(self, X: Any, y: np.ndarray, options: Options) -> None:
+        named = self._named(X)
+        if y.ndim == 1 or y.shape[1] == 1:
+            design = _design(named, y, options)
+            self._totals = [totals := Totals.of(design)]
+            solved = solve_design(design, options, moments=totals.moments)
+            result = assemble(*solved, design, options)
+            self._learn(result, result, result.coef, X, y)
+        else:
+            with quiet():
+                result = api.fit_with(named, y, options)
+            self._learn(result, result[0], result.coef, X, y)
+
+    def _add(self, X: Any, y: Any, weights: Any) -> None:
         fresh = not hasattr(self, "coef_")
-        X, y, options = self._checked(X, y, sample_weight, reset=fresh)
-        targets = y.reshape(len(y), -1).T
-        if not fresh and not hasattr(self, "_totals"):
+        X, y, options = self._checked(X, y, weights, reset=fresh)
+        targets, named = y.reshape(len(y), -1).T, self._named(X)
+        if not fresh:
+            self._require_alike(len(targets))
+        totals = [Totals.of(_design(named, target, options)) for target in targets]
+        self._totals = totals if fresh else list(map(Totals.merged, self._totals, totals))
+        with quiet():
+            fits = [each.fit(options) for each in self._totals]
+        if (digits := min(fit.digits for fit in fits)) < 14:
+            warn(
+                f"partial_fit vouches for {digits} digits on this data. "
+                "fit keeps 14, by reading it again."
+            )
+        self.__dict__.pop("singular_", None)
+        coef = np.array([fit.coef for fit in fits])
+        self._learn(fits if fits[1:] else fits[0], fits[0], coef, X, y)
+
+    def _require_alike(self, targets: int) -> None:
+        if not hasattr(self, "_totals"):
             raise SumsqError(
                 "partial_fit can go on from fit only for one target and sumsq's own solver. "
                 "Use partial_fit from the first batch."
             )
-        if not fresh and len(targets) != len(self._totals):
+        if targets != len(self._totals):
             raise SumsqError(
-                f"y has {len(targets)} targets, but earlier batches had {len(self._totals)}. "
+                f"y has {targets} targets, but earlier batches had {len(self._totals)}. "
                 "Keep them alike."
             )
-        X = self._named(X)
-        try:
-            totals = [Totals.of(_design(X, target, options)) for target in targets]
-        except SumsqError as error:
-            raise _in_its_words(error) from None
-        totals = totals if fresh else list(map(Totals.merged, self._totals, totals))
-        with quiet():
-            fits = [each.fit(options) for each in totals]
-        if (digits := min(fit.digits for fit in fits)) < 14:
-            warn(
-                f"partial_fit vouches for {digits} digits on this data. fit keeps 14, by reading it again."
-            )
-        self.__dict__.pop("singular_", None)
-        self._totals = totals
-        self._learn(
-            fits if fits[1:] else fits[0], fits[0], np.array([fit.coef for fit in fits]), y.ndim
-        )
-        return self
+        if self.fit_intercept != self._first.spec.formula.intercept:
+            raise SumsqError("fit_intercept has changed between batches. Call fit to start afresh.")
 
     def _checked(
         self, X: Any, y: Any, weights: Any, reset: bool
@@ -107,14 +136,15 @@ class LinearRegression(linear_model.LinearRegression):
         usual = type(self.fit_intercept) is type(self.copy_X) is type(self.positive) is bool
         if not (usual and self.n_jobs is None and vars(self).get("tol", 1e-6) == 1e-6):
             self._validate_params()
+        if is_a(y, "pandas", "Series", "DataFrame") or is_a(y, "polars", "Series", "DataFrame"):
+            y = y.to_numpy()
         plain_y = type(y) is np.ndarray and y.dtype.kind in "fi" and 0 < y.ndim < 3 and y.size
         plain_X = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "fi" and X.size
         if plain_y and plain_X and len(X) == len(y) and reset:
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_ = X.shape[1]
-        elif _is_numeric_frame(X) and y is not None and len(X) == len(y):
+        elif plain_y and _is_numeric_frame(X) and len(X) == len(y):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            y = y if plain_y else check_array(y, ensure_2d=False, input_name="y")
         else:
             X, y = validate_data(
                 self, X, y, reset=reset, accept_sparse=["csr", "csc", "coo"], y_numeric=True,
@@ -137,20 +167,24 @@ class LinearRegression(linear_model.LinearRegression):
         X = X if type(X) is np.ndarray else X.toarray() if sparse.issparse(X) else np.asarray(X)
         return X if names is None else dict(zip(names, X.T, strict=True))
 
-    def _learn(self, result: Any, first: Fit, coef: np.ndarray, dimensions: int) -> None:
-        intercept = int(self.fit_intercept)
-        coef = coef.reshape((-1,) if dimensions == 1 else (-1, coef.shape[-1]))
-        self.coef_ = coef[..., intercept:].copy()
-        self.intercept_ = coef.T[0].copy() if intercept else 0.0
+    def _learn(self, result: Any, first: Fit, coef: np.ndarray, X: Any, y: np.ndarray) -> None:
+        intercept, dtype = int(self.fit_intercept), np.float32 if _is_float32(X) else np.float64
+        coef = coef.reshape((-1,) if y.ndim == 1 else (-1, coef.shape[-1]))
+        self.coef_ = coef[..., intercept:].astype(dtype)
+        self.intercept_ = coef.T[0].astype(dtype) if intercept else 0.0
         self.result_, self._first, self.rank_ = result, first, first.rank - intercept
+        self._rows = max(X.shape[0], first.nobs)  # scikit-learn counts those of weight 0 too
 
     @cached_property
     def singular_(self) -> np.ndarray:
         """The singular values of X, centred and weighted, from the fit's triangular factor."""
+        if "_first" not in self.__dict__:
+            raise AttributeError("singular_ is known only after a fit of dense least squares.")
         solution, intercept = self._first.solution, self._first.spec.formula.intercept
         factor = solution.factor[intercept:, intercept:-1] / solution.scale[intercept:-1]
         values = np.linalg.svd(factor / solution.root_scale, compute_uv=False)
-        return np.pad(values, (0, min(solution.nobs, self.n_features_in_) - len(values)))
+        values = np.pad(values, (0, min(self._rows, self.n_features_in_) - len(values)))
+        return values.astype(self.coef_.dtype)
 
 
 def _design(X: Any, y: np.ndarray, options: Options) -> Design:
@@ -171,7 +205,26 @@ def _is_numeric_frame(X: Any) -> bool:
     )
 
 
-def _in_its_words(error: SumsqError) -> SumsqError:
-    """The estimator has no missing= option, and scikit-learn's users look for "NaN"."""
-    cause, found, _ = str(error).partition("Fill it in")
-    return SumsqError(f"Input contains NaN. {cause}Impute it or drop the row.") if found else error
+def _is_float32(X: Any) -> bool:
+    """Whether scikit-learn would compute in float32, as it does if no column needs more."""
+    if hasattr(X, "dtype"):
+        return bool(X.dtype == np.float32)
+    return {str(dtype).lower() for dtype in X.dtypes} - {"bool", "boolean"} == {"float32"}
+
+
+def _refuse_gaps(**given: Any) -> None:
+    """Name a cell that is not finite in scikit-learn's words: here there is no missing= option."""
+    for name, values in given.items():
+        cells = check_array(values, accept_sparse=True, ensure_2d=False, ensure_all_finite=False)
+        cells = cells.toarray() if sparse.issparse(cells) else cells
+        for place in np.argwhere(~np.isfinite(cells))[:1].tolist():
+            kind = "NaN" if np.isnan(cells[*place]) else "infinity"
+            column = f", column {_column_name(values, place[1])!r}" if place[1:] else ""
+            raise SumsqError(
+                f"Input {name} contains {kind}, first in row {place[0]}{column}. "
+                "Impute the cell, or drop the row."
+            ) from None
+
+
+def _column_name(values: Any, place: int) -> object:
+    return list(values.columns)[place] if hasattr(values, "columns") else place
