@@ -4,7 +4,11 @@ import signal
 import subprocess
 import sys
 import time
+import uuid
+from functools import partial
 
+import cloudpickle
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -14,6 +18,7 @@ from distributed import Client, LocalCluster
 from oracles import Exact, digits
 
 import sumsq
+from sumsq.sources import dask as sumsq_dask
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -54,8 +59,7 @@ def test_a_frame_with_a_level_in_its_last_partition(client):
         {"exact": True},
     ],
 )
-def test_options_reduce_on_the_workers(client, options, monkeypatch):
-    monkeypatch.setattr("sumsq.sources.dask.DaskSource.parts", None)  # the way rows would come here
+def test_options_reduce_on_the_workers(client, options, rows_stay_away):
     frame = dd.from_pandas(FRAME, npartitions=5)
     with pytest.warns(sumsq.SumsqWarning, match="aliased"):
         fit = sumsq.fit(
@@ -78,9 +82,74 @@ def test_arrays(client):
         sumsq.fit(X, y + np.inf)
 
 
-def test_groups(client):
-    fits = sumsq.fit_groups("y ~ x", dd.from_pandas(FRAME, npartitions=3), by="g")
-    assert digits(fits.coef, sumsq.fit_groups("y ~ x", FRAME, by="g").coef) >= 14
+@pytest.fixture
+def rows_stay_away(monkeypatch):
+    """Fail if a batch is read in this process, or a result with a row for each comes to it."""
+    remote = sumsq_dask._Remote.map
+
+    def only_summaries(self, request, work, cores):
+        for result in remote(self, request, work, cores):
+            assert len(cloudpickle.dumps(result)) < FRAME.y.nbytes
+            yield result
+
+    monkeypatch.setattr(sumsq_dask.DaskSource, "parts", None)
+    monkeypatch.setattr(sumsq_dask._Remote, "map", only_summaries)
+
+
+def test_groups_reduce_on_the_workers(client, rows_stay_away):
+    table = FRAME[:390]
+    fits, held = (
+        sumsq.fit_groups("y ~ t + x", data, by=["g", table.firm % 3])
+        for data in (dd.from_pandas(table, npartitions=3), table)
+    )
+    assert fits.keys == held.keys
+    assert digits(fits.coef, held.coef) >= 14
+    assert digits(fits.se, held.se) >= 12
+
+
+@pytest.mark.parametrize("errors", [2.0, FRAME.w, FRAME.w.tolist(), da.from_array(FRAME.w.values)])
+def test_columns_from_elsewhere_go_to_the_partitions(client, rows_stay_away, errors):
+    fit = sumsq.fit(FORMULA, dd.from_pandas(FRAME, npartitions=3), y_err=errors)
+    assert digits(fit.se, sumsq.fit(FORMULA, FRAME, y_err=errors).se) >= 12
+
+
+def test_columns_of_one_frame_share_its_reading(client, tmp_path):
+    def load(k):
+        (tmp_path / uuid.uuid4().hex).touch()
+        return FRAME[100 * k : 100 * k + 100]
+
+    frame = dd.from_map(load, range(4), meta=FRAME[:0])
+    assert sumsq.fit(frame[["x"]], frame.y, weights=frame.w).nobs == 400
+    assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_text_that_is_all_missing_in_the_first_partition(client):
+    table = FRAME.assign(g=FRAME.g.astype(object).mask(FRAME.index < 100, None))
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(table, npartitions=4)
+    with pytest.warns(sumsq.SumsqWarning, match="100 rows"):
+        fit = sumsq.fit(FORMULA, frame)
+    assert Exact(DESIGN[100:], FRAME.y[100:]).digits_of(fit.coef) >= 14
+
+
+def test_categories_that_differ_by_partition_sort_by_value(client):
+    table = FRAME.assign(g=[*"bc" * 100, *"ab" * 100])
+    frame = dd.from_pandas(table, npartitions=2).astype({"g": "category"})
+    assert sumsq.fit_groups("y ~ x", frame, by="g").keys == ["a", "b", "c"]
+    assert sumsq.fit_rolling("y ~ g", frame, min_nobs=300).names == ["Intercept", "g[b]", "g[c]"]
+
+
+@pytest.mark.parametrize("fit", [sumsq.fit, sumsq.fit_rolling, partial(sumsq.fit_groups, by="g")])
+def test_no_rows(client, fit):
+    frame = dd.from_pandas(FRAME, npartitions=3)
+    with pytest.raises(sumsq.SumsqError, match="every partition is empty"):
+        fit("y ~ x", frame[frame.w > 1])
+
+
+def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(sumsq.SumsqError, match=r"pip install .*\[dask\]"):
+        sumsq_dask.connect("tcp://127.0.0.1:0")
 
 
 def test_files_on_a_scheduler(client, tmp_path):

@@ -1,10 +1,15 @@
 """Sources whose partitions are reduced where they lie, on Dask's workers."""
 
 import functools
+import itertools
+import math
+import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sumsq.errors import SumsqError, missing_extra, unknown_name
+import numpy as np
+
+from sumsq.errors import SumsqError, counted, missing_extra, unknown_name
 from sumsq.sources.base import Batch, Part, Request, Source
 from sumsq.sources.frames import frame_source, with_columns
 
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
 S = TypeVar("S")
 
 _FAN_IN = 8
+_EMPTY = "There are no rows: every partition is empty. Check the data."
 
 
 def _merged(merge: Callable[[S, S], S], *states: S | None) -> S | None:
@@ -44,8 +50,10 @@ def _mapped(
 
 
 class _Remote(Source):
+    remote = True
+
     def tasks(self, request: Request) -> list[tuple[Any, ...]]:
-        """For each partition: a function that gives its parts, and then that function's arguments."""
+        """For each partition: a function that gives its parts, and then its arguments."""
         raise NotImplementedError
 
     def fold(
@@ -62,18 +70,19 @@ class _Remote(Source):
             groups = (states[k : k + _FAN_IN] for k in range(0, len(states), _FAN_IN))
             states = [dask.delayed(_merged)(merge, *group) for group in groups]
         if (state := states[0].compute()) is None:
-            raise SumsqError("There are no rows to fit: every partition is empty. Check the data.")
+            raise SumsqError(_EMPTY)
         return state
 
     def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
-        tasks, start = self.tasks(request), 0
+        tasks, start, count = self.tasks(request), 0, 0
         while start < len(tasks):  # a few at a time: the caller may want only the first
             stop = start + min(start + 1, 2 * _FAN_IN)
-            for results in dask.compute(
-                *(dask.delayed(_mapped)(work, *t) for t in tasks[start:stop])
-            ):
-                yield from results
-            start = stop
+            wave = [dask.delayed(_mapped)(work, *task) for task in tasks[start:stop]]
+            results = list(itertools.chain(*dask.compute(*wave)))
+            yield from results
+            start, count = stop, count + len(results)
+        if not count:
+            raise SumsqError(_EMPTY)
 
 
 def _identity(value: S) -> S:
@@ -85,54 +94,55 @@ class DaskSource(_Remote):
 
     def __init__(self, pieces: Sequence[tuple[Any, Sequence[str]]]) -> None:
         self._pieces = [(each, _names(each, names, k)) for k, (each, names) in enumerate(pieces)]
-        first, self.names = self._pieces[0]
-        self.library = "polars" if isinstance(first, dask.array.Array) else "pandas"
+        self._first, self.names = self._pieces[0]
+        self.library = "polars" if _is_array(self._first) else "pandas"
+        self._is_text: dict[str, bool] = {}
 
     def find(self, name: str) -> str | None:
         return name if any(name in names for _, names in self._pieces) else None
 
     def dates(self) -> list[str]:
-        source = frame_source(self._pieces[0][0]._meta)
+        source = frame_source(self._first._meta)
         return source.dates() if source else []
 
-    def beside(self, name: str, values: Any) -> Source:
+    def beside(self, name: str, values: Any) -> "DaskSource":
         """This source and one more column, cut at the same rows."""
-        first = self._pieces[0][0]
-        chunks = first.chunks[0] if isinstance(first, dask.array.Array) else (float("nan"),)
-        if (rows := sum(chunks)) == rows:  # the lengths are known
-            values = (
-                values.to_dask_array(lengths=True) if hasattr(values, "to_dask_array") else values
-            )
-            values = dask.array.asarray(values)
-            if values.size == values.size != rows:
-                raise SumsqError(
-                    f"X has {rows:,} rows, but {name!r} has {values.size:,} values. Make them agree."
-                )
-            values = values.rechunk({0: chunks}) if values.size == rows else values
-        if not dask.is_dask_collection(values):
-            return with_columns(self, {name: values})
+        if dask.is_dask_collection(values):
+            _names(values, [name], 1)
+            values = _cut_like(self._first, name, values)
+        else:
+            values = _Slices.of(name, values, _lengths(self._first))
         return DaskSource([*self._pieces, (values, [name])])
+
+    def _typed(self, piece: Any, names: list[str]) -> Any:
+        """Objects that are all missing in a partition cannot show that their column is text."""
+        frame = piece if piece.ndim == 2 else piece.to_frame()
+        labels = dict(zip(names, frame.columns, strict=True))
+        for name, dtype in zip(names, frame.dtypes, strict=True):
+            if dtype == np.dtype(object) and name not in self._is_text:
+                found = frame[labels[name]].map_partitions(_starts_as_text).compute()
+                self._is_text[name] = bool(found.any())
+        if texts := [labels[name] for name in names if self._is_text.get(name)]:
+            return frame.map_partitions(_as_text, texts, meta=frame._meta, enforce_metadata=False)
+        return piece
 
     def tasks(self, request: Request) -> list[tuple[Any, ...]]:
         wanted = dict.fromkeys(name for name, _ in request.columns)
         for name in wanted:
             if self.find(name) is None:
                 raise unknown_name(name, self.names)
-        names, partitions = [], []
+        frames, others = [], []
         for piece, own in self._pieces:
             if used := [k for k, name in enumerate(own) if name in wanted]:
-                if hasattr(piece, "columns") and piece.ndim == 2:
+                if _is_frame(piece) and piece.ndim == 2:
                     piece, own = piece[[piece.columns[k] for k in used]], [own[k] for k in used]
-                if isinstance(piece, dask.array.Array):
-                    piece = piece.rechunk({1: -1}) if piece.ndim == 2 else piece
-                    partitions.append(list(piece.to_delayed().ravel()))
+                if _is_frame(piece):
+                    frames.append((self._typed(piece, own), own))
                 else:
-                    partitions.append(piece.to_delayed())
-                names.append(own)
-        if len({len(each) for each in partitions}) > 1:
-            raise SumsqError(
-                "The Dask inputs have different numbers of partitions. Repartition them alike."
-            )
+                    others.append((piece, own))
+        partitions = [_partitions([piece for piece, _ in frames])] if frames else []
+        partitions += [_partitions([piece]) for piece, _ in others]
+        names = [own for _, own in frames + others]
         request = request._replace(rows=max(request.rows, 1 << 13))
         return [
             (functools.partial(_parts_of, request, names, number), *pieces)
@@ -144,12 +154,99 @@ class DaskSource(_Remote):
             yield from parts(*dask.compute(*pieces))
 
 
-def _names(piece: Any, given: Sequence[str], place: int) -> list[str]:
-    if not hasattr(piece, "to_delayed") or getattr(piece, "ndim", 0) not in (1, 2):
+class _Slices(list[Any]):
+    """A column from memory, cut to lie beside the partitions."""
+
+    @classmethod
+    def of(cls, name: str, values: Any, lengths: tuple[int, ...]) -> "_Slices":
+        if isinstance(values, numbers.Number):
+            return cls(dask.delayed(np.full)(length, values) for length in lengths)
+        column = frame_source({name: values})
+        _require_rows(name, getattr(column, "rows", 0), sum(lengths))
+        cells, edges = getattr(values, "iloc", values), itertools.accumulate(lengths, initial=0)
+        return cls(dask.delayed(cells[a:b], traverse=False) for a, b in itertools.pairwise(edges))
+
+
+def _is_array(piece: Any) -> bool:
+    return isinstance(piece, dask.array.Array)
+
+
+def _is_frame(piece: Any) -> bool:
+    """Whether this is a Dask frame or series."""
+    return hasattr(type(piece), "map_partitions") and hasattr(type(piece), "ndim")
+
+
+def _cut_like(first: Any, name: str, values: Any) -> Any:
+    """Partitions of unknown length are paired as they are. The workers check that they agree."""
+    both = first, values
+    counts = {each.numblocks[0] if _is_array(each) else each.npartitions for each in both}
+    known = any(_is_array(each) and not math.isnan(each.shape[0]) for each in both)
+    if len(counts) == 1 and not known:
+        return values
+    if all(map(_is_frame, both)):
         raise SumsqError(
-            f"A Dask {type(piece).__name__} is not a table. Pass a Dask frame or array."
+            f"{name!r} has {counted(values.npartitions, 'partition')}, but the data has "
+            f"{first.npartitions:,}. Repartition them alike, or make them columns of one frame."
         )
-    if place == 0 and not isinstance(piece, dask.array.Array):
+    lengths, own = map(_lengths, both)
+    _require_rows(name, sum(own), sum(lengths))
+    if own == lengths:
+        return values
+    if _is_frame(values):
+        array = values.to_dask_array(lengths=own)
+    else:
+        array = values.map_blocks(_identity, chunks=(own, *values.chunks[1:]), meta=values._meta)
+    return array.rechunk({0: lengths})
+
+
+def _lengths(piece: Any) -> tuple[int, ...]:
+    """The rows in each partition, which may take a pass to count."""
+    if _is_frame(piece):
+        return tuple(piece.map_partitions(len).compute())
+    return (piece.copy().compute_chunk_sizes() if math.isnan(piece.shape[0]) else piece).chunks[0]
+
+
+def _require_rows(name: str, rows: int, expected: int) -> None:
+    if rows != expected:
+        raise SumsqError(
+            f"The data has {counted(expected, 'row')}, but {name!r} has {rows:,}. Make them agree."
+        )
+
+
+def _as_text(frame: Any, labels: list[Any]) -> Any:
+    return frame.astype({label: "string" for label in labels if frame[label].isna().all()})
+
+
+def _starts_as_text(column: Any) -> bool:
+    return any(isinstance(cell, str) for cell in column.dropna().head(1))
+
+
+def _together(*pieces: Any) -> tuple[Any, ...]:
+    return pieces
+
+
+def _partitions(pieces: list[Any]) -> list[Any]:
+    """For each partition, a delayed tuple of the pieces' shares. Only frames come several."""
+    first = pieces[0]
+    if pieces[1:]:  # as one expression, so that what they are derived from is read once
+        plain = dict.fromkeys(
+            ("align_dataframes", "enforce_metadata", "transform_divisions"), False
+        )
+        return first.map_partitions(_together, *pieces[1:], meta=first._meta, **plain).to_delayed()
+    if _is_array(first):
+        first = (first.rechunk({1: -1}) if first.ndim == 2 else first).to_delayed().ravel()
+    return [(each,) for each in (first.to_delayed() if _is_frame(first) else first)]
+
+
+def _names(piece: Any, given: Sequence[str], place: int) -> list[str]:
+    if isinstance(piece, _Slices):
+        return list(given)
+    if not (_is_array(piece) or _is_frame(piece)) or piece.ndim not in (1, 2):
+        raise SumsqError(
+            f"This Dask {type(piece).__name__} is not a table. "
+            "Pass a Dask frame, or a Dask array of one or two dimensions."
+        )
+    if place == 0 and _is_frame(piece):
         return list(map(str, piece.columns)) if piece.ndim == 2 else [str(piece.name or given[0])]
     if piece.ndim == 2 and piece.shape[1] != len(given):
         raise SumsqError(f"{given[0]!r} has {piece.shape[1]} columns. On Dask, fit one at a time.")
@@ -157,12 +254,12 @@ def _names(piece: Any, given: Sequence[str], place: int) -> list[str]:
 
 
 def _parts_of(
-    request: Request, names: list[list[str]], number: int, *pieces: Any
+    request: Request, names: list[list[str]], number: int, *shares: tuple[Any, ...]
 ) -> Iterator[Part]:
-    columns = {}
-    for own, piece in zip(names, pieces, strict=True):
-        cells = getattr(piece, "iloc", piece)
-        columns |= {name: piece if piece.ndim == 1 else cells[:, k] for k, name in enumerate(own)}
+    columns: dict[str, Any] = {}
+    for own, piece in zip(names, itertools.chain(*shares), strict=True):
+        cells, flat = getattr(piece, "iloc", piece), getattr(piece, "ndim", 1) == 1
+        columns |= {name: piece if flat else cells[:, k] for k, name in enumerate(own)}
     source = frame_source(columns)
     assert source is not None
 
