@@ -2,7 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -23,12 +24,12 @@ def announce_compiling() -> None:
         print("sumsq is compiling for this processor; later runs start at once.", file=sys.stderr)
 
 
-def tracked(parts: Iterator[T], size: int | None) -> Iterator[T]:
+def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iterator[T]]:
     """Pass on the parts of a source of `size` bytes, with a bar once that proves slow."""
-    return _with_bar(parts, size) if size else parts
+    return closing(_with_bar(parts, size)) if size else nullcontext(parts)
 
 
-def _with_bar(parts: Iterator[T], size: int) -> Iterator[T]:
+def _with_bar(parts: Iterator[T], size: int) -> Generator[T, None, None]:
     done, started = 0, time.monotonic()
     for part in parts:
         yield part

@@ -1,9 +1,12 @@
 import io
 import json
+import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -216,3 +219,20 @@ def test_start_up_imports_only_what_it_needs(arguments, shown, unneeded):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert shown in done.stdout
     assert not unneeded & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_the_wait_for_input_and_leaves_no_file(stop, tmp_path):
+    with subprocess.Popen(
+        [sys.executable, "-m", "sumsq", "fit", "-"],
+        stdin=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not list(tmp_path.glob("sumsq-*")):
+            time.sleep(0.02)
+        time.sleep(0.2)
+        process.send_signal(stop)
+        assert process.wait(30) == 128 + stop
+    assert not list(tmp_path.glob("sumsq-*"))

@@ -1,6 +1,8 @@
 """The command line. It parses, calls and renders, and imports the rest only once it runs."""
 
+import signal
 import sys
+import traceback
 import warnings
 from typing import Any
 
@@ -22,6 +24,8 @@ def _say(kind: str, message: object) -> None:
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         progress.always_announce = True
+        before = signal.signal(signal.SIGTERM, _exit_on_signal)
+        ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings():
@@ -29,12 +33,21 @@ class _Commands(click.Group):
             warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
             try:
                 return super().invoke(ctx)
-            except SumsqError as error:
+            except BrokenPipeError:
+                raise  # click ends quietly
+            except (SumsqError, OSError, KeyboardInterrupt) as error:
+                # Ends any pass still under way, whose progress bar would erase the message.
+                traceback.clear_frames(error.__traceback__)
+                if isinstance(error, KeyboardInterrupt):
+                    click.echo("Stopped.", err=True)
+                    ctx.exit(130)
                 _say("Error", error)
                 ctx.exit(2)
-            except KeyboardInterrupt:
-                click.echo("Stopped.", err=True)
-                ctx.exit(130)
+
+
+def _exit_on_signal(number: int, _frame: object) -> None:
+    """Unlike the default, this lets temporary files be removed."""
+    sys.exit(128 + number)
 
 
 @click.group(

@@ -20,7 +20,7 @@ class Use(Enum):
     NUMBER = "number"  # Numbers, or an error that names the column and a cell
     CATEGORY = "category"  # Labels; cells of a file that spell the same number are one level
     LABEL = "label"  # Labels; cells of a file stay apart unless spelled alike (007 is not 7)
-    TEXT = "text"  # Labels that are the cells as written, for copying to the output
+    TEXT = "text"  # Labels that are the cells as written, for the output; they may repeat
 
     __hash__ = object.__hash__  # Enum's own runs in Python, and these are keys everywhere
 
@@ -87,17 +87,16 @@ class Source:
         cores: int,
     ) -> S:
         """Reduce all batches to one state. States start as None and merge in any grouping."""
-        parts = progress.tracked(self.parts(request), self.size)
         cores = min(cores, self.most_in_flight)
-        states = threads.fold(lambda state, part: step(state, part()), parts, cores)
+        with progress.tracked(self.parts(request), self.size) as parts:
+            states = threads.fold(lambda state, part: step(state, part()), parts, cores)
         return functools.reduce(merge, states)
 
     def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
         """The result for each batch, in row order."""
-        parts = progress.tracked(self.parts(request), self.size)
-        return threads.ordered_map(
-            lambda part: work(part()), parts, min(cores, self.most_in_flight)
-        )
+        cores = min(cores, self.most_in_flight)
+        with progress.tracked(self.parts(request), self.size) as parts:
+            yield from threads.ordered_map(lambda part: work(part()), parts, cores)
 
     def dates(self) -> list[str]:
         """The columns that hold dates or times."""

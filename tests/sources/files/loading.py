@@ -2,6 +2,8 @@
 
 from fractions import Fraction
 
+import polars as pl
+
 from sumsq.sources.base import Labels, Request, Use
 
 
@@ -22,8 +24,8 @@ def load(source, *names, use=Use.AUTO, exact=False):
 
 def as_list(column):
     if isinstance(column, Labels):
-        levels = column.levels if isinstance(column.levels, list) else column.levels.tolist()
-        assert len(set(levels)) == len(levels)
+        levels = column.levels.tolist() if hasattr(column.levels, "tolist") else list(column.levels)
+        assert isinstance(column.levels, pl.Series) or len(set(levels)) == len(levels)
         return [None if code < 0 else levels[code] for code in column.codes]
     cells = column.values.tolist()
     missing = [cell != cell for cell in cells] if column.missing is None else column.missing

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, cast
 
+import numpy as np
 import polars as pl
 
 from sumsq.limits import DESIGN_COLUMNS
@@ -23,8 +24,9 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 
 def as_written(text: pl.Series) -> Labels:
-    labels = cast(Labels, from_polars(text, Use.TEXT, exact=False))
-    return relabel(labels, [level or None for level in labels.levels])
+    """A level for each row, left in polars: as Python strings, IDs would double the memory."""
+    is_filled = (text != "").fill_null(False).to_numpy()
+    return Labels(np.where(is_filled, np.arange(len(text)), -1), cast(Any, text))
 
 
 def read_labels(cells: Cells, use: Use, among_values: bool) -> Labels:
@@ -39,7 +41,7 @@ def read_labels(cells: Cells, use: Use, among_values: bool) -> Labels:
         level_of = _spelled_back
     elif use is Use.CATEGORY:
         level_of = _with_decimal_comma if cells.decimals.mark == "," else _by_value
-    labels = as_written(text)
+    labels = cast(Labels, from_polars(text, Use.TEXT, exact=False))
     stripped = [level.strip() for level in labels.levels]
     missing = _missing_levels(cells, stripped, among_values)
     if use is not Use.LABEL and not among_values:

@@ -5,6 +5,7 @@ import glob
 import os
 import re
 import shutil
+import signal
 import stat
 import sys
 import tempfile
@@ -30,6 +31,9 @@ class Spool:
     def __init__(self, pipe: IO[Any]) -> None:
         descriptor, self.path = tempfile.mkstemp(prefix="sumsq-")
         weakref.finalize(self, _remove, self.path, os.getpid())
+        if hasattr(signal, "siginterrupt"):
+            # polars' handler would resume a read that Ctrl-C stops, and a pipe may wait for ever.
+            signal.siginterrupt(signal.SIGINT, True)
         with open(descriptor, "wb") as copy:
             if isinstance(pipe.read(0), str):
                 copy.writelines(line.encode() for line in pipe)

@@ -20,6 +20,7 @@ Scan = Callable[[str], pl.LazyFrame]
 SLICE_CELLS = 6_000_000
 # Halved for wide tables. Round slices tend to end where row groups do, which saves a quarter.
 _MOST_ROWS = 500_000
+_TEXT_CELLS = 8  # a cell of text, with its copies on the way out, weighs this many numbers
 _SAMPLE_ROWS = 50_000
 
 
@@ -116,8 +117,8 @@ class TypedTable(Table):
 
     def parts(self, needs: Needs, exact: bool) -> Iterator[SizedPart]:
         share = partial(_share, self._size, self._height)
-        step = _MOST_ROWS
-        while step > 1 and step * len(needs) > SLICE_CELLS:
+        step, width = _MOST_ROWS, sum(_TEXT_CELLS if use is Use.TEXT else 1 for _, use in needs)
+        while step > 1 and step * width > SLICE_CELLS:
             step //= 2
         for rows in self._slices(step):
             yield TypedPart(rows, needs, exact, share(rows.start + rows.rows) - share(rows.start))
