@@ -95,6 +95,15 @@ class Block(NamedTuple):
             [Indicator(codes[rows], cells) for codes, cells in self.indicators],
         )
 
+    def root_weights(self, root_scale: float) -> np.ndarray | float:
+        """What each row is multiplied by in working units."""
+        if self.weights is None:
+            return root_scale
+        weights = self.weights.astype(np.float64, copy=False)
+        return (
+            root_scale / weights if self.weighting == at.ERRORS else np.sqrt(weights) * root_scale
+        )
+
     def pieces(self, width: int) -> Iterator[tuple[slice, "Block"]]:
         """Cut the block so that `width` new columns for one piece take little memory."""
         most = max(_PIECE_CELLS // width, 1024)

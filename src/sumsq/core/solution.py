@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.core.block import ColumnKey
-from sumsq.kernels.layout import UNIT
+from sumsq.kernels.layout import ALIAS_TOLERANCE, UNIT
 
 TINY = sys.float_info.min  # smaller floats lose digits
 
@@ -71,9 +71,14 @@ class Solution(NamedTuple):
         return self.basis[0, :-1, :-1][self.kept].T / np.sqrt(self.pivots)
 
     @property
+    def rounding(self) -> float:
+        """The length of the response's rounding. Whole numbers have only that of the arithmetic."""
+        norm, grain = float(self.norm[-1]), float(self.grain[-1])
+        return UNIT * min(norm, max(grain / ALIAS_TOLERANCE, norm * 1e-8))
+
+    @property
     def rss_is_rounding(self) -> bool:
-        """Whether the residuals are no larger than the rounding of the response."""
-        return self.rss <= (UNIT * float(self.norm[-1])) ** 2
+        return self.rss <= self.rounding**2
 
     def involved(self, row: int) -> np.ndarray:
         """Which columns take part in explaining an aliased one, by more than rounding."""

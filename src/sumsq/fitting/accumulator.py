@@ -13,6 +13,10 @@ from sumsq.intake.options import Options
 _SECOND_PASS = ("cov", "cluster", "lags", "order", "exact")
 
 
+def _asks_nothing(value: Any) -> bool:
+    return value is None or value is False or (isinstance(value, str) and value == "classical")
+
+
 class Accumulator:
     """Add batches with `update`, join other accumulators with `merge`, and `fit` at any time.
 
@@ -21,7 +25,7 @@ class Accumulator:
 
     def __init__(self, formula: str, **options: Any) -> None:
         for name in _SECOND_PASS:
-            if options.get(name) is not None and options[name] is not False:
+            if not _asks_nothing(options.get(name)):
                 raise SumsqError(
                     f"{name}= needs the rows a second time, which an Accumulator does not keep. "
                     "Use sumsq.fit on the files or frames instead."

@@ -1,6 +1,8 @@
 """The one way through: design, moments, solution, covariance, Fit."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -40,18 +42,26 @@ def solve_design(
         spec = spec or design.survey()
         if len(spec.columns) <= _ONE_OFF_COLUMNS:
             return _solve_exactly(design, options, spec)
-    import sumsq.core.solve as core
-
-    moments = moments or core.gather(design)
+    gather, solve = _kernel_tier()
+    moments = moments or gather(design)
     if options.missing == "raise" and moments.dropped:
         design.refuse_gaps()
     if not moments.nobs:
         raise no_rows(moments.dropped)
     spec = with_coefficients(spec or design.spec(moments.seen_cells() if moments.cells else ()))
-    solution = core.solve(moments, spec.columns, float(options.ridge), design, options.threads)
+    solution = solve(moments, spec.columns, float(options.ridge), design, options.threads)
     if solution is None:
         return _solve_exactly(design, options, spec)
     return spec, shortest(solution, options)
+
+
+@functools.cache
+def _kernel_tier() -> tuple[Callable[..., "Moments"], Callable[..., Solution | None]]:
+    """Imported on first use, since Numba is slow to start, and then found without an import."""
+    from sumsq.core.moments import gather
+    from sumsq.core.solve import solve
+
+    return gather, solve
 
 
 def with_coefficients(spec: Spec) -> Spec:

@@ -24,6 +24,7 @@ class Covariance(NamedTuple):
     n_clusters: tuple[int, ...] = ()
     lags: int | None = None
 
+    @np.errstate(all="ignore")
     def loadings(self, contrasts: np.ndarray) -> np.ndarray:
         """Rows whose products are the covariances of the contrasts."""
         if self.root is None:
@@ -38,19 +39,20 @@ class Covariance(NamedTuple):
             loadings[length(contrasts @ self.undefined) > _TOUCHES * lengths] = np.nan
         return np.hstack([loadings, direct])
 
+    @np.errstate(all="ignore")
     def spread(self, contrasts: np.ndarray) -> np.ndarray:
         """The standard error of each row's combination of the effects."""
         if self.root is None:
             return length(contrasts) * self.sigma
         return length(self.loadings(contrasts))
 
+    @np.errstate(all="ignore")
     def wald(self, directions: np.ndarray, gaps: np.ndarray) -> float:
         """χ² for the hypothesis that orthonormal `directions` miss their values by `gaps`."""
         if not len(gaps):
             return 0.0
         if self.root is None:
-            with np.errstate(all="ignore"):
-                return float(np.sum(np.square(gaps / self.sigma)))
+            return float(np.sum(np.square(gaps / self.sigma)))
         loadings = self.loadings(directions)
         if loadings.shape[1] < len(gaps) or not np.isfinite(loadings).all():
             return math.nan

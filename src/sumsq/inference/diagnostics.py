@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from sumsq.core.block import Block
+from sumsq.core.factors import factor
 from sumsq.core.moments import Moments
-from sumsq.core.solve import factor
 from sumsq.design.design import Design
+from sumsq.errors import SumsqError
 from sumsq.inference import distributions
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
@@ -24,6 +25,11 @@ Result = tuple[float, float]  # a statistic and its p-value
 
 def diagnostics(estimate: Estimate, design: Design) -> dict[str, Any]:
     require_errors(estimate, "residual tests")
+    if (order := estimate.settings.roles.order) and not design.roles.order:
+        raise SumsqError(
+            f"The fit's rows were ordered by {order!r}, which the data lacks. "
+            "Add a column of that name."
+        )
     solution, pieces = estimate.solution, RowPass(estimate.solution)
     spread = math.sqrt(solution.rss / estimate.nobs) or 1.0
 

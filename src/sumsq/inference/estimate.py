@@ -114,6 +114,19 @@ class Estimate:
         """NaN for each coefficient that has no value, and 0 for the others."""
         return np.where(np.isnan(self.coef), np.nan, 0.0)
 
+    def is_noise(self, gap: Any) -> Any:
+        """Whether testing a gap of this length among the effects would divide noise by noise."""
+        solution = self.solution
+        exact = solution.exact_coef and solution.rss and self.cov_type == "classical"
+        if exact or self.cov_type == "known" or not solution.rss_is_rounding:
+            return False
+        return gap <= solution.rounding
+
+    def wald(self, directions: np.ndarray, gaps: np.ndarray) -> float:
+        if len(gaps) and self.is_noise(math.hypot(*gaps)):
+            return math.nan
+        return self.covariance.wald(directions, gaps)
+
     @property
     def exact_variance(self) -> Fraction | None:
         """The working variance behind the errors of an exact fit, unless 0, undefined or robust."""
@@ -161,11 +174,14 @@ class Estimate:
     def t(self) -> np.ndarray:
         if self._sharp:
             return _frozen(self._sharp.t)
+        solution = self.solution
+        working = 0.0 - solution.basis[0, -1, :-1]
         with np.errstate(all="ignore"):
             t, sizes = self.coef / self.se, np.abs([self.coef, self.se])
             if (lost := ((sizes < TINY) | (sizes == np.inf)).any(axis=0)).any():
-                working = 0.0 - self.solution.basis[0, -1, :-1] + self._voids
-                t[lost] = (working / self.covariance.spread(self._contrasts))[lost]
+                t[lost] = (working / self.covariance.spread(self._contrasts) + self._voids)[lost]
+            if solution.rss_is_rounding:
+                t[self.is_noise(np.abs(working) / length(solution.contrasts))] = np.nan
         return _frozen(t)
 
     @cached_property
@@ -289,7 +305,7 @@ class Estimate:
     @cached_property
     def f(self) -> float:
         """The Wald test that every coefficient but the intercept is zero."""
-        if not self.df_model:
+        if not self.df_model or self.settings.ridge or self.is_noise(math.sqrt(self.solution.mss)):
             return math.nan
         if self.cov_type == "classical" and self._variance > 0:
             return rounded(self.solution.mss / self.df_model / self._variance)
@@ -299,7 +315,7 @@ class Estimate:
             directions = np.hstack(
                 [directions, self.solution.factor[slopes] @ self.covariance.direct[0].T]
             )
-        return self.covariance.wald(directions, gaps) / self.df_model
+        return self.wald(directions, gaps) / self.df_model
 
     @property
     def f_p(self) -> float:

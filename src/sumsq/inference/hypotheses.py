@@ -9,10 +9,10 @@ import numpy as np
 
 from sumsq.core.block import block_of
 from sumsq.core.exact import independent_columns
+from sumsq.core.factors import factor
 from sumsq.core.moments import Moments
 from sumsq.core.projection import matmul, twofold
 from sumsq.core.solution import rounded
-from sumsq.core.solve import factor
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import parse_hypothesis
 from sumsq.inference import distributions, sharp
@@ -107,7 +107,7 @@ def test(estimate: Estimate, hypothesis: str) -> Test:
             [v - Fraction(h) for v, h in zip(line, highs, strict=True)],
         )
     df, df_resid = int(needed.sum()), estimate.covariance.df
-    f = estimate.covariance.wald(*_orthonormal(estimate, restrictions)) / df
+    f = estimate.wald(*_orthonormal(estimate, restrictions)) / df
     return Test(hypothesis, f, distributions.f_above(f, df, df_resid), df, df_resid)
 
 
@@ -140,7 +140,7 @@ def anova(estimate: Estimate, kind: int) -> dict[str, Any]:
 
 def _plain_line(estimate: Estimate, effects: np.ndarray) -> _Line:
     """For a covariance that is not robust."""
-    return len(effects), float(effects @ effects), estimate.covariance.wald(effects, effects)
+    return len(effects), float(effects @ effects), estimate.wald(effects, effects)
 
 
 def _sequential(estimate: Estimate, term: int) -> _Line:
@@ -167,7 +167,8 @@ def _marginal(estimate: Estimate, term: int) -> _Line:
     if estimate.covariance.root is None:
         return _plain_line(estimate, gaps[before:])
     gain = wald(directions, gaps) - wald(directions[:before], gaps[:before])
-    return len(own), float(gaps[before:] @ gaps[before:]), gain
+    squares = float(gaps[before:] @ gaps[before:])
+    return len(own), squares, math.nan if estimate.is_noise(math.sqrt(squares)) else gain
 
 
 def _centred_columns(estimate: Estimate) -> np.ndarray:
@@ -201,10 +202,8 @@ def vif(estimate: Estimate) -> dict[str, Any]:
     def log_volume(rows: np.ndarray) -> float:
         return float(np.log(np.abs(np.diag(np.linalg.qr(rows.T, mode="r")))).sum())
 
-    factors = [
-        math.exp(2 * (log_volume(columns[span]) + log_volume(contrasts[span])))
-        if span
-        else math.nan
+    logs = [
+        log_volume(columns[span]) + log_volume(contrasts[span]) if span else math.nan
         for span in estimate.spec.term_columns
     ]
-    return {"term": estimate.spec.term_names, "vif": np.array(factors)}
+    return {"term": estimate.spec.term_names, "vif": np.exp(2 * np.maximum(logs, 0.0))}

@@ -9,7 +9,6 @@ import numpy as np
 from sumsq.core.block import Block
 from sumsq.core.projection import Projection
 from sumsq.core.solution import Solution
-from sumsq.core.solve import root_weights
 
 # Closer to a leverage of 1 than this, or to the whole RSS, float64 loses the promised digits.
 DELICATE = 1e-5
@@ -52,7 +51,7 @@ class RowPass:
 
     def __call__(self, block: Block) -> Iterator[Piece]:
         for rows, piece in block.pieces(self._project.outputs):
-            values, factors = self._project(piece)[0], root_weights(piece, self._root_scale)
+            values, factors = self._project(piece)[0], piece.root_weights(self._root_scale)
             if piece.weights is not None:
                 values *= factors
             yield Piece(rows, values[:-1], values[-1], factors)

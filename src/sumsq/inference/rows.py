@@ -63,10 +63,12 @@ def _per_row(
 
 def residuals(estimate: Estimate, design: Design) -> np.ndarray:
     """The response less its fitted value, unweighted."""
-    scale = estimate.solution.scale[-1]
-    return _per_row(
+    solution = estimate.solution
+    scale = solution.scale[-1]
+    values = _per_row(
         estimate, design, False, lambda _, piece: piece.residuals / piece.root_weights / scale
     )
+    return np.abs(values) * 0.0 if solution.exact_coef and not solution.rss else values
 
 
 def fitted_values(estimate: Estimate) -> Callable[[Block, Piece], np.ndarray]:

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from sumsq.core.block import Block, block_of
+from sumsq.core.factors import factor
 from sumsq.core.moments import Moments
 from sumsq.core.projection import matmul, twofold
-from sumsq.core.solve import factor
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError, counted, warn
 from sumsq.inference.clusters import ClusterTotals
@@ -34,10 +34,15 @@ def robust(estimate: Estimate, design: Design, kind: str, lags: int | None) -> C
     if not estimate.rank or (not estimate.df_resid and kind != "cluster"):
         return plain
     if kind == "cluster":
-        return _clustered(estimate, design, plain)
-    if lags is None:
-        return _heteroskedastic(estimate, design, plain)
-    return _with_root(plain, _newey_west(estimate, design, lags))
+        covariance = _clustered(estimate, design, plain)
+    elif lags is None:
+        covariance = _heteroskedastic(estimate, design, plain)
+    else:
+        covariance = _with_root(plain, _newey_west(estimate, design, lags))
+    if estimate.solution.rss or covariance.root is None:
+        return covariance
+    # Every residual is 0, so whatever the pass has summed is its own rounding.
+    return covariance._replace(root=np.zeros_like(covariance.root), floor=0.0, direct=None)
 
 
 def _with_root(plain: Covariance, root: np.ndarray) -> Covariance:

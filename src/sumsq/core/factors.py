@@ -1,0 +1,70 @@
+"""The factorisation of a Gram matrix, in threaded bands where it is wide."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.core.moments import NO_INDEX, Moments
+from sumsq.kernels import layout as at
+from sumsq.kernels import solver
+from sumsq.threads import ordered_map, usable_cores
+
+_CELLS_PER_THREAD, _ROWS_AT_ONCE = 30_000, 48
+
+
+class Factors(NamedTuple):
+    """The solver's arrays, as kernels/layout.py describes them."""
+
+    w: np.ndarray
+    facts: np.ndarray
+
+    @property
+    def status(self) -> int:
+        return int(self.facts.item(at.STATUS, 0))
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.facts[at.INVERSE_HIGH, :-1].astype(bool)
+
+    @property
+    def verdicts(self) -> np.ndarray:
+        return np.where(self.facts[at.INVERSE_HIGH] != 0, at.KEEP, at.DROP)
+
+    def reassess(self) -> None:
+        q = self.facts.shape[1]
+        solver.solve(self.facts, NO_INDEX, False, 0.0, self.w, self.facts, q, q)
+
+
+def factor(
+    moments: Moments,
+    order: np.ndarray,
+    centred: bool = False,
+    ridge: float = 0.0,
+    verdicts: np.ndarray | None = None,
+    threads: int | None = 1,
+) -> Factors:
+    q = len(order)
+    w, facts = np.zeros((4, q, q)), np.zeros((at.FACT_ROWS, q))
+    if ridge or verdicts is not None:
+        facts[at.VERDICT] = at.KEEP if ridge else verdicts
+    band = q if q <= 2 * solver.BAND else solver.BAND
+    for start in range(0, q, band):
+        stop = min(start + band, q)
+        solver.solve(moments.record, order, centred, ridge, w, facts, start, stop)
+        if stop < q:
+            _subtract_band(w, facts, start, threads)
+    return Factors(w, facts)
+
+
+def _subtract_band(w: np.ndarray, facts: np.ndarray, start: int, threads: int | None) -> None:
+    q, stop = facts.shape[1], start + solver.BAND
+    cores = min(threads or usable_cores(), (q - stop) * q // _CELLS_PER_THREAD) or 1
+
+    def work(turn: int) -> None:
+        # Later rows are shorter, so each thread takes some from all along the matrix.
+        for first in range(stop + turn * _ROWS_AT_ONCE, q, cores * _ROWS_AT_ONCE):
+            last = min(first + _ROWS_AT_ONCE, q)
+            room = np.empty(2 * solver.BAND * _ROWS_AT_ONCE)
+            solver.subtract_band(w, facts, start, first, last, room)
+
+    list(ordered_map(work, range(cores), cores))
