@@ -140,3 +140,11 @@ def test_partial_fit_refuses_a_changed_model():
     model = LinearRegression().fit(*problem()).set_params(fit_intercept=False)
     with pytest.raises(ValueError, match="fit_intercept"):
         model.partial_fit(*problem())
+
+
+def test_sparse_mistakes_are_named_without_making_the_matrix_dense():
+    X = sparse.eye_array(10**6, format="csr")
+    with pytest.raises(ValueError, match="limit is 5,000"):
+        LinearRegression().partial_fit(X, np.ones(10**6))
+    with pytest.raises(ValueError, match="NaN, first in row 0, column 0"):
+        LinearRegression().fit(X[:9, :2] * np.nan, np.ones(9))

@@ -8,6 +8,7 @@ import numpy as np
 
 from sumsq import api, limits
 from sumsq.design.design import Design
+from sumsq.design.plan import too_wide
 from sumsq.errors import SumsqError, missing_extra, quiet, warn
 from sumsq.fitting.pipeline import assemble, solve_design
 from sumsq.fitting.result import Fit
@@ -70,9 +71,9 @@ class LinearRegression(linear_model.LinearRegression):
         self._forget()
         X, y, options = self._checked(X, y, weights, reset=True)
         rows, columns = X.shape
-        too_wide = columns > (rows if self.positive else max(rows, _WIDE))
-        too_large = sparse.issparse(X) and (self.positive or rows * columns > _DENSE_CELLS)
-        if not (too_wide or too_large or columns >= limits.DESIGN_COLUMNS):
+        wide = columns > (rows if self.positive else max(rows, _WIDE))
+        large = sparse.issparse(X) and (self.positive or rows * columns > _DENSE_CELLS)
+        if not (wide or large or columns >= limits.DESIGN_COLUMNS):
             self._solve(X, y, options)
             if not self.positive or (self.rank_ == columns and self.coef_.min() >= 0):
                 return
@@ -99,6 +100,8 @@ class LinearRegression(linear_model.LinearRegression):
     def _add(self, X: Any, y: Any, weights: Any) -> None:
         fresh = not hasattr(self, "coef_")
         X, y, options = self._checked(X, y, weights, reset=fresh)
+        if (columns := X.shape[1] + self.fit_intercept) > limits.DESIGN_COLUMNS:
+            raise too_wide(columns, {})  # before a sparse matrix is made dense
         targets, named = y.reshape(len(y), -1).T, self._named(X)
         if not fresh:
             self._require_alike(len(targets))
@@ -215,15 +218,21 @@ def _is_float32(X: Any) -> bool:
 def _refuse_gaps(**given: Any) -> None:
     """Name a cell that is not finite in scikit-learn's words: here there is no missing= option."""
     for name, values in given.items():
-        cells = check_array(values, accept_sparse=True, ensure_2d=False, ensure_all_finite=False)
-        cells = cells.toarray() if sparse.issparse(cells) else cells
-        for place in np.argwhere(~np.isfinite(cells))[:1].tolist():
+        cells = check_array(values, accept_sparse="csr", ensure_2d=False, ensure_all_finite=False)
+        for place in _not_finite(cells)[:1].tolist():
             kind = "NaN" if np.isnan(cells[*place]) else "infinity"
             column = f", column {_column_name(values, place[1])!r}" if place[1:] else ""
             raise SumsqError(
                 f"Input {name} contains {kind}, first in row {place[0]}{column}. "
                 "Impute the cell, or drop the row."
             ) from None
+
+
+def _not_finite(cells: Any) -> np.ndarray:
+    if not sparse.issparse(cells):
+        return np.argwhere(~np.isfinite(cells))
+    stored = cells.tocoo()
+    return np.column_stack([stored.row, stored.col])[~np.isfinite(stored.data)]
 
 
 def _column_name(values: Any, place: int) -> object:

@@ -47,8 +47,8 @@ class _Sums:
     def _slots(self, keys: Iterable[Any], declared: Iterable[Any]) -> np.ndarray:
         slots = self.catalogue(keys)
         if (lacking := len(self.catalogue.numbers) - len(self.records)) > 0:
-            more = stacks.new_records(max(lacking, len(self.records) // 4), self.dense.columns)
-            self.records = np.concatenate([self.records, more])
+            count, *shape = self.records.shape  # in place: no view of it outlives a call
+            self.records.resize((count + max(lacking, count // 8), *shape), refcheck=False)
         self.declared = [max(pair, key=len) for pair in zip(self.declared, declared, strict=True)]
         return slots
 
@@ -63,8 +63,8 @@ class _Sums:
     def __add__(self, other: "_Sums") -> "_Sums":
         # A fresh value: Dask may reuse either operand.
         total = _Sums(self.dense, self.gauges)
-        total._slots(self.catalogue.numbers, self.declared)
         total.records, total.keyless = self.records.copy(), self.keyless + other.keyless
+        total._slots(self.catalogue.numbers, self.declared)
         slots = total._slots(other.catalogue.numbers, other.declared)
         stacks.merge_into(total.records, slots, other.records)
         return total
