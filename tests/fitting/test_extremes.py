@@ -6,6 +6,7 @@ from fractions import Fraction as F
 
 import mpmath
 import numpy as np
+import polars as pl
 import pytest
 from oracles import BASE, Exact, digits
 
@@ -155,6 +156,11 @@ def test_the_refusal_counts_the_levels_of_every_batch(exact):
 def test_options_of_the_wrong_kind(options):
     with pytest.raises(SumsqError, match=next(iter(options))):
         sumsq.fit(X, Y, **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_predicting_for_a_lazy_frame_does_not_warn():
+    assert digits(sumsq.fit("y ~ x", BASE).predict(pl.LazyFrame({"x": [0]})), F(2, 5)) >= 14
 
 
 def test_no_predictors_no_rows_and_single_values():

@@ -103,7 +103,8 @@ class ExactArithmetic(Arithmetic):
             if common.bit_length() * len(tops) > _MOST_BITS:
                 raise SumsqError(
                     "Dividing by so many different values gives fractions too long for exact=True. "
-                    "Compute the quotient as a column of its own, or leave exact=True out."
+                    "Compute the quotient as a column of its own (for y_err=, pass weights= of "
+                    "1 / y_err²), or leave exact=True out."
                 )
         return Exact(Ratio(common // tops.astype(object) * bottom, common), a.roughness)
 

@@ -14,7 +14,7 @@ from sumsq.inference.estimate import Estimate, Settings
 from sumsq.intake.extras import Extras
 from sumsq.intake.inputs import pass_on
 from sumsq.intake.later import design_again, new_source
-from sumsq.intake.matrices import plain_numbers
+from sumsq.intake.matrices import is_frame, plain_numbers
 from sumsq.kernels.layout import ERRORS
 from sumsq.sources.tables import make_table
 from sumsq.views import records
@@ -91,23 +91,18 @@ class Fit(Estimate):
                 Estimate(self.spec, self.solution, self.covariance, self.settings), asked
             )
         matrix = plain_numbers(new, "The new data") if type(new) is np.ndarray else None
-        if (
-            matrix is None
-            or (parts := predictor.of_matrix(matrix[:, None] if matrix.ndim == 1 else matrix))
-            is None
-        ):
+        parts = None if matrix is None else predictor.of_matrix(matrix)
+        if parts is None:
             extras = Extras(new_source(new, self.spec.predictors, roles.exact))
             if given is not None:
                 extras.name(keyword, given)
             source = extras.source
             parts = [columns for columns, _ in predictor.of_source(source)]
             pass_on(source.notes())
-            library = source.library if hasattr(new, "columns") else library
-        columns = (
-            {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-            if parts[1:]
-            else parts[0]
-        )
+            library = source.library if is_frame(new) else library
+        columns = parts[0]
+        if parts[1:]:
+            columns = {name: np.concatenate([part[name] for part in parts]) for name in columns}
         return make_table(columns, library) if interval else columns["fit"]
 
     def anova(self, type: int = 1) -> Any:

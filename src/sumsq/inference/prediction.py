@@ -76,12 +76,9 @@ class Predictor:
     def of_matrix(self, matrix: np.ndarray) -> list[dict[str, np.ndarray]] | None:
         """The short way, where the model's columns are the matrix's own. None if it is not open."""
         spec, roles = self.estimate.spec, self.estimate.settings.roles
-        if (
-            not spec.is_plain
-            or matrix.shape[1:] != (len(spec.predictors),)
-            or roles.exact
-            or self._weights
-        ):
+        matrix = matrix[:, None] if matrix.ndim == 1 else matrix
+        is_plain = spec.is_plain and not roles.exact and not self._weights
+        if not is_plain or matrix.shape[1] != len(spec.predictors):
             return None
         runs = Run(matrix), Run(np.zeros(len(matrix), np.uint8))
         rows = WholeBlock(Block(len(matrix), matrix.shape[1] + 2, runs), None)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import unknown_name
-from sumsq.intake.matrices import is_single, responses_of
+from sumsq.intake.matrices import is_frame, is_single, responses_of
 from sumsq.intake.tables import extended
 from sumsq.sources.base import Source
 
@@ -14,15 +14,14 @@ def ways_of(cluster: Any, source: Source) -> list[Any]:
     """One entry for each way of clustering or grouping: a name, or values."""
     if cluster is None:
         return []
-    if hasattr(cluster, "columns") or getattr(cluster, "ndim", 1) == 2:
+    if is_frame(cluster) or getattr(cluster, "ndim", 1) == 2:
         return list(responses_of(cluster, False).values())
     several = isinstance(cluster, list | tuple) and all(
         hasattr(each, "__len__") for each in cluster
     )
     if several and cluster and isinstance(cluster[0], str) and source.find(cluster[0]) is None:
-        several = (
-            len(cluster) != source.rows and len(cluster) < 4
-        )  # else it lists labels, not names
+        # Either misspelt names, or a label for each row.
+        several = len(cluster) != source.rows and len(cluster) < 4
     return list(cluster) if several else [cluster]
 
 

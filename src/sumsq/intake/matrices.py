@@ -57,10 +57,14 @@ def _ragged(rows: Any, name: str) -> SumsqError:
     return SumsqError(f"{name} is ragged{place}. Give every row the same number of plain values.")
 
 
+def is_frame(values: Any) -> bool:
+    return hasattr(type(values), "columns")  # asking a LazyFrame itself would warn
+
+
 def is_column(values: Any) -> bool:
     """Whether this is one column of a frame library, whose type NumPy might lose."""
     library = type(values).__module__.partition(".")[0]
-    return library in ("pandas", "polars", "pyarrow") and not hasattr(values, "columns")
+    return library in ("pandas", "polars", "pyarrow") and not is_frame(values)
 
 
 def is_single(value: Any) -> bool:
@@ -92,7 +96,7 @@ def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
         return {_name_of(y, "y"): y}
     if isinstance(y, Mapping):
         return dict(y)
-    if hasattr(y, "columns"):
+    if is_frame(y):
         return {name: y[name] for name in getattr(y, "column_names", None) or y.columns}
     matrix = as_array(y, "y", exact)
     if matrix.ndim == 1 or matrix.shape[1] == 1:
