@@ -152,3 +152,18 @@ def test_categories_crossed_with_hard_columns():
     X = np.column_stack([year, year**2, *dummies, *(d * year**k for k in (1, 2) for d in dummies)])
     fit = sumsq.fit("y ~ poly(t, 2) * C(g)", {"g": g, "t": year, "y": y}, weights=w)
     assert_promise(fit, Exact(X, y, w))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_a_level_far_smaller_than_the_others_is_not_lost(threads, monkeypatch):
+    monkeypatch.setattr(design, "_WORK_PER_THREAD", 1)
+    rng = np.random.default_rng(0)
+    g, y = np.arange(10) // 5, rng.normal(size=10)
+    x = rng.normal(size=10) * np.where(g, 1e-90, 1e90)
+    fit = sumsq.fit("y ~ x:C(g)", {"x": x, "g": g, "y": y}, threads=threads)
+    assert_promise(fit, Exact(np.column_stack([x * (1 - g), x * g]), y))
+
+
+def test_a_ridge_fit_does_not_pass_through_its_points():
+    X, y = [[0, -1.5e200], [0, 5e199], [0, -1.6e200]], [-297, 0.66, 0.27]
+    assert digits(sumsq.fit(X, y, ridge=1).rss, Exact(X, y, ridge=1).rss) >= 12

@@ -314,3 +314,16 @@ def test_responses_keep_their_names_and_indexes():
         sumsq.fit(BASE["x"], Y, weights=Y.x1[::-1])
     with pytest.raises(sumsq.SumsqError, match="indexes"):
         sumsq.fit(BASE["x"], {"a": Y.height, "b": Y.x1[::-1]})
+
+
+def test_wide_responses_and_groups_match_single_fits(monkeypatch):
+    monkeypatch.setattr(family.Family, "single", None)
+    rng = np.random.default_rng(0)
+    X, Y, keys = rng.normal(size=(600, 140)), rng.normal(size=(600, 3)), np.arange(600) % 2
+    responses, halves = sumsq.fit(X, Y), sumsq.fit_groups(X, Y[:, 0], by=keys)
+    for fits, k, single in [
+        (responses, 2, sumsq.fit(X, Y[:, 2])),
+        (halves, 1, sumsq.fit(X[1::2], Y[1::2, 0])),
+    ]:
+        got = [*fits.coef[k], *fits.se[k], fits.r2[k], fits.nobs[k]]
+        assert digits(got, [*single.coef, *single.se, single.r2, single.nobs]) >= 14

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.core.moments import NO_INDEX, Moments
+from sumsq.core.moments import NO_INDEX
+from sumsq.kernels import bands, solver
 from sumsq.kernels import layout as at
-from sumsq.kernels import solver
 from sumsq.threads import ordered_map, usable_cores
 
 _CELLS_PER_THREAD, _ROWS_AT_ONCE = 30_000, 48
@@ -36,7 +36,7 @@ class Factors(NamedTuple):
 
 
 def factor(
-    moments: Moments,
+    record: np.ndarray,
     order: np.ndarray,
     centred: bool = False,
     ridge: float = 0.0,
@@ -47,24 +47,23 @@ def factor(
     w, facts = np.zeros((4, q, q)), np.zeros((at.FACT_ROWS, q))
     if ridge or verdicts is not None:
         facts[at.VERDICT] = at.KEEP if ridge else verdicts
-    band = q if q <= 2 * solver.BAND else solver.BAND
+    band = q if q <= 2 * bands.BAND else bands.BAND
     for start in range(0, q, band):
         stop = min(start + band, q)
-        solver.solve(moments.record, order, centred, ridge, w, facts, start, stop)
+        solver.solve(record, order, centred, ridge, w, facts, start, stop)
         if stop < q:
             _subtract_band(w, facts, start, threads)
     return Factors(w, facts)
 
 
 def _subtract_band(w: np.ndarray, facts: np.ndarray, start: int, threads: int | None) -> None:
-    q, stop = facts.shape[1], start + solver.BAND
+    q, stop = facts.shape[1], start + bands.BAND
     cores = min(threads or usable_cores(), (q - stop) * q // _CELLS_PER_THREAD) or 1
 
     def work(turn: int) -> None:
         # Later rows are shorter, so each thread takes some from all along the matrix.
         for first in range(stop + turn * _ROWS_AT_ONCE, q, cores * _ROWS_AT_ONCE):
             last = min(first + _ROWS_AT_ONCE, q)
-            room = np.empty(2 * solver.BAND * _ROWS_AT_ONCE)
-            solver.subtract_band(w, facts, start, first, last, room)
+            bands.subtract_band(w, facts, start, first, last, bands.room_for(last - first))
 
     list(ordered_map(work, range(cores), cores))

@@ -49,10 +49,10 @@ class Mender:
         balanced = gather(self.rows, self.rows.gauges())
         if not balanced.in_range:
             return False
-        judged = factor(balanced, balanced.places(self.columns), self.centred)
+        judged = factor(balanced.record, balanced.places(self.columns), self.centred)
         if (judged.kept != self.first.kept).any():
             order = self.moments.places(self.columns)
-            self.first = factor(self.moments, order, self.centred, verdicts=judged.verdicts)
+            self.first = factor(self.moments.record, order, self.centred, verdicts=judged.verdicts)
         self.first.facts[at.SUSPECTS] = 0.0
         self.first.reassess()
         return True
@@ -129,7 +129,7 @@ class Mender:
         lengths = np.sqrt(moments.record.diagonal()[order])
         state[at.DRIFT, order] = self._drifts(combinations) / np.where(lengths > 0, lengths, np.inf)
         verdicts = np.insert(first.verdicts, q - 1, at.DROP)
-        w, facts = factor(moments, order, verdicts=verdicts)
+        w, facts = factor(moments.record, order, verdicts=verdicts)
 
         effects, own = w[2, : q - 1, q - 1], np.delete(np.arange(q + 1), q - 1)
         w, facts = np.ascontiguousarray(w[:, own][:, :, own]), np.ascontiguousarray(facts[:, own])

@@ -83,7 +83,8 @@ class Moments:
     @property
     def in_range(self) -> bool:
         """False if the rows span more magnitudes than one scale can serve."""
-        return bool(np.isfinite(self.state[at.SLACK]).all())
+        slack, squares = self.state[at.SLACK, : self.size], self.record.diagonal()[: self.size]
+        return bool(((slack == 0) | (slack < np.inf) & (squares > 1e30 * at.TINY)).all())
 
     def seen_cells(self) -> list[Cell]:
         counts = self.state[at.COUNT].tolist()

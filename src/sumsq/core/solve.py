@@ -23,7 +23,7 @@ def solve(
     Without `rows` to read again, the result may fall short of the promise, and says by how much.
     """
     centred = columns[0] == 0
-    factors = factor(moments, moments.places(columns), centred, ridge, None, threads)
+    factors = factor(moments.record, moments.places(columns), centred, ridge, None, threads)
     if rows is not None and factors.status:
         mended = Mender(moments, columns, ridge, rows, factors).mend()
         if mended is None:

@@ -92,7 +92,7 @@ def _durbin_watson(estimate: Estimate, series: Series) -> Result:
 
 def _breusch_pagan(moments: Moments) -> Result:
     """Koenker's studentized form: n·R² of the squared residuals on a constant and the design."""
-    facts = factor(moments, np.arange(moments.dense), centred=True).facts
+    facts = factor(moments.record, np.arange(moments.dense), centred=True).facts
     rank, rss, mss = facts[[at.RANK, at.RSS, at.MSS], 0]
     if rank < 2 or rss + mss < 1e-20 * moments.nobs:  # nothing to test, or equal squares
         return math.nan, math.nan

@@ -59,7 +59,7 @@ def _orthonormal(estimate: Estimate, restrictions: np.ndarray) -> tuple[np.ndarr
         parts = np.ascontiguousarray(stated[:, :, :rank])
         moments.add(block_of(*parts)._replace(weights=gains[:rank] ** 2, weighting=at.WEIGHTS))
         order = np.append(np.arange(1, count + 1), -1)
-        w, facts = factor(moments, order, verdicts=np.full(count + 1, at.KEEP))
+        w, facts = factor(moments.record, order, verdicts=np.full(count + 1, at.KEEP))
         stated = matmul(w[:2, :-1, :-1] * facts[at.SCALE, :-1], stated)
         if facts[at.DOUBT, 0] < 1e-15:
             break
@@ -184,7 +184,7 @@ def _effects_after(estimate: Estimate, left_out: set[int], own: Sequence[int]) -
     order = np.array([*(j for j in range(p) if j not in left_out), *own, p])
     columns = _centred_columns(estimate)
     columns[np.abs(columns) <= estimate.solution.grain[:, None]] = 0.0
-    w, facts = factor(products_of(columns), order + 1)
+    w, facts = factor(products_of(columns).record, order + 1)
     span = slice(-len(own) - 1, -1)
     inverses = facts[at.INVERSE_HIGH, span]
     return (w[2, span, -1] * np.sqrt(inverses))[inverses > 0] / facts[at.SCALE, -1]

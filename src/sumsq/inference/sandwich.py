@@ -60,7 +60,7 @@ def root_of(meat: Moments) -> np.ndarray:
     """A square matrix that gives the meat when multiplied by its transpose."""
     if not meat.nobs:
         return np.zeros((meat.dense - 1, meat.dense - 1))
-    w, facts = factor(meat, np.append(np.arange(1, meat.dense), -1))
+    w, facts = factor(meat.record, np.append(np.arange(1, meat.dense), -1))
     return (
         np.triu(w[2, :-1, :-1]).T
         * np.sqrt(facts[at.INVERSE_HIGH, :-1])

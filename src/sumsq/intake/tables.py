@@ -28,7 +28,14 @@ def table_source(data: Any) -> Source | None:
     if is_dask(data):
         from sumsq.sources.dask import DaskSource
 
-        return DaskSource([(data, array_names(data.shape[1] if data.ndim > 1 else 1))])
+        shape = data.shape if hasattr(type(data), "shape") else ()
+        width = shape[1] if shape[1:] else 1
+        if not shape or width != width:
+            raise SumsqError(
+                f"This Dask {type(data).__name__} is not a table with known columns. "
+                "Pass a Dask frame, or an array after compute_chunk_sizes()."
+            )
+        return DaskSource([(data, array_names(width))])
     return None
 
 

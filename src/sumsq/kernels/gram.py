@@ -174,6 +174,7 @@ def add_indicators(
                 slot = slots[term, start + r]
                 value = fetch(planes, carriers[term] * STRIDE + r)
                 state[at.COUNT * width + slot] += 1.0
+                state[at.SLACK * width + slot] += at.TINY if value[0] != 0.0 else 0.0
                 line = vectors(gram[0] + slot * width), vectors(gram[1] + slot * width)
                 for v in range((columns + LANES - 1) // LANES):
                     cells = panels.row_of(planes, r, v * LANES, columns)
@@ -261,4 +262,5 @@ def add_record(
         if move[0] != 0.0:
             error = 1.1 * (error + abs(move[0]) * math.sqrt(old[at.SLACK * step]))
         new[at.SLACK * width + home] += error**2 + 4 * ADD_ERROR * abs(into[0][home * (width + 1)])
+        new[at.SLACK * width + home] += at.TINY if error > 0.0 else 0.0
         new[at.COUNT * width + home] += old[at.COUNT * step + j]

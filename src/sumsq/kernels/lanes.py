@@ -20,20 +20,21 @@ class Queue(NamedTuple):
     row_scales: Any  # what turns each lane's response into working units
     targets: Any  # each lane's row of the outcomes, and then how many lanes are taken
     q: int
+    solved: bool  # the caller brings each fit's facts, and there is no `w`
     model: Any
     outcomes: Any
 
 
-def queue_cells(q: int) -> int:
-    return (4 * q * q + at.FACT_ROWS * q + 6) * LANES
+def queue_cells(q: int, solved: bool = False) -> int:
+    return ((0 if solved else 4 * q * q) + at.FACT_ROWS * q + 6) * LANES
 
 
 @inner
-def new_queue(work: Any, model: at.Model, outcomes: at.Outcomes) -> Queue:
+def new_queue(work: Any, model: at.Model, outcomes: at.Outcomes, solved: bool) -> Queue:
     """`work` is zeroed, and `queue_cells` long."""
     q = len(model.order)
     w = simd.aligned(work)
-    facts = w + 4 * q * q * LANES
+    facts = w + (0 if solved else 4 * q * q * LANES)
     rest = facts + at.FACT_ROWS * q * LANES
     for j in range(q):
         vectors(facts)[at.VERDICT * q + j] = simd.spread(
@@ -49,7 +50,7 @@ def new_queue(work: Any, model: at.Model, outcomes: at.Outcomes) -> Queue:
         pointer(coef), pointer(se), pointer(r2), pointer(nobs), pointer(df), pointer(status),
         pointer(floor), pointer(absent),
     )  # fmt: skip
-    return Queue(w, facts, rest, simd.integers(rest + LANES), q, shared, written)
+    return Queue(w, facts, rest, simd.integers(rest + LANES), q, solved, shared, written)
 
 
 @inner
@@ -58,8 +59,9 @@ def flush(queue: Queue) -> None:
     _, _, _, centred, ridge, known, _ = queue.model
     coef, se, r2, _, df, status, floor, _ = queue.outcomes
     facts = vectors(queue.facts)
-    eliminate(vectors(queue.w), facts, q, centred, q - q, q)
-    assess(vectors(queue.w), facts, q)
+    if not queue.solved:
+        eliminate(vectors(queue.w), facts, q, centred, 0, q)
+        assess(vectors(queue.w), facts, q)
 
     rss, total = facts[at.RSS * q], facts[at.RSS * q] + facts[at.MSS * q]
     freedom = facts[at.NOBS * q] - facts[at.RANK * q]
@@ -95,19 +97,16 @@ def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_n
     if used < min_nobs:
         for j in range(target * (q - 1), (target + 1) * (q - 1)):
             coef[j] = se[j] = math.nan
-        r2[target], df[target], status[target] = (
-            math.nan,
-            np.float32(math.nan),
-            np.uint8(at.SKIPPED),
-        )
+        r2[target], df[target] = math.nan, np.float32(math.nan)
+        status[target] = np.uint8(at.SKIPPED)
         return
     for k in range(watched_count):
         absent[target] |= int(record[watched[k] * (width + 1)] == 0.0) << k
-    stage(record, size, width, order, q, ridge, queue.w + lane, queue.facts + lane, LANES)
     row_scale = state[at.SCALE * width + order[q - 1]] * state[at.TALLY * width + at.ROOT_SCALE]
-    queue.facts[at.RSS_FLOOR * q * LANES + lane] = (
-        (floor[target] * row_scale) ** 2 if rerun else 0.0
-    )
+    if not queue.solved:
+        stage(record, size, width, order, q, ridge, queue.w + lane, queue.facts + lane, LANES)
+        known_floor = floor[target] * row_scale if rerun else 0.0
+        queue.facts[at.RSS_FLOOR * q * LANES + lane] = known_floor**2
     queue.row_scales[lane], queue.targets[lane], queue.targets[LANES] = row_scale, target, lane + 1
     if lane + 1 == LANES:
         flush(queue)
@@ -120,10 +119,16 @@ def solve_records(
     model: at.Model,
     outcomes: at.Outcomes,
     targets: np.ndarray,
+    facts: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    """Solve each record for its response and the `responses` - 1 columns after it, in turn."""
-    queue = new_queue(pointer(work), model, outcomes)
+    """Solve each record for its response and the `responses` - 1 columns after it, in turn.
+
+    With the `facts` of a single fit that is already solved, only write its outcome.
+    """
+    queue = new_queue(pointer(work), model, outcomes, facts.size > 0)
+    for cell in range(facts.size):
+        queue.facts[cell * LANES] = pointer(facts)[cell]
     height, width = records.shape[1], records.shape[2]
     first = model.order[-1]
     for k in range(len(targets)):

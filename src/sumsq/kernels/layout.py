@@ -6,6 +6,8 @@ import numpy as np
 
 UNIT = 2.0**-53  # float64's relative rounding error
 
+TINY = 1e-300  # the least slack of a column that is not all zeros; below it, low parts underflow
+
 # A column is aliased when earlier ones explain it to within this share of its inputs' size.
 ALIAS_TOLERANCE = 1e-13
 ALIAS_TOLERANCE_FLOAT32 = 5e-7

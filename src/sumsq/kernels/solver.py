@@ -13,10 +13,8 @@ import numpy as np
 
 from sumsq.kernels import layout as at
 from sumsq.kernels.jit import inlined, inner, kernel
-from sumsq.kernels.simd import LANES, anywhere, larger, pointer, sqrt, vectors, where
+from sumsq.kernels.simd import anywhere, larger, pointer, sqrt, where
 from sumsq.kernels.twofold import add, add_product, fetch, multiply, put, reciprocal, times, two_sum
-
-BAND = 4 * LANES  # rows of a wide matrix that are finished together
 
 
 @inlined
@@ -52,7 +50,7 @@ def stage(
         penalty = 0.0
         if ridge > 0.0 and a != 0 and i < q - 1:
             scale = facts[(at.SCALE * q + i) * lanes] * state[at.TALLY * width + at.ROOT_SCALE]
-            penalty = ridge * scale * scale
+            penalty = max(ridge * scale * scale, at.TINY)
         facts[(at.PENALTY * q + i) * lanes] = penalty
     facts[at.NOBS * q * lanes] = state[at.TALLY * width + at.USED]
 
@@ -81,7 +79,7 @@ def _measure(upper: Any, facts: Any, q: int) -> None:
         facts[at.DRIFT * q + j] *= sqrt(2.0 * apart)
         diagonal = add(fetch(upper, j * q + j), (facts[at.PENALTY * q + j], 0.0))
         put(upper, j * q + j, diagonal)
-        own_error = (q * q + 24.0 * q) * at.UNIT**2 * diagonal[0]
+        own_error = (2.0 * q * q + 24.0 * q) * at.UNIT**2 * diagonal[0]
         facts[at.SLACK * q + j] = sqrt(facts[at.SLACK * q + j] + own_error)
 
 
@@ -89,7 +87,7 @@ def _measure(upper: Any, facts: Any, q: int) -> None:
 def eliminate(w: Any, facts: Any, q: int, centred: bool, start: int, stop: int) -> None:
     """Finish rows start to stop, dropping the undecided columns that earlier ones explain.
 
-    Rows before `start` must have been subtracted from them, by `subtract_band`.
+    Rows before `start` must have been subtracted from them, by `bands.subtract_band`.
     """
     basis, upper = (w, w + q * q), (w + 2 * q * q, w + 3 * q * q)
     inverses = facts + at.INVERSE_HIGH * q, facts + at.INVERSE_LOW * q
@@ -145,12 +143,13 @@ def _conclude(w: Any, facts: Any, q: int, centred: bool, slack: Any, drift: Any)
     inverses, zero = facts + at.INVERSE_HIGH * q, facts[at.NOBS * q] * 0.0
     y = q - 1
     rss, penalty, mss = fetch(upper, y * q + y), zero, zero
-    least = larger(rss[0], 0.0)
+    least, ridged = larger(rss[0], 0.0), zero
     for j in range(y):
         coefficient = fetch(basis, y * q + j)
         shrunk = multiply(coefficient, (facts[at.PENALTY * q + j], zero))
         rss = add_product(rss, times(shrunk, -1.0), coefficient)
         penalty += shrunk[0] * coefficient[0]
+        ridged += facts[at.PENALTY * q + j]
         if j > 0 or not centred:
             mss += upper[0][j * q + y] * inverses[j] * upper[0][j * q + y]
     # First-order bounds in orthonormal coordinates, stretched to cover the higher orders.
@@ -161,7 +160,7 @@ def _conclude(w: Any, facts: Any, q: int, centred: bool, slack: Any, drift: Any)
     effect_error = (sqrt(slack_share) * slack + drift_share * residual + drift) * stretch
     rss_error = (slack * slack + 2.0 * drift * residual) * stretch
     rss_error += 2.0 * sqrt(penalty) * effect_error
-    passes_through = (facts[at.RANK * q] == facts[at.NOBS * q]) & (penalty == 0.0)
+    passes_through = (facts[at.RANK * q] == facts[at.NOBS * q]) & (ridged == 0.0)
     facts[at.RSS * q] = where(passes_through, 0.0, larger(rss[0] + rss[1], 0.0))
     facts[at.RSS_ERROR * q] = where(passes_through, 0.0, rss_error)
     facts[at.MSS * q] = mss + penalty
@@ -240,46 +239,3 @@ def solve(
         eliminate(cells, known, q, centred, start, stop)
     if stop == q:
         assess(cells, known, q)
-
-
-@inlined
-def _subtract_strip(planes: Any, target: int, source: int, q: int, factors: Any) -> None:
-    """Add a band's rows, times their factors, to a strip of one row that stays in registers."""
-    line = vectors(planes[0] + target), vectors(planes[1] + target)
-    a, b, c, d = fetch(line, 0), fetch(line, 1), fetch(line, 2), fetch(line, 3)
-    for k in range(BAND):
-        factor = fetch(factors, k)
-        if factor[0] != 0.0:
-            row = vectors(planes[0] + (source + k * q)), vectors(planes[1] + (source + k * q))
-            a, b = add_product(a, factor, fetch(row, 0)), add_product(b, factor, fetch(row, 1))
-            c, d = add_product(c, factor, fetch(row, 2)), add_product(d, factor, fetch(row, 3))
-    put(line, 0, a)
-    put(line, 1, b)
-    put(line, 2, c)
-    put(line, 3, d)
-
-
-@kernel
-def subtract_band(
-    w: np.ndarray, facts: np.ndarray, start: int, first: int, last: int, work: np.ndarray
-) -> None:
-    """Subtract the finished band from `start` on from rows first to last, as `eliminate` would.
-
-    `work` holds 2 * BAND floats for each of those rows. Some cells below the diagonal of the
-    upper planes are overwritten.
-    """
-    q, cells, known = facts.shape[1], pointer(w), pointer(facts)
-    basis, upper = (cells, cells + q * q), (cells + 2 * q * q, cells + 3 * q * q)
-    inverses = known + at.INVERSE_HIGH * q, known + at.INVERSE_LOW * q
-    factors = pointer(work), pointer(work) + (last - first) * BAND
-    for k in range(start, start + BAND):
-        for i in range(first, last):
-            factor = times(multiply(fetch(upper, k * q + i), fetch(inverses, k)), -1.0)
-            put(factors, (i - first) * BAND + k - start, factor)
-    strips = start // BAND + 1
-    for strip in range(strips + (q - first + BAND - 1) // BAND):
-        planes = basis if strip < strips else upper
-        column = strip * BAND if strip < strips else q - (strip - strips + 1) * BAND
-        for i in range(first, last if strip < strips else min(last, column + BAND)):
-            own = factors[0] + (i - first) * BAND, factors[1] + (i - first) * BAND
-            _subtract_strip(planes, i * q + column, start * q + column, q, own)

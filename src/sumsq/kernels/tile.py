@@ -9,8 +9,8 @@ from numba.core import cgutils
 
 from sumsq.kernels import simd
 from sumsq.kernels.panel import STRIDE
-from sumsq.kernels.simd import LANES, VECTOR, Value, fma
-from sumsq.kernels.twofold import Pair, add
+from sumsq.kernels.simd import LANES, VECTOR, Value
+from sumsq.kernels.twofold import Pair, add, add_to_offset, fetch, put
 
 # A tile keeps 2 * SIDE² running sums in registers: AVX-512 has 32 of them, AVX2 has 16.
 SIDE = 3 if simd.WIDE else 2
@@ -48,8 +48,7 @@ def _emit(
     def variable(value: Value) -> Value:
         return Value(builder, cgutils.alloca_once_value(builder, value.raw))
 
-    # No partial sum exceeds the product of the norms, so an offset of four times that keeps
-    # every running sum within a factor of two of every other.
+    # No partial sum exceeds the product of the norms.
     offsets = {
         (m, n): ((norms + i + m).read() * 4.0 * (norms + j + n).read()).spread() for m, n in cells
     }
@@ -58,19 +57,15 @@ def _emit(
     lost = {cell: variable(Value(builder, VECTOR(0.0))) for cell in cells}
 
     def advance(row: Value) -> None:
-        def column(plane: Value, first: Value, k: int) -> Value:
-            return (plane + first * STRIDE + row + k * STRIDE).read(VECTOR)
+        def column(first: Value, k: int) -> list[Value]:
+            planes = (high, low) if lows else (high,)
+            return [(plane + first * STRIDE + row + k * STRIDE).read(VECTOR) for plane in planes]
 
         for address in ahead:
             simd.prefetch(simd.floats_at(address) + row)
         for m, n in cells:
-            a, b, old = column(high, i, m), column(high, j, n), kept[m, n].read()
-            new = fma(a, b, old)
-            rest = fma(a, b, old - new)  # old - new is exact, so this is what `new` lost
-            if lows:
-                rest = fma(column(low, i, m), b, fma(a, column(low, j, n), rest))
-            kept[m, n].write(new)
-            lost[m, n].write(lost[m, n].read() + rest)
+            sums = kept[m, n], lost[m, n]
+            put(sums, 0, add_to_offset(fetch(sums, 0), column(i, m), column(j, n)))
 
     # Two steps a turn let old and new sums swap registers, where one step would copy them all.
     for steps in (2, 1) if len(cells) == SIDE**2 and not lows else (1,):

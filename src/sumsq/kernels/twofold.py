@@ -57,6 +57,20 @@ def accumulate(running: Pair, a: Pair, b: Pair) -> Pair:
 
 
 @native(_pair)
+def add_to_offset(sums: Pair, a: Any, b: Any) -> Pair:
+    """Add a * b to (kept, lost), where `kept` started at four times a bound on all partial sums.
+
+    That keeps every value of it within a factor of two of every other, and so makes this twice as
+    quick as `add_product`. Code that is being emitted may leave out both low parts.
+    """
+    new = fma(a[0], b[0], sums[0])
+    lost = fma(a[0], b[0], sums[0] - new)  # the difference is exact, so this is what `new` lost
+    if len(a) > 1:
+        lost = fma(a[1], b[0], fma(a[0], b[1], lost))
+    return new, sums[1] + lost
+
+
+@native(_pair)
 def times(a: Pair, power_of_two: Value) -> Pair:
     return a[0] * power_of_two, a[1] * power_of_two
 

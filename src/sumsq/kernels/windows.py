@@ -140,7 +140,7 @@ def roll(
         panel, pointer(table), len(table), model.weighting,
         pointer(gauges), len(gauges) > 0, merged + 2 * plane, width, plane,
     )  # fmt: skip
-    queue = new_queue(pointer(queue_work), model, outcomes)
+    queue = new_queue(pointer(queue_work), model, outcomes, False)
     cells = 2 * plane + LANES
     nothing = aligned(rest)
     prefix, suffixes = nothing + cells, nothing + 2 * cells

@@ -3,11 +3,15 @@
 import numpy as np
 
 from sumsq.core.block import BadRow, Block
+from sumsq.core.factors import factor
 from sumsq.core.moments import Moments, note_habits
 from sumsq.kernels import layout as at
 from sumsq.kernels.gram import add_rows
 from sumsq.kernels.lanes import queue_cells, solve_records
 from sumsq.kernels.panel import scratch
+
+_WIDE = 128  # with more columns, a matrix in every lane no longer fits the cache
+_UNSOLVED = np.empty((0, 0))
 
 
 def new_records(count: int, columns: int) -> np.ndarray:
@@ -45,6 +49,12 @@ def solve(
     responses: int = 1,
 ) -> int:
     """Write the fits to the rows `targets` of the outcomes. Return the count of dropped rows."""
-    own = model._replace(order=model.order.copy())
-    solve_records(records, responses, own, outcomes, targets, np.zeros(queue_cells(len(own.order))))
+    own, q = model._replace(order=model.order.copy()), len(model.order)
+    work = np.zeros(queue_cells(q, solved=q > _WIDE))
+    if q <= _WIDE:
+        solve_records(records, responses, own, outcomes, targets, _UNSOLVED, work)
+    for k in range(len(targets) if q > _WIDE else 0):
+        record, own.order[-1] = records[k // responses], model.order[-1] + k % responses
+        facts = factor(record, own.order, model.centred, model.ridge).facts
+        solve_records(record[None], 1, own, outcomes, targets[k : k + 1], facts, work)
     return int(records[:, at.TALLY - at.STATE_ROWS, at.DROPPED].sum())
