@@ -21,7 +21,7 @@ def announce_compiling() -> None:
     global _announced
     if not _announced and (always_announce or _on_terminal()):
         _announced = True
-        print("sumsq is compiling for this processor; later runs start at once.", file=sys.stderr)
+        print("sumsq is compiling for this processor, which takes a few seconds.", file=sys.stderr)
 
 
 def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iterator[T]]:

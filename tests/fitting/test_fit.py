@@ -320,3 +320,23 @@ def test_mistakes_are_named(arguments, options, message, exact):
 def test_exact_refuses_more_than_200_columns():
     with pytest.raises(SumsqError, match="up to 200"):
         sumsq.fit(np.ones((2, 200)), [1, 2], exact=True)
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["FALSE", "TRUE"], [False, True]),
+        (["1.50", "2.25"], [1.5, 2.25]),
+        (["2020-01-01", "2020-01-02"], [datetime.datetime(2020, 1, day) for day in (1, 2)]),
+    ],
+)
+def test_levels_match_between_files_and_frames(texts, values, tmp_path):
+    path, frame = tmp_path / "g.csv", pd.DataFrame({"g": values * 3, "y": Y})
+    path.write_text("g,y\n" + "".join(f"{g},{y}\n" for g, y in zip(texts * 3, Y, strict=True)))
+    for fitted, new in [(path, frame), (frame, path)]:
+        assert_right(sumsq.fit("y ~ C(g)", fitted).predict(new), [F(14, 3), F(16, 3)] * 3)
+
+
+def test_an_empty_row_of_a_file_keeps_its_place_in_a_prediction(tmp_path):
+    (path := tmp_path / "new.csv").write_text("x,z\n7,2\n,\n0,3\n")
+    np.testing.assert_allclose(sumsq.fit("y ~ x", BASE).predict(path), [9.6, np.nan, 0.4], 1e-14)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sumsq.sources.ratios import ratio_as_printed, ratio_of_text
+from sumsq.sources.decimals import ratio_as_printed, ratio_of_text
 
 
 def fractions(ratio):

@@ -1,5 +1,6 @@
 """The command line. It parses, calls and renders, and imports the rest only once it runs."""
 
+import os
 import signal
 import sys
 import traceback
@@ -24,6 +25,8 @@ def _say(kind: str, message: object) -> None:
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         progress.always_announce = True
+        # Each arena of polars' allocator hoards freed row groups. One is as quick, and far leaner.
+        os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
         before = signal.signal(signal.SIGTERM, _exit_on_signal)
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         if hasattr(sys.stdout, "reconfigure"):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from sumsq.kernels import layout as at
-from sumsq.sources.ratios import Ratio
+from sumsq.ratios import Ratio
 from sumsq.threads import spans
 
 S = TypeVar("S")

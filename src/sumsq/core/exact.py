@@ -13,7 +13,7 @@ from sumsq.core.block import ColumnKey, ExactBlock
 from sumsq.core.exact_moments import ExactMoments
 from sumsq.core.solution import Solution, rounded
 from sumsq.kernels.layout import ALIAS_TOLERANCE
-from sumsq.sources.ratios import Ratio
+from sumsq.ratios import Ratio
 
 _SHARP = 2.0**-130  # balls this narrow round correctly to double-double
 

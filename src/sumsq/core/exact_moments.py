@@ -9,7 +9,7 @@ import numpy as np
 from flint import fmpz_mat
 
 from sumsq.core.block import ExactBlock
-from sumsq.sources.ratios import Ratio
+from sumsq.ratios import Ratio
 
 # Products of slices this wide, summed over this many rows, are exact in float64.
 _SLICE_BITS, _SLICE_ROWS = 20, 1 << 13

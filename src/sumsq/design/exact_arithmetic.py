@@ -10,8 +10,9 @@ from sumsq.core.exact_moments import peak, product
 from sumsq.design.arithmetic import Arithmetic
 from sumsq.errors import SumsqError
 from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
+from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Numbers
-from sumsq.sources.ratios import Ratio, ratio_as_printed
+from sumsq.sources.decimals import ratio_as_printed
 
 _MOST_BITS = 3 * 10**8  # in one column of one batch
 EXACT, WHOLE = 0.0, -1.0

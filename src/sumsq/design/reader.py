@@ -15,9 +15,9 @@ from sumsq.errors import SumsqError
 from sumsq.formula import names_in, spell
 from sumsq.formula.tree import Factor, Formula, Name, Node, Product
 from sumsq.kernels import layout as at
+from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Labels, Use, Wanted
 from sumsq.sources.held import absent, compact, in_use, take
-from sumsq.sources.ratios import Ratio
 
 Coded = dict[Factor, tuple[np.ndarray, list[Any]]]  # each category's codes and levels in a batch
 

@@ -1,8 +1,11 @@
 """A formula with its levels: the names and meaning of a model's columns, with no rows."""
 
+import contextlib
 import functools
 import itertools
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, datetime
 from fractions import Fraction
 from typing import Any
 
@@ -107,7 +110,32 @@ def baseline_first(factor: Factor, levels: list[Any]) -> list[Any]:
 
 
 def match_levels(found: Iterable[Any], levels: Sequence[Any]) -> list[int]:
-    """The place of each among `levels`, or -1. A file's text "6" matches a frame's number 6."""
+    """The place of each among `levels`, or -1. A file's text matches a frame's typed value."""
     places = {str(level): place for place, level in enumerate(levels)}
     places |= {level: place for place, level in enumerate(levels)}
-    return [places.get(level, places.get(str(level), -1)) for level in found]
+    found = list(found)
+    matched = [places.get(level, places.get(str(level), -1)) for level in found]
+    if -1 in matched:
+        typed = {_value_of(v): k for k, v in enumerate(levels) if not isinstance(v, str)}
+        texts: dict[Any, int] = {}
+        for k, level in enumerate(levels):
+            if isinstance(level, str):  # a value that two texts spell matches neither
+                texts[_value_of(level)] = -1 if _value_of(level) in texts else k
+        for k, level in enumerate(found):
+            if matched[k] < 0:
+                value = _value_of(level)
+                spelled = -1 if isinstance(level, str) else texts.get(value, -1)
+                matched[k] = typed.get(value, spelled)
+    return matched
+
+
+def _value_of(level: Any) -> Any:
+    """What a level means, whichever reader typed it: 1.50, TRUE, or a date at midnight."""
+    if isinstance(level, str | date):
+        text = str(level).strip()
+        # Leading zeros mark a code, and 007 is not 7.
+        for parse in (float, datetime.fromisoformat) if not re.match("0[0-9]", text) else ():
+            with contextlib.suppress(ValueError):
+                return parse(text)
+        return {"true": True, "false": False}.get(text.lower(), text)
+    return level

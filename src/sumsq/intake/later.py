@@ -29,7 +29,8 @@ def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
     elif isinstance(new, list | tuple) and new and all(isinstance(row, Mapping) for row in new):
         names = dict.fromkeys(name for row in new for name in row)
         new = {name: [row.get(name) for row in new] for name in names}
-    if not (is_text and not os.path.exists(new[0])) and (source := table_source(new)) is not None:
+    is_cells = is_text and not os.path.exists(new[0])
+    if not is_cells and (source := table_source(new, keep_empty_rows=True)) is not None:
         return source
     if is_column(new):
         if is_a(new, "pandas", "Series") and predictors[1:] and set(predictors) <= set(new.index):

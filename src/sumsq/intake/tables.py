@@ -14,7 +14,7 @@ def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-def table_source(data: Any) -> Source | None:
+def table_source(data: Any, keep_empty_rows: bool = False) -> Source | None:
     """The source for anything that has named columns."""
     if isinstance(data, Source):
         return data
@@ -24,11 +24,11 @@ def table_source(data: Any) -> Source | None:
     if all(isinstance(path, str | os.PathLike) for path in paths):
         from sumsq.sources.files import read
 
-        return read(data)
+        return read(data, keep_empty_rows=keep_empty_rows)
     if is_dask(data):
         from sumsq.sources.dask import DaskSource
 
-        shape = data.shape if hasattr(type(data), "shape") else ()
+        shape: Any = data.shape if hasattr(type(data), "shape") else ()
         width = shape[1] if shape[1:] else 1
         if not shape or width != width:
             raise SumsqError(

@@ -7,14 +7,14 @@ import numpy as np
 
 from sumsq.kernels import layout as at
 from sumsq.kernels.jit import inlined, kernel
-from sumsq.kernels.simd import LANES, aligned, pointer, spread, sqrt, vectors
+from sumsq.kernels.simd import LANES, LINE, aligned, pointer, spread, sqrt, vectors
 from sumsq.kernels.twofold import add_to_offset, fetch, multiply, put, times, two_sum
 
 BAND = 4 * LANES  # the rows in a band, and the columns in a strip of it
 
 
 def room_for(rows: int) -> np.ndarray:
-    return np.empty((2 * BAND + 1) * (rows + BAND) + LANES)
+    return np.empty((2 * BAND + 1) * (rows + BAND) + LINE)
 
 
 @inlined

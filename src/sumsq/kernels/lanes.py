@@ -26,7 +26,7 @@ class Queue(NamedTuple):
 
 
 def queue_cells(q: int, solved: bool = False) -> int:
-    return ((0 if solved else 4 * q * q) + at.FACT_ROWS * q + 6) * LANES
+    return ((0 if solved else 4 * q * q) + at.FACT_ROWS * q + 3) * LANES + simd.LINE
 
 
 @inner

@@ -38,7 +38,7 @@ class Panel(NamedTuple):
 
 def scratch(columns: int, extra: int = 0) -> np.ndarray:
     """Room for a panel, and for `extra` floats after it. `row_of` reads past its end."""
-    return np.empty((2 * STRIDE + 4) * (columns + 1) + max(LANES * STRIDE, extra) + 32)
+    return np.empty((2 * STRIDE + 4) * (columns + 1) + max(LANES * STRIDE, extra) + 3 * simd.LINE)
 
 
 @inner

@@ -18,6 +18,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 WIDE = "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
 LANES = 8 if WIDE else 4
+LINE = 8  # floats in a cache line: the room that `aligned` may skip
 
 DOUBLE, INT32, INT64 = ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 VECTOR = ir.VectorType(DOUBLE, LANES)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sumsq import progress, threads
-from sumsq.sources.ratios import Ratio
+from sumsq.ratios import Ratio
 
 S = TypeVar("S")
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import SumsqError
+from sumsq.ratios import Ratio, ratio_of_numbers
 from sumsq.sources.base import Column, Labels, Numbers, Use
 from sumsq.sources.factorize import factorize_objects, level_counts, plain_level, relabel
 from sumsq.sources.purpose import Purpose
-from sumsq.sources.ratios import Ratio, ratio_of_numbers
 from sumsq.sources.times import DURATIONS, MOMENTS, from_times, numpy_time
 
 _DECIMAL = re.compile(r"\s*[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?\s*", re.ASCII)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source, Wanted
 from sumsq.sources.cells import take_numbers
-from sumsq.sources.ratios import Ratio
 from sumsq.threads import spans
 
 

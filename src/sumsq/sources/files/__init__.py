@@ -3,10 +3,6 @@
 import os
 from collections.abc import Iterable
 
-# Read when polars is imported. Each arena of its allocator hoards freed row groups: with one,
-# a Parquet fit on 16 threads peaks at 410 MB and not 630, at the same speed.
-os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
-
 from sumsq.sources.files.options import checked_options
 from sumsq.sources.files.source import Files
 

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 
 from sumsq.errors import SumsqError
+from sumsq.ratios import Ratio
 from sumsq.sources.base import Numbers, Use
+from sumsq.sources.decimals import ratio_as_printed, ratio_of_text
 from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.options import Options, option
 from sumsq.sources.files.spelling import CURRENCY, DIGITS, GROUPING, MINUS
-from sumsq.sources.ratios import Ratio, ratio_as_printed, ratio_of_text
 from sumsq.sources.series import from_polars
 
 OTHER_MARK = {".": ",", ",": "."}

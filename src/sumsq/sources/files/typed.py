@@ -92,10 +92,10 @@ class TypedPart(NamedTuple):
 
 
 class TypedTable(Table):
-    most_in_flight = 2  # each holds whole row groups, and polars decodes it on all its threads
-
     def __init__(self, file: File, size: int, scan: Scan) -> None:
         self.file, self._size, self._scan = file, size, scan
+        # polars decodes a slice on all its threads, and each of them keeps memory from it.
+        self.most_in_flight = 2 if pl.thread_pool_size() <= 8 else 1
         with reading(file.shown):
             frame = scan(file.path)
             self._schema = frame.collect_schema()

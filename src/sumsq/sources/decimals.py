@@ -1,28 +1,16 @@
-"""Columns of exact numbers: integers over one denominator."""
+"""The decimals that text spells and that floats print as, exactly."""
 
-import math
-from collections.abc import Iterable
 from decimal import Decimal
-from fractions import Fraction
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+from sumsq.ratios import Ratio, ratio_of_numbers
 
 if TYPE_CHECKING:
     import polars as pl
 
 _WORTH_POLARS = 2_000  # cells
-
-
-class Ratio(NamedTuple):
-    numerators: np.ndarray  # int64, or Python ints in an object array; 0 where missing
-    denominator: int = 1
-
-
-def ratio_of_numbers(numbers: Iterable[int | Fraction | Decimal]) -> Ratio:
-    pairs = [number.as_integer_ratio() for number in numbers]
-    common = math.lcm(*{denominator for _, denominator in pairs})
-    return Ratio(np.array([top * (common // bottom) for top, bottom in pairs], object), common)
 
 
 def ratio_as_printed(values: np.ndarray) -> Ratio:
