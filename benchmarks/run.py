@@ -5,9 +5,11 @@ import math
 import warnings
 
 import accuracy
+import streaming
 from measure import measure
 from tasks import SUITES
 
+TABLES = {"accuracy": accuracy.table, "streaming": streaming.table}
 HEADER = (
     "| task | sumsq, ms | fastest peer | its ms | ratio | goal | extra MB | digits |\n"
     "|---|--:|---|--:|--:|--:|--:|--:|"
@@ -43,16 +45,16 @@ def line(task, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", help=f"of accuracy, {', '.join(SUITES)}; default all")
+    parser.add_argument("suites", nargs="*", help=f"of {', '.join(TABLES | SUITES)}")
     parser.add_argument("--only", default="", help="run the tasks whose names contain this")
     parser.add_argument("--rounds", type=int, default=5, help="turns for each tool")
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - {"accuracy", *SUITES}:
+    if unknown := set(arguments.suites) - {*TABLES, *SUITES}:
         parser.error(f"there is no suite {unknown.pop()!r}")
     warnings.simplefilter("ignore")
-    for suite in arguments.suites or ["accuracy", *SUITES]:
-        if suite == "accuracy":
-            lines = list(accuracy.table())
+    for suite in arguments.suites or TABLES | SUITES:
+        if suite in TABLES:
+            lines = list(TABLES[suite]())
         else:
             tasks = (task for task in SUITES[suite]() if arguments.only in task.name)
             lines = [

@@ -9,14 +9,14 @@ from sumsq.kernels import layout as at
 from sumsq.kernels import panel as panels
 from sumsq.kernels import simd
 from sumsq.kernels.jit import inner, kernel
-from sumsq.kernels.panel import ROWS, STRIDE, Panel
+from sumsq.kernels.panel import MOST_ROWS, ROWS, STRIDE, Panel
 from sumsq.kernels.simd import LANES, pointer, vectors
 from sumsq.kernels.tile import FETCHING, PLAIN, SIDE, WITH_LOWS, tile
 from sumsq.kernels.twofold import accumulate, add, fetch, multiply, put, times, two_sum
 
 ADD_ERROR = 8 * at.UNIT**2  # of one addition to a running sum, relative to the norms
-_BAND = 32 * SIDE  # columns kept in L2 while the others stream past
-_AHEAD = 64  # columns to prefetch; more would crowd the panel out of L2
+_BAND = 22 * SIDE  # columns kept in L2 while the others stream past
+_WIDE = 128  # with more columns, panels are longer, which spreads the cost of ending a tile
 _RANGE = 2.0**500  # sums of squares must stay within this factor of 1
 
 
@@ -39,7 +39,7 @@ def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -
         any_low |= panel.has_low[j]
     if any_low:
         panels.clear_lows(panel, rows)
-    coming, last = 1, min(columns - 1, _AHEAD)
+    coming, last = 1, columns - 1
     for band in range(0, columns, _BAND):
         for i in range(band, columns, SIDE):
             height = min(SIDE, columns - i)
@@ -78,7 +78,10 @@ def _log_weights(panel: Panel, rows: int) -> float:
         factor = simd.where(factor > 0.0, factor, 1.0)
         exponents += simd.exponent(factor)
         mantissas *= factor / simd.binade(factor)
-    return 2 * (simd.total(exponents) * math.log(2.0) + math.log(simd.product(mantissas)))
+    # A whole panel's product could overflow, and its root cannot.
+    return 2 * simd.total(exponents) * math.log(2.0) + 4 * math.log(
+        simd.product(simd.sqrt(mantissas))
+    )
 
 
 @kernel
@@ -102,15 +105,15 @@ def add_rows(
     height, width = records.shape[1], records.shape[2]
     size = (height - at.STATE_ROWS) // 2
     balanced = len(gauges) > 0
-    stop = 0
+    stop, length = 0, MOST_ROWS if predictors > _WIDE else ROWS
     for number in range(len(segments)):
         segment = pointer(segments) + 3 * number
         stop = segment[1]
         record = pointer(records) + segment[2] * height * width
         gram, state = (record, record + size * width), record + 2 * size * width
         tally = state + at.TALLY * width
-        for start in range(segment[0], stop, ROWS):
-            rows = min(ROWS, stop - start)
+        for start in range(segment[0], stop, length):
+            rows = min(length, stop - start)
             panels.load(panel, pointer(table), len(table), start, rows)
             used, dropped = panels.screen(panel, rows, weighting, pointer(gauges), balanced)
             if used == at.BAD_ROW:

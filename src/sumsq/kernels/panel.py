@@ -17,8 +17,8 @@ from sumsq.kernels.jit import inner
 from sumsq.kernels.simd import LANES, Value, anywhere, fma, larger, largest, spread, vectors, where
 from sumsq.kernels.twofold import add, fetch, multiply, put, reciprocal, root, times, two_sum
 
-ROWS = 512
-STRIDE = ROWS + 8  # off a power of two, so that columns fall in different cache sets
+ROWS, MOST_ROWS = 512, 1024
+STRIDE = MOST_ROWS + 8  # off a power of two, so that columns fall in different cache sets
 STEP = STRIDE // LANES  # the same, in vectors
 _SAFE = 2.0**60  # columns within this factor of 1 need no scaling
 _GAUGE = 2.0**-16  # keeps a row's sum of magnitudes finite
@@ -122,7 +122,7 @@ def load(panel: Panel, table: Any, runs: int, start: int, rows: int) -> None:
         if run[5]:
             _load_run(panel, (low, low), run, run[5], start, rows)
         by_rows = run[3] > 1 and abs(run[2]) < abs(run[1])
-        share = ROWS * run[1] // run[3] if by_rows else run[2]
+        share = rows * run[1] // run[3] if by_rows else run[2]
         for j in range(column, column + run[3]):
             panel.ahead[j] = run[0] + (start + rows) * run[1] + (j - column) * share
             panel.dtypes[j] = run[4] if run[5] == 0 else -1
