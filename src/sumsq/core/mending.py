@@ -13,6 +13,7 @@ from sumsq.core.projection import Projection, matmul, twofold
 from sumsq.kernels import layout as at
 
 _ROWS_TO_MEASURE = 32  # in fewer, two roundings could agree by chance
+_MERE_NOISE = 1e-25  # of the response
 
 
 class Mender:
@@ -67,25 +68,27 @@ class Mender:
     def _sum_residuals(self, factors: Factors) -> None:
         """Take the RSS of a near-perfect fit from its residuals."""
         facts, last = factors.facts, factors.w[:2, -1:]
-        # A third of the tripled residuals is rounded differently, which shows how large that error
-        # is. The rounded coefficients may give exactly 0, and none give less than the least RSS.
-        candidates = [matmul(twofold(np.array([[3.0]])), last), last, twofold(last[0])]
-        combinations = np.concatenate(candidates[: 2 if self.ridge else 3], axis=1)
-        project = Projection(self.columns, facts[at.SCALE], combinations)
+        misfit, rest = float(facts[at.EFFECT_ERROR, 0]), float(np.abs(last[1, 0]) @ facts[at.NORM])
+        if rest <= _MERE_NOISE * facts[at.NORM, -1]:  # perhaps floats that fit exactly
+            last, misfit = twofold(last[0]), misfit + rest
+        # A third of the tripled residuals is rounded differently, which shows how large that is.
+        both = np.concatenate([matmul(twofold(np.array([[3.0]])), last), last], axis=1)
+        project = Projection(self.columns, facts[at.SCALE], both, np.array([1 / 3, 1.0]))
         root_scale = self.root_scale
 
         def step(sums: np.ndarray | None, block: Block) -> np.ndarray:
-            sums = np.zeros(project.outputs) if sums is None else sums
+            sums = np.zeros(2) if sums is None else sums
             for _, piece in block.pieces(4):
-                residuals = project(piece)[0] * piece.root_weights(root_scale)
-                residuals[0] = residuals[0] / 3 - residuals[1]
+                residuals = project(piece)[0]
+                if piece.weights is not None:
+                    residuals *= piece.root_weights(root_scale)
+                residuals[0] -= residuals[1]
                 np.square(residuals, out=residuals)
                 part = residuals.sum(axis=1)
                 sums += np.nansum(residuals, axis=1) if np.isnan(part[0]) else part
             return sums
 
-        disagreement, *totals = self.rows.fold(step, operator.add).tolist()
-        rss, misfit = min(totals), float(facts[at.EFFECT_ERROR, 0])
+        disagreement, rss = self.rows.fold(step, operator.add).tolist()
         drift = float(self._drifts(last[0])[0])
         if self.moments.nobs >= _ROWS_TO_MEASURE:
             # The worst case alone would send any y = X @ b of ten columns to the exact tier.

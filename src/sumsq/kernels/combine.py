@@ -61,7 +61,8 @@ def project(
         if panels.screen(panel, rows, weighting, pointer(work), False)[0] == at.BAD_ROW:
             return at.BAD_ROW
         panels.condition(panel, rows, pointer(state), state.shape[1], False)
-        panels.clear_lows(panel, rows)
+        if len(carriers):
+            panels.clear_lows(panel, rows)
         for m in range(outputs):
             line = pointer(combinations) + m * width
             factors = line, line + outputs * width
@@ -69,13 +70,13 @@ def project(
                 put(sums, v, (spread(0.0), spread(0.0)))
             for j in range(columns):
                 factor = fetch(factors, j)
-                if factor[0] != 0.0:
-                    ahead = floats_at(panel.ahead[max(j, 1)]) if m == outputs - 1 else rest
-                    for v in range(count):
-                        prefetch(ahead + v * LANES)
-                        put(
-                            sums, v, add_product(fetch(sums, v), factor, fetch(cells, j * STEP + v))
-                        )
+                # The last two outputs, which need nearly every column, share the prefetching.
+                fetches = m == max(outputs - 1 - j % 2, 0)
+                ahead = floats_at(panel.ahead[max(j, 1)]) if fetches else rest
+                for v in range(count if factor[0] != 0.0 else 0):
+                    prefetch(ahead + v * LANES)
+                    low = cells[1][j * STEP + v] if panel.has_low[j] else spread(0.0)
+                    put(sums, v, add_product(fetch(sums, v), factor, (cells[0][j * STEP + v], low)))
             running = rest, rest + ROWS
             for term in range(len(carriers)):
                 codes = pointer(slots) + (term * n + start)

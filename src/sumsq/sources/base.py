@@ -1,7 +1,8 @@
 """What every source delivers: batches of numbers and labels, a part at a time."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,6 +63,15 @@ class Batch(NamedTuple):
 Part = Callable[[], Batch]
 
 
+def split(part: Part) -> Iterable[Part]:
+    """A part may offer to load at once, and then to be worked on in smaller ones."""
+    return part.split() if hasattr(part, "split") else (part,)
+
+
+def _pieces(parts: Iterable[Part]) -> Iterator[Part]:
+    return itertools.chain.from_iterable(map(split, parts))
+
+
 class Source:
     """A table that can be read any number of times, in the same order."""
 
@@ -89,14 +99,14 @@ class Source:
         """Reduce all batches to one state. States start as None and merge in any grouping."""
         cores = min(cores, self.most_in_flight)
         with progress.tracked(self.parts(request), self.size) as parts:
-            states = threads.fold(lambda state, part: step(state, part()), parts, cores)
+            states = threads.fold(lambda state, part: step(state, part()), _pieces(parts), cores)
         return functools.reduce(merge, states)
 
     def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
         """The result for each batch, in row order."""
         cores = min(cores, self.most_in_flight)
         with progress.tracked(self.parts(request), self.size) as parts:
-            yield from threads.ordered_map(lambda part: work(part()), parts, cores)
+            yield from threads.ordered_map(lambda part: work(part()), _pieces(parts), cores)
 
     def dates(self) -> list[str]:
         """The columns that hold dates or times."""

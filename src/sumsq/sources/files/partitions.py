@@ -1,13 +1,13 @@
 """Hive partition columns, whose cells are in the names of folders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
 
-from sumsq.sources.base import Batch, Column, Labels, Wanted
+from sumsq.sources.base import Batch, Column, Labels, Part, Wanted, split
 from sumsq.sources.cells import take_numbers
 from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.notes import Notes
@@ -24,6 +24,9 @@ class PartitionedPart(NamedTuple):
     @property
     def size(self) -> int:
         return self.part.size
+
+    def split(self) -> Iterator[Part]:
+        return (PartitionedPart(cast(SizedPart, piece), *self[1:]) for piece in split(self.part))
 
     def __call__(self) -> Batch:
         batch = self.part()

@@ -1,5 +1,6 @@
 """A table whose columns have types of their own: Parquet and Arrow IPC."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.base import Batch, Column, Use, Wanted
+from sumsq.sources.base import Batch, Column, Part, Use, Wanted
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.kinds import blank, conform
 from sumsq.sources.files.labels import as_written
@@ -15,11 +16,13 @@ from sumsq.sources.files.paths import File
 from sumsq.sources.files.table import Needs, SizedPart, Table
 from sumsq.sources.purpose import Purpose
 from sumsq.sources.series import read_rows
+from sumsq.threads import spans
 
 Scan = Callable[[str], pl.LazyFrame]
-SLICE_CELLS = 6_000_000
+SLICE_CELLS = 12_000_000
 # Halved for wide tables. Round slices tend to end where row groups do, which saves a quarter.
-_MOST_ROWS = 500_000
+_MOST_ROWS = 1_000_000
+_PIECE_ROWS = 250_000
 _TEXT_CELLS = 8  # a cell of text, with its copies on the way out, weighs this many numbers
 _SAMPLE_ROWS = 50_000
 
@@ -76,7 +79,27 @@ class TypedPart(NamedTuple):
     size: int
 
     def __call__(self) -> Batch:
-        frame = self.rows.load(list({need.name: None for need in self.needs.values()}))
+        return self._batch(self._load())
+
+    def split(self) -> Iterator[Part]:
+        """Load now, on polars' threads, and share the rows out along its chunks, uncopied."""
+        frame, ends = self._load(), [0]
+        for end in itertools.accumulate(frame.to_series().chunk_lengths()):
+            if end - ends[-1] >= _PIECE_ROWS // 4 or end == frame.height:
+                pieces = -(-(end - ends[-1]) // _PIECE_ROWS)
+                ends += [ends[-1] + stop for _, stop in spans(end - ends[-1], pieces)]
+        for start, stop in itertools.pairwise(ends):
+            own = self._replace(rows=self.rows._replace(start=self.rows.start + start))
+            yield partial(own._use_up, [frame[start:stop]])
+
+    def _use_up(self, frames: list[pl.DataFrame]) -> Batch:
+        """A spent part must not keep its whole row group alive while the next one loads."""
+        return self._batch(frames.pop())
+
+    def _load(self) -> pl.DataFrame:
+        return self.rows.load(list({need.name: None for need in self.needs.values()}))
+
+    def _batch(self, frame: pl.DataFrame) -> Batch:
         columns: dict[Wanted, Column] = {}
         for (asked, use), (name, settled) in self.needs.items():
             series = frame[name]
@@ -95,7 +118,8 @@ class TypedTable(Table):
     def __init__(self, file: File, size: int, scan: Scan) -> None:
         self.file, self._size, self._scan = file, size, scan
         # polars decodes a slice on all its threads, and each of them keeps memory from it.
-        self.most_in_flight = 2 if pl.thread_pool_size() <= 8 else 1
+        threads = pl.thread_pool_size()
+        self.most_in_flight, self._thrift = 4 if threads <= 8 else 1, 1 if threads <= 4 else 2
         with reading(file.shown):
             frame = scan(file.path)
             self._schema = frame.collect_schema()
@@ -117,8 +141,9 @@ class TypedTable(Table):
 
     def parts(self, needs: Needs, exact: bool) -> Iterator[SizedPart]:
         share = partial(_share, self._size, self._height)
-        step, width = _MOST_ROWS, sum(_TEXT_CELLS if use is Use.TEXT else 1 for _, use in needs)
-        while step > 1 and step * width > SLICE_CELLS:
+        step = _MOST_ROWS // self._thrift
+        width = sum(_TEXT_CELLS if use is Use.TEXT else 1 for _, use in needs)
+        while step > 1 and step * width > SLICE_CELLS // self._thrift:
             step //= 2
         for rows in self._slices(step):
             yield TypedPart(rows, needs, exact, share(rows.start + rows.rows) - share(rows.start))
