@@ -340,3 +340,16 @@ def test_levels_match_between_files_and_frames(texts, values, tmp_path):
 def test_an_empty_row_of_a_file_keeps_its_place_in_a_prediction(tmp_path):
     (path := tmp_path / "new.csv").write_text("x,z\n7,2\n,\n0,3\n")
     np.testing.assert_allclose(sumsq.fit("y ~ x", BASE).predict(path), [9.6, np.nan, 0.4], 1e-14)
+
+
+def test_levels_that_arrive_slowly_are_refused_before_they_take_memory():
+    rows = np.arange(1_200_000)
+    query = pl.LazyFrame({"id": rows // 200, "x": rows % 7, "y": rows % 5})
+    sumsq.fit("y ~ C(id) + I(x^2)", query.head(999))  # compiles
+    tracemalloc.start()
+    with pytest.raises(SumsqError, match="6,000 levels"):
+        sumsq.fit("y ~ C(id) + I(x^2)", query, threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 150e6
+    assert sumsq.fit("y ~ C(id)", query.head(260_000)).rank == 1300

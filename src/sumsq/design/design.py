@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sumsq.core.block import BadRow, Block, Cell, ExactBlock
-from sumsq.design.plan import Plan, TooWide, too_wide
+from sumsq.design.plan import Plan, TooWide
 from sumsq.design.reader import Reader, indicators_of
 from sumsq.design.spec import Spec
 from sumsq.design.traits import Traits
@@ -24,6 +24,7 @@ S = TypeVar("S")
 
 _WORK_PER_THREAD = 10**7  # about 0.2 ms, below which waking a thread costs more than it saves
 _LEVELS_COUNTED = 10**6  # past this, counting would take the memory that a refusal saves
+_COUNT_FIRST = 1_200  # columns; past that, levels are counted before their moments take memory
 _THREAD_CELLS = 1 << 26  # of all the threads' Gram matrices together
 
 
@@ -46,6 +47,7 @@ def blaming(reader: Reader, batch: Batch) -> Iterator[None]:
 
 class Design:
     traits: Traits  # known after the first pass
+    _levels_fit = False  # they were counted, and are within the limit
 
     def __init__(self, reader: Reader, source: Source, threads: int | None) -> None:
         self.reader, self.source, self.threads = reader, source, threads
@@ -69,33 +71,37 @@ class Design:
 
     def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
         # The steps may be sent to other machines, and must not hold the source.
-        reader = self.reader
+        reader, levels_fit = self.reader, self._levels_fit
 
         def advance(state: tuple[S, Traits] | None, batch: Batch) -> tuple[S, Traits]:
             plan, coded = reader.code(batch)
             traits = Traits.of(reader, batch, plan, coded)
             traits = state[1].merged(traits) if state else traits
+            if coded and not levels_fit and plan.width(traits.levels) > _COUNT_FIRST:
+                raise TooWide
             with blaming(reader, batch):
                 return step(state and state[0], reader.block(batch, plan, coded)), traits
 
         request, cores = self._request()
-        with self._counting_levels():
+        try:
             result, self.traits = self.source.fold(request, advance, _with_traits(merge), cores)
+        except TooWide:
+            if levels_fit:
+                raise
+            self._count_levels()
+            return self.fold(step, merge)
         return result
 
-    @contextlib.contextmanager
-    def _counting_levels(self) -> Iterator[None]:
-        """One batch is enough to refuse a model, but the message should count all the levels."""
-        try:
-            yield
-        except TooWide:
-            reader, levels = self.reader, collections.defaultdict[Factor, set[Any]](set)
-            for coded in self.map_batches(lambda batch: reader.code(batch, False)[1]):
-                for factor, (_, found) in coded.items():
-                    levels[factor].update(found)
-                if not 0 < sum(map(len, levels.values())) < _LEVELS_COUNTED:
-                    break
-            raise too_wide(Plan(reader.formula, frozenset(levels)).width(levels), levels) from None
+    def _count_levels(self) -> None:
+        """Refuse a model with too many, with a message that counts those of all batches."""
+        reader, levels = self.reader, collections.defaultdict[Factor, set[Any]](set)
+        for coded in self.map_batches(lambda batch: reader.code(batch, False)[1]):
+            for factor, (_, found) in coded.items():
+                levels[factor].update(found)
+            if not coded or sum(map(len, levels.values())) >= _LEVELS_COUNTED:
+                break
+        Plan(reader.formula, frozenset(levels)).check_size(levels)
+        self._levels_fit = True
 
     def map(self, work: Callable[[Block], S]) -> Iterator[S]:
         reader = self.reader
@@ -139,8 +145,11 @@ class Design:
 
     def survey(self) -> Spec:
         """The model's columns, found without fitting. Only categories take a whole pass."""
-        with self._counting_levels():
+        try:
             return self._survey()
+        except TooWide:
+            self._count_levels()
+            raise
 
     def _survey(self) -> Spec:
         reader = self.reader

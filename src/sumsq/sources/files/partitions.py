@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,10 +26,13 @@ class PartitionedPart(NamedTuple):
         return self.part.size
 
     def split(self) -> Iterator[Part]:
-        return (PartitionedPart(cast(SizedPart, piece), *self[1:]) for piece in split(self.part))
+        return (partial(self._completed, piece) for piece in split(self.part))
 
     def __call__(self) -> Batch:
-        batch = self.part()
+        return self._completed(self.part)
+
+    def _completed(self, part: Part) -> Batch:
+        batch = part()
         columns = {**batch.columns}
         for wanted, cell in self.constants.items():
             columns[wanted] = take_rows(cell, np.zeros(batch.rows, np.intp))
