@@ -3,7 +3,7 @@
 The response is the last column. Row j of the basis L⁻¹ combines the columns into what earlier
 columns leave of column j, so the last row holds the coefficients and the last pivot is the RSS.
 
-Nothing here branches on the data, so one source solves one fit in floats or one in every lane.
+Branches only skip needless work, so one source solves one fit in floats or one in every lane.
 """
 
 import math
@@ -62,7 +62,7 @@ def _subtract_row(planes: Any, target: int, source: int, count: int, factor: Any
         put(planes, target + j, updated)
 
 
-@inner
+@inlined
 def _measure(upper: Any, facts: Any, q: int) -> None:
     """Add the ridge, and turn each column's errors into lengths."""
     ones = upper[0][0]
@@ -72,11 +72,12 @@ def _measure(upper: Any, facts: Any, q: int) -> None:
         norm = sqrt(larger(apart * (1 - 1e-15) + 2.0 * shift * upper[0][j], 0.0))
         rough = facts[at.ROUGH * q + j]
         facts[at.NORM * q + j] = norm
-        # Whole numbers have no input rounding, so their distance from zero does not count.
-        facts[at.GRAIN * q + j] = where(
-            rough > 0.0, rough * norm, at.ALIAS_TOLERANCE * sqrt(squares)
-        )
-        facts[at.DRIFT * q + j] *= sqrt(2.0 * apart)
+        facts[at.GRAIN * q + j] = rough * norm
+        if anywhere(rough == 0.0):
+            # Whole numbers have no input rounding, so their distance from zero does not count.
+            facts[at.GRAIN * q + j] += where(rough == 0.0, at.ALIAS_TOLERANCE * sqrt(squares), 0.0)
+        if anywhere(facts[at.DRIFT * q + j] != 0.0):
+            facts[at.DRIFT * q + j] *= sqrt(2.0 * apart)
         diagonal = add(fetch(upper, j * q + j), (facts[at.PENALTY * q + j], 0.0))
         put(upper, j * q + j, diagonal)
         own_error = (2.0 * q * q + 24.0 * q) * at.UNIT**2 * diagonal[0]
@@ -136,7 +137,7 @@ def eliminate(w: Any, facts: Any, q: int, centred: bool, start: int, stop: int) 
         _conclude(w, facts, q, centred, slack, drift)
 
 
-@inner
+@inlined
 def _conclude(w: Any, facts: Any, q: int, centred: bool, slack: Any, drift: Any) -> None:
     """The sums of squares and their bounds. `slack` and `drift` are the residual's."""
     basis, upper = (w, w + q * q), (w + 2 * q * q, w + 3 * q * q)

@@ -40,7 +40,7 @@ def stride_for(window: int, columns: int) -> int:
 
 def sums_cells(window: int, longest: int, record_cells: int, columns: int) -> int:
     stride = stride_for(window, columns)
-    return (stride + (window // stride if window < longest else 0) + 4) * record_cells
+    return (stride + (window // stride if window < longest else 0) + 5) * record_cells
 
 
 @inner
@@ -135,14 +135,17 @@ def roll(
     """
     columns, width = (len(record) - at.STATE_ROWS) // 2, record.shape[1]
     panel, rest = panels.lay_out(pointer(work), columns)
-    plane, merged = columns * width, pointer(record)
+    # An aligned copy: a vector store that straddles two pages would double the time of a window.
+    plane, merged = columns * width, rest
+    for cell in range(record.size):
+        merged[cell] = pointer(record)[cell]
     scan = _Scan(
         panel, pointer(table), len(table), model.weighting,
         pointer(gauges), len(gauges) > 0, merged + 2 * plane, width, plane,
     )  # fmt: skip
     queue = new_queue(pointer(queue_work), model, outcomes, False)
     cells = 2 * plane + LANES
-    nothing = aligned(rest)
+    nothing = aligned(rest + record.size)
     prefix, suffixes = nothing + cells, nothing + 2 * cells
     checkpoints = suffixes + stride * cells
     for v in range(cells // LANES):

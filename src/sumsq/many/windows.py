@@ -85,7 +85,7 @@ class Windows(Family):
             own[:, 2] = np.minimum(own[:, 2], own[:, 1] + span[1] - own[:, 3])
             own[:, 1::2] += np.maximum(span[0] - own[:, 3:], 0)
             dropped = windows.roll(
-                block.table(), own, window, windows.stride_for(window, q), record.copy(),
+                block.table(), own, window, windows.stride_for(window, q), record,
                 gauges, model, outcomes, scratch(q, room), np.zeros(queue_cells(len(model.order))),
             )  # fmt: skip
             if dropped == at.BAD_ROW:
