@@ -92,6 +92,9 @@ class Windows(Family):
                 raise BadRow
             return dropped
 
+        # Fresh pages come quickest to the thread that freed the last ones, so it claims them all.
+        for array in outcomes[:5]:
+            array.reshape(-1)[:: 4096 // array.itemsize] = 0
         cores = cores_for(40 * int(targets[-1]), q, self.options.threads)
         spans = threads.spans(int(targets[-1]), cores)
         return outcomes, sum(threads.ordered_map(work, spans, cores))
