@@ -214,7 +214,8 @@ def _require_rows(name: str, rows: int, expected: int) -> None:
 
 
 def _as_text(frame: Any, labels: list[Any]) -> Any:
-    return frame.astype({label: "string" for label in labels if frame[label].isna().all()})
+    blank = [label for label in labels if frame[label].isna().all()]
+    return frame.astype(dict.fromkeys(blank, "string[pyarrow]"))  # pandas 2's own are objects
 
 
 def _starts_as_text(column: Any) -> bool:
