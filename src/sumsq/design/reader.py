@@ -1,7 +1,6 @@
 """From one batch of columns to one block of numbers. A reader holds no data, so it can travel."""
 
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.formula import names_in, spell
 from sumsq.formula.tree import Factor, Formula, Name, Node, Product
+from sumsq.formula.walk import term_factors
 from sumsq.kernels import layout as at
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Labels, Use, Wanted
@@ -37,7 +37,7 @@ class Roles(NamedTuple):
 class Reader:
     def __init__(self, formula: Formula, roles: Roles) -> None:
         self.formula, self.roles = formula, roles
-        factors = dict.fromkeys(itertools.chain(*formula.terms))
+        factors = term_factors(formula)
         bare = [f for f in factors if isinstance(f.expression, Name)]
         computed = [f for f in factors if not isinstance(f.expression, Name)]
         numeric = [

@@ -17,6 +17,7 @@ from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.formula import formula_text, parse_formula
+from sumsq.formula.walk import term_factors
 from sumsq.inference.covariance import Covariance
 from sumsq.inference.estimate import Estimate, Settings
 from sumsq.kernels.layout import ERRORS, UNWEIGHTED, WEIGHTS
@@ -64,10 +65,6 @@ def _level(level: Any) -> Any:
     return level if isinstance(level, str | int | float) else str(level)
 
 
-def _factors(formula: Any) -> list[Any]:
-    return list(dict.fromkeys(factor for term in formula.terms for factor in term))
-
-
 def _describe(estimate: Estimate) -> dict[str, Any]:
     spec, solution, covariance = estimate.spec, estimate.solution, estimate.covariance
     roles, ridge, aliased, library, blank = estimate.settings
@@ -77,7 +74,7 @@ def _describe(estimate: Estimate) -> dict[str, Any]:
         "names": spec.names,
         "levels": [
             list(map(_level, spec.levels[f])) if f in spec.levels else None
-            for f in _factors(spec.formula)
+            for f in term_factors(spec.formula)
         ],
         "times": spec.times,
         "settings": {
@@ -210,7 +207,7 @@ def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
     formula = parse_formula(_typed(model["formula"], str), None, saved=True)
     levels = {
         factor: list(map(_read_level, _typed(stored, list)))
-        for factor, stored in zip(_factors(formula), model["levels"], strict=True)
+        for factor, stored in zip(term_factors(formula), model["levels"], strict=True)
         if stored is not None
     }
     _require(all(0 < len(each) == len(set(each)) for each in levels.values()), "a list of levels")

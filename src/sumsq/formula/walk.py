@@ -27,6 +27,11 @@ def factors_of(formula: Formula) -> list[Factor]:
     return [formula.response, *(each for term in formula.terms for each in term), *formula.offsets]
 
 
+def term_factors(formula: Formula) -> list[Factor]:
+    """The distinct factors of the terms, in order of appearance."""
+    return list(dict.fromkeys(factor for term in formula.terms for factor in term))
+
+
 def columns_of(formula: Formula) -> tuple[str, ...]:
     """The distinct columns that a formula reads, the response's first."""
     return tuple(dict.fromkeys(_names([factor.expression for factor in factors_of(formula)])))

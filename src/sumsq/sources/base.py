@@ -123,3 +123,21 @@ class Source:
     def stamp(self) -> object:
         """A value that differs once the data has changed, where that is cheap to know."""
         return None
+
+
+class Wrapper(Source):
+    """A source that answers questions about its columns and its state as another one does."""
+
+    _source: Source
+
+    def find(self, name: str) -> str | None:
+        return self._source.find(name)
+
+    def dates(self) -> list[str]:
+        return self._source.dates()
+
+    def notes(self) -> list[str]:
+        return self._source.notes()
+
+    def stamp(self) -> object:
+        return self._source.stamp()

@@ -101,6 +101,12 @@ def take_numbers(column: Numbers, rows: slice | np.ndarray) -> Numbers:
     )
 
 
+def take_rows(column: Column, rows: slice | np.ndarray) -> Column:
+    if isinstance(column, Labels):
+        return column._replace(codes=column.codes[rows])
+    return take_numbers(column, rows)
+
+
 def _screened(cells: Sequence[Any], purpose: Purpose) -> tuple[Sequence[Any], set[type]]:
     """The cells with None for each marker of a missing one, and the types of the others."""
     kinds = set(map(type, cells))

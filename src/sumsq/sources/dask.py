@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from sumsq.errors import SumsqError, counted, missing_extra, unknown_name
-from sumsq.sources.base import Batch, Part, Request, Source
+from sumsq.sources.base import Batch, Part, Request, Source, Wrapper
 from sumsq.sources.frames import frame_source, with_columns
 
 try:
@@ -282,30 +282,20 @@ def beside(source: Source, name: str, values: Any) -> Source:
     return with_columns(source, {name: values.compute()})
 
 
-class OnCluster(_Remote):
+class OnCluster(_Remote, Wrapper):
     """Files that every worker can open at the same path."""
 
+    _source: "Files"
+
     def __init__(self, files: "Files") -> None:
-        self._files, self.names = files, files.names
-
-    def find(self, name: str) -> str | None:
-        return self._files.find(name)
-
-    def dates(self) -> list[str]:
-        return self._files.dates()
-
-    def notes(self) -> list[str]:
-        return self._files.notes()
-
-    def stamp(self) -> object:
-        return self._files.stamp()
+        self._source, self.names = files, files.names
 
     def parts(self, request: Request) -> Iterator[Part]:
-        return self._files.parts(request)
+        return self._source.parts(request)
 
     def tasks(self, request: Request) -> list[tuple[Any, ...]]:
         parts = list(self.parts(request))
-        return [(functools.partial(_noting, part, self._files.noted),) for part in parts]
+        return [(functools.partial(_noting, part, self._source.noted),) for part in parts]
 
     def fold(
         self,
@@ -320,7 +310,7 @@ class OnCluster(_Remote):
             lambda a, b: (merge(a[0], b[0]), a[1] + b[1]),
             cores,
         )
-        self._files.noted.absorb(entries)
+        self._source.noted.absorb(entries)
         return state
 
 

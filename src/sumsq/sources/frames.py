@@ -9,10 +9,21 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import SumsqError, counted, unknown_name
-from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source, Use, Wanted
-from sumsq.sources.cells import judge_text
+from sumsq.sources.base import (
+    Batch,
+    Column,
+    Labels,
+    Numbers,
+    Part,
+    Request,
+    Source,
+    Use,
+    Wanted,
+    Wrapper,
+)
+from sumsq.sources.cells import judge_text, take_rows
 from sumsq.sources.purpose import Purpose, is_a, row_at
-from sumsq.sources.series import holds_dates, holds_objects, read_rows, slice_column, sliceable
+from sumsq.sources.series import holds_dates, holds_objects, read_rows, sliceable
 
 _REPEATED = -1
 _NARWHALS_LIBRARIES = ("narwhals", "modin", "cudf")
@@ -158,7 +169,7 @@ def _read(
     batch: dict[Wanted, Column] = {}
     for wanted, values in columns.items():
         if isinstance(values, (Numbers, Labels)):
-            batch[wanted] = slice_column(values, start, stop)
+            batch[wanted] = take_rows(values, slice(start, stop))
         else:
             rows = values if stop - start == len(values) else values[start:stop]
             batch[wanted] = read_rows(rows, Purpose(*wanted, exact, locate, verdicts))
@@ -295,7 +306,7 @@ def _failed_query(error: Exception) -> SumsqError:
     return SumsqError(f"The LazyFrame cannot be collected. Correct its query; polars says: {error}")
 
 
-class _Extended(Source):
+class _Extended(Wrapper):
     def __init__(self, source: Source, extra: _Dict) -> None:
         self._source, self._extra = source, extra
         self.names, self.library, self.rows = source.names, source.library, source.rows
@@ -309,15 +320,6 @@ class _Extended(Source):
 
     def find(self, name: str) -> str | None:
         return self._extra.find(name) or self._source.find(name)
-
-    def dates(self) -> list[str]:
-        return self._source.dates()
-
-    def notes(self) -> list[str]:
-        return self._source.notes()
-
-    def stamp(self) -> object:
-        return self._source.stamp()
 
     def parts(self, request: Request) -> Iterator[Part]:
         added = tuple(wanted for wanted in request.columns if self._extra.find(wanted[0]))

@@ -8,7 +8,7 @@ import numpy as np
 
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source, Wanted
-from sumsq.sources.cells import take_numbers
+from sumsq.sources.cells import take_rows
 from sumsq.threads import spans
 
 
@@ -59,13 +59,8 @@ def absent(column: Column) -> np.ndarray | bool:
 def take(batch: Batch, rows: slice | np.ndarray) -> Batch:
     """Some of a batch's rows, by slice or by position."""
 
-    def cut(column: Column) -> Column:
-        if isinstance(column, Labels):
-            return column._replace(codes=column.codes[rows])
-        return take_numbers(column, rows)
-
     positions = range(batch.rows)[rows] if isinstance(rows, slice) else rows
-    columns = {wanted: cut(column) for wanted, column in batch.columns.items()}
+    columns = {wanted: take_rows(column, rows) for wanted, column in batch.columns.items()}
     return Batch(len(positions), columns, partial(_locate_taken, batch.locate, positions))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Column, Labels, Numbers, Use
-from sumsq.sources.cells import from_cells, from_coded, take_numbers
+from sumsq.sources.cells import from_cells, from_coded
 from sumsq.sources.factorize import factorize, relabel
 from sumsq.sources.purpose import Purpose, is_a, row_at
 from sumsq.sources.times import from_times
@@ -83,12 +83,6 @@ def read_rows(values: Any, purpose: Purpose) -> Column:
     if isinstance(column, Labels) and purpose.use is Use.TEXT:
         column = relabel(column, [str(level) for level in column.levels])
     return column
-
-
-def slice_column(column: Column, start: int, stop: int) -> Column:
-    if isinstance(column, Labels):
-        return column._replace(codes=column.codes[start:stop])
-    return take_numbers(column, slice(start, stop))
 
 
 def _reader(values: Any) -> Reader:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sumsq.sources.base import Batch, Column, Labels, Part, Wanted, split
-from sumsq.sources.cells import take_numbers
+from sumsq.sources.base import Batch, Column, Part, Wanted, split
+from sumsq.sources.cells import take_rows
 from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.notes import Notes
 from sumsq.sources.files.options import Options
@@ -43,12 +43,6 @@ def partition_cells(files: Sequence[File], name: str, options: Options, notes: N
     """One cell for each file."""
     text = pl.Series([dict(file.partitions).get(name) or None for file in files], dtype=pl.String)
     return Cells(text, name, partial(_path_of, files), options, notes)
-
-
-def take_rows(column: Column, rows: np.ndarray) -> Column:
-    if isinstance(column, Labels):
-        return column._replace(codes=column.codes[rows])
-    return take_numbers(column, rows)
 
 
 def _path_of(files: Sequence[File], row: int) -> str:
