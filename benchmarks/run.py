@@ -9,7 +9,11 @@ import streaming
 from measure import measure
 from tasks import SUITES
 
-TABLES = {"accuracy": accuracy.table, "streaming": streaming.table}
+TABLES = {
+    "accuracy": accuracy.table,
+    "streaming": streaming.table,
+    "two-way": streaming.two_way_table,
+}
 HEADER = (
     "| task | sumsq, ms | fastest peer | its ms | ratio | goal | extra MB | digits |\n"
     "|---|--:|---|--:|--:|--:|--:|--:|"

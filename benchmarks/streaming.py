@@ -40,3 +40,26 @@ def table():
             for cov, threads in [("classical", 2), ("classical", 16), ("HC3", 16)]:
                 cells = (_run(path, copies, cov, threads) for copies in (1, 10))
                 yield f"| {name} | {cov} | {threads} | {' | '.join(cells)} |"
+
+
+_TWO_WAYS = """
+import re, time, numpy as np, sumsq
+rng = np.random.default_rng(0)
+firm, year = np.divmod(np.arange(300_000), 20)
+data = {"firm": firm, "year": year, "g": rng.integers(0, 400, len(firm))}
+data |= {"x": rng.normal(size=len(firm)), "y": rng.normal(size=len(firm))}
+start = time.perf_counter()
+sumsq.fit("y ~ x + C(g)", data, cluster=["firm", "year"]).se
+peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(f"{peak // 1024} MB | {time.perf_counter() - start:.1f} s", end="")
+"""
+
+
+def two_way_table():
+    yield "| task | peak | time | goal |\n|---|--:|--:|--:|"
+    for _ in range(2):  # the first run may compile
+        done = subprocess.run(
+            [sys.executable, "-W", "ignore", "-c", _TWO_WAYS], check=True, capture_output=True
+        )
+    task = "300,000 rows, 400 levels, clustered by 15,000 firms and 20 years"
+    yield f"| {task} | {done.stdout.decode()} | 600 MB |"

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +115,36 @@ def cliffs():
         with_errors(f"{formula_for(frame)} + C({name})", frame) for name in ("few", "many")
     )
     yield Task("1,000,000 × 12 with 1,000 levels", many, {"10 levels": few}, 1 / 10)
+
+
+def _seeds_of_levels(rows, levels):
+    """Each seed against the quickest. Some need refinement, which must not double the time."""
+    jobs = {}
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, g = rng.normal(size=rows), rng.integers(0, levels, rows)
+        y = x + rng.normal(size=levels)[g] * (seed % 2) + rng.normal(size=rows)
+        jobs[f"seed {seed}"] = with_errors("y ~ x + C(g)", {"x": x, "g": g, "y": y})
+    slowest = max(jobs, key=lambda seed: min(timeit.repeat(jobs[seed], number=1, repeat=2)))
+    name = f"{levels:,} levels in {rows:,} rows, the slowest of 4 seeds"
+    return Task(name, jobs.pop(slowest), jobs, 1 / 2)
+
+
+def refinement():
+    """The peer is sumsq itself, on data of the same size that the first pass settles."""
+    for rows in (60_000, 10**6):
+        yield _seeds_of_levels(rows, 3000)
+    for rows, columns in [(10**5, 100), (200, 1000)]:
+        X, y = data(rows, columns)
+        X[:, -1] = X[:, 0] + X[:, 1]
+        plain = {"ridge=1": lambda X=X, y=y: sumsq.fit(X, y, ridge=1).coef}
+        for ridge in (1e-6, 1e-10):
+            yield Task(
+                f"ridge={ridge:g} on collinear {shape(rows, columns)}",
+                lambda X=X, y=y, ridge=ridge: sumsq.fit(X, y, ridge=ridge).coef,
+                plain,
+                1 / 4,
+            )
 
 
 def inference():
@@ -310,5 +341,16 @@ def command():
 
 SUITES = {
     suite.__name__: suite
-    for suite in (arrays, frames, cliffs, inference, many, estimator, exact, files, command)
+    for suite in (
+        arrays,
+        frames,
+        cliffs,
+        refinement,
+        inference,
+        many,
+        estimator,
+        exact,
+        files,
+        command,
+    )
 }

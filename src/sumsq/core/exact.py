@@ -11,6 +11,7 @@ from flint import arb, fmpq_mat
 from sumsq.core import balls
 from sumsq.core.block import ColumnKey, ExactBlock
 from sumsq.core.exact_moments import ExactMoments
+from sumsq.core.float32 import needed_tolerances
 from sumsq.core.solution import Solution, rounded
 from sumsq.kernels.layout import ALIAS_TOLERANCE
 from sumsq.ratios import Ratio
@@ -126,6 +127,7 @@ def solve_exactly(
     ridge: Fraction,
     rational: bool,
     balanced: Callable[[], ExactMoments],
+    inputs: Sequence[int | None],
 ) -> Solution:
     """`balanced` makes the pass that confirms a doubtful rank. `rational` asks for Fractions."""
     centred, p = columns[0] == 0, len(columns) - 1
@@ -134,6 +136,10 @@ def solve_exactly(
     natural = with_ridge(moments.gram, ridge, centred)
     gram = natural * np.outer(scale, scale * root_scale**2)
     roughness = None if ridge else moments.roughness
+    if roughness is not None and roughness[:p].max() > ALIAS_TOLERANCE:
+        about_means = gram - np.outer(gram[0], gram[0] / gram[0, 0]) if centred else gram
+        norms = np.sqrt(gram.diagonal().astype(float))
+        roughness = needed_tolerances(about_means.astype(float), norms, roughness, inputs)
     independent = independent_columns(gram[:p, :p])
     factors = factor_exactly(gram, independent, roughness, centred)
     if (factors.kept != independent).any():

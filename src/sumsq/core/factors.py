@@ -30,6 +30,16 @@ class Factors(NamedTuple):
     def verdicts(self) -> np.ndarray:
         return np.where(self.facts[at.INVERSE_HIGH] != 0, at.KEEP, at.DROP)
 
+    def row_errors(self) -> np.ndarray:
+        """Bounds on the error of each column's fit on the earlier ones, as lengths."""
+        sizes, doubt = np.abs(self.w[0]), self.facts[at.DOUBT, 0]
+        slack = self.facts[at.SLACK].copy()
+        # The bounds are those of shifted columns, whose intercept differs by at most the shifts.
+        slack += np.abs(self.facts[at.SHIFT]) * slack[0]
+        errors = 2 * (np.sqrt(doubt) * (sizes @ slack) + sizes @ self.facts[at.DRIFT])
+        errors[-1] = self.facts[at.EFFECT_ERROR, 0]
+        return errors
+
     def reassess(self) -> None:
         q = self.facts.shape[1]
         solver.solve(self.facts, NO_INDEX, False, 0.0, self.w, self.facts, q, q)

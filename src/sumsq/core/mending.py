@@ -1,7 +1,6 @@
 """Further passes over the rows, for a first solution whose error bound falls short."""
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,9 +9,13 @@ from sumsq.core.block import Block, ColumnKey, Rows, Run, block_of
 from sumsq.core.factors import Factors, factor
 from sumsq.core.moments import Moments, gather
 from sumsq.core.projection import Projection, matmul, twofold
+from sumsq.core.residual_pass import leading_parts, sum_residuals
+from sumsq.core.runs import combined, parts_of
 from sumsq.kernels import layout as at
+from sumsq.kernels.combine import ADD, MULTIPLY
+from sumsq.kernels.residuals import solve_factored
 
-_ROWS_TO_MEASURE = 32  # in fewer, two roundings could agree by chance
+_MOST_REFINEMENTS = 2
 _MERE_NOISE = 1e-25  # of the response
 
 
@@ -31,6 +34,8 @@ class Mender:
         self.centred = columns[0] == 0
         self.root_scale = float(moments.state[at.TALLY, at.ROOT_SCALE])
         self.first = first
+        self.row_errors: np.ndarray | None = None
+        self._per_row = moments.dense + len({cell.term for cell in moments.cells})
 
     def mend(self) -> Factors | None:
         if not self.moments.in_range:
@@ -38,8 +43,12 @@ class Mender:
         if self.first.status & at.RANK_UNCONFIRMED and not self._confirm_rank():
             return None
         factors = self.first
-        if factors.status == at.RSS_SHORT:
+        if factors.status == at.RSS_SHORT and not self.ridge:
             self._sum_residuals(factors)
+        for _ in range(_MOST_REFINEMENTS):
+            if factors.status and self._can_refine():
+                self._refine()
+        self.row_errors = None if factors.kept.all() else factors.row_errors()
         for _ in range(2):
             if factors.status and np.abs(factors.w[0]).max() < 1e150:
                 factors = self._rebase(factors)
@@ -50,6 +59,7 @@ class Mender:
         balanced = gather(self.rows, self.rows.gauges())
         if not balanced.in_range:
             return False
+        balanced = balanced.with_tolerances(self.columns, self.first.facts[at.ROUGH])
         judged = factor(balanced.record, balanced.places(self.columns), self.centred)
         if (judged.kept != self.first.kept).any():
             order = self.moments.places(self.columns)
@@ -60,44 +70,68 @@ class Mender:
 
     def _drifts(self, combinations: np.ndarray) -> np.ndarray:
         """A bound on the length of the error in each combination of the columns."""
-        per_row = self.moments.dense + len({cell.term for cell in self.moments.cells})
-        terms = np.minimum(np.count_nonzero(combinations, axis=1), per_row) + 3.0
+        terms = np.minimum(np.count_nonzero(combinations, axis=1), self._per_row) + 3.0
         facts, sizes = self.first.facts, np.abs(combinations)
         return sizes @ facts[at.DRIFT] + terms**2 * at.UNIT**2 * (sizes @ facts[at.NORM])
 
+    def _residual_error(self, combination: np.ndarray, rss: float) -> float:
+        """A bound on the length of the error in the residuals that `sum_residuals` forms."""
+        facts, sizes, terms = self.first.facts, np.abs(combination), self._per_row + 3.0
+        summing = 64 * terms**3 * at.UNIT**3 * float(sizes @ facts[at.NORM])
+        return float(sizes @ facts[at.DRIFT]) + summing + 32 * at.UNIT**2 * math.sqrt(rss)
+
+    def _take_rss(self, factors: Factors, rss: float, misfit: float) -> None:
+        """Adopt the RSS of coefficients whose fitted values are off by at most `misfit`."""
+        error = self._residual_error(factors.w[0, -1], rss)
+        if self.ridge:  # the RSS is not stationary at the ridge solution
+            error, misfit = error + misfit, 0.0
+        factors.facts[at.RSS] = rss
+        factors.facts[at.RSS_ERROR] = misfit**2 + error * (2 * math.sqrt(rss) + error)
+
     def _sum_residuals(self, factors: Factors) -> None:
         """Take the RSS of a near-perfect fit from its residuals."""
-        facts, last = factors.facts, factors.w[:2, -1:]
-        misfit, rest = float(facts[at.EFFECT_ERROR, 0]), float(np.abs(last[1, 0]) @ facts[at.NORM])
-        if rest <= _MERE_NOISE * facts[at.NORM, -1]:  # perhaps floats that fit exactly
-            last, misfit = twofold(last[0]), misfit + rest
-        # A third of the tripled residuals is rounded differently, which shows how large that is.
-        both = np.concatenate([matmul(twofold(np.array([[3.0]])), last), last], axis=1)
-        project = Projection(self.columns, facts[at.SCALE], both, np.array([1 / 3, 1.0]))
-        root_scale = self.root_scale
-
-        def step(sums: np.ndarray | None, block: Block) -> np.ndarray:
-            sums = np.zeros(2) if sums is None else sums
-            for _, piece in block.pieces(4):
-                residuals = project(piece)[0]
-                if piece.weights is not None:
-                    residuals *= piece.root_weights(root_scale)
-                residuals[0] -= residuals[1]
-                np.square(residuals, out=residuals)
-                part = residuals.sum(axis=1)
-                sums += np.nansum(residuals, axis=1) if np.isnan(part[0]) else part
-            return sums
-
-        disagreement, rss = self.rows.fold(step, operator.add).tolist()
-        drift = float(self._drifts(last[0])[0])
-        if self.moments.nobs >= _ROWS_TO_MEASURE:
-            # The worst case alone would send any y = X @ b of ten columns to the exact tier.
-            given = float(np.abs(last[0, 0]) @ self.first.facts[at.DRIFT])
-            drift = min(drift, given + 2 * math.sqrt(disagreement))
-        if self.ridge:  # the RSS is not stationary at the ridge solution
-            drift, misfit = drift + misfit, 0.0
-        facts[at.RSS], facts[at.RSS_ERROR] = rss, misfit**2 + drift * (2 * math.sqrt(rss) + drift)
+        facts, last = factors.facts, factors.w[:2, -1]
+        misfit, rest = float(facts[at.EFFECT_ERROR, 0]), float(np.abs(last[1]) @ facts[at.NORM])
+        if rest <= _MERE_NOISE * facts[at.NORM, -1] and not self.ridge:
+            last, misfit = twofold(last[0]), misfit + rest  # perhaps floats that fit exactly
+        sums = sum_residuals(self.rows, self.moments, self.columns, last, rss_only=True)
+        self._take_rss(factors, sums.rss, misfit)
         factors.reassess()
+
+    def _can_refine(self) -> bool:
+        """Refinement corrects the coefficients, and leaves the variances as they are."""
+        doubt = self.first.facts[at.DOUBT, 0]
+        return bool(doubt <= (0.1 if self.ridge else at.VARIANCE_GOAL))
+
+    def _refine(self) -> None:
+        """A step of iterative refinement: b += (XᵀWX + λI)⁻¹(XᵀWr - λb), by the factor at hand."""
+        w, facts = self.first
+        last, q = w[:2, -1], len(self.columns)  # the last row is -b, and 1
+        sums = sum_residuals(self.rows, self.moments, self.columns, last, rss_only=False)
+        # Each part of b times λ is exact in two floats.
+        penalties = (combined(MULTIPLY, Run(facts[at.PENALTY, :-1]), Run(b[:-1])) for b in last)
+        terms = np.vstack([sums.products.T, *map(parts_of, penalties)])
+        gradient = leading_parts(terms.T, 2).T.copy()
+
+        inverses, basis = facts[at.INVERSE_HIGH : at.INVERSE_LOW + 1, :-1].copy(), w[:2, :-1, :-1]
+        step, products = np.zeros((2, q)), np.empty(q - 1)
+        solve_factored(w, inverses, gradient, products, step)
+        last[:] = parts_of(combined(ADD, Run(*last), Run(*-step)))
+
+        # The error that is left, as a length among the fitted values.
+        sizes, residual_length = np.abs(basis[0]), math.sqrt(sums.rss)
+        rounding = np.abs(gradient[0]) + np.abs(facts[at.SHIFT, :-1] * gradient[0, 0])
+        summing = 2.0**24 * self.moments.nobs * at.UNIT**3 * facts[at.NORM, :-1]
+        gradient_error = (q * q + 8) * at.UNIT**2 * rounding
+        gradient_error += (summing + facts[at.DRIFT, :-1]) * residual_length
+        doubt, step_length = facts[at.DOUBT, 0], math.sqrt(products**2 @ inverses[0])
+        error = doubt * step_length + math.sqrt((sizes @ gradient_error) ** 2 @ inverses[0])
+        error += self._residual_error(last[0], sums.rss)
+        error += 2 * at.UNIT**2 * float(np.abs(last[0]) @ facts[at.NORM])  # of storing b
+        facts[at.EFFECT_ERROR] = error = error / (1 - 2 * doubt)
+        if self.first.status & at.RSS_SHORT:
+            self._take_rss(self.first, sums.rss, step_length + error)
+        self.first.reassess()
 
     def _penalty_rows(self, combinations: np.ndarray) -> Block:
         """A ridge is one more row for each slope, weighted by the ridge, with a response of 0."""
@@ -132,9 +166,11 @@ class Mender:
         lengths = np.sqrt(moments.record.diagonal()[order])
         state[at.DRIFT, order] = self._drifts(combinations) / np.where(lengths > 0, lengths, np.inf)
         verdicts = np.insert(first.verdicts, q - 1, at.DROP)
-        w, facts = factor(moments.record, order, verdicts=verdicts)
+        w, facts = rebased = factor(moments.record, order, verdicts=verdicts)
 
         effects, own = w[2, : q - 1, q - 1], np.delete(np.arange(q + 1), q - 1)
+        if self.row_errors is not None:
+            self.row_errors = np.delete(rebased.row_errors(), q - 1)
         w, facts = np.ascontiguousarray(w[:, own][:, :, own]), np.ascontiguousarray(facts[:, own])
         w[:2] = matmul(w[:2], twofold(rough.w[0]))
         # Products with the original columns come from the first pass, rescaled to the new pivots.

@@ -94,6 +94,13 @@ class Moments:
         dense, cells = self.dense, self.cells
         return np.array([c % dense if isinstance(c, int) else cells.get(c, -1) for c in columns])
 
+    def with_tolerances(self, columns: Sequence[ColumnKey], tolerances: np.ndarray) -> "Moments":
+        """A copy in which the rank test allows the columns other shares of rounding."""
+        copy, places = Moments.__new__(Moments), self.places(columns)
+        copy.dense, copy.cells, copy.record = self.dense, self.cells, self.record.copy()
+        copy.state[at.ROUGH, places[places >= 0]] = tolerances[places >= 0]
+        return copy
+
     def add(self, block: Block, gauges: np.ndarray = NO_GAUGES, responses: int = 1) -> None:
         """Take in a block. With `gauges`, its rows are balanced in size instead of weighted."""
         reached = self._add_from(block, 0, gauges, responses)

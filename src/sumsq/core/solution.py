@@ -45,6 +45,10 @@ class Solution(NamedTuple):
     doubt: float  # a bound on the relative error of variances and leverages
     rss_doubt: float  # the same for the RSS; 0 where that keeps the promise
     exact_coef: list[Fraction | None] | None = None
+    # For the pseudo-inverse: bounds on the error of each column's fit on the earlier ones, as
+    # lengths, and each column's share of input rounding. None in the exact tier.
+    row_errors: np.ndarray | None = None
+    tolerances: np.ndarray | None = None
 
     @property
     def rank(self) -> int:

@@ -6,6 +6,7 @@ from sumsq.core.exact import solve_exactly
 from sumsq.core.exact_moments import ExactMoments, balanced
 from sumsq.core.solution import Solution
 from sumsq.design.design import Design, no_rows
+from sumsq.design.inputs_of import input_columns
 from sumsq.design.spec import Spec
 
 
@@ -20,4 +21,6 @@ def exact_fit(
     def rebalance() -> ExactMoments:
         return design.fold_exact(spec, lambda b: ExactMoments.of(balanced(b)), ExactMoments.merged)
 
-    return moments, solve_exactly(moments, spec.columns, ridge, design.roles.exact, rebalance)
+    return moments, solve_exactly(
+        moments, spec.columns, ridge, design.roles.exact, rebalance, input_columns(spec)
+    )
