@@ -295,7 +295,7 @@ def test_diagnostics_match_their_definitions():
 def test_hypotheses_that_cannot_be_tested(hypothesis, message):
     with pytest.warns(SumsqWarning):
         fit = sumsq.fit("y ~ x + twice", BASE | {"twice": np.multiply(X, 2)})
-    assert fit.test("x = 1, 2 * x = 2").df == 1
+    assert fit.test("x + 2 * twice = 1, 2 * x + 4 * twice = 2").df == 1
     with pytest.raises(SumsqError, match=message):
         fit.test(hypothesis)
 

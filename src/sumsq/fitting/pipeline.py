@@ -107,7 +107,8 @@ def assemble(
 def plain_fit(spec: Spec, solution: Solution, settings: Settings, design: Design | None) -> Fit:
     fit = Fit(spec, solution, classical(solution, settings), settings, design)
     if settings.aliased == "raise" and fit.aliased:
-        raise SumsqError(f'{remarks.aliased_columns(fit)} Remove it, or pass aliased="drop".')
+        cause = " ".join([remarks.aliased_columns(fit), *remarks.dependent_terms(fit)])
+        raise SumsqError(f'{cause} Remove the aliased column, or pass aliased="drop".')
     return fit
 
 
@@ -117,8 +118,9 @@ def remark_on(fit: Fit) -> None:
     if solution.dropped:
         warn(f'{dropped_rows(solution.dropped)} Pass missing="raise" to find such rows.')
     if fit.settings.aliased == "drop" and solution.rank < len(solution.kept):
+        cause = " ".join([remarks.aliased_columns(fit), *remarks.dependent_terms(fit)])
         warn(
-            f"{remarks.aliased_columns(fit)} An aliased column's coefficient is NaN. "
+            f"{cause} An aliased column's coefficient is NaN. "
             'Remove the column, or pass aliased="pinv" for the minimum-norm solution.'
         )
     for sentence in remarks.single_levels(fit) if fit.spec.levels else ():

@@ -12,6 +12,7 @@ from sumsq.core.moments import Moments
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError
 from sumsq.inference import distributions
+from sumsq.inference.durbin_watson import durbin_watson
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
 from sumsq.inference.row_pass import RowPass, used_only
@@ -51,7 +52,8 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, Any]:
     results = [(math.nan, math.nan)] * 3
     if estimate.df_resid and not solution.rss_is_rounding:
         series = Series(design, pieces, distinct=False)
-        results = [_durbin_watson(estimate, series), _breusch_pagan(moments), _jarque_bera(powers)]
+        serial = durbin_watson(series, estimate.nobs, estimate.df_resid, float(solution.rss))
+        results = [serial, _breusch_pagan(moments), _jarque_bera(powers)]
     statistics, ps = np.array(results).T
     return {
         "test": ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"],
@@ -60,38 +62,12 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, Any]:
     }
 
 
-def _durbin_watson(estimate: Estimate, series: Series) -> Result:
-    """Against positive autocorrelation. The p-value is Durbin and Watson's beta approximation,
-    from the statistic's exact mean and variance under this design.
-    """
-    n, df = estimate.nobs, estimate.df_resid
-
-    def steps_squared(rows: np.ndarray) -> np.ndarray:
-        steps = np.diff(rows)
-        return steps @ steps.T
-
-    def neighbouring_steps(rows: np.ndarray) -> float:
-        steps = np.diff(rows)
-        return float(np.einsum("ij,ij->", steps[:, 1:], steps[:, :-1]))
-
-    gram = series.total(lambda p: np.vstack([p.coordinates, p.residuals]), 1, steps_squared, False)
-    statistic, gram = gram[-1, -1] / float(estimate.solution.rss), gram[:-1, :-1]
-    curvature = 2 * np.trace(gram) - 2 * series.total(
-        lambda p: p.coordinates, 2, neighbouring_steps, False
-    )
-    mean = (2 * (n - 1) - np.trace(gram)) / df
-    squares = 2 * (3 * n - 4) - 2 * curvature + np.sum(gram * gram)
-    variance = 2 * (squares - df * mean**2) / (df * (df + 2))
-    if df < 2 or variance <= 0:
-        return statistic, math.nan
-    shape = mean * (4 - mean) / variance - 1
-    return statistic, distributions.beta_below(
-        statistic / 4, shape * mean / 4, shape * (1 - mean / 4)
-    )
-
-
 def _breusch_pagan(moments: Moments) -> Result:
-    """Koenker's studentized form: n·R² of the squared residuals on a constant and the design."""
+    """Koenker's studentized form: n·R² of the squared residuals on a constant and the design.
+
+    The constant is there even if the model has none, and this regression is unweighted, since the
+    weighted residuals have equal variance under the null. Without either, n·R² is not χ².
+    """
     facts = factor(moments.record, np.arange(moments.dense), centred=True).facts
     rank, rss, mss = facts[[at.RANK, at.RSS, at.MSS], 0]
     if rank < 2 or rss + mss < 1e-20 * moments.nobs:  # nothing to test, or equal squares

@@ -35,6 +35,31 @@ def beta_below(share: float, a: float, b: float) -> float:
     return float(_special().betainc(a, b, share))
 
 
+def quadratic_form_below_zero(weights: np.ndarray) -> float:
+    """P(Σ wᵢ·zᵢ² < 0) for independent standard normal z.
+
+    The moment generating function M(s) = Π (1 − 2·s·wᵢ)^(−1/2) is inverted along s = c·(1 + it):
+    P = ∫ Re[M(s) / (1 + it)] dt / π over t > 0, for any c < 0 at which M exists. Imhof's formula
+    is the limit c = 0, and cancels in the tail. At the saddle point of M(s) / s nothing does.
+    """
+    if weights.min() >= 0 or weights.max() <= 0:
+        return float(weights.min() < 0)
+    weights = weights / -weights.min()  # M now exists for −1/2 < c < 0
+    low, high = -0.5, 0.0
+    for _ in range(30):
+        c = (low + high) / 2
+        tilted = 2 * c * weights / (1 - 2 * c * weights)
+        low, high = (c, high) if tilted.sum() > 2 else (low, c)
+    # In log t the integrand is smooth and dies out both ways, so the trapezoidal rule is exact
+    # to rounding.
+    step = 1 / 16
+    t = np.exp(np.arange(-45, 80, step))
+    ratios = np.exp(-np.log(1 - 1j * np.outer(t, tilted)).sum(axis=1) / 2)  # M(s) / M(c)
+    integral = step * np.sum(t * (ratios / (1 + 1j * t)).real)
+    at_saddle = math.exp(-np.log1p(-2 * c * weights).sum() / 2)
+    return min(at_saddle * float(integral) / math.pi, 1.0)
+
+
 def require_level(level: Any) -> None:
     if not (isinstance(level, float | Real) and 0 < float(level) < 1):
         raise SumsqError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")

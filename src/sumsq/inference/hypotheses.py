@@ -17,7 +17,9 @@ from sumsq.errors import SumsqError, listed
 from sumsq.formula import parse_hypothesis
 from sumsq.inference import distributions, sharp
 from sumsq.inference.choices import choose
+from sumsq.inference.estimability import NullSpace
 from sumsq.inference.estimate import Estimate
+from sumsq.inference.inflation import inflation_factors
 from sumsq.inference.row_pass import combinations
 from sumsq.inference.sandwich import products_of
 from sumsq.kernels import layout as at
@@ -68,24 +70,28 @@ def _orthonormal(estimate: Estimate, restrictions: np.ndarray) -> tuple[np.ndarr
     return directions / lengths[:, None], -stated[0, :, -1] / lengths
 
 
+def _require_estimable(estimate: Estimate, hypothesis: str, weights: np.ndarray) -> None:
+    """Otherwise the answer would depend on which of the dependent columns was dropped."""
+    if not estimate.aliased:
+        return
+    null_space = NullSpace(estimate.solution)
+    failing = weights[~null_space.estimable(weights)]
+    if len(failing):
+        dependencies = null_space.dependencies()
+        touched = dependencies[dependencies[:, failing.any(axis=0)].any(axis=1)]
+        names = [estimate.spec.names[j] for j in np.flatnonzero(touched.any(axis=0))]
+        raise SumsqError(
+            f"The hypothesis {hypothesis!r} is not estimable: with aliased columns, the data does "
+            f"not decide the separate coefficients of {listed(names)}. Test a combination that "
+            f"it does decide, or fit again without {listed(estimate.aliased)}."
+        )
+
+
 def test(estimate: Estimate, hypothesis: str) -> Test:
     require_errors(estimate, "tests")
     solution, names = estimate.solution, estimate.spec.names
     parsed = parse_hypothesis(hypothesis, names)
     used = sorted({j for weights, _ in parsed for j, weight in weights.items() if weight})
-    unknown = [j for j in used if not solution.kept[j] or math.isnan(estimate.coef[j])]
-    if estimate.settings.aliased == "pinv":
-        tied = {
-            int(k)
-            for j in np.flatnonzero(~solution.kept).tolist()
-            for k in np.flatnonzero(solution.involved(j))
-        }
-        unknown += [j for j in used if j in tied]
-    if unknown:
-        raise SumsqError(
-            f"The hypothesis is about {names[unknown[0]]!r}, which is aliased, so the data cannot "
-            "test it. Test other terms, or drop the columns that it depends on."
-        )
     exact = np.array([[*(w.get(j, Fraction(0)) for j in used), constant] for w, constant in parsed])
     needed = independent_columns(exact[:, :-1] @ exact[:, :-1].T + Fraction(0)) if used else None
     if (
@@ -106,6 +112,7 @@ def test(estimate: Estimate, hypothesis: str) -> Test:
             highs,
             [v - Fraction(h) for v, h in zip(line, highs, strict=True)],
         )
+    _require_estimable(estimate, hypothesis, restrictions[0, :, :-1])
     df, df_resid = int(needed.sum()), estimate.covariance.df
     f = estimate.wald(*_orthonormal(estimate, restrictions)) / df
     return Test(hypothesis, f, distributions.f_above(f, df, df_resid), df, df_resid)
@@ -197,13 +204,4 @@ def vif(estimate: Estimate) -> dict[str, Any]:
         raise SumsqError(
             f"Variance inflation is infinite with aliased columns. Drop {listed(estimate.aliased)}."
         )
-    columns, contrasts = _centred_columns(estimate), estimate.solution.contrasts
-
-    def log_volume(rows: np.ndarray) -> float:
-        return float(np.log(np.abs(np.diag(np.linalg.qr(rows.T, mode="r")))).sum())
-
-    logs = [
-        log_volume(columns[span]) + log_volume(contrasts[span]) if span else math.nan
-        for span in estimate.spec.term_columns
-    ]
-    return {"term": estimate.spec.term_names, "vif": np.exp(2 * np.maximum(logs, 0.0))}
+    return {"term": estimate.spec.term_names, "vif": inflation_factors(estimate)}

@@ -12,14 +12,17 @@ from sumsq.design.arithmetic import floats_of, numbers_in
 from sumsq.design.arrays import WholeBlock
 from sumsq.design.design import blaming, cores_for
 from sumsq.design.new_rows import NewRows
-from sumsq.errors import SumsqError
+from sumsq.errors import SumsqError, counted, listed, warn
+from sumsq.formula import names_in
+from sumsq.formula.tree import Name, Node
 from sumsq.inference import distributions
 from sumsq.inference.choices import choose
 from sumsq.inference.covariance import length
+from sumsq.inference.estimable_rows import RowCheck, precision_of
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
 from sumsq.inference.row_pass import combinations
-from sumsq.kernels.layout import ERRORS
+from sumsq.kernels.layout import ALIAS_TOLERANCE, ERRORS
 from sumsq.sources.base import Batch, Request, Source, Use, Wanted
 from sumsq.threads import ordered_map
 
@@ -36,6 +39,11 @@ class Asked(NamedTuple):
         distributions.require_level(self.level)
 
 
+class _Part(NamedTuple):
+    columns: dict[str, np.ndarray]
+    not_estimable: int = 0  # how many of its rows
+
+
 class Predictor:
     """Gives `fit`, and `low` and `high` if an interval is asked for."""
 
@@ -50,6 +58,10 @@ class Predictor:
         self._project = Projection(solution.columns, solution.scale, *rows_and_gains)
         weighted = asked.interval == "prediction"
         self._weights = asked.weights or estimate.settings.roles.weights if weighted else None
+        # The pseudo-inverse defines a prediction for every row, but no honest interval.
+        self._keeps_fit = estimate.settings.aliased == "pinv"
+        checked = estimate.aliased and (asked.interval or not self._keeps_fit)
+        self._check = RowCheck(solution) if checked else None
 
     @cached_property
     def _reader(self) -> NewRows:
@@ -73,6 +85,39 @@ class Predictor:
         spread *= self._reach
         return {"fit": fit, "low": fit - spread, "high": fit + spread}
 
+    @np.errstate(all="ignore")
+    def _part(self, block: Block, noise: np.ndarray | float = 1.0) -> _Part:
+        """The block's predictions, with NaN for what is not estimable."""
+        columns = self._of_block(block, noise)
+        if self._check is None:
+            return _Part(columns)
+        rows = self._check.not_estimable(block, self._precisions(block))
+        for name in ("low", "high") if self._keeps_fit else columns:
+            columns[name][rows] = np.nan
+        return _Part(columns, int(rows.sum()))
+
+    def _precisions(self, block: Block) -> list[float]:
+        """For each dense column, that of the coarsest input which it is computed from."""
+        if block.batch is None:
+            given = [precision_of(block.runs[0].high.dtype)] * (block.columns - 2)
+        else:
+            given = [
+                max(_precision_in(block.batch, node) for node in product)
+                for product in self.estimate.spec.plan.products
+            ]
+        return [0.0, *given, 0.0]
+
+    def _warn(self, not_estimable: int) -> None:
+        if not not_estimable:
+            return
+        lost = "interval" if self._keeps_fit else "prediction"
+        warn(
+            f"The {lost} is NaN for {counted(not_estimable, 'row')}, where it is not estimable. "
+            f"In the fitted rows the other columns decide {listed(self.estimate.aliased)} "
+            "(aliased), so the data says nothing of a row that breaks that pattern. "
+            "Check the new rows, or fit a model with no aliased column."
+        )
+
     def of_matrix(self, matrix: np.ndarray) -> list[dict[str, np.ndarray]] | None:
         """The short way, where the model's columns are the matrix's own. None if it is not open."""
         spec, roles = self.estimate.spec, self.estimate.settings.roles
@@ -83,9 +128,11 @@ class Predictor:
         runs = Run(matrix), Run(np.zeros(len(matrix), np.uint8))
         rows = WholeBlock(Block(len(matrix), matrix.shape[1] + 2, runs), None)
         try:
-            return list(ordered_map(self._of_block, *rows.cut()))
+            parts = list(ordered_map(self._part, *rows.cut()))
         except BadRow:
             return None  # the long way names the cell
+        self._warn(sum(part.not_estimable for part in parts))
+        return [part.columns for part in parts]
 
     def of_source(
         self, source: Source, also: Sequence[Wanted] = ()
@@ -102,14 +149,11 @@ class Predictor:
                 )
             wanted.append((weights, Use.NUMBER))
 
-        def work(batch: Batch) -> tuple[dict[str, np.ndarray], Batch]:
+        def work(batch: Batch) -> tuple[_Part, Batch]:
             with blaming(reader, batch):
-                columns = self._of_block(
-                    reader.encode(batch), _noise(batch, weights, roles.weighting)
-                )
-            return columns, Batch(
-                batch.rows, {each: batch.columns[each] for each in also}, batch.locate
-            )
+                part = self._part(reader.encode(batch), _noise(batch, weights, roles.weighting))
+            kept = {each: batch.columns[each] for each in also}
+            return part, Batch(batch.rows, kept, batch.locate)
 
         if not wanted and not source.names:
             raise SumsqError(
@@ -118,9 +162,20 @@ class Predictor:
         request = Request(
             tuple(dict.fromkeys(wanted)) or ((source.names[0], Use.TEXT),), roles.exact
         )
-        return source.map(
-            request, work, cores_for(source.rows, len(self.estimate.spec.columns), None)
-        )
+        cores = cores_for(source.rows, len(self.estimate.spec.columns), None)
+        not_estimable = 0
+        for part, kept in source.map(request, work, cores):
+            not_estimable += part.not_estimable
+            yield part.columns, kept
+        self._warn(not_estimable)
+
+
+def _precision_in(batch: Batch, node: Node) -> float:
+    """A factor's relative rounding. A function of whole numbers, or a time in days, has some."""
+    columns = [numbers_in(batch, name) for name in names_in(node)]
+    is_bare = isinstance(node, Name) and not columns[0].ticks_per_day
+    least = 0.0 if is_bare else ALIAS_TOLERANCE
+    return max([least, *(precision_of(column.values.dtype) for column in columns)])
 
 
 def _noise(batch: Batch, name: str | None, weighting: int) -> np.ndarray | float:

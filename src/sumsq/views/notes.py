@@ -34,13 +34,14 @@ def _rows(estimate: Estimate) -> Iterator[str]:
 def _columns(estimate: Estimate) -> Iterator[str]:
     spec, settings = estimate.spec, estimate.settings
     if estimate.aliased:
-        yield remarks.aliased_columns(estimate) + (
-            " Many sets of coefficients fit equally well: these are the pseudo-inverse's, "
+        outcome = (
+            "Many sets of coefficients fit equally well: these are the pseudo-inverse's, "
             "the minimum-norm solution."
             if settings.aliased == "pinv"
-            else " The data cannot tell its effect apart, so an aliased column is left out, "
-            "and its coefficient is NaN."
+            else "An aliased column is left out, and its coefficient is NaN."
         )
+        dependent = remarks.dependent_terms(estimate)
+        yield " ".join([remarks.aliased_columns(estimate), outcome, *dependent])
     if settings.blank:
         blank = listed(spec.names[j] for j in settings.blank)
         yield f"The rows of this fit lack a level that {blank} would need, so NaN is shown."

@@ -1,0 +1,67 @@
+"""The Durbin-Watson test against positive autocorrelation.
+
+The statistic is d = eᵀAe / eᵀe, where eᵀAe sums the squared steps between neighbouring residuals.
+Under normal errors it is distributed as Σ λᵢzᵢ² / Σ zᵢ², with λ the eigenvalues of A on the space
+of the residuals.
+"""
+
+import math
+
+import numpy as np
+
+from sumsq.inference import distributions
+from sumsq.inference.row_pass import Piece
+from sumsq.inference.series import Series
+
+_MOST_EXACT_DF = 100
+
+
+def durbin_watson(series: Series, nobs: int, df: int, rss: float) -> tuple[float, float]:
+    """The statistic and its p-value. `rss` is in working units."""
+    if df <= _MOST_EXACT_DF:
+        rows = np.hstack(series.total(_coordinates_and_residuals, 0, lambda rows: [rows], False))
+        statistic = float(np.sum(np.diff(rows[-1]) ** 2)) / rss
+        return statistic, _exact_p(statistic, rows[:-1])
+    products = series.total(_coordinates_and_residuals, 1, _step_products, False)
+    statistic = products[-1, -1] / rss
+    neighbours = series.total(lambda piece: piece.coordinates, 2, _neighbouring_steps, False)
+    return statistic, _beta_p(statistic, products[:-1, :-1], neighbours, nobs, df)
+
+
+def _coordinates_and_residuals(piece: Piece) -> np.ndarray:
+    return np.vstack([piece.coordinates, piece.residuals])
+
+
+def _step_products(rows: np.ndarray) -> np.ndarray:
+    steps = np.diff(rows)
+    return steps @ steps.T
+
+
+def _neighbouring_steps(rows: np.ndarray) -> float:
+    steps = np.diff(rows)
+    return float(np.einsum("ij,ij->", steps[:, 1:], steps[:, :-1]))
+
+
+def _exact_p(statistic: float, coordinates: np.ndarray) -> float:
+    """P(Σ (λᵢ − d)·zᵢ² < 0). The rows of `coordinates` are an orthonormal basis of the design."""
+    residual_basis = np.linalg.qr(coordinates.T, mode="complete")[0][:, len(coordinates) :]
+    eigenvalues = np.linalg.eigvalsh(_step_products(residual_basis.T))
+    if np.ptp(eigenvalues) < 1e-12:  # the design alone decides d, as with 1 degree of freedom
+        return math.nan
+    return distributions.quadratic_form_below_zero(eigenvalues - statistic)
+
+
+def _beta_p(statistic: float, products: np.ndarray, neighbours: float, n: int, df: int) -> float:
+    """Durbin and Watson's approximation: d / 4 is beta, with its exact mean and variance.
+
+    With Q the design's orthonormal basis, `products` is QᵀAQ.
+    """
+    trace = np.trace(products)
+    trace_of_square = 2 * trace - 2 * neighbours  # of QᵀA²Q
+    mean = (2 * (n - 1) - trace) / df
+    squares = 2 * (3 * n - 4) - 2 * trace_of_square + np.sum(products * products)  # Σ λ²
+    variance = 2 * (squares - df * mean**2) / (df * (df + 2))
+    if variance <= 0:
+        return math.nan
+    shape = mean * (4 - mean) / variance - 1
+    return distributions.beta_below(statistic / 4, shape * mean / 4, shape * (1 - mean / 4))

@@ -1,0 +1,51 @@
+"""The p-values of the residual tests mean what they say."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import sumsq
+from sumsq.inference.distributions import quadratic_form_below_zero
+
+
+@pytest.mark.parametrize(("above", "below"), [(1, 1), (1, 99), (99, 1), (2, 7), (50, 50)])
+@pytest.mark.parametrize("ratio", [1e-6, 1e-3, 0.3, 1, 4, 1e5])
+def test_a_quadratic_form_of_two_weights_is_an_f_ratio(above, below, ratio):
+    weights = np.r_[np.ones(above), np.full(below, -ratio)]
+    right = stats.f.cdf(ratio * below / above, above, below)
+    assert quadratic_form_below_zero(weights) == pytest.approx(right, rel=1e-11, abs=0)
+
+
+def exact_p(X, statistic):
+    steps = np.diff(np.linalg.svd(X)[0][:, X.shape[1] :], axis=0)
+    return quadratic_form_below_zero(np.linalg.svd(steps)[1] ** 2 - statistic)
+
+
+@pytest.mark.parametrize(("n", "k"), [(100, 2), (130, 120)])
+def test_durbin_watson_is_exact_far_into_the_tail(n, k):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(n, k)), rng.normal(size=n).cumsum()
+    _, statistic, p = sumsq.fit(X, y, intercept=False).diagnostics().row(0)
+    assert p == pytest.approx(exact_p(X, statistic), rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize("n", [105, 300])
+@pytest.mark.parametrize("rho", [-0.1, 0, 0.15, 0.25])
+def test_durbin_watson_is_close_to_exact_for_longer_series(n, rho):
+    rng = np.random.default_rng(1)
+    X, noise = np.column_stack([np.arange(n), rng.normal(size=(n, 2))]), rng.normal(size=n + 1)
+    _, statistic, p = sumsq.fit(X, noise[1:] + rho * noise[:-1]).diagnostics().row(0)
+    assert p == pytest.approx(exact_p(np.column_stack([np.ones(n), X]), statistic), rel=0.05)
+
+
+@pytest.mark.parametrize(("weighted", "intercept"), [(True, True), (False, False), (True, False)])
+def test_a_true_model_is_rejected_one_time_in_twenty(weighted, intercept):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 2))
+    weights = np.exp(X[:, 0]) if weighted else np.ones(120)
+    fits = (
+        sumsq.fit(X, noise / np.sqrt(weights), weights=weights, intercept=intercept)
+        for noise in rng.normal(size=(600, 120))
+    )
+    ps = np.array([fit.diagnostics()["p"][:2] for fit in fits])
+    np.testing.assert_allclose((ps < 0.05).mean(axis=0), 0.05, atol=0.025)
