@@ -1,21 +1,25 @@
-"""NIST's certified values and R's recorded answers."""
+"""NIST's certified values and R's recorded answers. r/record.R says how to add a case."""
 
+import json
 import re
 import warnings
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from oracles import SHARED, digits, needs_shared, shared_json
+from scipy import stats
 
 import sumsq
 
-pytestmark = needs_shared
 NIST = shared_json("nist/certified.json", {})
-CASES = shared_json("r/cases.json", [])
+PUBLIC_CASES = shared_json("r/cases.json", [])
+OWN = Path(__file__).parent / "r"
 
 
+@needs_shared
 @pytest.mark.parametrize("name", NIST)
 @pytest.mark.parametrize(
     ("exact", "coef_digits", "se_digits"), [(False, 13, 12), (True, 14.3, 14.3)]
@@ -39,33 +43,42 @@ def r_spelling(name):
     return re.sub(r"factor\(|I\(|[()\[\]]", "", name)
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize("path", sorted(OWN.glob("answers/*.json")), ids=lambda path: path.stem)
 @pytest.mark.parametrize("exact", [False, True])
-def test_r(case, exact):
-    path, r = SHARED / "r" / case["file"], case["expected"]
-    options = {
-        "weights": case["weights"],
-        "cluster": case["cluster"],
-        "lags": case["lag"],
-        "cov": case["cov"],
-    }
+def test_r_on_seeded_data(path, exact):
+    case = json.loads(path.read_text(encoding="utf-8"))
+    frame = pl.read_csv(OWN / "data.csv", null_values="NA").head(case["head"])
+    compare_with_r(case, frame, frame, exact)
+
+
+@needs_shared
+@pytest.mark.parametrize("case", PUBLIC_CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize("exact", [False, True])
+def test_r_on_public_data(case, exact):
+    path = SHARED / "r" / case["file"]
+    compare_with_r(case, path, pl.read_csv(path, null_values="NA", infer_schema_length=None), exact)
+
+
+def compare_with_r(case, source, frame, exact):
+    """Fit `source`, and check every statistic that the case records. `frame` has the same rows."""
+    options = {name: case.get(name) for name in ("weights", "cluster", "cov", "order")}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sumsq.SumsqWarning)
-        fit = sumsq.fit(case["formula"], path, exact=exact, **options)
+        fit = sumsq.fit(case["formula"], source, exact=exact, lags=case["lag"], **options)
+    r = case["expected"]
     r = r | r.get("offset_subtracted", {})
-    if case["cov"] != "classical" or "offset_subtracted" in r:
+    if "f" not in r or case["cov"] != "classical" or "offset_subtracted" in r:
         r |= {"f": r["wald_f"], "f_p": r["wald_f_p"]}
     if case["cluster"]:
-        assert np.ravel(fit.n_clusters).tolist() == r["cluster_df"]["n_clusters"]
-        r |= {key: r["cluster_df"][key] for key in ("p", "ci_low", "ci_high")} | {"f_p": fit.f_p}
+        clustered = r["cluster_df"]
+        assert np.ravel(fit.n_clusters).tolist() == clustered["n_clusters"]
+        r |= {key: clustered[key] for key in ("p", "ci_low", "ci_high") if key in clustered}
+        slopes = r["rank"] - ("(Intercept)" in r["names"])
+        r["f_p"] = stats.f.sf(r["wald_f"], slopes, clustered["df"])
 
     assert list(map(r_spelling, fit.names)) == list(map(r_spelling, r["names"]))
-    assert (fit.df_resid, fit.nobs, fit.rank, fit.aliased) == (
-        r["df"],
-        r["nobs"],
-        r["rank"],
-        r["aliased"],
-    )
+    assert list(map(r_spelling, fit.aliased)) == list(map(r_spelling, r["aliased"]))
+    assert (fit.df_resid, fit.nobs, fit.rank) == (r["df"], r["nobs"], r["rank"])
     for name in (
         "coef",
         "se",
@@ -87,7 +100,7 @@ def test_r(case, exact):
     same(fit.vcov if len(r["vcov"]) == len(kept) else fit.vcov[kept][:, kept], r["vcov"])
 
     if predicted := r.get("predict"):
-        new = pl.read_csv(path, null_values="NA", infer_schema_length=None)[predicted["rows"]]
+        new = frame[predicted["rows"]]
         for kind in ("confidence", "prediction"):
             bounds = [predicted[key] for key in ("fit", f"{kind[:4]}_low", f"{kind[:4]}_high")]
             same(fit.predict(new, interval=kind).to_numpy().T, bounds)
@@ -99,6 +112,10 @@ def test_r(case, exact):
         same(table["studentized"], rows["rstudent"])
     if "durbin_watson" in r:
         same(fit.diagnostics()["statistic"][0], r["durbin_watson"])
+    if "durbin_watson_p" in r:
+        same(fit.diagnostics()["p"][0], r["durbin_watson_p"])
+    if bera := r.get("jarque_bera"):
+        same(fit.diagnostics().row(2)[1:], [bera["statistic"], bera["p"]])
     if "breusch_pagan" in r:
         pagan = r["breusch_pagan"]["studentized"]
         same(fit.diagnostics().row(1)[1:], [pagan["statistic"], pagan["p"]])
