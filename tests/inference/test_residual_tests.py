@@ -49,3 +49,17 @@ def test_a_true_model_is_rejected_one_time_in_twenty(weighted, intercept):
     )
     ps = np.array([fit.diagnostics()["p"][:2] for fit in fits])
     np.testing.assert_allclose((ps < 0.05).mean(axis=0), 0.05, atol=0.025)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_breusch_pagan_counts_the_constant_in_shares_once(dtype, weighted):
+    rng = np.random.default_rng(0)
+    shares, y = rng.dirichlet(np.ones(3), 50), rng.normal(size=50)
+    weights = rng.uniform(1, 9, 50) if weighted else np.ones(50)
+    X, roots = shares * weights[:, None] ** 0.5, weights**0.5
+    squares = (y * roots - X @ np.linalg.lstsq(X, y * roots, rcond=None)[0]) ** 2
+    explained = shares @ np.linalg.lstsq(shares, squares, rcond=None)[0]
+    right = 50 * explained.var() / squares.var()
+    fit = sumsq.fit(shares.astype(dtype), y, weights=weights, intercept=False)
+    np.testing.assert_allclose(fit.diagnostics().row(1)[1:], [right, stats.chi2.sf(right, 2)], 1e-5)

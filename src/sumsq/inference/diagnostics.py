@@ -53,7 +53,7 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, Any]:
     if estimate.df_resid and not solution.rss_is_rounding:
         series = Series(design, pieces, distinct=False)
         serial = durbin_watson(series, estimate.nobs, estimate.df_resid, float(solution.rss))
-        results = [serial, _breusch_pagan(moments), _jarque_bera(powers)]
+        results = [serial, _breusch_pagan(estimate, moments), _jarque_bera(powers)]
     statistics, ps = np.array(results).T
     return {
         "test": ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"],
@@ -62,13 +62,30 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, Any]:
     }
 
 
-def _breusch_pagan(moments: Moments) -> Result:
+def _variance_predictors(estimate: Estimate, moments: Moments) -> np.ndarray:
+    """The places of the constant and the design's coordinates, less one if those span it.
+
+    The coordinates do not show their inputs' rounding, so float32 shares would seem not to.
+    """
+    places, solution = np.arange(moments.dense - 1), estimate.solution
+    if estimate.spec.formula.intercept or not estimate.rank:
+        return places
+    w, facts = factor(moments.record, np.append(places[1:], 0))  # regresses the constant
+    precision = np.max(solution.grain[:-1][solution.kept] / solution.norm[:-1][solution.kept])
+    if facts[at.RSS, 0] > (precision * facts[at.NORM, -1]) ** 2:
+        return places
+    contributions = np.abs(w[0, -1, :-1]) * facts[at.NORM, :-1]
+    return np.delete(places, 1 + np.argmax(contributions))
+
+
+def _breusch_pagan(estimate: Estimate, moments: Moments) -> Result:
     """Koenker's studentized form: n·R² of the squared residuals on a constant and the design.
 
     The constant is there even if the model has none, and this regression is unweighted, since the
     weighted residuals have equal variance under the null. Without either, n·R² is not χ².
     """
-    facts = factor(moments.record, np.arange(moments.dense), centred=True).facts
+    order = np.append(_variance_predictors(estimate, moments), moments.dense - 1)
+    facts = factor(moments.record, order, centred=True).facts
     rank, rss, mss = facts[[at.RANK, at.RSS, at.MSS], 0]
     if rank < 2 or rss + mss < 1e-20 * moments.nobs:  # nothing to test, or equal squares
         return math.nan, math.nan
