@@ -15,6 +15,7 @@ from sumsq.design.spec import Spec, array_names, array_spec
 from sumsq.design.traits import Traits
 from sumsq.kernels.layout import UNSHIFTED
 from sumsq.sources.base import Source
+from sumsq.sources.changes import ArraySample, changed_data
 
 S = TypeVar("S")
 
@@ -50,7 +51,6 @@ class WholeBlock(NamedTuple):
 
 class ArrayDesign(Design):
     library = "polars"
-    stamp = None
 
     def __init__(
         self,
@@ -61,6 +61,9 @@ class ArrayDesign(Design):
         intercept: bool,
         threads: int | None,
     ) -> None:
+        given = (X, y) if weights is None else (X, y, weights)
+        self._samples = [(array, ArraySample(array)) for array in given]
+        X, y = X[:, None] if X.ndim == 1 else X, y[:, 0] if y.ndim == 2 else y
         rows, predictors = X.shape
         if predictors + intercept > limits.DESIGN_COLUMNS:
             raise too_wide(predictors + intercept, {})
@@ -93,6 +96,10 @@ class ArrayDesign(Design):
     @property
     def general(self) -> Design:
         return Design(self.reader, self.source, self.threads)
+
+    def require_unchanged(self) -> None:
+        if not all(sample.matches(array) for array, sample in self._samples):
+            raise changed_data()
 
     def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
         try:

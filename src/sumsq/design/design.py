@@ -17,6 +17,7 @@ from sumsq.design.traits import Traits
 from sumsq.errors import SumsqError
 from sumsq.formula.tree import Factor
 from sumsq.sources.base import Batch, Request, Source
+from sumsq.sources.changes import changed_data
 from sumsq.sources.held import take
 from sumsq.threads import spans, usable_cores
 
@@ -58,6 +59,11 @@ class Design:
     def general(self) -> "Design":
         """The same rows, in blocks that know their batch."""
         return self
+
+    def require_unchanged(self) -> None:
+        """Raise if the rows are known, without a pass, to differ from those first read."""
+        if self.source.stamp() != self.stamp:
+            raise changed_data()
 
     def _request(self, most_rows: int | None = None) -> tuple[Request, int]:
         wanted, rows = self.reader.wanted, self.source.rows

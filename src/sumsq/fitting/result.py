@@ -16,6 +16,8 @@ from sumsq.intake.inputs import pass_on
 from sumsq.intake.later import design_again, new_source
 from sumsq.intake.matrices import is_frame, plain_numbers
 from sumsq.kernels.layout import ERRORS
+from sumsq.sources.base import Source
+from sumsq.sources.frames import index_of
 from sumsq.sources.tables import make_table
 from sumsq.views import records
 
@@ -58,7 +60,16 @@ class Fit(Estimate):
                 "This fit does not hold its rows: it was loaded, unpickled or accumulated. "
                 "Pass the data that was fitted as data=."
             )
+        self._design.require_unchanged()
         return self._design
+
+    def _row_table(self, columns: dict[str, Any], source: Source | None, given: Any) -> Any:
+        """A table with a row for each of the source's, which the user has `given` or fitted."""
+        library = self.settings.library
+        if source is not None and (is_frame(given) or source.library == "pandas"):
+            library = source.library
+        index = index_of(source) if source is not None and library == "pandas" else None
+        return make_table(columns, library, index)
 
     def predict(
         self,
@@ -73,7 +84,7 @@ class Fit(Estimate):
         """An array of predictions, or with `interval` a table of `fit`, `low` and `high`."""
         from sumsq.inference.prediction import Asked, Predictor
 
-        roles, library = self.settings.roles, self.settings.library
+        roles, source = self.settings.roles, None
         keyword, given, other = "weights=", weights, y_err
         if roles.weighting == ERRORS:
             keyword, given, other = "y_err=", y_err, weights
@@ -99,11 +110,10 @@ class Fit(Estimate):
             source = extras.source
             parts = [columns for columns, _ in predictor.of_source(source)]
             pass_on(source.notes())
-            library = source.library if is_frame(new) else library
         columns = parts[0]
         if parts[1:]:
             columns = {name: np.concatenate([part[name] for part in parts]) for name in columns}
-        return make_table(columns, library) if interval else columns["fit"]
+        return self._row_table(columns, source, new) if interval else columns["fit"]
 
     def anova(self, type: int = 1) -> Any:
         """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""
@@ -139,7 +149,8 @@ class Fit(Estimate):
         """A table of each row's `leverage`, `studentized` residual and `cooks_distance`."""
         from sumsq.inference import rows
 
-        return self._table(rows.influence(self, self._rows(data)))
+        design = self._rows(data)
+        return self._row_table(rows.influence(self, design), design.source, data)
 
     def diagnostics(self, data: Any = None) -> Any:
         """A table of `test`, `statistic` and `p`: Durbin-Watson, Breusch-Pagan, Jarque-Bera."""

@@ -9,11 +9,11 @@ from sumsq.core.block import Block
 from sumsq.core.projection import Projection
 from sumsq.design.design import Design
 from sumsq.design.new_rows import offset_of
-from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
 from sumsq.inference.row_pass import DELICATE, Piece, RowPass, used_only
 from sumsq.kernels.layout import UNIT
+from sumsq.sources.changes import changed_data
 
 
 def require_same_rows(estimate: Estimate, design: Design, nobs: int, rss: float) -> None:
@@ -32,11 +32,9 @@ def require_same_rows(estimate: Estimate, design: Design, nobs: int, rss: float)
         # The pseudo-inverse takes near-dependence for dependence.
         noise += float(np.abs(solution.basis[0, -1]) @ solution.grain)
     same = nobs == solution.nobs and abs(math.sqrt(rss) - math.sqrt(expected)) <= 2 * noise
-    if not same or design.stamp != design.source.stamp():
-        raise SumsqError(
-            "The data has changed since the fit, or is not the data that was fitted. "
-            "Fit again, or use predict() for new rows."
-        )
+    if not same:
+        raise changed_data()
+    design.require_unchanged()
 
 
 def _per_row(

@@ -14,6 +14,7 @@ from sumsq.formula.tree import Formula
 from sumsq.intake.extras import Extras, ways_of
 from sumsq.intake.matrices import (
     columns_of_matrix,
+    is_column,
     plain_numbers,
     responses_of,
 )
@@ -21,7 +22,7 @@ from sumsq.intake.options import Options
 from sumsq.intake.tables import extended, is_dask, open_source, table_source
 from sumsq.kernels.layout import ERRORS, UNWEIGHTED, WEIGHTS
 from sumsq.sources.base import Source
-from sumsq.sources.frames import require_same_index
+from sumsq.sources.frames import column_source, require_same_index
 
 _PLAIN_ROLES = Roles()
 
@@ -42,7 +43,6 @@ def array_design(X: Any, y: Any, options: Options) -> ArrayDesign | None:
         return None
     if options.missing == "raise":
         roles = roles._replace(strict=True)
-    X, y = X[:, None] if X.ndim == 1 else X, y[:, 0] if y.shape[1:] == (1,) else y
     return ArrayDesign(X, y, weights, roles, bool(options.intercept), options.threads)
 
 
@@ -58,7 +58,9 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
     require_same_index(X=X, y=y)
     table = None if isinstance(X, list | tuple) else table_source(X)
     columns = {} if table else columns_of_matrix(X, "X", options.exact)
-    source = table or open_source(columns)
+    source = table or (
+        column_source(next(iter(columns)), X) if is_column(X) else open_source(columns)
+    )
     if isinstance(y, str):
         raise SumsqError(
             f'y must hold values. To name a column, use a formula: fit("{y} ~ .", data).'

@@ -12,9 +12,9 @@ from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, listed
 from sumsq.formula import names_in
 from sumsq.intake.matrices import as_array, is_column, is_single
-from sumsq.intake.tables import open_source, table_source
+from sumsq.intake.tables import extended, open_source, table_source
 from sumsq.sources.base import Source
-from sumsq.sources.frames import with_columns
+from sumsq.sources.frames import column_source
 from sumsq.sources.purpose import is_a
 
 
@@ -34,9 +34,9 @@ def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
         return source
     if is_column(new):
         if is_a(new, "pandas", "Series") and predictors[1:] and set(predictors) <= set(new.index):
-            return open_source({name: [new[name]] for name in predictors})  # one row of a frame
-        if len(predictors) == 1:
-            return open_source({predictors[0]: new})
+            return open_source(new[list(predictors)].to_frame().T)  # one row of a frame
+        if len(predictors) <= 1:
+            return column_source(predictors[0] if predictors else "x1", new)
     if isinstance(new, np.ndarray):
         new = np.atleast_1d(new)
     matrix = as_array([new] if is_single(new) and new is not None else new, "The new data", exact)
@@ -57,7 +57,7 @@ def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
     if is_short and not isinstance(data[0], str | os.PathLike):
         names = [*names_in(spec.formula.response.expression), roles.weights or "weights="]
         source = new_source(data[0], spec.predictors, roles.exact)
-        source = with_columns(source, dict(zip(names, data[1:], strict=False)))
+        source = extended(source, dict(zip(names, data[1:], strict=False)))
     elif isinstance(data, np.ndarray) and not data.dtype.names:
         raise SumsqError("data= needs the response too. Pass data=(X, y).")
     else:

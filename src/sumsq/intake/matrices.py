@@ -11,6 +11,7 @@ from sumsq.core.block import DTYPE_CODES
 from sumsq.design.spec import array_names
 from sumsq.errors import SumsqError
 from sumsq.intake.tables import is_dask
+from sumsq.sources.lazy import Query, collected
 from sumsq.sources.purpose import is_a
 
 
@@ -94,7 +95,7 @@ def columns_of_matrix(values: Any, name: str, exact: bool) -> dict[str, Any]:
 def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
     """Each response by its key: a frame's column name, or a matrix's column number."""
     if is_a(y, "polars", "LazyFrame"):
-        y = y.collect()
+        y = collected(y, ", ".join(Query(y).names))
     if is_column(y) or (is_dask(y) and not (is_frame(y) and y.ndim == 2)):
         return {_name_of(y, "y"): y}
     if isinstance(y, Mapping):

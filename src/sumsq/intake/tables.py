@@ -1,6 +1,7 @@
 """Frames, dicts and paths as sources."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,16 +9,29 @@ from sumsq.design.spec import array_names
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Source
 from sumsq.sources.frames import frame_source, with_columns
+from sumsq.sources.lazy import collected
+from sumsq.sources.purpose import is_a
 
 
 def is_dask(data: Any) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
+def require_order(columns: Mapping[Any, Any]) -> None:
+    """Refuse Dask columns that would be computed one by one, each in an order of its own."""
+    for name, values in columns.items() if "dask" in sys.modules else ():
+        if is_dask(values):
+            from sumsq.sources import dask
+
+            dask.require_order(str(name), values)
+
+
 def table_source(data: Any, keep_empty_rows: bool = False) -> Source | None:
     """The source for anything that has named columns."""
     if isinstance(data, Source):
         return data
+    if isinstance(data, dict):
+        require_order(data)
     if (source := frame_source(data)) is not None:
         return source
     paths = data if isinstance(data, list | tuple) and data else [data]
@@ -41,6 +55,9 @@ def table_source(data: Any, keep_empty_rows: bool = False) -> Source | None:
 
 def extended(source: Source, extra: Mapping[str, Any]) -> Source:
     for name, values in extra.items():
+        if is_a(values, "polars", "LazyFrame"):
+            frame = collected(values, name)
+            values = frame.to_series() if frame.width == 1 else frame
         if is_dask(values) or hasattr(source, "beside"):
             from sumsq.sources.dask import beside
 

@@ -20,8 +20,10 @@ from sumsq.intake.inputs import pass_on
 from sumsq.intake.options import Options
 from sumsq.kernels import layout as at
 from sumsq.many.dense import Dense
-from sumsq.many.keys import values_of
+from sumsq.many.keys import keys_of, values_of
+from sumsq.many.member import MemberRows
 from sumsq.sources.base import Batch, Labels
+from sumsq.sources.frames import index_of
 from sumsq.sources.held import Held, joined
 
 HELD_ROWS = 1 << 20  # how many rows a rerun gathers at once
@@ -37,6 +39,15 @@ def hold(design: Design) -> tuple[Design, Batch]:
     return Design(design.reader, Held(batch, design.library), design.threads), batch
 
 
+def _has_key(names: tuple[str, ...], key: list[object], batch: Batch) -> np.ndarray:
+    found = np.ones(batch.rows, bool)
+    for column, part in zip(keys_of(batch, names), key, strict=True):
+        levels = values_of(column._replace(codes=np.arange(len(column.levels))))
+        codes = [code for code, level in enumerate(levels) if part in (level, str(level))]
+        found &= np.isin(column.codes, codes)
+    return found
+
+
 class Family:
     """Many fits of one model. A subclass says which rows each of them has."""
 
@@ -46,6 +57,7 @@ class Family:
     keys: dict[str, Labels]  # the columns that tell the fits apart
     block: Block  # all the rows, where they are held
     dropped = 0
+    holds_rows = False
 
     def __init__(self, design: Design, options: Options) -> None:
         self.design, self.options, self.library = design, options, design.library
@@ -54,6 +66,7 @@ class Family:
         bare = _Rowless.__new__(_Rowless)
         vars(bare).update(noun=self.noun, ordered=self.ordered, library=self.library)
         vars(bare).update(dense=self.dense, keys=self.key_columns())
+        bare.own_index = self.table_index()
         bare.own_axis = self.axis() if self.ordered else None
         return bare
 
@@ -71,8 +84,41 @@ class Family:
         """Each of some fits as a design of its own."""
         raise NotImplementedError
 
+    def member(self, fit: int, first: at.Outcomes) -> Design:
+        """The design of one fit for a user to keep."""
+        self.require_unchanged(fit)
+        design = next(self.designs(np.array([fit]), first))
+        index = functools.partial(self._index_of_fit, fit)
+        rows = MemberRows(design.source, index, functools.partial(self.require_unchanged, fit))
+        return Design(design.reader, rows, design.threads)
+
+    def require_unchanged(self, fit: int) -> None:
+        holds_copy = self.holds_rows and self.design.source.size is not None  # of files
+        if not holds_copy:
+            self.design.require_unchanged()
+
+    def index(self) -> Any:
+        """The pandas index of all the rows, or None."""
+        return index_of(self.design.source)
+
+    def table_index(self) -> Any:
+        """A label for each fit, where the fits stand for rows."""
+        return None
+
+    def _index_of_fit(self, fit: int) -> Any:
+        index = self.index()
+        return None if index is None else index[self.rows_of(fit)]
+
+    def rows_of(self, fit: int) -> np.ndarray | slice:
+        """Where a fit's rows lie in the data, in the fit's order. Here, those with its key."""
+        has_key = functools.partial(_has_key, self.design.roles.keys, self._key(fit))
+        return np.flatnonzero(np.concatenate(list(self.design.map_batches(has_key))))
+
+    def _key(self, fit: int) -> list[object]:
+        return [values_of(each._replace(codes=each.codes[[fit]]))[0] for each in self.keys.values()]
+
     def describe(self, fit: int) -> str:
-        key = [values_of(each._replace(codes=each.codes[[fit]]))[0] for each in self.keys.values()]
+        key = self._key(fit)
         spelled = (str(part) if isinstance(part, date) else repr(part) for part in key)
         return f"{self.noun} {', '.join(spelled)}"
 
@@ -180,11 +226,15 @@ class _Rowless(Family):
     """What is left of a family in a pickle: enough for tables and plots."""
 
     own_axis: Any
+    own_index: Any = None
+
+    def table_index(self) -> Any:
+        return self.own_index
 
     def axis(self) -> tuple[str, Any, np.ndarray]:
         return self.own_axis
 
-    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+    def member(self, fit: int, first: at.Outcomes) -> Design:
         raise SumsqError(
             "Fits pickle without their rows, which a whole Fit is made from. "
             "Take fits[key] before pickling, or read the arrays and table()."

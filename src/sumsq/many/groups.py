@@ -32,6 +32,7 @@ def _shares(bounds: np.ndarray, columns: int, cores: int) -> list[slice]:
 
 class Groups(Family):
     noun = "group"
+    holds_rows = True
 
     def __init__(self, design: Design, options: Options) -> None:
         super().__init__(design, options)
@@ -85,6 +86,9 @@ class Groups(Family):
             yield some, self._fit(block, None, bounds, NO_GAUGES, first.floor[some])[0]
 
     def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
-        bounds = self._grouping.bounds
         for k in fits:
-            yield self.held(take(self.batch, self._grouping.index[bounds[k] : bounds[k + 1]]))
+            yield self.held(take(self.batch, self.rows_of(k)))
+
+    def rows_of(self, fit: int) -> np.ndarray:
+        bounds = self._grouping.bounds
+        return self._grouping.index[bounds[fit] : bounds[fit + 1]]

@@ -17,14 +17,16 @@ from sumsq.formula.tree import Factor, Name
 from sumsq.intake import inputs
 from sumsq.intake.matrices import plain_numbers, responses_of
 from sumsq.intake.options import Options
+from sumsq.intake.tables import require_order
 from sumsq.kernels import layout as at
 from sumsq.many.dense import Dense
 from sumsq.many.family import Family, hold
 from sumsq.many.records import solve
 from sumsq.sources.base import Labels, Numbers, Use
-from sumsq.sources.frames import require_same_index
+from sumsq.sources.changes import changed_data, sample_of
+from sumsq.sources.frames import first_index, require_same_index
 from sumsq.sources.held import Held, absent
-from sumsq.sources.series import to_column
+from sumsq.sources.series import sliceable, to_column
 
 _BY_ROW = "weights", "y_err", "cluster", "order"
 _TOGETHER = 240  # responses in one panel; their unused products take room all the same
@@ -32,10 +34,12 @@ _TOGETHER = 240  # responses in one panel; their unused products take room all t
 
 class Responses(Family):
     noun = "response"
+    holds_rows = True
 
     def __init__(self, X: Any, Y: Any, options: Options) -> None:
         self._matrix = plain_numbers(Y, "y")
         self._given = responses_of(Y, options.exact)
+        require_order(self._given)
         others = {f"{name}=": getattr(options, name) for name in _BY_ROW}
         named = {f"y[{name!r}]": column for name, column in self._given.items()}
         require_same_index(X=X, y=Y, **(named if isinstance(Y, Mapping) else {}), **others)
@@ -47,6 +51,28 @@ class Responses(Family):
         self.dense = Dense(self.design.reader, held.survey(), options)
         self.block = self.dense.block(self.batch)
         self.keys = {"response": Labels(np.arange(len(self._names)), self._names)}
+        count = len(self._names)
+        if self._matrix is None:
+            self._samples = [sample_of(self._as_given(k)) for k in range(count)]
+        else:
+            self._samples = [sample_of(self._matrix)] * count
+
+    def _as_given(self, fit: int) -> Any:
+        """A response's values, or the matrix of them all."""
+        name = self._names[fit]
+        return sliceable(self._given[name], str(name)) if self._matrix is None else self._matrix
+
+    def require_unchanged(self, fit: int) -> None:
+        super().require_unchanged(fit)
+        if not self._samples[fit].matches(self._as_given(fit)):
+            raise changed_data()
+
+    def index(self) -> Any:
+        index = super().index()
+        return first_index(self._given.values()) if index is None else index
+
+    def rows_of(self, fit: int) -> slice:
+        return slice(None)
 
     def _read(self, fit: int) -> Numbers:
         name = self._names[fit]

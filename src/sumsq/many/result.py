@@ -15,6 +15,7 @@ from sumsq.kernels.layout import SKIPPED, Outcomes
 from sumsq.many.family import FEWER_ROWS, Family
 from sumsq.many.keys import values_of
 from sumsq.sources.base import Labels
+from sumsq.sources.changes import changed_data
 from sumsq.sources.factorize import plain_level
 from sumsq.sources.tables import make_table
 from sumsq.views.records import json_ready
@@ -102,13 +103,11 @@ class Fits:
             remedy = FEWER_ROWS if family.ordered else "Choose another."
             raise SumsqError(f"There is no fit for {family.describe(k)}: it has {rows}. {remedy}")
         with quiet():
-            fit = family.single(
-                next(family.designs(np.array([k]), outcomes)), int(outcomes.absent[k])
-            )
+            fit = family.single(family.member(k, outcomes), int(outcomes.absent[k]))
         with np.errstate(invalid="ignore"):
             moved = abs(fit.coef - self.coef[k]) > 1e-9 * np.nanmax(abs(self.coef[k]), initial=0)
         if fit.nobs != self.nobs[k] or moved.any():
-            raise SumsqError("The data has changed since the fits were made. Fit again.")
+            raise changed_data()
         return fit
 
     def columns(self) -> dict[str, Any]:
@@ -128,8 +127,13 @@ class Fits:
         return keys | columns
 
     def table(self) -> Any:
-        """A row per fit and term: the keys, `term`, `coef`, `se`, `t`, `p`, `r2` and `nobs`."""
-        return make_table(self.columns(), self._family.library)
+        """A row per fit and term: the keys, `term`, `coef`, `se`, `t`, `p`, `r2` and `nobs`.
+
+        In pandas, a window's rows have the index of the row that it ends at.
+        """
+        index = self._family.table_index()
+        index = None if index is None else index.repeat(len(self.names))
+        return make_table(self.columns(), self._family.library, index)
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as JSON-ready values, with None for NaN."""

@@ -10,6 +10,7 @@ from sumsq.core.block import BadRow, Block
 from sumsq.core.moments import NO_GAUGES
 from sumsq.design.arithmetic import numbers_in
 from sumsq.design.design import Design, blaming, cores_for, no_rows
+from sumsq.design.reader import Roles
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options, require_count
 from sumsq.kernels import layout as at
@@ -21,7 +22,8 @@ from sumsq.many.family import HELD_ROWS, Family, hold
 from sumsq.many.keys import Grouping, keys_of, ranges, rounds
 from sumsq.many.scales import faint_rows, scaled_record
 from sumsq.many.series import Series
-from sumsq.sources.base import Batch, Labels
+from sumsq.sources.base import Batch, Column, Labels, Use, Wanted
+from sumsq.sources.frames import index_of
 from sumsq.sources.held import absent, take
 
 _TIME_UNITS = ("D", 1), ("ms", 86_400 * 10**3), ("us", 86_400 * 10**6), ("ns", 86_400 * 10**9)
@@ -32,6 +34,7 @@ class Windows(Family):
 
     noun = "window"
     ordered = True
+    holds_rows = True
 
     def __init__(
         self, design: Design, options: Options, window: int | None, min_nobs: int | None
@@ -45,6 +48,9 @@ class Windows(Family):
                 f"min_nobs={min_nobs} exceeds window={window}, so no window has a fit. Lower it."
             )
         held, self.batch = hold(design)
+        # Tables and plots show these columns, whatever becomes of the caller's own.
+        self._index = index_of(design.source) if self.library == "pandas" else None
+        self._placing = _copied(self.batch, design.roles)
         rows, spec = self.batch.rows, held.survey()
         self.window = min(int(window or rows), rows)
         least = min(int(min_nobs or window or len(spec.names) + 1), rows + 1)
@@ -151,10 +157,22 @@ class Windows(Family):
                 yield some, self._fit(block, tasks, NO_GAUGES, first.floor[some])[0]
 
     def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+        return (self.held(take(self.batch, rows)) for rows in self._rows_of(fits))
+
+    def rows_of(self, fit: int) -> np.ndarray | slice:
+        return next(self._rows_of(np.array([fit])))
+
+    def _rows_of(self, fits: np.ndarray) -> Iterator[np.ndarray | slice]:
         places, index = self.series.places_of(fits), self.series.index
         for start, place in zip(self._reach(places).tolist(), places.tolist(), strict=True):
             span = slice(start, place + 1)
-            yield self.held(take(self.batch, span if index is None else index[span]))
+            yield span if index is None else index[span]
+
+    def index(self) -> Any:
+        return self._index
+
+    def table_index(self) -> Any:
+        return self._index
 
     def describe(self, fit: int) -> str:
         return f"the window that ends at {self.batch.locate(fit)}"
@@ -162,9 +180,9 @@ class Windows(Family):
     def key_columns(self) -> dict[str, Labels]:
         """Each row's position, and the columns that placed it in its series."""
         positions, roles = np.arange(self.batch.rows), self.design.roles
-        columns = dict(zip(roles.keys, keys_of(self.batch, roles.keys), strict=True))
+        columns = dict(zip(roles.keys, keys_of(self._placing, roles.keys), strict=True))
         if roles.order is not None:
-            columns[roles.order] = Labels(positions, _as_given(self.batch, roles.order))
+            columns[roles.order] = Labels(positions, _as_given(self._placing, roles.order))
         return {"row" + "_position" * ("row" in columns): Labels(positions, positions)} | columns
 
     def axis(self) -> tuple[str, Any, np.ndarray]:
@@ -175,7 +193,18 @@ class Windows(Family):
             return f"rows, by {names}", np.arange(len(rows)), rows
         if roles.order is None:
             return "row", rows, rows
-        return roles.order.rstrip("="), _as_given(self.batch, roles.order)[rows], rows
+        return roles.order.rstrip("="), _as_given(self._placing, roles.order)[rows], rows
+
+
+def _copied(batch: Batch, roles: Roles) -> Batch:
+    """The keys and the times, in memory of their own."""
+    columns: dict[Wanted, Column] = {}
+    for name, key in zip(roles.keys, keys_of(batch, roles.keys), strict=True):
+        columns[name, Use.LABEL] = key._replace(codes=key.codes.copy())
+    if roles.order is not None:
+        times = numbers_in(batch, roles.order)
+        columns[roles.order, Use.NUMBER] = times._replace(values=times.values.copy())
+    return batch._replace(columns=columns)
 
 
 def _as_given(batch: Batch, name: str) -> np.ndarray:

@@ -4,13 +4,16 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+import re
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from sumsq.errors import SumsqError, counted, missing_extra, unknown_name
 from sumsq.sources.base import Batch, Part, Request, Source, Wrapper
+from sumsq.sources.changes import changed_data, unpaired
 from sumsq.sources.frames import frame_source, with_columns
 
 try:
@@ -26,6 +29,9 @@ if TYPE_CHECKING:
 S = TypeVar("S")
 
 _FAN_IN = 8
+_COMPARED_ROWS = 128  # of each partition, from one pass to the next
+# The tasks of shuffles through the disk or between workers, which keep rows as they arrive.
+_SHUFFLE = re.compile(r"(zpartd|shuffle-transfer|hash-join-transfer)-\w+")
 _EMPTY = "There are no rows: every partition is empty. Check the data."
 
 
@@ -56,6 +62,10 @@ class _Remote(Source):
         """For each partition: a function that gives its parts, and then its arguments."""
         raise NotImplementedError
 
+    def _compute(self, results: list[Any], tasks: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+        """The values of delayed results that are made from these tasks."""
+        return dask.compute(*results)
+
     def fold(
         self,
         request: Request,
@@ -65,11 +75,12 @@ class _Remote(Source):
     ) -> S:
         # One node each, so that what the steps hold is sent once and not with every task.
         step, merge = (dask.delayed(_identity)(each) for each in (step, merge))
-        states = [dask.delayed(_folded)(step, *task) for task in self.tasks(request)]
+        tasks = self.tasks(request)
+        states = [dask.delayed(_folded)(step, *task) for task in tasks]
         while len(states) > 1:
             groups = (states[k : k + _FAN_IN] for k in range(0, len(states), _FAN_IN))
             states = [dask.delayed(_merged)(merge, *group) for group in groups]
-        if (state := states[0].compute()) is None:
+        if (state := self._compute(states, tasks)[0]) is None:
             raise SumsqError(_EMPTY)
         return state
 
@@ -78,7 +89,7 @@ class _Remote(Source):
         while start < len(tasks):  # a few at a time: the caller may want only the first
             stop = start + min(start + 1, 2 * _FAN_IN)
             wave = [dask.delayed(_mapped)(work, *task) for task in tasks[start:stop]]
-            results = list(itertools.chain(*dask.compute(*wave)))
+            results = list(itertools.chain(*self._compute(wave, tasks[start:stop])))
             yield from results
             start, count = stop, count + len(results)
         if not count:
@@ -90,13 +101,19 @@ def _identity(value: S) -> S:
 
 
 class DaskSource(_Remote):
-    """Dask frames, series and arrays side by side. Arrays take the names given with them."""
+    """Dask frames, series and arrays side by side. Arrays take the names given with them.
+
+    What comes out of a shuffle is computed once and persisted, since its order may differ at each
+    run. Anything else is computed for each pass, and a sample of its rows must stay the same.
+    """
 
     def __init__(self, pieces: Sequence[tuple[Any, Sequence[str]]]) -> None:
         self._pieces = [(each, _names(each, names, k)) for k, (each, names) in enumerate(pieces)]
         self._first, self.names = self._pieces[0]
         self.library = "polars" if _is_array(self._first) else "pandas"
         self._is_text: dict[str, bool] = {}
+        self._persisted: _Partitions | None = None
+        self._checksums: dict[object, int] = {}
 
     def find(self, name: str) -> str | None:
         return name if any(name in names for _, names in self._pieces) else None
@@ -105,6 +122,16 @@ class DaskSource(_Remote):
         source = frame_source(self._first._meta)
         return source.dates() if source else []
 
+    def index(self) -> Any:
+        """The pandas index of all the rows, which takes a pass."""
+        if not _is_frame(self._first):
+            return None
+        if self._persisted is None:
+            return self._first.index.compute()
+        shares = (shares[0] for shares in self._persisted.shares)
+        first, *others = dask.compute(*map(dask.delayed(_index_of), shares))
+        return first.append(others)
+
     def beside(self, name: str, values: Any) -> "DaskSource":
         """This source and one more column, cut at the same rows."""
         if dask.is_dask_collection(values):
@@ -112,6 +139,9 @@ class DaskSource(_Remote):
             values = _cut_like(self._first, name, values)
         else:
             values = _Slices.of(name, values, _lengths(self._first))
+        if not (_is_frame(self._first) and _is_frame(values)) and not _is_constant(values):
+            _require_repeatable(name, self._first)
+            _require_repeatable(name, values)
         return DaskSource([*self._pieces, (values, [name])])
 
     def _typed(self, piece: Any, names: list[str]) -> Any:
@@ -131,6 +161,20 @@ class DaskSource(_Remote):
         for name in wanted:
             if self.find(name) is None:
                 raise unknown_name(name, self.names)
+        partitions = self._persisted or self._partitions_of(wanted)
+        if self._persisted is None and partitions.shuffles:
+            # The first pass asks for all of the model's columns. Later ones look at dates too.
+            partitions = self._partitions_of({*wanted, *self.dates(), *self.names[:1]})
+            self._require_one_run(partitions)
+            (shares,) = dask.persist(partitions.shares)
+            partitions = self._persisted = partitions._replace(shares=shares)
+        request = request._replace(rows=max(request.rows, 1 << 13))
+        return [
+            (functools.partial(_parts_of, request, partitions.names, number), *shares)
+            for number, shares in enumerate(partitions.shares)
+        ]
+
+    def _partitions_of(self, wanted: Collection[str]) -> "_Partitions":
         frames, others = [], []
         for piece, own in self._pieces:
             if used := [k for k, name in enumerate(own) if name in wanted]:
@@ -143,15 +187,79 @@ class DaskSource(_Remote):
         partitions = [_partitions([piece for piece, _ in frames])] if frames else []
         partitions += [_partitions([piece]) for piece, _ in others]
         names = [own for _, own in frames + others]
-        request = request._replace(rows=max(request.rows, 1 << 13))
-        return [
-            (functools.partial(_parts_of, request, names, number), *pieces)
-            for number, pieces in enumerate(zip(*partitions, strict=True))
-        ]
+        # Frames are optimised together, so only the partitions' graphs show what they share.
+        shares = list(zip(*partitions, strict=True))
+        delayed = [share[0] if isinstance(share, tuple) else share for share in shares[0]]
+        return _Partitions(names, shares, set().union(*map(_shuffles, delayed)))
+
+    def _require_one_run(self, partitions: "_Partitions") -> None:
+        """Columns lie side by side only if each has come through every one of the shuffles."""
+        pieces = [piece for piece, _ in self._pieces if not _is_constant(piece)]
+        counts = {len(_shuffles(p.optimize() if _is_frame(p) else p)) for p in pieces}
+        if pieces[1:] and counts != {len(partitions.shuffles)}:
+            raise unpaired(next(own[0] for p, own in self._pieces[1:] if not _is_constant(p)))
+
+    def _compute(self, results: list[Any], tasks: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+        checksums = [dask.delayed(_checksum)(*shares) for _, *shares in tasks]
+        values, checksums = dask.compute(results, checksums)
+        for (parts, *_), checksum in zip(tasks, checksums, strict=True):
+            _, names, number = parts.args
+            if self._checksums.setdefault((str(names), number), checksum) != checksum:
+                raise changed_data()
+        return tuple(values)
 
     def parts(self, request: Request) -> Iterator[Part]:
         for parts, *pieces in self.tasks(request):
             yield from parts(*dask.compute(*pieces))
+
+
+class _Partitions(NamedTuple):
+    names: list[list[str]]  # of each piece's columns
+    shares: list[tuple[Any, ...]]  # for each partition, delayed tuples of the pieces' rows
+    shuffles: set[str]
+
+
+def _index_of(share: tuple[Any, ...]) -> Any:
+    return share[0].index
+
+
+def _checksum(*shares: tuple[Any, ...]) -> int:
+    """Of evenly spaced rows of a partition."""
+    checksum = 0
+    for piece in itertools.chain(*shares):
+        rows = np.asarray(getattr(piece, "iloc", piece)[:: len(piece) // _COMPARED_ROWS + 1])
+        # Sums may round otherwise from run to run, which is no change of the data.
+        with np.errstate(over="ignore"):
+            rows = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
+        cells = repr(rows.tolist()).encode() if rows.dtype.kind in "OT" else rows.tobytes()
+        checksum = zlib.crc32(cells, checksum)
+    return checksum
+
+
+def _shuffles(piece: Any) -> set[str]:
+    """A name for each shuffle in the graph that leaves the order of the rows to chance."""
+    keys = piece.__dask_graph__() if dask.is_dask_collection(piece) else ()
+    names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
+    return {found[0] for name in names if (found := _SHUFFLE.search(name))}
+
+
+def _require_repeatable(name: str, piece: Any) -> None:
+    """The graph cannot tell what a user's function does to the rows, but two runs of it can."""
+    if _is_frame(piece) and any(type(e).__name__ == "MapPartitions" for e in piece.expr.walk()):
+        checksums = [dask.delayed(_checksum)((part,)) for part in piece.to_delayed()]
+        if dask.compute(checksums) != dask.compute(checksums):
+            raise unpaired(name)
+
+
+def require_order(name: str, values: Any) -> None:
+    """Refuse a Dask column that is to be computed by itself, unless its order is known."""
+    if _shuffles(values):
+        raise unpaired(name)
+    _require_repeatable(name, values)
+
+
+def _is_constant(piece: Any) -> bool:
+    return isinstance(piece, _Constant)
 
 
 class _Slices(list[Any]):
@@ -160,11 +268,15 @@ class _Slices(list[Any]):
     @classmethod
     def of(cls, name: str, values: Any, lengths: tuple[int, ...]) -> "_Slices":
         if isinstance(values, numbers.Number):
-            return cls(dask.delayed(np.full)(length, values) for length in lengths)
+            return _Constant(dask.delayed(np.full)(length, values) for length in lengths)
         column = frame_source({name: values})
         _require_rows(name, getattr(column, "rows", 0), sum(lengths))
         cells, edges = getattr(values, "iloc", values), itertools.accumulate(lengths, initial=0)
         return cls(dask.delayed(cells[a:b], traverse=False) for a, b in itertools.pairwise(edges))
+
+
+class _Constant(_Slices):
+    """One value for all rows, which fits them in any order."""
 
 
 def _is_array(piece: Any) -> bool:
@@ -279,6 +391,7 @@ def _locate(locate: Callable[[int], str], partition: int, row: int) -> str:
 def beside(source: Source, name: str, values: Any) -> Source:
     if isinstance(source, DaskSource):
         return source.beside(name, values)
+    require_order(name, values)
     return with_columns(source, {name: values.compute()})
 
 

@@ -1,31 +1,26 @@
-"""Tables in memory as sources: frames, dicts of columns, structured arrays and lazy queries."""
+"""Tables in memory as sources: frames, dicts of columns, and structured arrays."""
 
 import sys
-import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from sumsq.errors import SumsqError, counted, unknown_name
+from sumsq.errors import SumsqError, counted
 from sumsq.sources.base import (
     Batch,
-    Column,
-    Labels,
-    Numbers,
     Part,
     Request,
     Source,
-    Use,
-    Wanted,
     Wrapper,
 )
-from sumsq.sources.cells import judge_text, take_rows
-from sumsq.sources.purpose import Purpose, is_a, row_at
-from sumsq.sources.series import holds_dates, holds_objects, read_rows, sliceable
+from sumsq.sources.changes import ArrowSample
+from sumsq.sources.columns import Table
+from sumsq.sources.lazy import Query
+from sumsq.sources.purpose import is_a
+from sumsq.sources.series import sliceable
 
-_REPEATED = -1
 _NARWHALS_LIBRARIES = ("narwhals", "modin", "cudf")
 
 
@@ -40,7 +35,7 @@ def frame_source(data: Any) -> Source | None:
     if is_a(data, "polars", "DataFrame"):
         return _Polars(data)
     if is_a(data, "polars", "LazyFrame"):
-        return _Lazy(data)
+        return Query(data)
     if is_a(data, "pyarrow", "Table", "RecordBatch"):
         return _Arrow(data)
     library = type(data).__module__.partition(".")[0]
@@ -51,7 +46,31 @@ def frame_source(data: Any) -> Source | None:
 
 def with_columns(source: Source, extra: Mapping[str, Any]) -> Source:
     """`source` plus columns from memory, which `find` knows but `names` does not list."""
-    return _Extended(source, _Dict(extra)) if extra else source
+    if not extra:
+        return source
+    if isinstance(source, Query):
+        source.require_order(next(iter(extra)))
+    return _Extended(source, _Dict(extra))
+
+
+def column_source(name: str, values: Any) -> Source:
+    """A single column as a table. That of a pandas series gives its results in pandas."""
+    source = _Dict({name: values})
+    if is_a(values, "pandas", "Series"):
+        source.library = "pandas"
+    return source
+
+
+def index_of(source: Source) -> Any:
+    """The pandas index of a source's rows, or None if they have none."""
+    if isinstance(source, Table | _Extended):
+        return first_index(thing for _, thing in source.indexed())
+    return source.index() if hasattr(source, "index") else None
+
+
+def first_index(things: Iterable[Any]) -> Any:
+    indexes = (thing.index for thing in things if is_a(thing, "pandas", "Series", "DataFrame"))
+    return next(indexes, None)
 
 
 def require_same_index(**things: Any) -> None:
@@ -93,111 +112,7 @@ def _through_narwhals(data: Any) -> Source | None:
     return _Narwhals(frame) if isinstance(frame, narwhals.DataFrame) else None
 
 
-class _Table(Source):
-    """A table held by reference. Each pass looks at it afresh."""
-
-    def __init__(self, data: Any) -> None:
-        self.data = data
-        self._look()
-
-    def _keys(self) -> Sequence[Any]:
-        return self.data.columns
-
-    def _count_rows(self) -> int | None:
-        return len(self.data)
-
-    def _column(self, place: int) -> Any:
-        """The column at a position, in a form that `read_rows` takes."""
-        raise NotImplementedError
-
-    def _look(self) -> None:
-        self.names = names = list(map(str, self._keys()))
-        places = dict(zip(names, range(len(names)), strict=True))
-        if len(places) < len(names):
-            places |= {name: _REPEATED for at, name in enumerate(names) if places[name] != at}
-        self._places = places
-        self.rows = self._count_rows()
-
-    def _place(self, name: str) -> int:
-        place = self._places.get(name)
-        if place is None:
-            raise unknown_name(name, self.names)
-        if place == _REPEATED:
-            raise SumsqError(f"More than one column is named {name!r}. Rename or drop the others.")
-        return place
-
-    def find(self, name: str) -> str | None:
-        return name if name in self._places else None
-
-    def dates(self) -> list[str]:
-        return [name for at, name in enumerate(self.names) if holds_dates(self._column(at))]
-
-    def indexed(self) -> list[tuple[Any, Any]]:
-        """The objects behind the table that may have a pandas index, each with its name."""
-        return [("data", self.data)]
-
-    def parts(self, request: Request) -> Iterator[Part]:
-        read = self.open(request)
-        rows = self.rows or 0
-        count = max(1, -(-rows // request.rows))
-        for part in range(count):
-            yield partial(read, rows * part // count, rows * (part + 1) // count)
-
-    def open(self, request: Request) -> Callable[[int, int], Batch]:
-        """Begin a pass. The result reads the rows from a start to a stop."""
-        self._look()
-        columns = {}
-        for wanted in request.columns:
-            name, use = wanted
-            values = self._column(self._place(name))
-            if holds_objects(values):
-                values = read_rows(values, Purpose(name, use, request.exact))
-            columns[wanted] = values
-        return partial(_read, columns, request.exact, _TextVerdicts(self, request), 0)
-
-
-def _read(
-    columns: Mapping[Wanted, Any],
-    exact: bool,
-    verdicts: Callable[[str], bool],
-    offset: int,
-    start: int,
-    stop: int,
-) -> Batch:
-    """Convert some rows of columns that begin `offset` rows into their table."""
-    locate = partial(row_at, start=offset + start)
-    batch: dict[Wanted, Column] = {}
-    for wanted, values in columns.items():
-        if isinstance(values, (Numbers, Labels)):
-            batch[wanted] = take_rows(values, slice(start, stop))
-        else:
-            rows = values if stop - start == len(values) else values[start:stop]
-            batch[wanted] = read_rows(rows, Purpose(*wanted, exact, locate, verdicts))
-    return Batch(stop - start, batch, locate)
-
-
-class _TextVerdicts:
-    """Judges doubtful text on its whole column, once a pass, so that all batches agree."""
-
-    def __init__(self, source: Source, request: Request) -> None:
-        self._source, self._request = source, request
-        self._known: dict[str, bool] = {}
-        self._lock = threading.Lock()
-
-    def __call__(self, name: str) -> bool:
-        with self._lock:
-            if name not in self._known:
-                self._known[name] = judge_text(self._labels(name), name, self._request.exact)
-            return self._known[name]
-
-    def _labels(self, name: str) -> Iterator[tuple[Any, Callable[[int], str]]]:
-        wanted = name, Use.LABEL
-        for part in self._source.parts(self._request._replace(columns=(wanted,))):
-            batch = part()
-            yield batch.columns[wanted], batch.locate
-
-
-class _Dict(_Table):
+class _Dict(Table):
     def _keys(self) -> Sequence[Any]:
         return list(self.data)
 
@@ -216,7 +131,7 @@ class _Dict(_Table):
         return [pair for pair in self.data.items() if type(pair[1]) not in (list, np.ndarray)]
 
 
-class _Records(_Table):
+class _Records(Table):
     def _keys(self) -> Sequence[Any]:
         return self.data.dtype.names
 
@@ -227,7 +142,7 @@ class _Records(_Table):
         return [name for name in self.names if self.data.dtype[name].kind == "M"]
 
 
-class _Pandas(_Table):
+class _Pandas(Table):
     library = "pandas"
 
     def _keys(self) -> Sequence[Any]:
@@ -239,12 +154,14 @@ class _Pandas(_Table):
         return sliceable(fetch(place) if fetch else self.data.iloc[:, place], self.names[place])
 
 
-class _Polars(_Table):
+class _Polars(Table):
+    _sample_of = ArrowSample  # each series is made here, so needs no clone
+
     def _column(self, place: int) -> Any:
         return self.data.to_series(place)
 
 
-class _Arrow(_Table):
+class _Arrow(Table):
     library = "pyarrow"
 
     def _keys(self) -> Sequence[Any]:
@@ -254,56 +171,11 @@ class _Arrow(_Table):
         return sliceable(self.data.column(place), self.names[place])
 
 
-class _Narwhals(_Table):
+class _Narwhals(Table):
     def _column(self, place: int) -> Any:
         series = self.data[:, place]
         is_pandas_like = series.implementation.is_pandas_like()
         return sliceable(series.to_pandas() if is_pandas_like else series.to_polars(), series.name)
-
-
-class _Lazy(_Table):
-    """A polars query, run once for each pass by the streaming engine."""
-
-    most_in_flight = 3
-
-    def _keys(self) -> Sequence[Any]:
-        try:
-            self._schema = self.data.collect_schema()
-        except (sys.modules["polars"].exceptions.PolarsError, OSError) as error:
-            raise _failed_query(error) from error
-        return self._schema.names()
-
-    def _count_rows(self) -> None:
-        return None
-
-    def _column(self, place: int) -> Any:
-        return sys.modules["polars"].Series(dtype=self._schema[self.names[place]])
-
-    def parts(self, request: Request) -> Iterator[Part]:
-        verdicts, offset = _TextVerdicts(self, request), 0
-        for frame in self._frames(request):
-            columns = {wanted: frame.get_column(wanted[0]) for wanted in request.columns}
-            yield partial(_read, columns, request.exact, verdicts, offset, 0, len(frame))
-            offset += len(frame)
-
-    def _frames(self, request: Request) -> Iterator[Any]:
-        pl = sys.modules["polars"]
-        places = sorted({self._place(name) for name, _ in request.columns})
-        query = self.data.select(pl.nth(places or [0])) if self.names else self.data
-        empty = True
-        try:
-            for frame in query.collect_batches(chunk_size=request.rows, engine="streaming"):
-                for piece in frame.iter_slices(request.rows):
-                    empty = False
-                    yield piece
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise _failed_query(error) from error
-        if empty:
-            yield pl.DataFrame(schema=query.collect_schema())
-
-
-def _failed_query(error: Exception) -> SumsqError:
-    return SumsqError(f"The LazyFrame cannot be collected. Correct its query; polars says: {error}")
 
 
 class _Extended(Wrapper):
@@ -315,11 +187,14 @@ class _Extended(Wrapper):
         _require_same_index(self.indexed())
 
     def indexed(self) -> list[tuple[Any, Any]]:
-        inner = self._source.indexed() if isinstance(self._source, _Table | _Extended) else []
+        inner = self._source.indexed() if isinstance(self._source, Table | _Extended) else []
         return inner + self._extra.indexed()
 
     def find(self, name: str) -> str | None:
         return self._extra.find(name) or self._source.find(name)
+
+    def stamp(self) -> object:
+        return self._source.stamp(), self._extra.stamp()
 
     def parts(self, request: Request) -> Iterator[Part]:
         added = tuple(wanted for wanted in request.columns if self._extra.find(wanted[0]))
@@ -329,7 +204,7 @@ class _Extended(Wrapper):
             yield from parts
             return
         request = request._replace(columns=added)
-        if isinstance(self._source, _Table) and self._source.rows is not None:
+        if isinstance(self._source, Table) and self._source.rows is not None:
             # Tables of one length split alike, so neither need be read here.
             for part, more in zip(parts, self._extra.parts(request), strict=False):
                 self._require_rows(self._source.rows)

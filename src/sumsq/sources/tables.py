@@ -8,13 +8,20 @@ import numpy as np
 from sumsq.sources.base import Labels
 
 
-def make_table(columns: Mapping[str, np.ndarray | Sequence[Any] | Labels], library: str) -> Any:
+def make_table(
+    columns: Mapping[str, np.ndarray | Sequence[Any] | Labels], library: str, index: Any = None
+) -> Any:
     """A frame that shares the arrays where it can.
 
     A column given as `Labels` repeats its levels by code, with no Python object for each row.
     It has the type that a list of those levels would have, and is null where the code is -1.
+    `index` labels the rows of a pandas frame.
     """
-    return {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](columns)
+    table = {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](columns)
+    if library == "pandas" and index is not None:
+        # pandas refuses to group or sort by a name that is both a column and a level.
+        table.index = index.set_names([None if name in columns else name for name in index.names])
+    return table
 
 
 def _pandas(columns: Mapping[str, Any]) -> Any:

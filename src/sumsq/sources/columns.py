@@ -1,0 +1,137 @@
+"""What tables in memory share: columns found by name, and read a span of rows at a time."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from sumsq.errors import SumsqError, unknown_name
+from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source, Use, Wanted
+from sumsq.sources.cells import judge_text, take_rows
+from sumsq.sources.changes import Sample, sample_of
+from sumsq.sources.purpose import Purpose, row_at
+from sumsq.sources.series import holds_dates, holds_objects, read_rows
+
+_REPEATED = -1
+
+
+class Table(Source):
+    """A table held by reference. Each pass looks at it afresh."""
+
+    _sample_of: Callable[[Any], Sample] = staticmethod(sample_of)
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self._samples: dict[str, Sample] = {}  # of each column, when it was first read
+        self._look()
+
+    def _keys(self) -> Sequence[Any]:
+        return self.data.columns
+
+    def _count_rows(self) -> int | None:
+        return len(self.data)
+
+    def _column(self, place: int) -> Any:
+        """The column at a position, in a form that `read_rows` takes."""
+        raise NotImplementedError
+
+    def _look(self) -> None:
+        self.names = names = list(map(str, self._keys()))
+        places = dict(zip(names, range(len(names)), strict=True))
+        if len(places) < len(names):
+            places |= {name: _REPEATED for at, name in enumerate(names) if places[name] != at}
+        self._places = places
+        self.rows = self._count_rows()
+
+    def _place(self, name: str) -> int:
+        place = self._places.get(name)
+        if place is None:
+            raise unknown_name(name, self.names)
+        if place == _REPEATED:
+            raise SumsqError(f"More than one column is named {name!r}. Rename or drop the others.")
+        return place
+
+    def find(self, name: str) -> str | None:
+        return name if name in self._places else None
+
+    def dates(self) -> list[str]:
+        return [name for at, name in enumerate(self.names) if holds_dates(self._column(at))]
+
+    def stamp(self) -> bool:
+        """Whether a column that was read has changed since. Others may come and go."""
+        if not self._samples:
+            return False
+        try:
+            self._look()
+            return not all(
+                sample.matches(self._column(self._place(name)))
+                for name, sample in self._samples.items()
+            )
+        except SumsqError:  # it is gone, or no longer has one cell for each row
+            return True
+
+    def indexed(self) -> list[tuple[Any, Any]]:
+        """The objects behind the table that may have a pandas index, each with its name."""
+        return [("data", self.data)]
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        read = self.open(request)
+        rows = self.rows or 0
+        count = max(1, -(-rows // request.rows))
+        for part in range(count):
+            yield partial(read, rows * part // count, rows * (part + 1) // count)
+
+    def open(self, request: Request) -> Callable[[int, int], Batch]:
+        """Begin a pass. The result reads the rows from a start to a stop."""
+        self._look()
+        columns = {}
+        for wanted in request.columns:
+            name, use = wanted
+            values = self._column(self._place(name))
+            if name not in self._samples:
+                self._samples[name] = self._sample_of(values)
+            if holds_objects(values):
+                values = read_rows(values, Purpose(name, use, request.exact))
+            columns[wanted] = values
+        return partial(read_batch, columns, request.exact, TextVerdicts(self, request), 0)
+
+
+def read_batch(
+    columns: Mapping[Wanted, Any],
+    exact: bool,
+    verdicts: Callable[[str], bool],
+    offset: int,
+    start: int,
+    stop: int,
+) -> Batch:
+    """Convert some rows of columns that begin `offset` rows into their table."""
+    locate = partial(row_at, start=offset + start)
+    batch: dict[Wanted, Column] = {}
+    for wanted, values in columns.items():
+        if isinstance(values, (Numbers, Labels)):
+            batch[wanted] = take_rows(values, slice(start, stop))
+        else:
+            rows = values if stop - start == len(values) else values[start:stop]
+            batch[wanted] = read_rows(rows, Purpose(*wanted, exact, locate, verdicts))
+    return Batch(stop - start, batch, locate)
+
+
+class TextVerdicts:
+    """Judges doubtful text on its whole column, once a pass, so that all batches agree."""
+
+    def __init__(self, source: Source, request: Request) -> None:
+        self._source, self._request = source, request
+        self._known: dict[str, bool] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, name: str) -> bool:
+        with self._lock:
+            if name not in self._known:
+                self._known[name] = judge_text(self._labels(name), name, self._request.exact)
+            return self._known[name]
+
+    def _labels(self, name: str) -> Iterator[tuple[Any, Callable[[int], str]]]:
+        wanted = name, Use.LABEL
+        for part in self._source.parts(self._request._replace(columns=(wanted,))):
+            batch = part()
+            yield batch.columns[wanted], batch.locate

@@ -1,0 +1,53 @@
+"""What a polars query's plan says of its runs. A step that is not listed here may do anything."""
+
+import re
+from enum import Enum
+from typing import Any
+
+
+class Runs(Enum):
+    IDENTICAL = "identical"
+    SAME_ORDER = "same order"  # but a sum may round otherwise, as threads finish in turn
+    ANY = "any"
+
+
+# How the lines of a plan begin. A line that begins with a bracket lists expressions.
+_ROW_WISE_STEPS = re.compile(
+    r"DF \[|(Parquet|Csv|Ipc|NDJson) SCAN|PROJECT|ESTIMATED ROWS|SELECTION|SELECT|simple π"
+    r"|WITH_COLUMNS|\[|FILTER|FROM|SLICE|ROW[ _]INDEX|EXPLODE|UNNEST|CACHE|RECHUNK|PLAN \d"
+    r"|(END )?(UNION\[maintain_order: true|HCONCAT)"
+)
+_ORDERED_STEPS = re.compile(
+    r"(AGGREGATE|SORT BY )\[.*maintain_order: true"
+    r"|UNIQUE\[maintain_order: true, keep_strategy: (First|Last|None)"
+    r"|(END )?ASOF JOIN|(LEFT|RIGHT) PLAN ON"
+)
+_ROW_WISE_FUNCTIONS = re.compile(
+    r"col|alias|(strict_)?cast|when|then|otherwise|not|negate|is_\w+|fill_\w+|coalesce"
+    r"|abs|sign|pow|sqrt|cbrt|exp|log\w*|(arc)?(sin|cos|tan|cot)[h2]?|degrees|radians"
+    r"|round\w*|floor|ceil|clip\w*|cut|replace\w*|to_physical|as_struct|\w+_horizontal"
+    r"|len|int_range|repeat|shift\w*|diff|pct_change|reverse|gather_every|slice|filter|drop_n\w+"
+    r"|(str|dt|cat|struct)\.\w+|(list|arr)\.(get|len\w*|contains)"
+)
+_ORDERED_FUNCTIONS = re.compile(
+    r"sum|mean|median|quantile|std|var|min|max|first|last|count|null_count|n_unique|any|all"
+    r"|over|sort|qcut|interpolate\w*|(forward|backward)_fill|(cum|rolling|ewm)_\w+"
+)
+_TEXT = re.compile(r'"[^"\n]*"')
+_CALL = re.compile(r"((?:[a-z_]\w*\.)?[a-z_]\w*)\(", re.IGNORECASE)
+
+
+def runs_of(query: Any) -> Runs:
+    plan = _TEXT.sub('""', query.explain(optimized=False))
+    lines = [line.strip() for line in plan.splitlines() if line.strip()]
+    steps = [line for line in lines if not _ROW_WISE_STEPS.match(line)]
+    # Capitals mark types, as in Datetime('μs'), and the parentheses of paths are not calls.
+    calls = {call for line in lines if " SCAN [" not in line for call in _CALL.findall(line)}
+    functions = [
+        call for call in calls if call.islower() and not _ROW_WISE_FUNCTIONS.fullmatch(call)
+    ]
+    if not steps and not functions:
+        return Runs.IDENTICAL
+    if all(map(_ORDERED_STEPS.match, steps)) and all(map(_ORDERED_FUNCTIONS.fullmatch, functions)):
+        return Runs.SAME_ORDER
+    return Runs.ANY
