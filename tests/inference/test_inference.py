@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 from oracles import BASE, SHARED, Exact, digits, fractions, inverse, needs_shared, root
+from sandwiches import cluster_covariance, hac_covariance, shortened
 
 import sumsq
 from sumsq import SumsqError, SumsqWarning
@@ -17,33 +18,6 @@ from sumsq.inference import distributions
 
 X, Y = BASE["x"], BASE["y"]
 every_kind = pytest.mark.parametrize("kind", hard_inputs.KINDS, ids=lambda kind: kind.__name__)
-
-
-def shortened(numbers):
-    """Fractions cut to 300 bits, so that sums of them stay quick."""
-
-    def cut(number):
-        unit = Fraction(2) ** (
-            number.numerator.bit_length() - number.denominator.bit_length() - 300
-        )
-        return number // unit * unit
-
-    return np.frompyfunc(cut, 1, 1)(numbers)
-
-
-def cluster_covariance(exact, labels):
-    scores = shortened(exact.influences)
-    totals = np.array([scores[labels == label].sum(axis=0) for label in set(labels)])
-    count = len(totals)
-    return totals.T @ totals * Fraction(count * (len(labels) - 1), (count - 1) * int(exact.df))
-
-
-def hac_covariance(scores, lags):
-    covariance = scores.T @ scores
-    for lag in range(1, lags + 1):
-        cross = scores[lag:].T @ scores[:-lag] * Fraction(lags + 1 - lag, lags + 1)
-        covariance = covariance + cross + cross.T
-    return covariance
 
 
 def assert_robust_digits(formula, data, exact, **options):

@@ -7,6 +7,7 @@ import numpy as np
 
 NOISE = 1e-14  # of a spread, relative to what it was summed from
 _TOUCHES = 1e-10  # a smaller share of an undefined direction is rounding
+_TOUCHES_CLUSTERS = 1e-5  # those directions are found less sharply
 
 
 class Covariance(NamedTuple):
@@ -16,13 +17,14 @@ class Covariance(NamedTuple):
     df: float  # of t and F tests
     sigma: float  # in working units
     root: np.ndarray | None = None
-    floor: float = 0.0  # a direction with less spread than this makes a Wald test singular
+    floor: float = 0.0  # a direction with less spread than this has none
     undefined: np.ndarray | None = None  # columns: directions in which the variance is unknown
     # Scores so large that they cannot pass through the effects: each is a row of working
     # coefficients, in high and low parts. A contrast ends with its product with each of them.
     direct: np.ndarray | None = None
     n_clusters: tuple[int, ...] = ()
     lags: int | None = None
+    perfect: bool = False  # the residuals are rounding, so a variance of 0 is real. Not saved.
 
     @np.errstate(all="ignore")
     def loadings(self, contrasts: np.ndarray) -> np.ndarray:
@@ -35,9 +37,21 @@ class Covariance(NamedTuple):
         if self.n_clusters:  # there, scores have cancelled before they came here
             noise = np.maximum(noise, self.floor * lengths)
         loadings[length(loadings) <= noise] = 0.0
-        if self.undefined is not None:
-            loadings[length(contrasts @ self.undefined) > _TOUCHES * lengths] = np.nan
-        return np.hstack([loadings, direct])
+        if direct.shape[1]:
+            loadings = np.hstack([loadings, direct])
+        if not self.perfect:
+            # Residuals that are not all 0 show noise, so a variance of 0 would be false certainty.
+            least = 0.0 if self.root.any() else self.floor * lengths
+            loadings[(length(loadings) <= least) & (lengths > 0)] = np.nan
+        loadings[self.is_undefined(contrasts)] = np.nan
+        return loadings
+
+    def is_undefined(self, contrasts: np.ndarray) -> np.ndarray:
+        """Which combinations of the effects have a share in an undefined direction."""
+        if self.undefined is None:
+            return np.zeros(len(contrasts), bool)
+        share = _TOUCHES_CLUSTERS if self.n_clusters else _TOUCHES
+        return length(contrasts @ self.undefined) > share * length(contrasts)
 
     @np.errstate(all="ignore")
     def spread(self, contrasts: np.ndarray) -> np.ndarray:
@@ -48,7 +62,10 @@ class Covariance(NamedTuple):
 
     @np.errstate(all="ignore")
     def wald(self, directions: np.ndarray, gaps: np.ndarray) -> float:
-        """χ² for the hypothesis that orthonormal `directions` miss their values by `gaps`."""
+        """χ² for the hypothesis that `directions` miss their values by `gaps`.
+
+        The directions have length 1, and are orthogonal unless the covariance is robust.
+        """
         if not len(gaps):
             return 0.0
         if self.root is None:
@@ -62,6 +79,11 @@ class Covariance(NamedTuple):
         factor, order = qr(loadings.T[np.argsort(-length(loadings.T))], mode="r", pivoting=True)
         if abs(factor[len(gaps) - 1, -1]) <= self.floor:
             return math.nan
+        if self.floor and not self.root.any():
+            # The floor is that of the smallest scores. Larger ones are singular at their own size.
+            sizes = np.maximum(length(loadings.T), self.floor / NOISE)
+            if np.linalg.matrix_rank(loadings / sizes, tol=NOISE) < len(gaps):
+                return math.nan
         return float(np.sum(solve_triangular(factor[: len(gaps)], gaps[order], "T") ** 2))
 
 

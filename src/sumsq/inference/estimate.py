@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from sumsq.inference.sharp import Errors
 
 _NOISE = 1e-3  # an RSS with a larger relative error is not reported
+_COLLINEAR = 1e5  # a larger condition number leaves a Wald test too few digits
 
 
 class Settings(NamedTuple):
@@ -68,6 +69,8 @@ class Estimate:
     def __init__(
         self, spec: Spec, solution: Solution, covariance: Covariance, settings: Settings
     ) -> None:
+        if covariance.root is not None and solution.rss_is_rounding:
+            covariance = covariance._replace(perfect=True)
         self.__dict__.update(spec=spec, solution=solution, covariance=covariance, settings=settings)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -315,7 +318,23 @@ class Estimate:
             directions = np.hstack(
                 [directions, self.solution.factor[slopes] @ self.covariance.direct[0].T]
             )
+            directions, gaps = self._along_coefficients(slopes) or (directions, gaps)
         return self.wald(directions, gaps) / self.df_model
+
+    def _along_coefficients(self, chosen: slice) -> tuple[np.ndarray, np.ndarray] | None:
+        """Directions and gaps of the coefficients themselves, unless they are nearly collinear.
+
+        The effects would mix a quiet group's gap with the rounding of a noisy group's.
+        """
+        solution = self.solution
+        if self.aliased and self.settings.aliased == "pinv":
+            return None
+        columns = np.flatnonzero(solution.kept)[chosen]
+        lengths = length(solution.contrasts[columns])
+        directions = self._contrasts[columns] / lengths[:, None]
+        if np.linalg.cond(directions[:, : self.rank]) > _COLLINEAR:
+            return None
+        return directions, -solution.basis[0, -1, columns] / lengths
 
     @property
     def f_p(self) -> float:

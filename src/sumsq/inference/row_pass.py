@@ -43,11 +43,19 @@ def combinations(
 
 
 class RowPass:
-    def __init__(self, solution: Solution, coordinates: bool = True) -> None:
-        self._project = Projection(
-            solution.columns, solution.scale, *combinations(solution, coordinates)
-        )
-        self._root_scale = solution.root_scale
+    def __init__(
+        self, solution: Solution, coordinates: bool = True, axes: np.ndarray | None = None
+    ) -> None:
+        """`axes` are other orthonormal combinations of the columns to take coordinates along."""
+        rows, gains = combinations(solution, coordinates and axes is None)
+        if axes is not None:
+            rows, gains = np.concatenate([axes, rows], axis=1), np.ones(solution.rank + 1)
+        self._project = Projection(solution.columns, solution.scale, rows, gains)
+        self._solution, self._root_scale = solution, solution.root_scale
+        self.rank = len(gains) - 1  # how many coordinates a row has
+
+    def residuals_only(self) -> "RowPass":
+        return RowPass(self._solution, coordinates=False)
 
     def __call__(self, block: Block) -> Iterator[Piece]:
         for rows, piece in block.pieces(self._project.outputs):

@@ -13,7 +13,9 @@ from sumsq.design.design import Design
 from sumsq.errors import SumsqError, warn
 from sumsq.inference.row_pass import Piece, RowPass, used_only
 from sumsq.sources.base import Batch, Numbers, Request, Source, Use
-from sumsq.sources.held import absent, joined
+from sumsq.sources.held import Held, absent, joined, take
+
+_SHARE_CELLS = 1 << 22  # of unsorted rows, how many cells are held at once
 
 
 def ascends(source: Source, name: str, strictly: bool) -> bool:
@@ -66,12 +68,14 @@ class Series:
         lags: int,
         measure: Callable[[np.ndarray], Any],
         padded: bool,
+        pieces: RowPass | None = None,
     ) -> Any:
         """Add up `measure`, which sums over each run of lags + 1 rows along its last axis.
 
         With `padded`, the series has `lags` rows of zeros before it and after it.
+        `pieces` gives the rows in other coordinates than the series' own.
         """
-        pieces = self._pieces
+        pieces = pieces or self._pieces
 
         def stretch(rows: np.ndarray) -> _Stretch:
             tail = rows[:, max(rows.shape[1] - lags, 0) :]
@@ -82,31 +86,39 @@ class Series:
                 (stretch(used_only(values(p), p.residuals)) for p in pieces(block)), lags, measure
             )
 
-        stretches = (
-            self._design.map(of_block) if self._sorted else map(stretch, self._by_time(values))
-        )
-        whole = _chain(stretches, lags, measure)
+        designs = [self._design] if self._sorted else self._in_time_order()
+        whole = _chain((each for design in designs for each in design.map(of_block)), lags, measure)
         if not padded:
             return whole.inside
         zeros = stretch(np.zeros((len(whole.head), lags)))
         return _chain([zeros, whole, zeros], lags, measure).inside
 
-    def _by_time(self, values: Callable[[Piece], np.ndarray]) -> Iterator[np.ndarray]:
-        """Sorting is the one step that must hold every row's values."""
-        pieces, order = self._pieces, self._order
+    def _in_time_order(self) -> Iterator[Design]:
+        """The used rows, sorted. Each pass over the source collects the next share of them."""
+        design, positions = self._design, self._positions
+        # Four cells for each row cost no more than the sorting, and bound the number of passes.
+        share = max(_SHARE_CELLS, 4 * len(positions)) // len(design.reader.wanted)
+        for first in range(0, len(positions), share):
+            ascending, order = np.unique(positions[first : first + share], return_inverse=True)
+            batch = take(_rows_at(design, ascending), order)
+            yield Design(design.reader, Held(batch, design.library), design.threads)
+
+    @functools.cached_property
+    def _positions(self) -> np.ndarray:
+        """Where the used rows lie in the source, earliest first."""
+        pieces, order = self._pieces.residuals_only(), self._order
         assert order is not None
         wanted = order, Use.NUMBER
 
-        def collect(block: Block) -> tuple[Batch, list[np.ndarray], list[np.ndarray]]:
-            found = [
-                (used_only(values(p), p.residuals), ~np.isnan(p.residuals)) for p in pieces(block)
-            ]
+        def collect(block: Block) -> tuple[Batch, np.ndarray]:
             times = block.batch._replace(columns={wanted: block.batch.columns[wanted]})
-            return times, [rows for rows, _ in found], [used for _, used in found]
+            used = ~np.isnan(np.concatenate([piece.residuals for piece in pieces(block)]))
+            # A copy, since a view would keep the batch's other columns in memory.
+            return take(times, np.arange(block.rows)), used
 
-        batches, rows, used = zip(*self._design.map(collect), strict=True)
+        batches, used = zip(*self._design.map(collect), strict=True)
         batch = joined(batches)
-        positions = np.flatnonzero(np.concatenate(functools.reduce(operator.add, used)))
+        positions = np.flatnonzero(np.concatenate(used))
         times = numbers_in(batch, order).values[positions]
         ranks = np.argsort(times, kind="stable")
         if self._distinct and len(ties := np.flatnonzero(np.diff(times[ranks]) == 0)):
@@ -115,9 +127,18 @@ class Series:
                 f"HAC needs one row for each time, but {order!r} has a repeated value in {first} "
                 f"and {second}. Aggregate the rows, or use cluster= for panel data."
             )
-        everything = np.concatenate(functools.reduce(operator.add, rows), axis=1)
-        for start in range(0, len(ranks), 1 << 15):
-            yield everything[:, ranks[start : start + (1 << 15)]]
+        return positions[ranks]
+
+
+def _rows_at(design: Design, positions: np.ndarray) -> Batch:
+    """The source's rows at some ascending positions."""
+    found, start = [], 0
+    for batch in design.map_batches(lambda batch: batch):
+        first, last = np.searchsorted(positions, [start, start + batch.rows])
+        if first < last:
+            found.append(take(batch, positions[first:last] - start))
+        start += batch.rows
+    return joined(found)
 
 
 def _chain(
