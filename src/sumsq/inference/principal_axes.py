@@ -38,6 +38,6 @@ class PrincipalAxes:
     def direct(self, root: np.ndarray) -> np.ndarray:
         """A root of the meat in these coordinates, as `Covariance.direct`."""
         # A triangular root keeps the large coordinates out of its later columns.
-        triangle = np.linalg.qr(root.T, mode="r")
+        triangle = np.linalg.qr(root.T).R
         triangle[np.abs(triangle) <= NOISE / 100 * self.sizes] = 0.0
         return matmul(twofold(triangle), self._back)

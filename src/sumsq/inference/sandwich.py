@@ -202,7 +202,9 @@ def _clustered(estimate: Estimate, design: Design, plain: Covariance) -> Covaria
         return covariance
     axes = None
     if not is_regular:
-        covariance, has_cancelled = _without_nested(estimate, design, covariance, ways, roots, least)
+        covariance, has_cancelled = _without_nested(
+            estimate, design, covariance, ways, roots, least
+        )
         if has_cancelled:
             scores = _white(design, RowPass(solution))[0]
             # Unless the rows' own scores are unequal, no other coordinates would do better.
@@ -212,7 +214,9 @@ def _clustered(estimate: Estimate, design: Design, plain: Covariance) -> Covaria
     root = roots[0]
     if len(ways) == 2:
         root, covariance = _two_way_root(estimate, covariance, roots, axes)
-    covariance = _along(axes, root, covariance, solution) if axes else covariance._replace(root=root)
+    covariance = (
+        _along(axes, root, covariance, solution) if axes else covariance._replace(root=root)
+    )
     _warn_of_zeros(estimate, covariance)
     return covariance
 
