@@ -120,7 +120,7 @@ def test_piped_windows_are_all_there():
 def test_an_open_descriptor_is_written_and_not_replaced():
     with open("log", "w+") as log:
         run(f"fit heights.csv --save /dev/fd/{log.fileno()}")
-        assert json.load(log)["format"] == 1
+        assert json.load(log)["format"] == 2
 
 
 def test_files_are_written():

@@ -91,7 +91,7 @@ def test_any_damage_gives_a_clear_error_or_a_usable_model(tmp_path):
         path.write_text(damaged, errors="surrogateescape")
         with pytest.raises(sumsq.SumsqError, match="not a whole sumsq model"):
             sumsq.load(path)
-    path.write_text(text.replace('"format": 1', '"format": 2'))
+    path.write_text(text.replace('"format": 1', '"format": 3'))
     with pytest.raises(sumsq.SumsqError, match="newer"):
         sumsq.load(path)
 

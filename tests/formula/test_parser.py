@@ -1,5 +1,6 @@
 """What formulas mean, and how broken ones are refused."""
 
+import dataclasses
 import pickle
 from fractions import Fraction
 
@@ -152,6 +153,7 @@ def test_plain_columns_of_any_spelling():
     names = ["a", "b", "a + b", "`", "\\", "\\`", "", ".", "1", "log(", "x\ny", " a"]
     formula = formula_of("the y", names, intercept=False)
     assert labels(formula) == names
-    assert parse_formula(formula_text(formula), columns_of(formula)) == formula
+    parsed = parse_formula(formula_text(formula), columns_of(formula))
+    assert dataclasses.replace(parsed, booleans=frozenset()) == formula
     with pytest.raises(SumsqError, match="is the response"):
         formula_of("y", ["x", "y"])

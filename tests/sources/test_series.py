@@ -188,12 +188,12 @@ def test_unusable_columns_are_named(values):
 
 
 def test_a_stray_word_is_never_a_category():
-    for values in [*containers(["1.5", "2", "n/a", "4"]), [1.5, 2, "n/a", 4]]:
-        with pytest.raises(SumsqError, match=r"row 2 has 'n/a'.*C\(v\)"):
+    for values in [*containers(["1.5", "2", "low", "4"]), [1.5, 2, "low", 4]]:
+        with pytest.raises(SumsqError, match=r"row 2 has 'low'.*C\(v\)"):
             cells(values)
-        with pytest.raises(SumsqError, match="row 2 has 'n/a'"):
+        with pytest.raises(SumsqError, match="row 2 has 'low'"):
             cells(values, Use.NUMBER)
-        assert cells(values, Use.CATEGORY) == ["1.5", "2", "n/a", "4"]
+        assert cells(values, Use.CATEGORY) == ["1.5", "2", "low", "4"]
 
 
 def test_numbers_as_text():

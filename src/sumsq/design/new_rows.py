@@ -1,5 +1,6 @@
 """Rows to predict for, encoded as the fitted ones were."""
 
+import dataclasses
 from fractions import Fraction
 
 import numpy as np
@@ -22,14 +23,14 @@ class NewRows(Reader):
 
     def __init__(self, spec: Spec, exact: bool, unseen: str) -> None:
         self.spec, self.unseen = spec, unseen
-        formula = spec.formula
-        super().__init__(
-            Formula(_ZERO, formula.terms, formula.intercept, formula.offsets), Roles(exact=exact)
+        formula = dataclasses.replace(
+            spec.formula, response=_ZERO, booleans=spec.booleans, is_fitted=True
         )
+        super().__init__(formula, Roles(exact=exact))
 
     def use_of(self, factor: Factor, numeric: bool) -> Use:
         levels = self.spec.levels.get(factor)
-        if levels is None:
+        if levels is None or factor in self.spec.booleans:
             return Use.NUMBER
         return Use.LABEL if any(isinstance(level, str) for level in levels) else Use.CATEGORY
 

@@ -1,23 +1,27 @@
 """From one batch of columns to one block of numbers. A reader holds no data, so it can travel."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sumsq.core.block import Block, Cell, ExactBlock, Indicator, Run, beyond_floats
 from sumsq.design.arithmetic import Arithmetic, floats_of, numbers_in
+from sumsq.design.dates import date_rules
 from sumsq.design.plan import Plan
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.formula import names_in, spell
+from sumsq.formula.coding import fully_coded, possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name, Node, Product
 from sumsq.formula.walk import term_factors
 from sumsq.kernels import layout as at
 from sumsq.ratios import Ratio
-from sumsq.sources.base import Batch, Labels, Use, Wanted
+from sumsq.sources.base import Batch, Labels, Numbers, Use, Wanted
+from sumsq.sources.factorize import factorize
 from sumsq.sources.held import absent, compact, in_use, take
+from sumsq.sources.levels import level_keys
 
 Coded = dict[Factor, tuple[np.ndarray, list[Any]]]  # each category's codes and levels in a batch
 
@@ -56,9 +60,26 @@ class Reader:
         )
         self.computes = bool(computed or formula.offsets) or any(len(t) > 1 for t in formula.terms)
         self._plans: dict[frozenset[Factor], Plan] = {}
+        self._looks_for_booleans = formula.booleans is None and bool(possible_fully_coded(formula))
+        self._date_rules = [] if formula.is_fitted else date_rules(formula)
 
     def use_of(self, factor: Factor, numeric: bool) -> Use:
-        return Use.CATEGORY if factor.category else Use.NUMBER if numeric else Use.AUTO
+        if factor.category:
+            return Use.CATEGORY
+        if factor in self.formula.categories:
+            return Use.LABEL
+        return Use.NUMBER if numeric or factor in (self.formula.booleans or ()) else Use.AUTO
+
+    def _booleans(self, batch: Batch, coded: Coded) -> Collection[Factor]:
+        """The booleans that need a column for False. For the rest, 0 and 1 is the same coding."""
+        if not self._looks_for_booleans:
+            return self.formula.booleans or ()
+        found = {
+            factor
+            for factor, wanted in self.sources.items()
+            if isinstance(column := batch.columns[wanted], Numbers) and column.values.dtype == bool
+        }
+        return found and found & fully_coded(self.formula, found | coded.keys())
 
     def code(self, batch: Batch, check_size: bool = True) -> tuple[Plan, Coded]:
         """Find the batch's categories, and the levels it uses."""
@@ -67,6 +88,11 @@ class Reader:
             for factor, wanted in self.sources.items()
             if isinstance(column := batch.columns[wanted], Labels)
         }
+        for factor in self._booleans(batch, coded):
+            numbers = numbers_in(batch, self.sources[factor][0])
+            coded[factor] = in_use(factorize(numbers.values, numbers.missing))
+        for rule in self._date_rules:
+            rule.check(batch)
         categories = frozenset(coded)
         if categories not in self._plans:
             self._plans[categories] = Plan(self.formula, categories)
@@ -82,6 +108,9 @@ class Reader:
         # The kernel sees only numbers, so the response carries the other columns' gaps.
         labels = [c for c in map(batch.columns.get, self.wanted) if isinstance(c, Labels)]
         gaps = [absent(column) for column in labels if column.codes.min(initial=0) < 0]
+        for factor in coded:
+            if isinstance(boolean := batch.columns[self.sources[factor]], Numbers):
+                gaps.append(absent(boolean))
         if self.roles.order is not None:
             gaps.append(absent(numbers_in(batch, self.roles.order)))
         if (gap := functools.reduce(np.logical_or, gaps, skip)) is not False and np.any(gap):
@@ -211,10 +240,10 @@ def indicators_of(plan: Plan, coded: Coded) -> list[Indicator]:
     indicators = []
     for term, carrier, factors in plan.category_terms:
         codes, levels = coded[factors[0]]
-        combinations = [(level,) for level in levels or [None]]
+        combinations = [(level,) for level in level_keys(levels) or [None]]
         for factor in factors[1:]:
             more, levels = coded[factor]
-            count = len(levels := levels or [None])
+            count = len(levels := level_keys(levels) or [None])
             codes, present = compact(
                 codes.astype(np.int64) * count + more, len(combinations) * count
             )

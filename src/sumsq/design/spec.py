@@ -1,6 +1,7 @@
 """A formula with its levels: the names and meaning of a model's columns, with no rows."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import re
@@ -13,7 +14,12 @@ from sumsq.core.block import Cell, ColumnKey
 from sumsq.design.plan import Plan
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import columns_of, contrast_coding, formula_of, names_in
+from sumsq.formula.coding import possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name
+from sumsq.sources.levels import level_key, level_keys
+
+# The levels of a boolean, even if the rows have one only. Other categories' levels are lists.
+BOOLEAN = (False, True)
 
 
 class Spec:
@@ -22,6 +28,9 @@ class Spec:
     def __init__(
         self, formula: Formula, levels: Mapping[Factor, Sequence[Any]], times: Collection[str]
     ) -> None:
+        self.booleans = frozenset(factor for factor in levels if levels[factor] == BOOLEAN)
+        if self.booleans or possible_fully_coded(formula) - levels.keys():
+            formula = dataclasses.replace(formula, booleans=self.booleans)
         self.formula, self.levels, self.times = formula, levels, sorted(times)
         self.plan = plan = Plan(formula, frozenset(levels))
         plan.check_size(levels)
@@ -33,20 +42,27 @@ class Spec:
         for number, term in enumerate(formula.terms):
             first = len(self.names)
             choices = [
-                levels[factor][int(contrast) :] if factor in levels else [None]
+                self._choices(factor, contrast)
                 for factor, contrast in zip(term, self.contrasts[number], strict=True)
             ]
             for backwards in itertools.product(*reversed(choices)):  # R varies the first fastest
-                chosen = list(zip(term, reversed(backwards), strict=True))
-                self.names.append(
-                    ":".join(f.label if v is None else f"{f.label}[{v}]" for f, v in chosen)
-                )
-                cell = tuple(level for _, level in chosen if level is not None)
+                chosen = backwards[::-1]
+                self.names.append(":".join(name for name, _ in chosen))
+                cell = tuple(key for _, key in chosen if key is not None)
                 self.columns.append(
                     Cell(carriers[number], number, cell) if cell else plan.dense_terms[number]
                 )
             self.term_columns.append(range(first, len(self.names)))
         self.columns.append(-1)
+
+    def _choices(self, factor: Factor, contrast: bool) -> list[tuple[str, Any]]:
+        """The name and the level's key for each column that a factor gives a term."""
+        if factor not in self.levels:
+            return [(factor.label, None)]
+        if contrast and factor in self.booleans:
+            return [(factor.label, level_key(True))]
+        names = [f"{factor.label}[{level}]" for level in self.levels[factor]]
+        return list(zip(names, level_keys(self.levels[factor]), strict=True))[int(contrast) :]
 
     @functools.cached_property
     def is_plain(self) -> bool:

@@ -1,16 +1,17 @@
 """What the batches so far have shown about a formula's columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sumsq.core.block import Cell
 from sumsq.design.plan import Plan
 from sumsq.design.reader import Coded, Reader
-from sumsq.design.spec import Spec, baseline_first, numeric_spec, sorted_levels
-from sumsq.errors import SumsqError
+from sumsq.design.spec import BOOLEAN, Spec, baseline_first, numeric_spec, sorted_levels
 from sumsq.formula import columns_of
 from sumsq.formula.tree import Factor
 from sumsq.sources.base import Batch, Labels, Numbers
+from sumsq.sources.held import mixed_types
+from sumsq.sources.levels import level_key, of_one_type
 
 
 class Traits(NamedTuple):
@@ -18,6 +19,7 @@ class Traits(NamedTuple):
     levels: dict[Factor, set[Any]]  # those of dropped rows too
     declared: dict[Factor, list[Any]]
     times: set[str]
+    booleans: frozenset[Factor] = frozenset()  # those among the categories
 
     @classmethod
     def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Coded) -> "Traits":
@@ -30,23 +32,25 @@ class Traits(NamedTuple):
         }
         if times:
             times &= set(columns_of(plan.formula))
-        return cls(plan, {f: set(levels) for f, (_, levels) in coded.items()}, declared, times)
+        levels = {f: set(found) for f, (_, found) in coded.items()}
+        booleans = frozenset([f for f, c in columns.items() if isinstance(c, Numbers)])
+        return cls(plan, levels, declared, times, booleans)
 
     def merged(self, other: "Traits") -> "Traits":
         """Refuses before any moments are merged, if the columns disagree or grow too many."""
-        changed = [(f.label, "text") for f in self.plan.categories ^ other.plan.categories]
-        for name, kind in changed + [(name, "dates") for name in self.times ^ other.times]:
-            raise SumsqError(
-                f"Column {name!r} holds {kind} in some batches and plain numbers in others. "
-                "Give it one type throughout."
-            )
+        for factor in self.plan.categories ^ other.plan.categories:
+            if factor in self.booleans | other.booleans:
+                raise mixed_types(factor.label, "booleans", "plain numbers")
+            raise mixed_types(factor.label, "text", "plain numbers or booleans")
+        for name in self.times ^ other.times:
+            raise mixed_types(name, "dates", "plain numbers")
         levels = {factor: mine | other.levels[factor] for factor, mine in self.levels.items()}
         self.plan.check_size(levels)
         declared = {
             factor: max(self.declared.get(factor, []), other.declared.get(factor, []), key=len)
             for factor in self.declared.keys() | other.declared.keys()
         }
-        return Traits(self.plan, levels, declared, self.times)
+        return Traits(self.plan, levels, declared, self.times, self.booleans & other.booleans)
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
         """The model's columns, given the cells that usable rows fall in."""
@@ -57,8 +61,18 @@ class Traits(NamedTuple):
         for cell in cells:
             for factor, level in zip(factors[cell.term], cell.levels, strict=True):
                 seen[factor].add(level)
-        levels = {
-            factor: baseline_first(factor, sorted_levels(found, self.declared.get(factor, [])))
-            for factor, found in seen.items()
-        }
+        levels = {factor: self._levels_of(factor, keys) for factor, keys in seen.items()}
         return Spec(self.plan.formula, levels, self.times)
+
+    def _levels_of(self, factor: Factor, keys: set[str]) -> Sequence[Any]:
+        """The levels with these keys. One that any batch gave as text is text."""
+        if factor in self.booleans:
+            return BOOLEAN
+        texts = [level for level in self.levels[factor] if isinstance(level, str)]
+        values = [level for level in self.levels[factor] if not isinstance(level, str)]
+        if texts and any(isinstance(level, bool) for level in values):
+            raise mixed_types(factor.label, "booleans", "text")
+        by_key = dict(zip(map(level_key, values), of_one_type(values), strict=True))
+        by_key |= {text: text for text in texts}
+        found = sorted_levels((by_key[key] for key in keys), self.declared.get(factor, []))
+        return baseline_first(factor, found)

@@ -1,12 +1,13 @@
 """Models as versioned JSON, with no rows and no code. docs/saved-models.md states the format."""
 
+import dataclasses
 import datetime
 import hashlib
 import importlib.util
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -14,9 +15,10 @@ import numpy as np
 
 from sumsq.core.solution import Solution
 from sumsq.design.reader import Roles
-from sumsq.design.spec import Spec
+from sumsq.design.spec import BOOLEAN, Spec
 from sumsq.errors import SumsqError
 from sumsq.formula import formula_text, parse_formula
+from sumsq.formula.tree import Factor, Name
 from sumsq.formula.walk import term_factors
 from sumsq.inference.covariance import Covariance
 from sumsq.inference.estimate import Estimate, Settings
@@ -24,7 +26,7 @@ from sumsq.kernels.layout import ERRORS, UNWEIGHTED, WEIGHTS
 from sumsq.views.records import fraction_text
 from sumsq.writing import replacing
 
-FORMAT = 1
+FORMAT = 2
 _MOST_BYTES = 1 << 28
 _KINDS = ("classical", "known", "none", "cluster", "HC0", "HC1", "HC2", "HC3", "HAC")
 _WEIGHTINGS = {"none": UNWEIGHTED, "weights": WEIGHTS, "y_err": ERRORS}
@@ -76,6 +78,7 @@ def _describe(estimate: Estimate) -> dict[str, Any]:
             list(map(_level, spec.levels[f])) if f in spec.levels else None
             for f in term_factors(spec.formula)
         ],
+        "booleans": sorted(factor.label for factor in spec.booleans),
         "times": spec.times,
         "settings": {
             "weights": roles.weights,
@@ -205,12 +208,21 @@ def _read_solution(stored: Any, spec: Spec, settings: Settings) -> Solution:
 
 def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
     formula = parse_formula(_typed(model["formula"], str), None, saved=True)
-    levels = {
+    levels: dict[Factor, Sequence[Any]] = {
         factor: list(map(_read_level, _typed(stored, list)))
         for factor, stored in zip(term_factors(formula), model["levels"], strict=True)
         if stored is not None
     }
     _require(all(0 < len(each) == len(set(each)) for each in levels.values()), "a list of levels")
+    booleans = [Factor(Name(name), _typed(name, str)) for name in _typed(model["booleans"], list)]
+    _require(all(levels.get(factor) == list(BOOLEAN) for factor in booleans), "booleans")
+    levels |= dict.fromkeys(booleans, BOOLEAN)
+    formula = dataclasses.replace(
+        formula,
+        categories=frozenset(levels.keys() - booleans),
+        booleans=frozenset(booleans),
+        is_fitted=True,
+    )
     spec = Spec(formula, levels, [_typed(name, str) for name in model["times"]])
     _require(spec.names == model["names"], "names")
 
@@ -250,6 +262,13 @@ def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
     return spec, solution, covariance, settings
 
 
+def _migrated(model: Any, version: int) -> Any:
+    """A model of any format as one of the newest."""
+    if version < 2:  # every boolean was a column of 0 and 1
+        model = model | {"booleans": []}
+    return model
+
+
 def read(path: str | os.PathLike[str]) -> tuple[Spec, Solution, Covariance, Settings]:
     if not isinstance(path, str | os.PathLike):
         raise SumsqError(f"load takes the path of a saved model, not a {type(path).__name__}.")
@@ -268,9 +287,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Spec, Solution, Covariance, Sett
         _require(data.count(b"[") + data.count(b"{") < 10**6, "its structure")
         document = json.loads(data)
         if (version := _typed(document["format"], int)) <= FORMAT:
-            _require(version == FORMAT, "its format")
+            _require(version >= 1, "its format")
             _require(document["checksum"] == _checksum(document["model"]), "its checksum")
-            return _read_model(document["model"])
+            return _read_model(_migrated(document["model"], version))
     except (
         ValueError,
         TypeError,

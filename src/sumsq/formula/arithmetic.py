@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from sumsq import limits
 from sumsq.errors import SumsqError
+from sumsq.formula.dates import days_since, how_to_write, refuse_bare_dates
 from sumsq.formula.tokens import BACKTICKS, Cursor, Token, require_short, shown, tokenize
 from sumsq.formula.tree import FUNCTIONS, Call, Name, Node, Number, Power, Product, Sum
 from sumsq.formula.walk import exceeds_power_limit, height
@@ -21,7 +22,9 @@ _TALLEST = 3 * limits.FORMULA_DEPTH
 def parse_equation(text: str) -> tuple[Node, Node]:
     """Both sides of an equation such as "y = a*x**2 + b", in which any name may appear."""
     require_short(text, "equation")
-    cursor = Cursor(text, tokenize(text))
+    tokens = tokenize(text)
+    cursor = Cursor(text, tokens)
+    refuse_bare_dates(cursor, tokens)
     arithmetic = Arithmetic(cursor, lambda token: token.value)
     left = arithmetic.expression()
     cursor.expect("=", "an operator or '='")
@@ -121,6 +124,8 @@ class Arithmetic:
             return Name(self._resolve(token))
         if token.value == "I":
             return self._bracketed()
+        if token.value == "days":
+            return self._days(token)
         function = token.value.removeprefix("np.").removeprefix("numpy.")
         if function not in FUNCTIONS:
             raise self._cursor.error(
@@ -129,6 +134,18 @@ class Arithmetic:
                 token,
             )
         return Call(function, self._bracketed())
+
+    def _days(self, first: Token) -> Node:
+        cursor = self._cursor
+        bracket, column = cursor.open_bracket(), self.sum()
+        since = cursor.accept(",") and cursor.take().value == "since" and cursor.accept("text")
+        days = days_since(column, since.value) if since and isinstance(column, Name) else None
+        if days is None:
+            raise cursor.error_since(
+                f"Give a column and a date, with its year first, as in {how_to_write()}.", first
+            )
+        cursor.close_bracket(bracket)
+        return days
 
     def _bracketed(self) -> Node:
         bracket = self._cursor.open_bracket()

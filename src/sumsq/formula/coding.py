@@ -1,10 +1,10 @@
 """Which categories of a model drop their baseline level."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import reduce
 from operator import and_
 
-from sumsq.formula.tree import Factor, Formula
+from sumsq.formula.tree import Factor, Formula, Name
 
 
 def contrast_coding(
@@ -32,3 +32,20 @@ def contrast_coding(
         for factor, bits in zip(term, holders, strict=True):
             earlier[factor] = bits | 1 << place
     return tuple(coding)
+
+
+def fully_coded(formula: Formula, categories: Collection[Factor]) -> set[Factor]:
+    """The categories that keep their baseline level in some term."""
+    coding = contrast_coding(formula, categories.__contains__)
+    return {
+        factor
+        for term, contrasts in zip(formula.terms, coding, strict=True)
+        for factor, contrast in zip(term, contrasts, strict=True)
+        if factor in categories and not contrast
+    }
+
+
+def possible_fully_coded(formula: Formula) -> set[Factor]:
+    """`fully_coded`, were every bare column a category. If it is empty, booleans act as 0 and 1."""
+    bare = {f for term in formula.terms for f in term if isinstance(f.expression, Name)}
+    return fully_coded(formula, bare)

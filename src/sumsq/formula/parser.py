@@ -15,6 +15,7 @@ from fractions import Fraction
 from sumsq import limits
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula.arithmetic import Arithmetic
+from sumsq.formula.dates import refuse_bare_dates
 from sumsq.formula.spelling import factor_label, factor_text
 from sumsq.formula.terms import TOO_MANY_TERMS, TermAlgebra, Terms
 from sumsq.formula.tokens import (
@@ -61,15 +62,18 @@ def parse_formula(
             f"{shown(quoted(name))}. To mean something else, put backticks round each name in it.",
             *span,
         )
+    if not saved:
+        refuse_bare_dates(cursor, tokens)
     if "~" not in text:
         raise cursor.error("A formula needs a '~', as in y ~ x.", cursor.next)
     return _Parser(cursor, columns, find).formula()
 
 
 def formula_of(response: str, predictors: Sequence[str], intercept: bool = True) -> Formula:
-    """The formula of plain columns, however their names are spelled."""
+    """The formula of plain columns, however their names are spelled. Booleans are 0 and 1."""
     terms = tuple((_column(name),) for name in dict.fromkeys(predictors))
-    return _checked(Formula(_column(response), terms, bool(intercept)))
+    booleans: frozenset[Factor] | None = None if intercept else frozenset()
+    return _checked(Formula(_column(response), terms, bool(intercept), booleans=booleans))
 
 
 def _column(name: str) -> Factor:

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 from itertools import pairwise
 
 from sumsq.formula.tokens import is_plain, quoted, tokenize, unquoted_column
-from sumsq.formula.tree import Call, Factor, Formula, Name, Node, Number, Power, Product, Sum
+from sumsq.formula.tree import Call, Days, Factor, Formula, Name, Node, Number, Power, Product, Sum
 from sumsq.formula.walk import columns_of
 
 Quote = Callable[[str], str]
@@ -29,7 +29,7 @@ def factor_label(node: Node, quote: Quote = str) -> str:
         times = node.exponent.value
         inner = node.base if times > 1 and times.denominator == 1 else node
     text = _spelled(node, quote)
-    return text if isinstance(inner, Name | Call) else f"I({text})"
+    return text if isinstance(inner, Name | Call | Days) else f"I({text})"
 
 
 def factor_text(factor: Factor, quote: Quote | None = None) -> str:
@@ -94,6 +94,9 @@ def _spelled(node: Node, quote: Quote, least: int = _SUM) -> str:
             return quote(node.name)
         case Call():
             return f"{node.function}({_spelled(node.argument, quote)})"
+        case Days():
+            since = quoted(node.since, '"')
+            return f"days({_spelled(node.parts[0][1], quote)}, since={since})"
         case Number():
             text = _number(node.value)
             binding = _PRODUCT if "/" in text else _SIGNED if node.value < 0 else _OPERAND

@@ -28,6 +28,13 @@ class Sum:
 
 
 @dataclass(frozen=True)
+class Days(Sum):
+    """days(d, since="2022-01-01"): a column of dates less that date's count of days."""
+
+    since: str
+
+
+@dataclass(frozen=True)
 class Product:
     parts: tuple[tuple[str, "Node"], ...]  # ("*" or "/", operand); the first is "*"
 
@@ -63,3 +70,7 @@ class Formula:
     terms: tuple[Term, ...]  # in R's order, without the intercept
     intercept: bool = True
     offsets: tuple[Factor, ...] = ()
+    # What a fit has settled, so that data given to it later is read in the same way.
+    categories: frozenset[Factor] = frozenset()  # whatever their cells spell
+    booleans: frozenset[Factor] | None = None  # coded by level; None leaves it to the data
+    is_fitted: bool = False  # its arithmetic has been accepted, by this release or an earlier one

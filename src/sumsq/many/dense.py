@@ -11,6 +11,7 @@ from sumsq.intake.options import Options
 from sumsq.kernels import layout as at
 from sumsq.kernels.combine import ADD, MULTIPLY
 from sumsq.sources.base import Batch
+from sumsq.sources.levels import level_key, level_keys
 
 _MOST_WATCHED = 62  # one bit each
 
@@ -47,8 +48,9 @@ class Dense:
             low = None if low is None else np.where(mask, low, 0)
             runs.append(Run(np.where(mask, high, 0), low, drift, own & at.UNROUNDED | habit))
         for factor in self.dependants:
-            (codes, levels), baseline = coded[factor], self.spec.levels[factor][0]
-            mask = codes == levels.index(baseline) if baseline in levels else nowhere
+            codes, levels = coded[factor]
+            keys, baseline = level_keys(levels), level_key(self.spec.levels[factor][0])
+            mask = codes == keys.index(baseline) if baseline in keys else nowhere
             runs.append(Run(mask, habit=at.UNSHIFTED))
         return block._replace(columns=self.columns, runs=[*runs, block.runs[-1]], indicators=())
 
@@ -69,14 +71,18 @@ class Dense:
 
 
 def _dependants(spec: Spec) -> dict[Factor, set[int]]:
-    """For each category with a baseline: its contrasts, and the columns they are measured from."""
+    """For each category with a baseline: its contrasts, and the columns they are measured from.
+
+    A boolean that is constant in a fit's rows is aliased there, as a column of 0 and 1 is.
+    """
+    categories = spec.levels.keys() - spec.booleans
     terms = list(map(frozenset, spec.formula.terms))
     found: dict[Factor, set[int]] = {}
     for term, contrasts, columns in zip(
         spec.formula.terms, spec.contrasts, spec.term_columns, strict=True
     ):
         for factor in (
-            f for f, contrast in zip(term, contrasts, strict=True) if contrast and f in spec.levels
+            f for f, contrast in zip(term, contrasts, strict=True) if contrast and f in categories
         ):
             margin = frozenset(term) - {factor}
             found.setdefault(factor, set()).update(columns)

@@ -11,6 +11,7 @@ from sumsq.design.spec import sorted_levels
 from sumsq.kernels.lanes import order_by
 from sumsq.sources.base import Batch, Labels, Use
 from sumsq.sources.held import compact
+from sumsq.sources.levels import of_one_type
 from sumsq.threads import ordered_map
 
 
@@ -22,6 +23,7 @@ def _ranked(labels: Labels) -> Labels:
         if (levels[1:] > levels[:-1]).all():
             return labels
         return Labels(np.append(np.argsort(np.argsort(levels)), -1)[codes], np.sort(levels))
+    levels = of_one_type(levels)
     ordered = sorted_levels(levels)
     places = dict(zip(ordered, range(len(ordered)), strict=True))
     ranks = np.array([places[level] for level in levels])

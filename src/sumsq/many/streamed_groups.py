@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,36 @@ def must_stream(source: Source) -> bool:
     return source.size > _HELD_BYTES or (source.rows or 0) > 4 * HELD_ROWS
 
 
-def _tuples(grouping: Grouping) -> Iterator[tuple[Any, ...]]:
-    return zip(*map(values_of, grouping.keys), strict=True)
+class _Keys:
+    """Numbers the keys in order of first appearance. Keys come as one list for each column."""
+
+    def __init__(self, ways: int) -> None:
+        self._levels = [Catalogue() for _ in range(ways)]
+        # With several columns, a key is the tuple of its levels' numbers.
+        self._keys = Catalogue() if ways > 1 else self._levels[0]
+
+    def __len__(self) -> int:
+        return len(self._keys.numbers)
+
+    def add(self, columns: Iterable[Iterable[Any]]) -> np.ndarray:
+        return self._numbered(Catalogue.__call__, columns)
+
+    def find(self, columns: Iterable[Iterable[Any]]) -> np.ndarray:
+        return self._numbered(Catalogue.find, columns)
+
+    def _numbered(
+        self, number: Callable[[Catalogue, Any], np.ndarray], columns: Iterable[Iterable[Any]]
+    ) -> np.ndarray:
+        codes = list(map(number, self._levels, columns))
+        if len(codes) == 1:
+            return codes[0]
+        return number(self._keys, zip(*(each.tolist() for each in codes), strict=True))
+
+    def columns(self) -> list[list[Any]]:
+        levels = [list(each.numbers) for each in self._levels]
+        if len(levels) == 1:
+            return levels
+        return [[own[key[way]] for key in self._keys.numbers] for way, own in enumerate(levels)]
 
 
 def _sorted(dense: Dense, batch: Batch) -> tuple[Block, Grouping]:
@@ -40,13 +68,13 @@ class _Sums:
     """A record for each key, in order of first appearance."""
 
     def __init__(self, dense: Dense, gauges: np.ndarray) -> None:
-        self.dense, self.gauges, self.catalogue = dense, gauges, Catalogue()
+        self.dense, self.gauges, self.keys = dense, gauges, _Keys(len(dense.reader.roles.keys))
         self.records, self.keyless = stacks.new_records(0, dense.columns), 0
         self.declared: list[Sequence[Any] | np.ndarray] = [()] * len(dense.reader.roles.keys)
 
     def _slots(self, keys: Iterable[Any], declared: Iterable[Any]) -> np.ndarray:
-        slots = self.catalogue(keys)
-        if (lacking := len(self.catalogue.numbers) - len(self.records)) > 0:
+        slots = self.keys.add(keys)
+        if (lacking := len(self.keys) - len(self.records)) > 0:
             count, *shape = self.records.shape  # in place: no view of it outlives a call
             self.records.resize((count + max(lacking, count // 8), *shape), refcheck=False)
         self.declared = [max(pair, key=len) for pair in zip(self.declared, declared, strict=True)]
@@ -54,7 +82,8 @@ class _Sums:
 
     def add(self, block: Block, grouping: Grouping) -> "_Sums":
         columns = keys_of(block.batch, self.dense.reader.roles.keys)
-        slots = self._slots(_tuples(grouping), (c.levels if c.declared else () for c in columns))
+        declared = (c.levels if c.declared else () for c in columns)
+        slots = self._slots(map(values_of, grouping.keys), declared)
         with blaming(self.dense.reader, block.batch):
             stacks.add_to(self.records, slots, block, grouping.bounds, self.gauges)
         self.keyless += grouping.keyless
@@ -64,17 +93,17 @@ class _Sums:
         # A fresh value: Dask may reuse either operand.
         total = _Sums(self.dense, self.gauges)
         total.records, total.keyless = self.records.copy(), self.keyless + other.keyless
-        total._slots(self.catalogue.numbers, self.declared)
-        slots = total._slots(other.catalogue.numbers, other.declared)
+        total._slots(self.keys.columns(), self.declared)
+        slots = total._slots(other.keys.columns(), other.declared)
         stacks.merge_into(total.records, slots, other.records)
         return total
 
     def key_columns(self) -> Iterator[Labels]:
         """The parts of each record's key."""
-        for way, declared in enumerate(self.declared):
+        for column, declared in zip(self.keys.columns(), self.declared, strict=True):
             levels = Catalogue()
             levels(declared)
-            codes = levels(key[way] for key in self.catalogue.numbers)
+            codes = levels(column)
             yield Labels(codes, list(levels.numbers), len(declared) == len(levels.numbers))
 
 
@@ -105,14 +134,14 @@ class StreamedGroups(Family):
         sums, model = self._summed(gauges), self.dense.model
         grouping = Grouping(list(sums.key_columns()))
         self.keys = dict(zip(self.design.roles.keys, grouping.keys, strict=True))
-        self._catalogue, self._fit_of = sums.catalogue, grouping.places
+        self._keys, self._fit_of = sums.keys, grouping.places
         outcomes = at.Outcomes.blank(len(self._fit_of), len(model.order) - 1)
         self.dropped = sums.keyless + stacks.solve(sums.records, model, outcomes, self._fit_of)
         return outcomes
 
     def _fits_of_rows(self, batch: Batch) -> np.ndarray:
         grouping = Grouping(keys_of(batch, self.design.roles.keys))
-        slots = [*(self._catalogue.numbers.get(key, -1) for key in _tuples(grouping)), -1]
+        slots = np.append(self._keys.find(map(values_of, grouping.keys)), -1)
         sizes = np.diff(grouping.bounds, append=batch.rows)
         return np.repeat(np.append(self._fit_of, -1)[slots], sizes)[grouping.places]
 

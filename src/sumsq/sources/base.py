@@ -35,6 +35,10 @@ class Numbers(NamedTuple):
     ratio: Ratio | None = None  # on an exact request, the value of text, Decimal or Fraction
 
 
+class Durations(Numbers):
+    """Ticks that count from no date."""
+
+
 class Labels(NamedTuple):
     """A column of levels. Each batch has its own codes, and may list levels it does not use."""
 

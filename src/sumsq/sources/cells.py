@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -14,7 +15,10 @@ from sumsq.errors import SumsqError
 from sumsq.ratios import Ratio, ratio_of_numbers
 from sumsq.sources.base import Column, Labels, Numbers, Use
 from sumsq.sources.factorize import factorize_objects, level_counts, plain_level, relabel
+from sumsq.sources.levels import of_one_type
 from sumsq.sources.purpose import Purpose
+from sumsq.sources.spelling import MISSING_VALUES
+from sumsq.sources.text import Kind, Verdict, category_of, kind_of_cell, kind_of_text
 from sumsq.sources.times import DURATIONS, MOMENTS, from_times, numpy_time
 
 _DECIMAL = re.compile(r"\s*[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?\s*", re.ASCII)
@@ -48,52 +52,77 @@ def from_coded(coded: Labels, purpose: Purpose, categorical: bool) -> Column:
     if kinds - {str}:
         levels = [None if level != level else level for level in levels]
     coded = relabel(coded, levels)
-    if purpose.use is Use.NUMBER or (
-        purpose.use is Use.AUTO and not categorical and _counts_as_numbers(coded, purpose)
-    ):
-        return _numbers_of_levels(coded, purpose)
+    if purpose.use is Use.NUMBER or (purpose.use is Use.AUTO and not categorical):
+        verdict = _verdict(coded, purpose)
+        if verdict.kind is Kind.TIME:
+            return _times_of_levels(coded, verdict, purpose)
+        if verdict.kind is not Kind.TEXT or purpose.use is Use.NUMBER:
+            return _numbers_of_levels(coded, verdict.kind, purpose)
     if not kinds - {str}:
         return coded
-    levels = [plain_level(level) for level in coded.levels]
-    sorts = {float if isinstance(level, int) else type(level) for level in levels}
-    if len(sorts) > 1:  # levels must sort, and numbers do not sort among words
-        levels = [str(level) for level in levels]
-    return relabel(coded, levels)
+    return relabel(coded, of_one_type([plain_level(level) for level in coded.levels]))
 
 
 def judge_text(
     batches: Iterable[tuple[Labels, Callable[[int], str]]], name: str, exact: bool
-) -> bool:
-    """Whether a text column is numbers rather than a category. Refuses what could be either."""
-    numeric = words = 0
-    fractional, stray = False, ""
+) -> Verdict:
+    """What a whole column of text holds. Refuses what could be a category or could be values."""
+    counts = Counter[Any]()
+    places: dict[Any, tuple[Callable[[int], str], int]] = {}  # where each level first is
     for labels, locate in batches:
-        counts, spelled = level_counts(labels), _which_spell_numbers(labels)
-        is_word = ~spelled & (counts > 0)
-        numeric, words = numeric + counts[spelled].sum(), words + counts[is_word].sum()
-        fractional = fractional or any(
-            "." in str(labels.levels[place]) for place in np.flatnonzero(spelled).tolist()
+        codes, rows, sizes = np.unique(labels.codes, return_index=True, return_counts=True)
+        for k in np.argsort(rows).tolist():
+            if codes[k] >= 0:
+                counts[level := labels.levels[codes[k]]] += int(sizes[k])
+                places.setdefault(level, (locate, int(rows[k])))
+    kinds = {level: _kind_of_level(level) for level in counts}
+    kind = kind_of_text(zip(kinds.values(), counts.values(), strict=True)) or Kind.TEXT
+    if kind in (Kind.TEXT, Kind.BOOLEAN):
+        return Verdict(kind)
+
+    def refusal(contents: str, level: Any, remedy: str) -> SumsqError:
+        locate, row = places[level]
+        return SumsqError(
+            f"Column {name!r} holds {contents} {locate(row)} has {str(level)[:80]!r}. "
+            f"{remedy}, or write {category_of(name)} to make it a category."
         )
-        stray = stray or _first_cell(labels, is_word, locate)
-    if numeric <= words:
-        return False
-    category = f"write C({name if name.isidentifier() else f'`{name}`'}) to make it a category"
-    if stray:
-        raise SumsqError(
-            f"Column {name!r} holds mostly numbers, but {stray}. "
-            f"Correct the cell or mark it as missing, or {category}."
-        )
-    if not (fractional or exact):
-        raise SumsqError(
-            f"Column {name!r} holds whole numbers as text, which could be amounts or codes. "
-            f"Convert it to a numeric type, or {category}."
-        )
-    return True
+
+    cells = [level for level in counts if kinds[level]]
+    for level in cells:
+        if kinds[level] is not kind:
+            remedy = "Correct the cell or mark it as missing"
+            raise refusal(f"mostly {kind.value}, but", level, remedy)
+    if kind is Kind.TIME:
+        return _judge_dates(cells, refusal)
+    for level in cells:
+        if isinstance(_parsed(level, kind), str):  # such as 1,5 or 5%
+            raise refusal("formatted numbers as text:", level, "Convert it to a numeric type")
+    if not (exact or any("." in str(level) for level in cells)):
+        contents = "whole numbers as text, which could be amounts or codes:"
+        raise refusal(contents, cells[0], "Convert it to a numeric type")
+    return Verdict(kind)
+
+
+def _judge_dates(cells: list[Any], refusal: Callable[[str, Any, str], SumsqError]) -> Verdict:
+    import polars as pl
+
+    from sumsq.sources import dates
+
+    text = pl.Series([str(cell).strip() for cell in cells])
+    orders, disagree = dates.orders_that_fit(text)
+    style = dates.DateStyle(orders[0], dates.unit_of(text))
+    if (is_stray := dates.ticks_of(text, style).is_null()).any():
+        stray = cells[is_stray.arg_true()[0]]
+        raise refusal("mostly dates, but", stray, "Correct the cell or mark it as missing")
+    if len(orders) > 1 and disagree.any():
+        contents = "dates that could have the day or the month first:"
+        raise refusal(contents, cells[disagree.arg_true()[0]], "Convert it to a date type")
+    return Verdict(Kind.TIME, style)
 
 
 def take_numbers(column: Numbers, rows: slice | np.ndarray) -> Numbers:
     values, missing, ticks_per_day, ratio = column
-    return Numbers(
+    return type(column)(
         values[rows],
         None if missing is None else missing[rows],
         ticks_per_day,
@@ -114,7 +143,8 @@ def _screened(cells: Sequence[Any], purpose: Purpose) -> tuple[Sequence[Any], se
     if markers - {type(None)}:
         cells = [None if type(cell) in markers else cell for cell in cells]
     kinds -= markers
-    if float in kinds and not all(_is_number(kind) for kind in kinds):
+    # NaN is how pandas marks a gap among words and booleans.
+    if float in kinds and (kinds & {bool, np.bool_} or not all(map(_is_number, kinds))):
         cells = [None if type(cell) is float and cell != cell else cell for cell in cells]
         kinds = set(map(type, cells)) - {type(None)}
     for kind in kinds - {str, float, int}:
@@ -130,14 +160,6 @@ def _is_number(kind: type) -> bool:
     return issubclass(kind, _NUMBERS) and kind is not np.timedelta64
 
 
-def _spells_number(cell: Any) -> bool:
-    return bool(_DECIMAL.fullmatch(cell)) if isinstance(cell, str) else _is_number(type(cell))
-
-
-def _which_spell_numbers(labels: Labels) -> np.ndarray:
-    return np.fromiter(map(_spells_number, labels.levels), bool, len(labels.levels))
-
-
 def _first_cell(labels: Labels, chosen: np.ndarray, locate: Callable[[int], str]) -> str:
     """Where the first cell with one of the chosen levels is, and what it says."""
     if not chosen.any():
@@ -146,23 +168,46 @@ def _first_cell(labels: Labels, chosen: np.ndarray, locate: Callable[[int], str]
     return f"{locate(row)} has {str(labels.levels[labels.codes[row]])[:80]!r}"
 
 
-def _counts_as_numbers(labels: Labels, purpose: Purpose) -> bool:
-    # A column of mostly numbers has a batch of mostly numbers, so the others need not ask.
-    spelled = _which_spell_numbers(labels)
-    if len(spelled) and not spelled.any():
-        return False
-    counts = level_counts(labels)
-    if counts[spelled].sum() < counts[~spelled].sum():
-        return False
-    if purpose.spells_numbers is not None:
-        return purpose.spells_numbers(purpose.name)
+def _kind_of_level(level: Any) -> Kind | None:
+    if isinstance(level, str):
+        return kind_of_cell(level)
+    if isinstance(level, bool | np.bool_):
+        return Kind.BOOLEAN
+    return Kind.NUMBER if _is_number(type(level)) else kind_of_cell(str(level))
+
+
+def _verdict(labels: Labels, purpose: Purpose) -> Verdict:
+    """The whole column's, wherever this batch of it is not enough to go by."""
+    kinds = list(map(_kind_of_level, labels.levels))
+    own: Kind | None = Kind.TEXT
+    if not kinds or kinds.count(Kind.TEXT) < len(kinds):  # words alone need no counting
+        own = kind_of_text(zip(kinds, level_counts(labels).tolist(), strict=True))
+    if purpose.use is Use.NUMBER and own is not Kind.TIME:
+        return Verdict(own if own is Kind.BOOLEAN else Kind.NUMBER)
+    # A column of mostly values has a batch of mostly values, so the others need not ask.
+    if own is Kind.TEXT:
+        return Verdict(own)
+    if purpose.verdicts is not None:
+        return purpose.verdicts(purpose.name)
     return judge_text([(labels, purpose.locate)], purpose.name, purpose.exact)
 
 
-def _numbers_of_levels(labels: Labels, purpose: Purpose) -> Numbers:
+def _times_of_levels(labels: Labels, verdict: Verdict, purpose: Purpose) -> Column:
+    import polars as pl
+
+    from sumsq.sources.dates import ticks_of
+
+    assert verdict.dates is not None
+    # The extra None is what the code -1 picks.
+    text = pl.Series([*(str(level).strip() for level in labels.levels), None], dtype=pl.String)
+    times = ticks_of(text, verdict.dates).cast(pl.Datetime(verdict.dates.unit)).to_numpy()
+    return from_times(times[labels.codes], purpose)
+
+
+def _numbers_of_levels(labels: Labels, kind: Kind, purpose: Purpose) -> Numbers:
     used = level_counts(labels) > 0
     cells = [
-        _parsed(level) if is_used else None
+        _parsed(level, kind) if is_used else None
         for level, is_used in zip(labels.levels, used.tolist(), strict=True)
     ]
     is_word = np.array([isinstance(cell, str) for cell in cells], bool)
@@ -173,15 +218,22 @@ def _numbers_of_levels(labels: Labels, purpose: Purpose) -> Numbers:
         )
     # The extra None is what the code -1 picks.
     kinds = set(map(type, cells)) - {type(None)}
+    if kind is Kind.BOOLEAN:  # even in a batch of gaps
+        kinds.add(bool)
     return take_numbers(_numbers([*cells, None], kinds, purpose), labels.codes)
 
 
-def _parsed(cell: Any) -> Any:
-    """The number that a cell stands for, or else its text."""
+def _parsed(cell: Any, kind: Kind) -> Any:
+    """The number or boolean that a cell stands for, None for a gap, or else its text."""
     if not isinstance(cell, str):
         return cell if _is_number(type(cell)) else str(cell)
     if _DECIMAL.fullmatch(cell):
         return int(cell) if len(cell) < 20 and cell.lstrip("+-").isdigit() else Decimal(cell)
+    word = cell.strip().lower()
+    if word in MISSING_VALUES:
+        return None
+    if kind is Kind.BOOLEAN:
+        return word == "true"
     return float(cell) if _NOT_FINITE.fullmatch(cell) else cell
 
 

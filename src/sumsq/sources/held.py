@@ -1,26 +1,46 @@
 """Columns held in memory, for work that needs rows out of order."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from sumsq.errors import SumsqError
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source, Wanted
 from sumsq.sources.cells import take_rows
+from sumsq.sources.levels import common_type
 from sumsq.threads import spans
 
 
 class Catalogue:
-    """Gives each level a number that holds across batches, in order of first appearance."""
+    """Gives each level a number that holds across batches, in order of first appearance.
+
+    Where batches differ in type, the levels take the type that the joined column would have.
+    """
 
     def __init__(self) -> None:
         self.numbers: dict[Any, int] = {}
+        self._types: set[type] = set()
 
     def __call__(self, levels: Iterable[Any]) -> np.ndarray:
+        levels = list(levels)
+        if types := set(map(type, levels)) - self._types:
+            self._types |= types
+            self.numbers = dict(zip(self._converted(self.numbers), itertools.count()))
         known = self.numbers
-        return np.array([known.setdefault(level, len(known)) for level in levels], np.int64)
+        numbers = [known.setdefault(level, len(known)) for level in self._converted(levels)]
+        return np.array(numbers, np.int64)
+
+    def find(self, levels: Iterable[Any]) -> np.ndarray:
+        """The number of each level, or -1 if it has none."""
+        return np.array([self.numbers.get(each, -1) for each in self._converted(levels)], np.int64)
+
+    def _converted(self, levels: Iterable[Any]) -> Iterable[Any]:
+        convert = common_type(self._types)
+        return levels if convert is None else map(convert, levels)
 
 
 def compact(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -79,7 +99,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
     starts = np.cumsum([0, *(batch.rows for batch in batches)])
     locate = partial(_locate_joined, [batch.locate for batch in batches], starts)
     columns = {
-        wanted: _joined([batch.columns[wanted] for batch in batches])
+        wanted: _joined(wanted[0], [batch.columns[wanted] for batch in batches])
         for wanted in batches[0].columns
     }
     return Batch(int(starts[-1]), columns, locate)
@@ -104,8 +124,23 @@ def _joined_labels(columns: list[Labels]) -> Labels:
     return Labels(np.concatenate(codes), levels, declared)
 
 
-def _joined(columns: list[Any]) -> Column:
+def _contents(column: Column) -> str:
+    if isinstance(column, Labels):
+        return "text"
+    return "dates" if column.ticks_per_day else "plain numbers"
+
+
+def mixed_types(name: str, some: str, others: str) -> SumsqError:
+    return SumsqError(
+        f"Column {name!r} holds {some} in some batches and {others} in others. "
+        "Give it one type throughout."
+    )
+
+
+def _joined(name: str, columns: list[Any]) -> Column:
     first = columns[0]
+    if len(contents := sorted(set(map(_contents, columns)))) > 1:
+        raise mixed_types(name, *contents[:2])
     if isinstance(first, Labels):
         return _joined_labels(columns)
     missing = ratio = None
@@ -123,7 +158,7 @@ def _joined(columns: list[Any]) -> Column:
         return Numbers(np.concatenate([each.values for each in columns]), missing, None, ratio)
     finest = max(each.ticks_per_day for each in columns)
     ticks = [each.values.astype(np.int64) * (finest // each.ticks_per_day) for each in columns]
-    return Numbers(np.concatenate(ticks), missing, finest)
+    return type(first)(np.concatenate(ticks), missing, finest)
 
 
 class Held(Source):

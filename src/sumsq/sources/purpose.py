@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Use
+from sumsq.sources.text import Verdict
 
 
 def row_at(row: int, start: int = 0) -> str:
@@ -30,8 +31,8 @@ class Purpose(NamedTuple):
     use: Use
     exact: bool
     locate: Callable[[int], str] = row_at
-    # For a batch of a longer column: whether the text of the whole column counts as numbers.
-    spells_numbers: Callable[[str], bool] | None = None
+    # For a batch of a longer column: what the text of the whole column holds.
+    verdicts: Callable[[str], Verdict] | None = None
 
     @property
     def wants_labels(self) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.sources.base import Column, Labels, Numbers
+from sumsq.sources.base import Column, Durations, Labels, Numbers
 from sumsq.sources.factorize import factorize
 from sumsq.sources.purpose import Purpose
 
@@ -34,7 +34,7 @@ def from_times(times: np.ndarray, purpose: Purpose, zoned: bool = False) -> Colu
     absent = np.isnat(times)
     ticks, missing = times.view(np.int64), absent if absent.any() else None
     if not purpose.wants_labels:
-        return Numbers(ticks, missing, _TICKS_PER_DAY[unit])
+        return (Durations if kind == "m" else Numbers)(ticks, missing, _TICKS_PER_DAY[unit])
     codes, distinct, _ = factorize(ticks, missing)
     return Labels(codes, _levels(np.asarray(distinct, np.int64).view(times.dtype), purpose, zoned))
 

@@ -1,16 +1,17 @@
 """What a model of one predictor, one category or both predicts, along a line."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sumsq.design.arithmetic import Arithmetic
 from sumsq.design.new_rows import NewRows
 from sumsq.design.reader import as_expressions
-from sumsq.design.spec import Spec
+from sumsq.design.spec import BOOLEAN, Spec
 from sumsq.formula import names_in
-from sumsq.formula.tree import Factor
+from sumsq.formula.tree import Factor, Name
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.prediction import Asked, Predictor
 from sumsq.sources.base import Batch, Column, Labels, Numbers, Use, Wanted
@@ -22,20 +23,27 @@ _MOST_LEVELS = 50
 class Variables(NamedTuple):
     number: str | None
     category: Factor | None
+    levels: Sequence[Any]
 
 
-def variables_of(spec: Spec) -> Variables | None:
-    """None if the model has too many to draw against one axis."""
+def variables_of(spec: Spec, booleans: Collection[str]) -> Variables | None:
+    """None if the model has too many to draw against one axis. `booleans` names columns."""
     numbers = {name for node in as_expressions(spec.plan) for name in names_in(node)}
-    category = next(iter(spec.levels), None)
-    if len(numbers) > 1 or len(spec.levels) > 1:
+    categories = dict(spec.levels)
+    for name in numbers.intersection(booleans):
+        numbers.remove(name)
+        categories[Factor(Name(name), name)] = BOOLEAN
+    if len(numbers) > 1 or len(categories) > 1:
         return None
-    if category and (category.label in numbers or len(spec.levels[category]) > _MOST_LEVELS):
+    category, levels = next(iter(categories.items()), (None, [None]))
+    if category and (category.label in numbers or len(levels) > _MOST_LEVELS):
         return None
-    return Variables(next(iter(numbers), None), category)
+    return Variables(next(iter(numbers), None), category, levels)
 
 
-def curve(estimate: Estimate, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def curve(
+    estimate: Estimate, variables: Variables, x: np.ndarray, levels: np.ndarray
+) -> np.ndarray:
     """The fit less any offset, and its 95% band: 3 rows, NaN where they are undefined.
 
     `x` counts days if the predictor is a date, and `levels` are places among the category's.
@@ -46,9 +54,10 @@ def curve(estimate: Estimate, x: np.ndarray, levels: np.ndarray) -> np.ndarray:
     labels = Labels(levels, next(iter(spec.levels.values()), ()))
     # A model with no predictor still needs a column to count the rows by.
     wanted = NewRows(spec, False, "raise").wanted or (("x", Use.NUMBER),)
-    columns: dict[Wanted, Column] = {
-        (name, use): Numbers(x) if use is Use.NUMBER else labels for name, use in wanted
-    }
+    columns: dict[Wanted, Column] = {}
+    for name, use in wanted:
+        numbers = x if name == variables.number else levels  # a boolean's places are 0 and 1
+        columns[name, use] = Numbers(numbers) if use is Use.NUMBER else labels
     batch = Batch(len(x), columns, str)
     arithmetic, defined = Arithmetic(batch), np.ones(len(x), bool)
     with np.errstate(all="ignore"):

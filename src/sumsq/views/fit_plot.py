@@ -1,5 +1,7 @@
 """The points with the fitted curve and its band, or observed against fitted."""
 
+from collections.abc import Callable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,7 +14,7 @@ from sumsq.design.spec import match_levels
 from sumsq.formula import spell
 from sumsq.formula.tree import Name
 from sumsq.inference.estimate import Estimate
-from sumsq.sources.base import Batch
+from sumsq.sources.base import Batch, Durations, Numbers
 from sumsq.typeset import cell_width
 from sumsq.views import drawing
 from sumsq.views.cloud import Cloud
@@ -31,7 +33,8 @@ _CALENDAR = (-350_000, 2_500_000)  # days: with margins, within matplotlib's yea
 
 def fit_figure(estimate: Estimate, design: Design) -> Figure:
     figure, (axes,) = drawing.new_figure(7, 4.8)
-    if (variables := variables_of(estimate.spec)) is None:
+    booleans = _columns_where(design, lambda column: column.values.dtype == bool)
+    if (variables := variables_of(estimate.spec, booleans)) is None:
         notes = _against_fitted(axes, estimate, design)
     elif variables.category and variables.number is None:
         notes = _by_level(axes, estimate, design, variables)
@@ -39,6 +42,16 @@ def fit_figure(estimate: Estimate, design: Design) -> Figure:
         notes = _along_predictor(axes, estimate, design, variables)
     drawing.caption(figure, notes)
     return figure
+
+
+def _columns_where(design: Design, test: Callable[[Numbers], bool]) -> list[str]:
+    """The numeric columns whose first batch passes a test."""
+
+    def names(batch: Batch) -> list[str]:
+        columns = batch.columns.items()
+        return [name for (name, _), each in columns if isinstance(each, Numbers) and test(each)]
+
+    return next(design.general.map_batches(names))
 
 
 def _label(axes: Axes, estimate: Estimate, x: str, y: str) -> None:
@@ -62,12 +75,13 @@ def _against_fitted(axes: Axes, estimate: Estimate, design: Design) -> list[str]
 
 def _gather(estimate: Estimate, design: Design, variables: Variables) -> tuple[Cloud, np.ndarray]:
     """Points of x, y less any offset, and level; and the least and greatest x of each level."""
-    spec, (number, category), reader = estimate.spec, variables, design.reader
-    levels = spec.levels[category] if category else [None]
+    spec, (number, category, levels), reader = estimate.spec, variables, design.reader
 
     def values_of(batch: Batch) -> list[np.ndarray]:
         arithmetic, places = Arithmetic(batch), np.zeros(batch.rows)
-        if category:
+        if category and category not in spec.levels:  # a boolean, fitted as 0 and 1
+            places = arithmetic.value(category.expression)
+        elif category:
             codes, found = reader.code(batch)[1][category]
             places = np.array(match_levels(found, levels) or [0])[codes]
         x = places if number is None else arithmetic.value(Name(number))
@@ -89,9 +103,8 @@ def _gather(estimate: Estimate, design: Design, variables: Variables) -> tuple[C
 def _by_level(axes: Axes, estimate: Estimate, design: Design, variables: Variables) -> list[str]:
     assert variables.category
     cloud, ranges = _gather(estimate, design, variables)
-    levels = estimate.spec.levels[variables.category]
-    names, seen = list(map(str, levels)), np.flatnonzero(np.isfinite(ranges[:, 0]))
-    fit, low, high = curve(estimate, np.zeros(len(seen)), seen)
+    names, seen = list(map(str, variables.levels)), np.flatnonzero(np.isfinite(ranges[:, 0]))
+    fit, low, high = curve(estimate, variables, np.zeros(len(seen)), seen)
     drawing.scatter(axes, cloud)
     axes.bar(seen, high - low, 0.64, low, color=RED, alpha=0.2, linewidth=0, zorder=0.9)
     axes.hlines(fit, seen - 0.32, seen + 0.32, color=RED, linewidth=2)
@@ -107,10 +120,10 @@ def _by_level(axes: Axes, estimate: Estimate, design: Design, variables: Variabl
 def _along_predictor(
     axes: Axes, estimate: Estimate, design: Design, variables: Variables
 ) -> list[str]:
-    spec, (number, category) = estimate.spec, variables
+    spec, (number, category, levels) = estimate.spec, variables
     cloud, ranges = _gather(estimate, design, variables)
     is_time = number in spec.times
-    is_date = is_time and number in design.source.dates()
+    is_date = is_time and number not in _columns_where(design, lambda c: isinstance(c, Durations))
     is_date = is_date and _CALENDAR[0] < cloud.low[0] and cloud.high[0] < _CALENDAR[1]
 
     def placed(x: np.ndarray) -> np.ndarray:
@@ -126,7 +139,7 @@ def _along_predictor(
         if start > stop:
             continue
         x = np.union1d(np.linspace(start, stop, _STEPS), steps.clip(start, stop))
-        fit, low, high = curve(estimate, x, np.full(len(x), level))
+        fit, low, high = curve(estimate, variables, x, np.full(len(x), level))
         drawing.line(axes, placed(x), fit, cloud, colours[level])
         if len(ranges) <= _MOST_BANDS and np.isfinite(low).any():
             axes.fill_between(
@@ -139,7 +152,7 @@ def _along_predictor(
     elif number is None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     if category and len(ranges) <= _MOST_IN_LEGEND:
-        _legend(axes, category.label, list(map(str, spec.levels[category])))
+        _legend(axes, category.label, list(map(str, levels)))
     x_label = "Row" if number is None else number + " (days)" * (is_time and not is_date)
     _label(axes, estimate, x_label, spell(spec.plan.response))
     notes = ["Shaded: the 95% confidence band of the fit."] * banded

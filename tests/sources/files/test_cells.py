@@ -65,7 +65,7 @@ def test_other_columns_settle_the_mark(opened):
     assert load(opened('a,b\n"1,2",1.234\n2,7.125\n'))["b"] == [1.234, 7.125]
 
 
-@pytest.mark.parametrize("cells", [["1.5", "2,5"], ["1.5", "1,2,3"], ["1", "2", "1 2"]])
+@pytest.mark.parametrize("cells", [["1.5", "2,5"], ["1.5", "2", "1,2,3"], ["1", "2", "1 2"]])
 def test_cells_that_contradict_the_rest_are_named(column, cells):
     with pytest.raises(SumsqError, match=f"line {len(cells) + 1} of 'a.csv' has '{cells[-1]}'"):
         load(column(cells, ";"))

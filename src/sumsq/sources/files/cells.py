@@ -8,7 +8,8 @@ import polars as pl
 from sumsq.errors import SumsqError
 from sumsq.sources.files.notes import Notes, quoted
 from sumsq.sources.files.options import Options, option
-from sumsq.sources.files.spelling import MISSING_VALUES, PLAINLY_MISSING
+from sumsq.sources.spelling import MISSING_VALUES, PLAINLY_MISSING
+from sumsq.sources.text import category_of
 
 
 class Decimals(NamedTuple):
@@ -57,7 +58,3 @@ class Cells(NamedTuple):
             f"Column {self.name!r} {holds}, but {where}. Correct the cell, or pass {missing} "
             f"to treat it as missing{category if may_be_category else ''}."
         )
-
-
-def category_of(name: str) -> str:
-    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"

@@ -9,9 +9,9 @@ from sumsq.sources.files.blocks import Fields, Parser
 from sumsq.sources.files.notes import quoted
 from sumsq.sources.files.options import ALIGNED, Options, option
 from sumsq.sources.files.records import Record, last_boundary, split
-from sumsq.sources.files.spelling import MISSING_VALUES, Look, look
 from sumsq.sources.files.streams import Block
 from sumsq.sources.files.totals import Totals
+from sumsq.sources.spelling import MISSING_VALUES, Look, look
 
 _TAIL_BYTES = 1 << 14
 _REMARK = re.compile(

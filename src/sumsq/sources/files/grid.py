@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sumsq.sources.files.options import ALIGNED, GAPS, Options
 from sumsq.sources.files.records import split
-from sumsq.sources.files.spelling import Look, look
+from sumsq.sources.spelling import Look, look
 
 _SEPARATORS = (",", ";", "\t", "|", ALIGNED, GAPS)
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from enum import Enum
 from itertools import chain
 from typing import NamedTuple
 
@@ -10,28 +9,21 @@ import numpy as np
 import polars as pl
 
 from sumsq.errors import SumsqError
+from sumsq.sources import dates
 from sumsq.sources.base import Column, Labels, Numbers, Use
+from sumsq.sources.dates import DateStyle
 from sumsq.sources.factorize import level_counts
-from sumsq.sources.files import dates
-from sumsq.sources.files.cells import Cells, category_of
-from sumsq.sources.files.dates import DateStyle
+from sumsq.sources.files.cells import Cells
+from sumsq.sources.files.dates import ambiguous_dates, read_dates, to_ticks
 from sumsq.sources.files.labels import as_written, read_labels
 from sumsq.sources.files.notes import quoted
 from sumsq.sources.files.numbers import as_numbers, read_numbers, spells_number
 from sumsq.sources.files.options import option
+from sumsq.sources.held import absent
+from sumsq.sources.text import BOOLEANS, Kind, category_of, kind_of_cell, kind_of_text
 
-_BOOLEANS = ("true", "false")
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha)(?![a-z])")
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, where a spreadsheet lost a date's format
-# With more distinct numbers than this, and than words, a column is no category by itself.
-_MOST_NUMERIC_LEVELS = 20
-
-
-class Kind(Enum):
-    NUMBER = "numbers"
-    BOOLEAN = "booleans"
-    TIME = "dates"
-    TEXT = "text"
 
 
 class Reading(NamedTuple):
@@ -67,7 +59,7 @@ def read_cells(cells: Cells, use: Use, reading: Reading, exact: bool) -> Column:
     if use in (Use.CATEGORY, Use.LABEL):
         return read_labels(cells, use, among_values=reading.kind is not Kind.TEXT)
     if reading.kind is Kind.TIME:
-        return conform(dates.read_dates(cells, reading.dates), reading, cells.name, cells.locate)
+        return conform(read_dates(cells, reading.dates), reading, cells.name, cells.locate)
     if reading.kind is Kind.BOOLEAN:
         return _read_booleans(cells)
     if reading.kind is Kind.TEXT and use is Use.AUTO:
@@ -87,6 +79,13 @@ def conform(column: Column, reading: Reading, name: str, locate: Callable[[int],
             f"{kind.value}. Give it one type throughout, or write {category_of(name)} to make it "
             "a category."
         )
+    if kind is not reading.kind and isinstance(column, Numbers):  # booleans beside numbers
+        values = column.values
+        if reading.kind is Kind.NUMBER:
+            return column._replace(values=values.view(np.uint8))
+        gaps = np.zeros(len(values), bool) | absent(column)
+        if ((values == 0) | (values == 1) | gaps).all():
+            return Numbers(values == 1, gaps)
     if isinstance(column, Labels) or not (column.ticks_per_day and reading.ticks_per_day):
         return column
     ticks, own, common = column.values, column.ticks_per_day, reading.ticks_per_day
@@ -102,14 +101,15 @@ def conform(column: Column, reading: Reading, name: str, locate: Callable[[int],
             f"The time in column {name!r} on {locate(int(is_lost.argmax()))} does not fit the "
             "unit of the first file. Save all files with one time unit."
         )
-    return Numbers(rescaled, column.missing, common)
+    return column._replace(values=rescaled, ticks_per_day=common)
 
 
 def blank(reading: Reading, rows: int) -> Column:
     """A batch in which every cell is missing."""
     if reading.kind is Kind.TEXT:
         return Labels(np.full(rows, -1), [])
-    return Numbers(np.zeros(rows, np.int64), np.ones(rows, bool), reading.ticks_per_day)
+    values = np.zeros(rows, bool if reading.kind is Kind.BOOLEAN else np.int64)
+    return Numbers(values, np.ones(rows, bool), reading.ticks_per_day)
 
 
 def _settle_cells(cells: Cells, rest: Iterator[Cells | Column], use: Use) -> Reading | None:
@@ -127,19 +127,17 @@ def _settle_cells(cells: Cells, rest: Iterator[Cells | Column], use: Use) -> Rea
     wants_labels = use in (Use.CATEGORY, Use.LABEL)
     if pattern and not wants_labels:
         style = DateStyle(pattern, dates.unit_of(text))
-        parsed = dates.to_ticks(text, style).count()
+        parsed = to_ticks(text, style).count()
         # Numbers are dates only if all of them are, and written out in full.
         is_even = parsed == text.count() and text.str.len_bytes().drop_nulls().n_unique() == 1
         if is_even if is_number.any() else parsed:
             return _reading_of_dates(style)
-    if _is_mostly_numbers(text.filter(is_number), text.filter(~is_number).drop_nulls()):
-        return Reading(Kind.NUMBER)
-    if text.str.to_lowercase().is_in(_BOOLEANS).all():
-        return Reading(Kind.BOOLEAN)
-    if 2 * dates.spells_date(text).sum() > text.count():
-        if wants_labels:
-            return Reading(Kind.TIME)
+    counts = text.drop_nulls().alias("cell").value_counts().iter_rows()
+    kind = kind_of_text((kind_of_cell(cell), count) for cell, count in counts)
+    if kind is Kind.TIME and not wants_labels:
         return _reading_of_dates(_date_style(cells, rest))
+    if kind is not Kind.TEXT:
+        return kind and Reading(kind)
     row = (text.is_not_null() & ~is_number).arg_true()[0]
     return Reading(Kind.TEXT, word=(text[row], cells.locate, row))
 
@@ -161,20 +159,14 @@ def _date_style(first: Cells, rest: Iterator[Cells | Column]) -> DateStyle:
         if doubt is None and not cells.text.str.contains(r"^\s*\d\d?[-/.]\d").any():
             break  # ISO dates and month names have no order to find
     if doubt:
-        raise dates.ambiguous_dates(*doubt)
+        raise ambiguous_dates(*doubt)
     return DateStyle(dates.DAY_FIRST, unit, is_known=False)
-
-
-def _is_mostly_numbers(numbers: pl.Series, words: pl.Series) -> bool:
-    return len(numbers) >= max(len(words), 1) or numbers.n_unique() > max(
-        words.n_unique(), _MOST_NUMERIC_LEVELS
-    )
 
 
 def _read_booleans(cells: Cells) -> Numbers:
     text = cells.present()
     lower = text.str.to_lowercase()
-    if (is_stray := ~lower.is_in([*_BOOLEANS, "1", "0"])).any():
+    if (is_stray := ~lower.is_in([*BOOLEANS, "1", "0"])).any():
         raise cells.stray(is_stray, "holds TRUE and FALSE")
     cells.note_missing(text)
     return as_numbers(lower.is_in(["true", "1"]))
@@ -182,18 +174,8 @@ def _read_booleans(cells: Cells) -> Numbers:
 
 def _check_is_text(cells: Cells, labels: Labels, reading: Reading) -> None:
     """A column of mostly numbers has a batch of mostly numbers, which is found here."""
-    levels = pl.Series(labels.levels, dtype=pl.String)
-    if not levels.str.contains("[0-9]").any():
-        return
-    counts = level_counts(labels)
-    is_number, is_date = spells_number(levels).to_numpy(), dates.spells_date(levels).to_numpy()
-    if 2 * counts[is_date].sum() > counts.sum():
-        holds = Kind.TIME
-    elif 2 * counts[is_number].sum() > counts.sum() or is_number.sum() > max(
-        (~is_number).sum(), _MOST_NUMERIC_LEVELS
-    ):
-        holds = Kind.NUMBER
-    else:
+    holds = kind_of_text(zip(map(kind_of_cell, labels.levels), level_counts(labels), strict=True))
+    if holds not in (Kind.NUMBER, Kind.TIME):
         return
     if reading.word is None:
         conform(Numbers(np.empty(0)), reading, cells.name, cells.locate)

@@ -16,8 +16,8 @@ from sumsq.sources.factorize import relabel
 from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.notes import quoted
 from sumsq.sources.files.options import option
-from sumsq.sources.files.spelling import MISSING, MISSING_VALUES, PLAINLY_MISSING
 from sumsq.sources.series import from_polars
+from sumsq.sources.spelling import MISSING, MISSING_VALUES, PLAINLY_MISSING
 
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")

@@ -11,8 +11,8 @@ from sumsq.sources.files.grid import Grid, Row, best_grid
 from sumsq.sources.files.notes import Notes, quoted
 from sumsq.sources.files.options import Options, option
 from sumsq.sources.files.records import Record
-from sumsq.sources.files.spelling import Look, is_moment
 from sumsq.sources.files.streams import BLOCK_BYTES, MARGIN_BYTES, Stream
+from sumsq.sources.spelling import Look, is_moment
 
 ROW_NAMES = "row_names"
 _HEAD_LINES = 120

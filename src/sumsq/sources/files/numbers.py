@@ -13,8 +13,8 @@ from sumsq.sources.base import Numbers, Use
 from sumsq.sources.decimals import ratio_as_printed, ratio_of_text
 from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.options import Options, option
-from sumsq.sources.files.spelling import CURRENCY, DIGITS, GROUPING, MINUS
 from sumsq.sources.series import from_polars
+from sumsq.sources.spelling import CURRENCY, DIGITS, GROUPING, MINUS
 
 OTHER_MARK = {".": ",", ",": "."}
 # Past this, a short cell could stand for a number that fills the memory.

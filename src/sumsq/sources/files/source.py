@@ -9,16 +9,17 @@ import numpy as np
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.sources.base import Column, Labels, Part, Request, Source, Use, Wanted
 from sumsq.sources.cells import take_rows
+from sumsq.sources.dates import TICKS_PER_DAY
 from sumsq.sources.files.cells import Cells
-from sumsq.sources.files.dates import TICKS_PER_DAY
 from sumsq.sources.files.formats import open_table
-from sumsq.sources.files.kinds import Kind, Reading, read_cells, settle
+from sumsq.sources.files.kinds import Reading, read_cells, settle
 from sumsq.sources.files.notes import Notes
 from sumsq.sources.files.options import Options, option
 from sumsq.sources.files.partitions import PartitionedPart, partition_cells
 from sumsq.sources.files.paths import find_files
 from sumsq.sources.files.table import Need, SizedPart, Table
 from sumsq.sources.files.text import TextTable
+from sumsq.sources.text import Kind
 
 
 class Files(Source):

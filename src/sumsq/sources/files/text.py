@@ -11,13 +11,14 @@ from sumsq.sources.files import numbers
 from sumsq.sources.files.blocks import Fields, Parser
 from sumsq.sources.files.cells import Cells, Decimals
 from sumsq.sources.files.footer import Footer
-from sumsq.sources.files.kinds import Kind, Reading, read_cells
+from sumsq.sources.files.kinds import Reading, read_cells
 from sumsq.sources.files.layout import ROW_NAMES, find_layout
 from sumsq.sources.files.notes import Notes
 from sumsq.sources.files.options import Options
 from sumsq.sources.files.records import last_boundary, split
 from sumsq.sources.files.streams import Block, Stream
 from sumsq.sources.files.table import Needs, SizedPart, Table
+from sumsq.sources.text import Kind
 
 _SAMPLE_BYTES = 1 << 16
 

@@ -16,8 +16,8 @@ from sumsq.sources.files.notes import Notes, quoted
 from sumsq.sources.files.numbers import plain_spelling
 from sumsq.sources.files.options import Options, option
 from sumsq.sources.files.records import Record
-from sumsq.sources.files.spelling import Look, look
 from sumsq.sources.files.streams import Stream
+from sumsq.sources.spelling import Look, look
 
 _MOST_SUMMARIES = 4
 _TOTAL = re.compile(

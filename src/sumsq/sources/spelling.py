@@ -1,5 +1,6 @@
 """How cells are spelled. The patterns serve both Python's `re` and polars."""
 
+import functools
 import re
 from enum import Enum
 
@@ -52,11 +53,11 @@ MOMENT = (
 )
 
 _SIGN = rf"(?:[-+(]|{MINUS})?"
-_NUMBER = re.compile(
+_NUMBER = (
     rf"{_SIGN}(?:{CURRENCY}\s?{_SIGN})?(?:{DIGITS['.']}|{DIGITS[',']}|[Ii]nf(?:inity)?)"
     rf"(?:\s?(?:{CURRENCY}|%))?\)?"
 )
-_MOMENT = re.compile(MOMENT)
+_compiled = functools.cache(re.compile)  # on first use: most fits read no text
 
 
 class Look(Enum):
@@ -71,10 +72,14 @@ class Look(Enum):
 def look(cell: str, na: tuple[str, ...] | None) -> Look:
     if not cell:
         return Look.BLANK
-    if _NUMBER.fullmatch(cell) or is_moment(cell):
+    if is_number(cell) or is_moment(cell):
         return Look.VALUE
     return Look.MISSING if cell.lower() in MISSING_VALUES or cell in (na or ()) else Look.WORD
 
 
+def is_number(cell: str) -> bool:
+    return _compiled(_NUMBER).fullmatch(cell) is not None
+
+
 def is_moment(cell: str) -> bool:
-    return _MOMENT.match(cell) is not None
+    return _compiled(MOMENT).match(cell) is not None

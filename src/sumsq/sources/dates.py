@@ -1,0 +1,107 @@
+"""Text as dates and times, in integer ticks since 1970-01-01 UTC."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from sumsq.sources.spelling import MOMENT
+
+Unit = Literal["us", "ns"]
+TICKS_PER_DAY = {"us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+# Shapes of a date once its parts are joined by "-", and the formats that they have.
+_EVIDENT = {
+    r"\d{4}-\d+-\d+": "%Y-%m-%d",
+    r"\d{4}-[a-z]+-\d+": "%Y-%b-%d",
+    r"\d+-[a-z]+-\d{4}": "%d-%b-%Y",
+    r"\d\d?-[a-z]+-\d\d": "%d-%b-%y",
+    r"[a-z]+-\d+-\d{4}": "%b-%d-%Y",
+    r"[a-z]+-\d+-\d\d": "%b-%d-%y",
+}
+SHAPES = {
+    DAY_FIRST: _EVIDENT | {r"\d+-\d+-\d{4}": "%d-%m-%Y", r"\d\d?-\d+-\d\d": "%d-%m-%y"},
+    MONTH_FIRST: _EVIDENT | {r"\d+-\d+-\d{4}": "%m-%d-%Y", r"\d\d?-\d+-\d\d": "%m-%d-%y"},
+}
+_ISO_DAY, _ISO_CLOCK = (
+    r"^[0-9]{4}-[0-9]{2}-[0-9]{2}",
+    r"[0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]{1,6})?",
+)
+_ISO_FORMATS = {
+    rf"{_ISO_DAY}$": "%Y-%m-%d",
+    rf"{_ISO_DAY} {_ISO_CLOCK}$": "%Y-%m-%d %H:%M:%S%.f",
+    rf"{_ISO_DAY}T{_ISO_CLOCK}$": "%Y-%m-%dT%H:%M:%S%.f",
+    rf"{_ISO_DAY} {_ISO_CLOCK}(?:Z|[+-][0-9:]+)$": "%Y-%m-%d %H:%M:%S%.f%#z",
+    rf"{_ISO_DAY}T{_ISO_CLOCK}(?:Z|[+-][0-9:]+)$": "%Y-%m-%dT%H:%M:%S%.f%#z",
+}
+NANOSECONDS = r":\d\d[.,]\d{6}\d{0,2}[1-9]"
+
+
+class DateStyle(NamedTuple):
+    order: str  # DAY_FIRST, MONTH_FIRST, or the user's date_format
+    unit: Unit = "us"
+    is_known: bool = True  # false while no cell has shown the order
+
+
+def unit_of(text: pl.Series) -> Unit:
+    return "ns" if text.str.contains(NANOSECONDS).any() else "us"
+
+
+def ticks_of(text: pl.Series, style: DateStyle) -> pl.Series:
+    """Null where a stripped cell is no date with this order of day and month."""
+    if (ticks := iso_ticks(text, style.unit)) is not None:
+        return ticks
+    distinct = text.drop_nulls().unique()
+    ticks = _by_parts(distinct, style)
+    return text.replace_strict(distinct, ticks, default=None, return_dtype=pl.Int64)
+
+
+def orders_that_fit(text: pl.Series) -> tuple[Sequence[str], pl.Series]:
+    """The orders of day and month that read the most cells, and the cells where they disagree."""
+    day, month = (ticks_of(text, DateStyle(order)) for order in (DAY_FIRST, MONTH_FIRST))
+    counts = {DAY_FIRST: day.count(), MONTH_FIRST: month.count()}
+    best = [order for order, count in counts.items() if count == max(counts.values())]
+    return best, day.ne_missing(month)
+
+
+def iso_ticks(text: pl.Series, unit: Unit) -> pl.Series | None:
+    """The fast way, where all cells are in one form of ISO 8601."""
+    first = text.drop_nulls().first()
+    for shape, pattern in _ISO_FORMATS.items():
+        if re.match(shape, str(first)) and unit == "us" and text.str.contains(shape).all():
+            return text.str.to_datetime(pattern, time_unit=unit, strict=False).to_physical()
+    return None
+
+
+def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
+    date = (
+        pl.col("date")
+        .str.to_lowercase()
+        .str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
+        .str.replace(r"([a-z]{3})[a-z]*", "-${1}-")
+        .str.replace_all(r"[-/., ]+", "-")
+        .str.strip_chars("-")
+        .str.replace(r"^(\d{4}-\d\d)$", "${1}-1")
+        .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
+    )
+    days = pl.coalesce(
+        pl.when(pl.col("date").str.contains(f"^{shape}$"))
+        .then(pl.col("date"))
+        .str.to_date(pattern, strict=False)
+        for shape, pattern in SHAPES[style.order].items()
+    )
+    hour, minute, second, zone_hour, zone_minute = (
+        pl.col(part).cast(pl.Int64).fill_null(0)
+        for part in ("hour", "minute", "second", "zone_hour", "zone_minute")
+    )
+    half = pl.col("half").str.to_lowercase()
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    zone = (zone_hour * 60 + zone_minute) * pl.when(pl.col("east") == "-").then(-1).otherwise(1)
+    seconds = ((days.cast(pl.Int64) * 24 + hour) * 60 + minute - zone) * 60 + second
+    places = 9 if style.unit == "ns" else 6
+    fraction = pl.col("fraction").fill_null("").str.pad_end(9, "0").str.head(places).cast(pl.Int64)
+    ticks = (seconds.cast(pl.Int128) * 10**places + fraction).cast(pl.Int64, strict=False)
+    parts = text.str.extract_groups(MOMENT).struct.unnest()
+    return parts.with_columns(date).select(ticks).to_series()

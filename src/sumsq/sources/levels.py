@@ -1,0 +1,46 @@
+"""Levels of several types in one column, such as 2 in one batch and "2" in the next."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import date, datetime, time
+from typing import Any
+
+_NUMBERS = frozenset({int, float})
+
+
+def level_text(level: Any) -> str:
+    """A level among words. A time at midnight is its date."""
+    return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime) else str(level)
+
+
+def _as_number(level: Any) -> Any:
+    return int(level) if isinstance(level, bool) else level
+
+
+def _as_datetime(level: date) -> datetime:
+    return level if isinstance(level, datetime) else datetime.combine(level, time())
+
+
+def common_type(types: set[type]) -> Callable[[Any], Any] | None:
+    """What converts levels of these types to one type, or None if they have one."""
+    if len(types) < 2 or types <= _NUMBERS:
+        return None
+    if types <= {bool, *_NUMBERS}:
+        return _as_number
+    return _as_datetime if types == {date, datetime} else level_text
+
+
+def of_one_type(levels: Sequence[Any]) -> Sequence[Any]:
+    """Levels must sort, and numbers do not sort among words."""
+    convert = common_type(set(map(type, levels)))
+    return levels if convert is None else list(map(convert, levels))
+
+
+def level_key(level: Any) -> str:
+    """What tells a level from the others, whichever type its batch gave it."""
+    return level if type(level) is str else level_text(_as_number(level))
+
+
+def level_keys(levels: Collection[Any]) -> list[Any]:
+    keys = list(map(level_key, levels))
+    # A model of format 1 may hold both 2 and "2", each with a coefficient of its own.
+    return keys if len(set(keys)) == len(keys) else list(levels)

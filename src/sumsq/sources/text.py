@@ -1,0 +1,70 @@
+"""The one rule for what a column of text holds, in a frame, a dict or a file."""
+
+from collections import Counter
+from collections.abc import Iterable
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+from sumsq.sources.spelling import MISSING_VALUES, is_moment, is_number
+
+if TYPE_CHECKING:
+    from sumsq.sources.dates import DateStyle
+
+BOOLEANS = ("true", "false")
+_DIGITS = frozenset("0123456789")
+_INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity"))
+# With more distinct numbers than this, and than words, a column is no category by itself.
+_MOST_NUMERIC_LEVELS = 20
+
+
+class Kind(Enum):
+    NUMBER = "numbers"
+    BOOLEAN = "booleans"
+    TIME = "dates"
+    TEXT = "text"
+
+
+class Verdict(NamedTuple):
+    kind: Kind
+    dates: "DateStyle | None" = None
+
+
+def kind_of_cell(cell: str) -> Kind | None:
+    """None for a cell such as NA or "-", which is a gap among values and a level among words."""
+    cell = cell.strip()
+    lower = cell.lower()
+    if lower in MISSING_VALUES:
+        return None
+    if lower in BOOLEANS:
+        return Kind.BOOLEAN
+    if lower in _INFINITIES:
+        return Kind.NUMBER
+    if _DIGITS.isdisjoint(cell):
+        return Kind.TEXT
+    if is_number(cell):
+        return Kind.NUMBER
+    return Kind.TIME if is_moment(cell) else Kind.TEXT
+
+
+def kind_of_text(cells: Iterable[tuple[Kind | None, int]]) -> Kind | None:
+    """What a column holds, from the kind and the count of each distinct cell. None if only gaps.
+
+    A word among numbers or dates is then an error, which whoever reads the cells reports.
+    """
+    rows, distinct = Counter[Kind](), Counter[Kind]()
+    for kind, count in cells:
+        if kind and count:
+            rows[kind] += count
+            distinct[kind] += 1
+    if not rows:
+        return None
+    numbers, others = distinct[Kind.NUMBER], distinct.total() - distinct[Kind.NUMBER]
+    if 2 * rows[Kind.NUMBER] > rows.total() or numbers > max(others, _MOST_NUMERIC_LEVELS):
+        return Kind.NUMBER
+    if 2 * rows[Kind.TIME] > rows.total():
+        return Kind.TIME
+    return Kind.BOOLEAN if rows[Kind.BOOLEAN] == rows.total() else Kind.TEXT
+
+
+def category_of(name: str) -> str:
+    return f"C({name})" if name.isidentifier() else f"C(`{name}`)"
