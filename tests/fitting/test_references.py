@@ -40,6 +40,7 @@ def same(got, recorded):
 
 
 def r_spelling(name):
+    name = re.sub(r"TRUE|\[True\]", "", name).replace("[False]", "FALSE")
     return re.sub(r"factor\(|I\(|[()\[\]]", "", name)
 
 

@@ -181,3 +181,6 @@ record("cluster_weights_offset", "y ~ x + z + offset(o)", weights = "w", cluster
 record("cluster_aliased", "y ~ x + z + total", cluster = "firm")
 record("two_way", "y ~ x + z", cluster = c("firm", "year"), hypothesis = "x + z = 0")
 record("two_way_weights", "y ~ z", weights = "w", cluster = c("firm", "year"))
+record("boolean", "y ~ x * b")
+record("boolean_slopes", "y ~ b + b:x")
+record("boolean_cell_means", "y ~ 0 + b + x", vif_of = "y ~ b + x")
