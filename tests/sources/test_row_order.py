@@ -106,7 +106,7 @@ def test_a_file_sorted_behind_a_scan(scan, tmp_path):
         fit.residuals()
 
 
-@pytest.fixture(params=["threads", "cluster"])
+@pytest.fixture(params=["disk", "tasks", "broadcast", "cluster"])
 def merged(request):
     frame = dd.from_pandas(pd.DataFrame(DATA), npartitions=4)
     with contextlib.ExitStack() as stack:
@@ -114,7 +114,12 @@ def merged(request):
             stack.enter_context(
                 Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0")
             )
-        yield frame.merge(frame[["id"]].assign(k=1), on="id", broadcast=False)
+        yield frame.merge(
+            frame[["id"]].assign(k=1).repartition(npartitions=2),
+            on="id",
+            broadcast=request.param == "broadcast",
+            shuffle_method={"cluster": "p2p", "disk": "disk"}.get(request.param, "tasks"),
+        )
 
 
 def test_a_dask_shuffle_is_run_once(merged):
@@ -164,6 +169,17 @@ def test_columns_reversed_in_place(column):
     data.update({name: column(DATA[name][::-1]) for name in "xy"})
     with changed():
         fit.fitted()
+
+
+def test_fits_of_a_file_watch_only_the_values_beside_it(tmp_path):
+    LAZY.sink_parquet(path := tmp_path / "a.parquet")
+    w = DATA["w"].copy()
+    weighted, plain = (sumsq.fit_rolling("y ~ x", path, window=9, weights=v) for v in (w, "w"))
+    w.resize(3, refcheck=False)
+    with changed():
+        weighted[20]
+    path.unlink()
+    assert np.allclose(plain[20].coef, weighted.coef[20])
 
 
 CHANGES = {

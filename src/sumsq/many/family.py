@@ -93,7 +93,7 @@ class Family:
         return Design(design.reader, rows, design.threads)
 
     def require_unchanged(self, fit: int) -> None:
-        holds_copy = self.holds_rows and self.design.source.size is not None  # of files
+        holds_copy = self.holds_rows and self.design.source.paths()  # of files, and nothing else
         if not holds_copy:
             self.design.require_unchanged()
 

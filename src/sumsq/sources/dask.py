@@ -30,8 +30,9 @@ S = TypeVar("S")
 
 _FAN_IN = 8
 _COMPARED_ROWS = 128  # of each partition, from one pass to the next
-# The tasks of shuffles through the disk or between workers, which keep rows as they arrive.
-_SHUFFLE = re.compile(r"(zpartd|shuffle-transfer|hash-join-transfer)-\w+")
+# The tasks of shuffles. The first three keep rows as they arrive. The order from the others depends
+# on the number of partitions, which Dask's optimiser chooses by the columns in use.
+_SHUFFLE = re.compile(r"(zpartd|shuffle-transfer|hash-join-transfer|taskshuffle|broadcastjoin)-\w+")
 _EMPTY = "There are no rows: every partition is empty. Check the data."
 
 
@@ -187,10 +188,13 @@ class DaskSource(_Remote):
         partitions = [_partitions([piece for piece, _ in frames])] if frames else []
         partitions += [_partitions([piece]) for piece, _ in others]
         names = [own for _, own in frames + others]
-        # Frames are optimised together, so only the partitions' graphs show what they share.
-        shares = list(zip(*partitions, strict=True))
-        delayed = [share[0] if isinstance(share, tuple) else share for share in shares[0]]
-        return _Partitions(names, shares, set().union(*map(_shuffles, delayed)))
+        # Frames are optimised together, so only their joint graph shows what they share.
+        graphs = [piece for piece, _ in others if _is_array(piece)]
+        if frames:
+            share = partitions[0][0]
+            graphs.append(share if frames[1:] else share[0])
+        shuffles = set().union(*map(_shuffles, graphs))
+        return _Partitions(names, list(zip(*partitions, strict=True)), shuffles)
 
     def _require_one_run(self, partitions: "_Partitions") -> None:
         """Columns lie side by side only if each has come through every one of the shuffles."""
@@ -237,7 +241,7 @@ def _checksum(*shares: tuple[Any, ...]) -> int:
 
 
 def _shuffles(piece: Any) -> set[str]:
-    """A name for each shuffle in the graph that leaves the order of the rows to chance."""
+    """A name for each shuffle in the graph."""
     keys = piece.__dask_graph__() if dask.is_dask_collection(piece) else ()
     names = {str(key[0] if isinstance(key, tuple) else key) for key in keys}
     return {found[0] for name in names if (found := _SHUFFLE.search(name))}
