@@ -11,6 +11,7 @@ from sumsq.sources.cells import judge_text, take_rows
 from sumsq.sources.changes import Sample, sample_of
 from sumsq.sources.purpose import Purpose, row_at
 from sumsq.sources.series import holds_dates, holds_objects, read_rows
+from sumsq.sources.text import Verdict
 
 _REPEATED = -1
 
@@ -99,7 +100,7 @@ class Table(Source):
 def read_batch(
     columns: Mapping[Wanted, Any],
     exact: bool,
-    verdicts: Callable[[str], bool],
+    verdicts: Callable[[str], Verdict],
     offset: int,
     start: int,
     stop: int,
@@ -121,10 +122,10 @@ class TextVerdicts:
 
     def __init__(self, source: Source, request: Request) -> None:
         self._source, self._request = source, request
-        self._known: dict[str, bool] = {}
+        self._known: dict[str, Verdict] = {}
         self._lock = threading.Lock()
 
-    def __call__(self, name: str) -> bool:
+    def __call__(self, name: str) -> Verdict:
         with self._lock:
             if name not in self._known:
                 self._known[name] = judge_text(self._labels(name), name, self._request.exact)
