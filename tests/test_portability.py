@@ -2,11 +2,9 @@
 
 import os
 import platform
-import subprocess
-import sys
 
 import pytest
-from oracles import ROOT
+from processes import run
 
 DIGITS = """
 import hard_inputs, numpy as np, sumsq
@@ -53,20 +51,6 @@ try:
 except ImportError as error:
     print(error)
 """
-
-
-def run(code, **environment):
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")} | environment
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        env=environment,
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-        timeout=240,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="needs an x86-64 host")

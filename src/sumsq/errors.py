@@ -11,6 +11,15 @@ from contextvars import ContextVar
 _PACKAGE = os.path.dirname(__file__) + os.sep
 _quiet = ContextVar("quiet", default=False)
 
+DATA_CHANGED = (
+    "The data has changed in shape or type since it was first read. "
+    "Fit again, or fit a copy that nothing else alters."
+)
+BAD_CODE = (
+    "A categorical column has a code that belongs to none of its categories. "
+    "Build the column again from its values."
+)
+
 
 class SumsqError(ValueError):
     """A mistake in the data or the call. The message names the culprit and the remedy."""

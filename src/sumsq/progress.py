@@ -3,8 +3,8 @@
 import sys
 import time
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext
-from typing import TypeVar
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from typing import TextIO, TypeVar
 
 T = TypeVar("T")
 
@@ -13,15 +13,25 @@ always_announce = False  # the command line speaks even when its output is piped
 _announced = False
 
 
-def _on_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
+def is_terminal(stream: TextIO | None) -> bool:
+    try:
+        return stream.isatty()  # type: ignore[union-attr]
+    except (AttributeError, ValueError):  # it is closed, or a stand-in that only writes
+        return False
+
+
+def say(line: str) -> None:
+    """Write to standard error. If that is closed or full, the work goes on."""
+    if sys.stderr is not None:
+        with suppress(OSError, ValueError):
+            print(line, file=sys.stderr, flush=True)
 
 
 def announce_compiling() -> None:
     global _announced
-    if not _announced and (always_announce or _on_terminal()):
+    if not _announced and (always_announce or is_terminal(sys.stderr)):
         _announced = True
-        print("sumsq is compiling for this processor, which takes a few seconds.", file=sys.stderr)
+        say("sumsq is compiling for this processor, which takes a few seconds.")
 
 
 def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iterator[T]]:
@@ -34,7 +44,7 @@ def _with_bar(parts: Iterator[T], size: int) -> Generator[T, None, None]:
     for part in parts:
         yield part
         done += getattr(part, "size", 0)
-        if time.monotonic() - started > _PATIENCE and _on_terminal():
+        if time.monotonic() - started > _PATIENCE and is_terminal(sys.stderr):
             break
     else:
         return

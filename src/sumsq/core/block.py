@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
+from sumsq.errors import DATA_CHANGED, SumsqError
 from sumsq.kernels import layout as at
 from sumsq.ratios import Ratio
 from sumsq.threads import spans
@@ -21,6 +23,11 @@ def beyond_floats(values: np.ndarray) -> bool:
     """Whether these are integers that float64 might round."""
     is_long = values.dtype.kind in "iu" and values.itemsize == 8
     return is_long and max(int(values.max(initial=0)), -int(values.min(initial=0))) >= 2**53
+
+
+def _laid_out_alike(high: np.ndarray, low: np.ndarray) -> bool:
+    same_strides = low.strides == high.strides or high.size <= 1
+    return low.shape == high.shape and low.dtype == high.dtype and same_strides
 
 
 class BadRow(Exception):
@@ -66,21 +73,38 @@ class Block(NamedTuple):
     batch: Any = None  # where the rows came from, for layers above the core
 
     def table(self) -> np.ndarray:
-        """Addresses for the kernels, valid while this block lives."""
+        """Addresses for the kernels, valid while this block lives.
+
+        The kernels trust them, and the caller may have reshaped an array in place, so every run
+        is checked against the block here.
+        """
         runs = self.runs if self.weights is None else [*self.runs, Run(self.weights)]
-        lines = []
+        lines, columns = [], 1 if self.weights is None else 0  # the weights are not a column
         for high, low, _, _ in runs:
-            down, across, count = (
-                (high.strides[0], 0, 1) if high.ndim == 1 else (*high.strides, high.shape[1])
-            )
+            shape, strides, dtype = high.shape, high.strides, DTYPE_CODES.get(high.dtype)
+            if len(shape) == 1:
+                shape, strides = (shape[0], 1), (strides[0], 0)
+            if len(shape) != 2 or shape[0] != self.rows or dtype is None:
+                raise SumsqError(DATA_CHANGED)
+            if low is not None and not _laid_out_alike(high, low):
+                raise SumsqError(DATA_CHANGED)
             low_address = 0 if low is None else low.ctypes.data
-            lines += [high.ctypes.data, down, across, count, DTYPE_CODES[high.dtype], low_address]
+            lines += [high.ctypes.data, *strides, shape[1], dtype, low_address]
+            columns += shape[1]
+            if at.CHECK_BOUNDS:
+                lines += [*byte_bounds(high), *((0, 0) if low is None else byte_bounds(low))]
+        if columns != self.columns or (self.weights is not None and self.weights.ndim != 1):
+            raise SumsqError(DATA_CHANGED)
         return np.array(lines, np.int64).reshape(-1, at.RUN_FIELDS)
 
     def slots(self, place: Callable[[Cell], int]) -> tuple[np.ndarray, np.ndarray]:
         """For each indicator: the place of every row's cell, and the carrier."""
         slots = np.empty((len(self.indicators), self.rows), np.int32)
         for line, (codes, cells) in zip(slots, self.indicators, strict=True):
+            one_each = codes.shape == line.shape and codes.dtype.kind in "iub"
+            if not (one_each and 0 <= cells[0].carrier < self.columns):
+                raise SumsqError(DATA_CHANGED)
+            # Clipping keeps even the code of a missing row among the cells.
             np.array([place(cell) for cell in cells], np.int32).take(codes, out=line, mode="clip")
         return slots, np.array([each.cells[0].carrier for each in self.indicators], np.int64)
 

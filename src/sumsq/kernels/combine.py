@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from sumsq.errors import BAD_CODE, DATA_CHANGED, SumsqError
 from sumsq.kernels import layout as at
 from sumsq.kernels import panel as panels
 from sumsq.kernels.jit import kernel
@@ -18,6 +19,8 @@ ADD, MULTIPLY, DIVIDE = range(3)
 def elementwise(operation: int, left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """Each array has a row of high parts and a row of low parts."""
     n = out.shape[1]
+    if left.shape != (2, n) or right.shape != (2, n):
+        raise SumsqError(DATA_CHANGED)
     a, b = (pointer(left), pointer(left) + n), (pointer(right), pointer(right) + n)
     result = pointer(out), pointer(out) + n
     if operation == ADD:
@@ -102,11 +105,19 @@ def _scatter(
     for r in range(len(codes)):
         row, line = pointer(values) + r * down, pointer(totals) + codes[r] * width
         if not math.isnan(row[(width - 1) * across]):
+            if not 0 <= codes[r] < len(totals):
+                raise SumsqError(BAD_CODE)
             for j in range(width):
                 line[j] += row[j * across]
 
 
 def scatter(totals: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
-    """Add values[:, r] to totals[codes[r]], unless its last entry is NaN. All are contiguous."""
-    across, down = (stride // 8 for stride in values.strides)
+    """Add values[:, r] to totals[codes[r]], unless its last entry is NaN. Totals are contiguous."""
+    if values.shape != (totals.shape[1], len(codes)):
+        raise SumsqError(DATA_CHANGED)
+    if not values.size:
+        return
+    if not values.flags.forc:
+        values = np.ascontiguousarray(values)
+    across, down = (stride // values.itemsize for stride in values.strides)
     _scatter(totals, codes, values.ravel("K"), down, across)

@@ -1,18 +1,19 @@
 """The decorators that compile this package's kernels."""
 
-import contextlib
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
 
-from sumsq import progress
+from sumsq.errors import SumsqError
+from sumsq.kernels.cache import KernelCache
+from sumsq.kernels.layout import CHECK_BOUNDS
 
 # fastmath stays off: it would erase the rounding errors that the kernels collect.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS["boundscheck"] = CHECK_BOUNDS
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 # Numba watches only a function's own file, but a kernel holds code from its neighbours.
@@ -22,11 +23,19 @@ _VERSION = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_HERE.glob("
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It is cached on disk if any folder is writable."""
-    function.__qualname__ += f"_{_VERSION:08x}"
-    compiled = numba.njit(**_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):
-        compiled.enable_caching()
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+        return _refuse_to_interpret
+    function.__qualname__ += f"_{_VERSION:08x}" + ("_checked" if CHECK_BOUNDS else "")
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
     return compiled
+
+
+def _refuse_to_interpret(*_: Any) -> None:
+    raise SumsqError(
+        "NUMBA_DISABLE_JIT is set, but sumsq's kernels run only when Numba compiles them. "
+        "Unset NUMBA_DISABLE_JIT, or set it to 0, and start again."
+    )
 
 
 def inner(function: Callable[..., Any]) -> Any:
@@ -37,15 +46,3 @@ def inner(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """An inner function so short, and so often called, that the call would cost more."""
     return numba.njit(**_INNER, forceinline=True)(function)
-
-
-class _Announcer(event.Listener):
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
-            progress.announce_compiling()
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sumsq.errors import BAD_CODE, DATA_CHANGED, SumsqError
 from sumsq.kernels import layout as at
 from sumsq.kernels import simd
 from sumsq.kernels.jit import inlined, inner, kernel
@@ -139,6 +140,13 @@ def solve_records(
     model.order[-1] = first
 
 
+@inlined
+def _position(code: int, count: int) -> int:
+    if code >= count:
+        raise SumsqError(BAD_CODE)
+    return code if code >= 0 else count
+
+
 @kernel
 def order_by(codes: np.ndarray, bounds: np.ndarray, places: np.ndarray) -> None:
     """A counting sort: the rows of code k get the places from bounds[k] to bounds[k + 1].
@@ -146,11 +154,13 @@ def order_by(codes: np.ndarray, bounds: np.ndarray, places: np.ndarray) -> None:
     Code -1 comes last. `bounds` starts as zeros, three more than there are codes.
     """
     count = len(bounds) - 3
+    if len(places) != len(codes):
+        raise SumsqError(DATA_CHANGED)
     for code in codes:
-        bounds[(code if code >= 0 else count) + 2] += 1
+        bounds[_position(code, count) + 2] += 1
     for k in range(2, len(bounds)):
         bounds[k] += bounds[k - 1]
     for row, code in enumerate(codes):
-        following = (code if code >= 0 else count) + 1
+        following = _position(code, count) + 1
         places[row] = bounds[following]
         bounds[following] += 1

@@ -1,8 +1,12 @@
 """How Python and the kernels lay out the arrays they share. This module needs no Numba."""
 
+import os
 from typing import NamedTuple
 
 import numpy as np
+
+# Compile the kernels so that each access is tested against the bounds of its own array.
+CHECK_BOUNDS = os.environ.get("SUMSQ_CHECK_BOUNDS", "0") not in ("", "0")
 
 UNIT = 2.0**-53  # float64's relative rounding error
 
@@ -14,7 +18,8 @@ ALIAS_TOLERANCE_FLOAT32 = 5e-7
 
 # A table has one row for each run of columns:
 # address, bytes between rows, bytes between columns, columns, dtype, address of low parts or 0.
-RUN_FIELDS = 6
+# With CHECK_BOUNDS, the start and the end in memory of the high and then the low parts follow.
+RUN_FIELDS = 10 if CHECK_BOUNDS else 6
 DTYPES = tuple(map(np.dtype, ["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"]))
 FLOAT64, FLOAT32, INT64, UINT64 = range(4)
 

@@ -11,6 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from sumsq.errors import DATA_CHANGED, SumsqError
 from sumsq.kernels import layout as at
 from sumsq.kernels import simd
 from sumsq.kernels.jit import inner
@@ -63,7 +64,7 @@ def _offsets(first: Value, last: Value, stride: Value) -> list[Value]:
 def _read_as(dtype: np.dtype, addresses: list[Value]) -> tuple[Value, Value]:
     floating = {4: ir.FloatType(), 8: simd.DOUBLE}
     cell = floating[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
-    lanes = simd.joined([a.emit("inttoptr", a, cell.as_pointer()).read() for a in addresses])
+    lanes = simd.joined([a.read(cell) for a in addresses])
     convert = {"f": "fpext", "i": "sitofp", "u": "uitofp"}[dtype.kind]
     if dtype.kind == "f" or dtype.itemsize < 8:
         return lanes.emit(convert, lanes, simd.VECTOR), Value(lanes.builder, simd.VECTOR(0.0))
@@ -88,17 +89,31 @@ def _read(address: Value, offsets: tuple[Value, ...], dtype: Value) -> list[Valu
     return [result.read() for result in results]
 
 
+def _bytes_of(run: Value, field: int, bounds_field: int) -> Value:
+    address = (run + field).read()
+    cells = address.emit("inttoptr", address, ir.IntType(8).as_pointer())
+    if at.CHECK_BOUNDS:
+        cells.bounds = [(run + bounds_field + end).read().raw for end in range(2)]
+    return cells
+
+
+@simd.native(types.UniTuple(simd.Pointer(types.uint8), 2))
+def _addresses(run: Value) -> tuple[Value, Value]:
+    """Where a run's high parts and its low parts begin."""
+    return _bytes_of(run, 0, 6), _bytes_of(run, 5, 8)
+
+
 @inner
-def _load_run(panel: Panel, planes: Any, run: Any, address: int, start: int, rows: int) -> None:
+def _load_run(panel: Panel, planes: Any, run: Any, address: Any, start: int, rows: int) -> None:
     down, across, count, dtype = run[1], run[2], run[3], run[4]
     high, low = planes
     done = 0
     if dtype == at.FLOAT64 and down == 8:
         done = rows // LANES
         for j in range(count):
-            source = simd.floats_at(address + j * across) + start
+            source = vectors(address + (j * across + start * down))
             for v in range(done):
-                high[j * STEP + v] = vectors(source)[v]
+                high[j * STEP + v] = source[v]
     # Walk along whichever way the data lies in memory.
     together = count if abs(across) < abs(down) else 1
     for first in range(0, count, together):
@@ -118,9 +133,12 @@ def load(panel: Panel, table: Any, runs: int, start: int, rows: int) -> None:
     for number in range(runs):
         run = table + number * at.RUN_FIELDS
         high, low = vectors(panel.high + column * STRIDE), vectors(panel.low + column * STRIDE)
-        _load_run(panel, (high, low), run, run[0], start, rows)
+        if column + run[3] > panel.columns + 1:
+            raise SumsqError(DATA_CHANGED)
+        highs, lows = _addresses(run)
+        _load_run(panel, (high, low), run, highs, start, rows)
         if run[5]:
-            _load_run(panel, (low, low), run, run[5], start, rows)
+            _load_run(panel, (low, low), run, lows, start, rows)
         by_rows = run[3] > 1 and abs(run[2]) < abs(run[1])
         share = rows * run[1] // run[3] if by_rows else run[2]
         for j in range(column, column + run[3]):

@@ -6,14 +6,19 @@ Kernels call it like any other function, on floats or on vectors alike.
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
 from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.np.arrayobj import get_array_memory_extents
+
+from sumsq.kernels.layout import CHECK_BOUNDS
 
 _FEATURES = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
 WIDE = "+avx512f" in (binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES)
@@ -33,7 +38,10 @@ class Lanes(types.Type):
 
 
 class Pointer(types.Type):
-    """An address with no bounds and no owner: the caller keeps the array alive."""
+    """An address with no owner: the caller keeps the array alive.
+
+    With CHECK_BOUNDS, it also carries the addresses at which its array starts and ends.
+    """
 
     def __init__(self, cell: types.Type) -> None:
         self.cell = cell
@@ -50,7 +58,9 @@ class _LanesModel(models.PrimitiveModel):
 @register_model(Pointer)
 class _PointerModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Pointer) -> None:
-        super().__init__(manager, kind, manager.lookup(kind.cell).get_data_type().as_pointer())
+        address = manager.lookup(kind.cell).get_data_type().as_pointer()
+        with_bounds = ir.LiteralStructType([address, INT64, INT64])
+        super().__init__(manager, kind, with_bounds if CHECK_BOUNDS else address)
 
 
 vector, mask = Lanes(64), Lanes(1)
@@ -59,12 +69,14 @@ vector, mask = Lanes(64), Lanes(1)
 class Value:
     """An LLVM value whose operators emit instructions. Scalars broadcast against vectors."""
 
-    def __init__(self, builder: ir.IRBuilder, raw: Any) -> None:
+    def __init__(self, builder: ir.IRBuilder, raw: Any, bounds: Sequence[Any] = ()) -> None:
         self.builder, self.raw = builder, raw
+        self.bounds = bounds  # of a pointer's array, with CHECK_BOUNDS
 
     def emit(self, instruction: str, *operands: Any) -> "Value":
         raws = [each.raw if isinstance(each, Value) else each for each in operands]
-        return Value(self.builder, getattr(self.builder, instruction)(*raws))
+        raw = getattr(self.builder, instruction)(*raws)
+        return Value(self.builder, raw, self.bounds if isinstance(raw.type, ir.PointerType) else ())
 
     def alike(self, *operands: Any) -> list[Any]:
         """The operands as LLVM values of one type."""
@@ -97,11 +109,33 @@ class Value:
 
     def read(self, kind: Any = None) -> "Value":
         pointer = self if kind is None else self.emit("bitcast", self, kind.as_pointer())
+        self._check(self.raw.type.pointee if kind is None else kind)
         return Value(self.builder, self.builder.load(pointer.raw, align=1))
 
     def write(self, value: "Value") -> None:
         pointer = self.builder.bitcast(self.raw, value.raw.type.as_pointer())
+        self._check(value.raw.type)
         self.builder.store(value.raw, pointer, align=1)
+
+    def _check(self, kind: Any) -> None:
+        """Emit code that raises IndexError unless a `kind` at this address is inside the bounds."""
+        if not self.bounds:
+            return
+        builder, context = self.builder, cpu_target.target_context
+        cell, count = (kind.element, kind.count) if isinstance(kind, ir.VectorType) else (kind, 1)
+        start = builder.ptrtoint(self.raw, INT64)
+        end = builder.add(start, INT64(count * context.get_abi_sizeof(cell)))
+        before = builder.icmp_signed("<", start, self.bounds[0])
+        beyond = builder.icmp_signed(">", end, self.bounds[1])
+        # One exit serves a whole function, which keeps compiling quick.
+        exits = [block for block in builder.function.blocks if block.name == "out_of_bounds"]
+        if not exits:
+            exits = [builder.append_basic_block("out_of_bounds")]
+            message = f"An access is out of bounds in {builder.module.name}."
+            context.call_conv.return_user_exc(ir.IRBuilder(exits[0]), IndexError, (message,))
+        inside = builder.append_basic_block()
+        builder.cbranch(builder.or_(before, beyond), exits[0], inside)
+        builder.position_at_end(inside)
 
     def _arithmetic(self, name: str, left: Any, right: Any) -> "Value":
         raws = self.alike(left, right)
@@ -133,20 +167,34 @@ def _members(tuple_type: Any) -> tuple[types.Type, ...]:
     return tuple_type.types
 
 
+def _extent(context: Any, builder: ir.IRBuilder, kind: types.Array, array: Any) -> Sequence[Any]:
+    """The addresses at which an array starts and ends."""
+    shape, strides = (cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides))
+    return get_array_memory_extents(context, builder, kind, array, shape, strides, array.data)
+
+
 def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         def wrap(kind: Any, raw: Any) -> Any:
             if isinstance(kind, types.BaseTuple):
                 return tuple(map(wrap, _members(kind), cgutils.unpack_tuple(builder, raw)))
             if isinstance(kind, types.Array):
-                raw = context.make_array(kind)(context, builder, raw).data
-            elif isinstance(kind, types.Integer):
+                array = context.make_array(kind)(context, builder, raw)
+                bounds = _extent(context, builder, kind, array) if CHECK_BOUNDS else ()
+                return Value(builder, array.data, bounds)
+            if isinstance(kind, Pointer) and CHECK_BOUNDS:
+                address, *bounds = cgutils.unpack_tuple(builder, raw, 3)
+                return Value(builder, address, bounds)
+            if isinstance(kind, types.Integer):
                 raw = context.cast(builder, raw, kind, types.int64)
             return Value(builder, raw)
 
         def unwrap(kind: Any, value: Any) -> Any:
             if isinstance(kind, types.BaseTuple):
                 return context.make_tuple(builder, kind, list(map(unwrap, _members(kind), value)))
+            if isinstance(kind, Pointer) and CHECK_BOUNDS:
+                bounds = value.bounds or (INT64(0), INT64(0))  # a bare address has no cells
+                return cgutils.make_anonymous_struct(builder, [value.raw, *bounds])
             if kind == vector and value.raw.type == DOUBLE:
                 value = value.spread()
             return context.get_dummy_value() if value is None else value.raw
@@ -178,13 +226,17 @@ def widest(*kinds: Any) -> types.Type:
 
 
 def _operator(symbol: Any, result: Any, emit: Callable[..., Any], *forms: tuple[Any, ...]) -> None:
-    @functools.wraps(symbol)
-    def typer(*kinds: Any) -> Any:
-        if any(all(map(isinstance, kinds, form)) for form in forms):
-            return result if isinstance(result, types.Type) else result(*kinds)
-        return None
+    """Numba's operators are shared by all its users, so this answers only for these forms."""
 
-    type_callable(symbol)(lambda _: typer)
+    @templates.infer_global(symbol)
+    class Typing(templates.AbstractTemplate):
+        def generic(self, kinds: tuple[Any, ...], keywords: Any) -> Any:
+            for form in forms:
+                if len(kinds) == len(form) and all(map(isinstance, kinds, form)):
+                    returned = result if isinstance(result, types.Type) else result(*kinds)
+                    return None if returned is None else returned(*kinds)
+            return None
+
     for form in forms:
         lower_builtin(symbol, *form)(_lower(emit))
 
@@ -221,7 +273,7 @@ def _define_operators() -> None:
 
 def _store(cells: Value, place: Value, value: Value) -> None:
     if value.raw.type == INT64:  # every integer arrives widened
-        value = value.emit("trunc", value, cells.read().raw.type)
+        value = value.emit("trunc", value, cells.raw.type.pointee)
     (cells + place).write(value)
 
 
@@ -256,6 +308,7 @@ def integers(floats: Value) -> Value:
 
 @native(Pointer(types.float64))
 def floats_at(address: Value) -> Value:
+    """A pointer to prefetch from. It belongs to no array, so it is not for reading."""
     return address.emit("inttoptr", address, DOUBLE.as_pointer())
 
 
