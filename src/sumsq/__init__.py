@@ -1,9 +1,15 @@
 """Linear regression that is right to the last digits, and fast."""
 
+import contextlib
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from sumsq import forks  # noqa: F401 - it has to see every fork
 from sumsq.errors import SumsqError, SumsqWarning
+
+# Once the main thread has ended this module cannot be imported, nor can polars, which needs it.
+with contextlib.suppress(RuntimeError):
+    importlib.import_module("concurrent.futures.thread")
 
 if TYPE_CHECKING:
     from sumsq import textbook

@@ -3,32 +3,56 @@
 import functools
 import itertools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
 from typing import Any, TypeVar
+
+from sumsq.cpu_limits import cpu_quotas, environment_limits, threadpoolctl_limits
 
 T = TypeVar("T")
 S = TypeVar("S")
 
-_pool: ThreadPoolExecutor
+
+@functools.cache
+def _pool() -> Executor:
+    from concurrent.futures import ThreadPoolExecutor  # which fails once the main thread has ended
+
+    return ThreadPoolExecutor(256, "sumsq")  # threads start only as they are needed
 
 
-def _new_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(256, "sumsq")  # threads start only as they are needed
-
-
-_new_pool()
 if hasattr(os, "register_at_fork"):
     # A child inherits the pool but none of its threads.
-    os.register_at_fork(after_in_child=_new_pool)
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def usable_cores() -> int:
+    """How many threads to use when the caller does not say."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    return min([cores, *cpu_quotas(), *environment_limits(), *threadpoolctl_limits()])
+
+
+def _start(work: Callable[[T], S], item: T) -> Future[S]:
+    """Work in the pool, or in this thread if Python is exiting or can start no more threads."""
+    future: Future[S] = Future()
+    claim = threading.Lock()  # a pool that fails to start a thread has still queued the work
+
+    def run() -> None:
+        if claim.acquire(blocking=False):
+            try:
+                future.set_result(work(item))
+            except BaseException as error:
+                future.set_exception(error)
+
+    try:
+        _pool().submit(run)
+    except RuntimeError:
+        run()
+    return future
 
 
 def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Iterator[S]:
@@ -46,7 +70,7 @@ def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Ite
     try:
         for item in items:
             ended = [running.popleft().result()] if len(running) == threads else []
-            running.append(_pool.submit(work, item))
+            running.append(_start(work, item))
             yield from ended
         try:
             last = list(map(work, own))

@@ -1,6 +1,7 @@
 """Keeping users' text as text in a terminal, in Markdown and in LaTeX."""
 
 import re
+import sys
 import unicodedata
 
 # Controls, lone surrogates and line separators; and the marks that reverse the text after them.
@@ -50,6 +51,58 @@ _LATEX_ACCENTS = dict(
         strict=True,
     )
 )
+
+# How mathematics is typed on a keyboard, for streams that lack its signs.
+_ASCII_SIGNS = {
+    **{"−": "-", "·": "*", "×": "*", "≈": "~", "≤": "<=", "≥": ">=", "≠": "!=", "±": "+/-"},
+    **{"…": "...", "─": "-", "∂": "d", "Σ": "sum", "θ": "theta", "χ": "chi", "ᵀ": "'"},
+    **dict(zip("⎡⎢⎣⎤⎥⎦", "[[[]]]", strict=True)),
+}
+_LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺", "0123456789-+")
+_SIGN = re.compile(r"(?P<power>[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺]+)|[^\x00-\x7f]")
+_MATRIX = re.compile(r"^.*⎡ .* ⎤\n(?:.*⎢ .* ⎥\n)*.*⎣ .* ⎦$", re.MULTILINE)
+_MATRIX_ROW = re.compile(r"(.*)[⎡⎢⎣] +(.*) [⎤⎥⎦]")
+
+
+def for_stdout(text: str) -> str:
+    """The text as standard output can print it: unchanged, unless its encoding lacks a sign."""
+    return for_encoding(text, getattr(sys.stdout, "encoding", None) or "utf-8")
+
+
+def for_encoding(text: str, encoding: str) -> str:
+    """Spell the signs that an encoding lacks in ASCII, and other such characters as escapes."""
+    if _can_encode(text, encoding):
+        return text
+
+    def spelled(found: re.Match[str]) -> str:
+        sign = found[0]
+        if _can_encode(sign, encoding):
+            return sign
+        if found["power"]:
+            return "^" + sign.translate(_LOWERED)
+        return _ASCII_SIGNS.get(sign) or ascii(sign)[1:-1]
+
+    def realigned(matrix: re.Match[str]) -> str:
+        labels, rows = [], []
+        for label, cells in _MATRIX_ROW.findall(matrix[0]):
+            labels.append(_SIGN.sub(spelled, label).rstrip())
+            rows.append(re.split("  +", _SIGN.sub(spelled, cells)))
+        indent = max(map(cell_width, labels))
+        widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
+        return "\n".join(
+            f"{padded(label, indent)} [ {'  '.join(map(str.rjust, row, widths))} ]"
+            for label, row in zip(labels, rows, strict=True)
+        )
+
+    return _SIGN.sub(spelled, _MATRIX.sub(realigned, text))
+
+
+def _can_encode(text: str, encoding: str) -> bool:
+    try:
+        text.encode(encoding)
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def for_terminal(text: str) -> str:

@@ -1,6 +1,7 @@
 """Writing a file so that a failure never leaves half of one."""
 
 import contextlib
+import errno
 import os
 import secrets
 import shutil
@@ -18,6 +19,14 @@ def _is_stream(path: str | os.PathLike[str], target: Path) -> bool:
     return os.path.abspath(path).startswith(_DESCRIPTORS) or (
         target.exists() and not target.is_file()
     )
+
+
+def cannot_write(where: str, error: OSError) -> SumsqError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        remedy = "Free some space, or write to another disk."
+    else:
+        remedy = "Choose a file name in a folder that exists and that you may write to."
+    return SumsqError(f"Cannot write {where}: {error.strerror or error}. {remedy}")
 
 
 @contextlib.contextmanager
@@ -40,10 +49,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             shutil.copymode(target, draft)
         os.replace(draft, target)
     except OSError as error:
-        raise SumsqError(
-            f"Cannot write {os.fspath(path)!r}: {error.strerror or error}. "
-            "Choose a file name in a folder that exists and that you may write to."
-        ) from error
+        raise cannot_write(repr(os.fspath(path)), error) from error
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()

@@ -12,25 +12,33 @@ import click
 from sumsq import __version__, progress
 from sumsq.cli.derive import derive
 from sumsq.cli.fit import fit
+from sumsq.cli.output import discard_unwritable
 from sumsq.cli.predict import predict
 from sumsq.errors import SumsqError, SumsqWarning
+from sumsq.typeset import for_encoding, for_terminal
 
 
 def _say(kind: str, message: object) -> None:
-    from sumsq.typeset import for_terminal
-
-    click.echo(f"{kind}: " + "\n".join(map(for_terminal, str(message).split("\n"))), err=True)
+    text = f"{kind}: " + "\n".join(map(for_terminal, str(message).split("\n")))
+    progress.say(for_encoding(text, getattr(sys.stderr, "encoding", None) or "utf-8"))
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().main(*arguments, **options)
+        except OSError as error:  # click could not print the help, or a mistake in the flags
+            _say("Error", error)
+            sys.exit(2)
+        finally:
+            discard_unwritable()
+
     def invoke(self, ctx: click.Context) -> Any:
         progress.always_announce = True
         # Each arena of polars' allocator hoards freed row groups. One is as quick, and far leaner.
         os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
         before = signal.signal(signal.SIGTERM, _exit_on_signal)
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings():
             warnings.simplefilter("default", SumsqWarning)
             warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
@@ -42,7 +50,7 @@ class _Commands(click.Group):
                 # Ends any pass still under way, whose progress bar would erase the message.
                 traceback.clear_frames(error.__traceback__)
                 if isinstance(error, KeyboardInterrupt):
-                    click.echo("Stopped.", err=True)
+                    progress.say("Stopped.")
                     ctx.exit(130)
                 _say("Error", error)
                 ctx.exit(2)

@@ -1,6 +1,7 @@
 """What the commands share: the files they read, and the ones they must not overwrite."""
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +61,7 @@ model_options = _together(
         default="drop",
         help="For rows with a missing cell.",
     ),
-    click.option("--threads", type=int, metavar="N", help="All cores by default."),
+    click.option("--threads", type=int, metavar="N", help="All usable cores by default."),
     click.option(
         "--format", "style", type=click.Choice(["text", "markdown", "latex"]), default="text"
     ),
@@ -94,6 +95,11 @@ def split_formula(arguments: Sequence[str], signs: str = "~") -> tuple[list[str]
 
 def open_files(files: Sequence[str], options: dict[str, Any], **fixed: Any) -> "Files":
     """Takes the file options out of `options`."""
+    from sumsq.threads import usable_cores
+
+    if "polars" not in sys.modules:  # it reads this once, and knows none of the other limits
+        threads = min(max(options.get("threads") or usable_cores(), 1), os.cpu_count() or 1)
+        os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
     from sumsq.sources.files import read
 
     given = {name: options.pop(name) for name in _FILE_OPTIONS}

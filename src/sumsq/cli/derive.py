@@ -4,6 +4,7 @@ import click
 
 from sumsq.cli.common import file_options, model_options, open_files, split_formula
 from sumsq.cli.guess import formula_for
+from sumsq.cli.output import show
 
 
 @click.command()
@@ -20,4 +21,4 @@ def derive(arguments: tuple[str, ...], style: str, **options: Any) -> None:
     files, formula = split_formula(arguments, "~=")
     source = open_files(files, options)
     steps = sumsq.derive(formula or formula_for(source, "derive", files), source, **options)
-    click.echo(str(steps) if style == "text" else getattr(steps, f"to_{style}")())
+    show(str(steps) if style == "text" else getattr(steps, f"to_{style}")())

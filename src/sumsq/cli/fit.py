@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sumsq import progress
 from sumsq.cli.common import check_outputs, file_options, model_options, open_files, split_formula
 from sumsq.cli.guess import formula_for, formula_of_columns
+from sumsq.cli.output import show
 from sumsq.errors import SumsqError
 
 if TYPE_CHECKING:
@@ -169,16 +171,20 @@ def _show(result: Any, shown: dict[str, Any]) -> None:
         save_figure(result.plot(), shown["plot"])
     for name in filter(shown.get, ("report", "save")):
         getattr(result, name)(shown[name])
+    if sys.stdout is None and any(map(shown.get, ("plot", "report", "save"))):
+        return  # with standard output closed, the files are the result
     if shown["as_json"]:
         further = {key: json_ready(columns) for key, (_, columns) in tables.items()}
-        click.echo(json.dumps(result.to_dict() | further))
+        show(json.dumps(result.to_dict() | further))
     elif hasattr(result, "render"):
-        is_flood = sys.stdout.isatty() and len(result) * len(result.names) > _MOST_ON_SCREEN
-        click.echo(result.render(style, most_rows=40 if is_flood else None))
+        is_flood = (
+            progress.is_terminal(sys.stdout) and len(result) * len(result.names) > _MOST_ON_SCREEN
+        )
+        show(result.render(style, most_rows=40 if is_flood else None))
         if is_flood:
-            click.echo("For all the rows, send the output to a file or a pipe.", err=True)
+            progress.say("For all the rows, send the output to a file or a pipe.")
     else:
         summary = str(result) if style == "text" else getattr(result, f"to_{style}")()
-        click.echo(
+        show(
             "\n\n".join([summary, *(render_table(c, style, title) for title, c in tables.values())])
         )

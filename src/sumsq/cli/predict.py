@@ -1,15 +1,17 @@
-import contextlib
+import io
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
 from sumsq.cli.common import check_outputs, file_options, open_files
+from sumsq.cli.output import standard_output
 from sumsq.errors import SumsqError, unknown_name
+from sumsq.writing import cannot_write, replacing
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,7 +47,6 @@ def predict(
     from sumsq.inference.prediction import Asked, Predictor
     from sumsq.intake.inputs import pass_on
     from sumsq.sources.base import Use
-    from sumsq.writing import replacing
 
     output = None if output == "-" else output
     suffix = os.path.splitext(output or "")[1].lower()
@@ -67,8 +68,12 @@ def predict(
         for columns, batch in Predictor(fit, Asked(**options)).of_source(source, kept)
         for frame in _frames([*(batch.columns[each] for each in kept), *columns.values()])
     )
-    with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
-        (_write_parquet if suffix == ".parquet" else _write_csv)(names, frames, stream)
+    if output:
+        with replacing(output) as stream:
+            (_write_parquet if suffix == ".parquet" else _write_csv)(names, frames, stream)
+    else:
+        with standard_output() as text:
+            _write_csv(names, frames, text.buffer)
     pass_on(source.notes())
 
 
@@ -110,5 +115,30 @@ def _write_parquet(names: list[str], frames: Iterator["pl.DataFrame"], stream: B
         for frame in frames:
             paths.append(os.path.join(folder, f"{len(paths)}.parquet"))
             frame.columns = names
-            frame.write_parquet(paths[-1], compression="lz4", statistics=False)
-        pl.scan_parquet(paths, glob=False).sink_parquet(stream)
+            content = io.BytesIO()
+            frame.write_parquet(content, compression="lz4", statistics=False)
+            try:
+                Path(paths[-1]).write_bytes(content.getbuffer())
+            except OSError as error:
+                where = f"to the temporary folder {tempfile.gettempdir()!r} (TMPDIR moves it)"
+                raise cannot_write(where, error) from error
+        sink = _Sink(stream)
+        pl.scan_parquet(paths, glob=False).sink_parquet(sink)  # type: ignore[call-overload]
+        if sink.failure:
+            raise sink.failure
+
+
+class _Sink(io.RawIOBase):
+    """Keeps a failure to write from polars, which would hide its cause in an error of its own."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        if self.failure is None:
+            try:
+                self._stream.write(content)
+            except OSError as error:
+                self.failure = error
+        return len(content)

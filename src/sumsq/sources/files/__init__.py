@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 
+from sumsq.forks import require_polars
 from sumsq.sources.files.options import checked_options
 from sumsq.sources.files.source import Files
 
@@ -37,6 +38,7 @@ def read(
     na: cells that mean a missing value.
     keep_empty_rows: read a row of empty cells as missing values, rather than skip it.
     """
+    require_polars()
     options = checked_options(
         encoding, sheet, separator, decimal, date_format, header, skip_rows, skip_footer, na
     )

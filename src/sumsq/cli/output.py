@@ -1,0 +1,39 @@
+"""Standard output, which may be closed, full, or short of characters."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+from typing import TextIO
+
+from sumsq.errors import SumsqError
+from sumsq.typeset import for_stdout
+from sumsq.writing import cannot_write
+
+
+@contextlib.contextmanager
+def standard_output() -> Iterator[TextIO]:
+    if sys.stdout is None or sys.stdout.closed:
+        raise SumsqError("Standard output is closed. Send it to a file, or to /dev/null.")
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        raise cannot_write("to standard output", error) from error
+
+
+def show(text: str) -> None:
+    with standard_output() as stream:
+        print(for_stdout(text), file=stream)
+
+
+def discard_unwritable() -> None:
+    """Python flushes both streams as it exits, and would turn a second failure into status 120."""
+    for stream in (sys.stdout, sys.stderr):
+        if stream is not None and not stream.closed:
+            try:
+                stream.flush()
+            except OSError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
