@@ -168,3 +168,9 @@ def test_no_term_is_cut_from_long_or_many_dependencies():
         sumsq.fit(X, rng.normal(size=60))
     message = str(caught[0].message)
     assert [j for j in range(1, 31) if f"'x{j}'" not in message] == [22]
+
+
+def test_a_plot_leaves_out_the_curve_between_the_rows_that_decide_it():
+    fit = quiet_fit("y ~ poly(x, 3)", BASE | {"x": [1, 1, 2, 2, 4, 4]})
+    x, y = fit.plot().axes[0].lines[-1].get_data()
+    assert x[np.isfinite(y)].tolist() == [1, 2, 4]

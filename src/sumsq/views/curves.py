@@ -10,6 +10,7 @@ from sumsq.design.arithmetic import Arithmetic
 from sumsq.design.new_rows import NewRows
 from sumsq.design.reader import as_expressions
 from sumsq.design.spec import BOOLEAN, Spec
+from sumsq.errors import quiet
 from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Name
 from sumsq.inference.estimate import Estimate
@@ -66,7 +67,9 @@ def curve(
     plain = Estimate(spec, estimate.solution, estimate.covariance, settings)
     source = Held(take(batch, np.flatnonzero(defined)), settings.library)
     asked = Asked(None if settings.ridge else "confidence")
-    parts = [np.array(list(part.values())) for part, _ in Predictor(plain, asked).of_source(source)]
+    with quiet():  # the user asked for none of these rows, so a gap in the line needs no warning
+        predictions = Predictor(plain, asked).of_source(source)
+        parts = [np.array(list(part.values())) for part, _ in predictions]
     result = np.full((3, len(x)), np.nan)
     result[: len(parts[0]), defined] = np.hstack(parts)
     return result
