@@ -158,6 +158,10 @@ def solve_exactly(
             for v, u in zip(variances, balls.to_balls(units), strict=True)
         ]
         parts = [balls.to_twofold(cells) for cells in (basis, upper, norm, grain)]
+        sums = None
+        if len(moments.sums):
+            totals = np.array([*(moments.sums * scale)[:p], moments.weight_sum]) * root_scale**2
+            sums = balls.to_twofold(balls.to_balls(totals))
     if rational:
         working = np.full(p, Fraction(0))
         working[used] = regress_exactly(gram, kept, [p])[:, 0]
@@ -191,6 +195,7 @@ def solve_exactly(
         doubt=0.0,
         rss_doubt=0.0,
         exact_coef=exact_coef if rational else None,
+        sums=sums,
     )
 
 

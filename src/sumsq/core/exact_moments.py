@@ -21,10 +21,11 @@ class ExactMoments(NamedTuple):
     dropped: int
     weight_sum: Fraction
     log_weights: float
+    sums: np.ndarray  # Σ w·x for each column, or empty if they were not asked for
     roughness: np.ndarray  # as in ExactBlock
 
     @classmethod
-    def of(cls, block: ExactBlock) -> "ExactMoments":
+    def of(cls, block: ExactBlock, with_sums: bool = False) -> "ExactMoments":
         columns, weights, rows = block.columns, block.weights, len(block.columns[0].numerators)
         left, weight_sum, log_weights = columns, Fraction(rows), 0.0
         if weights is not None:
@@ -39,7 +40,9 @@ class ExactMoments(NamedTuple):
                 for i, a in enumerate(left)
             ]
         )
-        return cls(gram, rows, block.dropped, weight_sum, log_weights, np.array(block.roughness))
+        totals = [Fraction(sum(tops.tolist()), bottom) for tops, bottom in left if with_sums]
+        roughness = np.array(block.roughness)
+        return cls(gram, rows, block.dropped, weight_sum, log_weights, np.array(totals), roughness)
 
     def merged(self, other: "ExactMoments") -> "ExactMoments":
         mine, theirs = self.roughness, other.roughness

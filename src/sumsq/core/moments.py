@@ -101,6 +101,11 @@ class Moments:
         copy.state[at.ROUGH, places[places >= 0]] = tolerances[places >= 0]
         return copy
 
+    def sums(self, columns: Sequence[ColumnKey]) -> np.ndarray:
+        """Each column's product with the column of ones, in high and low parts."""
+        places = self.places(columns)
+        return self.record[: -at.STATE_ROWS, 0].reshape(2, -1).take(places, 1) * (places >= 0)
+
     def add(self, block: Block, gauges: np.ndarray = NO_GAUGES, responses: int = 1) -> None:
         """Take in a block. With `gauges`, its rows are balanced in size instead of weighted."""
         reached = self._add_from(block, 0, gauges, responses)

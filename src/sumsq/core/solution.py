@@ -49,6 +49,8 @@ class Solution(NamedTuple):
     # lengths, and each column's share of input rounding. None in the exact tier.
     row_errors: np.ndarray | None = None
     tolerances: np.ndarray | None = None
+    # With no intercept, Σ w·x for each predictor and then Σ w: enough to find the constant.
+    sums: np.ndarray | None = None
 
     @property
     def rank(self) -> int:

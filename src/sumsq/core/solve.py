@@ -53,7 +53,7 @@ def solve(
         columns, facts[at.SCALE], root_scale, w[:2], w[2:], factors.kept, facts[at.NORM],
         facts[at.GRAIN], facts[at.COEF, :-1], facts[at.UNIT_SE, :-1], int(nobs), int(dropped),
         moments.record.item(0), log_weights, rss, mss, digits, doubt, rss_doubt, None, row_errors,
-        facts[at.ROUGH],
+        facts[at.ROUGH], None if centred else moments.sums([*columns[:-1], 0]),
     )  # fmt: skip
 
 

@@ -1,5 +1,6 @@
 """A design through the exact tier."""
 
+import functools
 from fractions import Fraction
 
 from sumsq.core.exact import solve_exactly
@@ -14,7 +15,8 @@ def exact_fit(
     design: Design, spec: Spec, ridge: Fraction = Fraction(0)
 ) -> tuple[ExactMoments, Solution]:
     """The solution has Fractions if the design's roles are exact."""
-    moments = design.fold_exact(spec, ExactMoments.of, ExactMoments.merged)
+    measure = functools.partial(ExactMoments.of, with_sums=not spec.formula.intercept)
+    moments = design.fold_exact(spec, measure, ExactMoments.merged)
     if not moments.nobs:
         raise no_rows(moments.dropped)
 

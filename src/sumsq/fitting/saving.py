@@ -103,6 +103,7 @@ def _describe(estimate: Estimate) -> dict[str, Any]:
                 _numbers(part if aliased == "pinv" else part[lower]) for part in solution.basis
             ],
             "upper": [_numbers(part[upper]) for part in solution.upper],
+            "sums": None if solution.sums is None else _numbers(solution.sums),
             "exact_coef": solution.exact_coef and list(map(_number, solution.exact_coef)),
         },
         "covariance": {
@@ -190,6 +191,8 @@ def _read_solution(stored: Any, spec: Spec, settings: Settings) -> Solution:
         **{name: _typed(stored[name], int) for name in _COUNTS},
         **{name: _read_number(stored[name]) for name in _NUMBERS},
     }
+    if (sums := stored.get("sums")) is not None:
+        fields["sums"] = _read_array(sums, 2 * q).reshape(2, q)
     solution = Solution(
         columns=spec.columns,
         basis=basis,

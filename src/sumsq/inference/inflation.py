@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from sumsq.core.block import Cell
+from sumsq.core.block import Run
 from sumsq.core.projection import matmul, twofold
+from sumsq.core.runs import combined, parts_of
 from sumsq.core.solution import Solution
 from sumsq.inference.covariance import length
 from sumsq.inference.estimate import Estimate
+from sumsq.kernels.combine import DIVIDE
 from sumsq.kernels.layout import ALIAS_TOLERANCE
 
 
@@ -19,13 +21,13 @@ def inflation_factors(estimate: Estimate) -> np.ndarray:
     """
     spec, solution = estimate.spec, estimate.solution
     contrasts = solution.contrasts
-    constant = None if spec.formula.intercept else _constant(estimate)
+    constant = _constant(solution)
     if constant is None:
         columns = solution.factor[spec.formula.intercept :].T
         return np.array([_factor(columns[span], contrasts[span]) for span in spec.term_columns])
 
     columns = _centred(solution, constant)
-    weights = contrasts @ (constant[0] / np.sqrt(solution.pivots))  # X·weights = 1
+    weights = constant[0, 0]
     in_constant = np.abs(weights) > _rounding(solution, weights) * length(contrasts)
     factors = []
     for span in spec.term_columns:
@@ -58,31 +60,28 @@ def _rounding(solution: Solution, weights: np.ndarray) -> float:
     return np.abs(weights) @ np.maximum(solution.grain, ALIAS_TOLERANCE * solution.norm)[:-1]
 
 
-def _products(solution: Solution) -> np.ndarray:
-    """Row j: the products of column j with the orthogonalised columns, in high and low parts."""
-    return np.triu(solution.upper[:, :-1, :-1]).transpose(0, 2, 1)
-
-
-def _constant(estimate: Estimate) -> np.ndarray | None:
-    """The constant's products with the orthogonalised columns, or None if they do not span it."""
-    spec, solution = estimate.spec, estimate.solution
-    for span, contrasts in zip(spec.term_columns, spec.contrasts, strict=True):
-        keys = [spec.columns[j] for j in span]
-        if not any(contrasts) and all(isinstance(k, Cell) and k.carrier == 0 for k in keys):
-            # An indicator for every level: they sum to 1.
-            weights = np.zeros((1, solution.rank))
-            weights[0, span] = 1 / solution.scale[span]
-            return matmul(twofold(weights), _products(solution))[:, 0]
-    return None
+def _constant(solution: Solution) -> np.ndarray | None:
+    """The row b with X·b = 1, in high and low parts. None with an intercept, or no such b."""
+    if solution.sums is None:
+        return None
+    sums, weight_sum = solution.sums[:, :-1, None], solution.sums[:, -1]
+    # Regress the constant on the columns: b = L⁻ᵀD⁻¹L⁻¹·XᵀW1.
+    inverse = solution.basis[:, :-1, :-1]
+    pivots = solution.upper.diagonal(axis1=1, axis2=2)[:, :-1]
+    shares = combined(DIVIDE, Run(*matmul(inverse, sums)[:, :, 0]), Run(*pivots))
+    weights = matmul(parts_of(shares)[:, None], inverse)
+    rss = np.sum(weight_sum - matmul(weights, sums)[:, 0, 0])
+    return weights if rss <= _rounding(solution, weights[0, 0]) ** 2 else None
 
 
 def _centred(solution: Solution, constant: np.ndarray) -> np.ndarray:
     """Each column less its mean, in orthonormal coordinates."""
     roots = np.sqrt(solution.pivots)
-    ones = constant[0] / roots
+    products = np.triu(solution.upper[:, :-1, :-1]).transpose(0, 2, 1)  # LD
+    products = np.concatenate([products, matmul(constant, products)], axis=1)
+    ones = products[0, -1] / roots
     means = ones @ solution.factor[:, :-1] / (ones @ ones)
     # In double-double, since a mean may be far larger than the spread.
     subtract = twofold(np.column_stack([np.eye(len(means)), -means]))
-    products = np.concatenate([_products(solution), constant[:, None]], axis=1)
     columns = matmul(subtract, products)[0] / roots
     return columns - np.outer(columns @ ones / (ones @ ones), ones)  # the means' own rounding
