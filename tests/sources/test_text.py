@@ -1,5 +1,6 @@
 """One rule says what a column of text holds, whatever its source."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,12 +13,13 @@ Y = [2, 3, 5, 4, 7, 9]
 pytestmark = pytest.mark.filterwarnings("ignore::sumsq.SumsqWarning")
 
 
-@pytest.fixture(params=["dict", "pandas", "polars", "lazy", "arrow", "csv", "parquet"])
+@pytest.fixture(params=["dict", "pandas", "polars", "lazy", "arrow", "dask", "csv", "parquet"])
 def source_of(request, tmp_path):
     def make(cells):
         data = {"v": cells, "y": (Y * len(cells))[: len(cells)]}
         frames = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "lazy": pl.LazyFrame}
         frames |= {"arrow": pa.table, "dict": dict}
+        frames["dask"] = lambda data: dd.from_pandas(pd.DataFrame(data), npartitions=len(cells))
         if request.param in frames:
             return frames[request.param](data)
         getattr(pl.DataFrame(data), f"write_{request.param}")(path := tmp_path / "table")

@@ -10,6 +10,7 @@ import numpy as np
 
 from sumsq import progress, threads
 from sumsq.ratios import Ratio
+from sumsq.sources.text import Verdict
 
 S = TypeVar("S")
 
@@ -55,6 +56,8 @@ class Request(NamedTuple):
     columns: tuple[Wanted, ...]  # one column may be wanted for two uses
     exact: bool = False
     rows: int = 1 << 17  # the most rows in a batch from memory; files choose their own
+    # For a partition of a longer table: what the text of a whole column holds.
+    verdicts: Callable[[str], Verdict] | None = None
 
 
 class Batch(NamedTuple):

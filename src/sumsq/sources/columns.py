@@ -92,9 +92,12 @@ class Table(Source):
             if name not in self._samples:
                 self._samples[name] = self._sample_of(values)
             if holds_objects(values):
-                values = read_rows(values, Purpose(name, use, request.exact))
+                values = read_rows(
+                    values, Purpose(name, use, request.exact, verdicts=request.verdicts)
+                )
             columns[wanted] = values
-        return partial(read_batch, columns, request.exact, TextVerdicts(self, request), 0)
+        verdicts = request.verdicts or TextVerdicts(self, request)
+        return partial(read_batch, columns, request.exact, verdicts, 0)
 
 
 def read_batch(

@@ -14,7 +14,9 @@ import numpy as np
 from sumsq.errors import SumsqError, counted, missing_extra, unknown_name
 from sumsq.sources.base import Batch, Part, Request, Source, Wrapper
 from sumsq.sources.changes import changed_data, unpaired
+from sumsq.sources.columns import TextVerdicts
 from sumsq.sources.frames import frame_source, with_columns
+from sumsq.sources.text import Verdict
 
 try:
     import dask
@@ -101,6 +103,16 @@ def _identity(value: S) -> S:
     return value
 
 
+class _Unjudged(Exception):
+    """A partition has met text that only its whole column can settle. It gives the name."""
+
+
+def _verdict(known: dict[str, Verdict], name: str) -> Verdict:
+    if name not in known:
+        raise _Unjudged(name)
+    return known[name]
+
+
 class DaskSource(_Remote):
     """Dask frames, series and arrays side by side. Arrays take the names given with them.
 
@@ -113,6 +125,7 @@ class DaskSource(_Remote):
         self._first, self.names = self._pieces[0]
         self.library = "polars" if _is_array(self._first) else "pandas"
         self._is_text: dict[str, bool] = {}
+        self._verdicts: dict[str, Verdict] = {}
         self._persisted: _Partitions | None = None
         self._checksums: dict[object, int] = {}
 
@@ -169,7 +182,8 @@ class DaskSource(_Remote):
             self._require_one_run(partitions)
             (shares,) = dask.persist(partitions.shares)
             partitions = self._persisted = partitions._replace(shares=shares)
-        request = request._replace(rows=max(request.rows, 1 << 13))
+        verdicts = functools.partial(_verdict, dict(self._verdicts))
+        request = request._replace(rows=max(request.rows, 1 << 13), verdicts=verdicts)
         return [
             (functools.partial(_parts_of, request, partitions.names, number), *shares)
             for number, shares in enumerate(partitions.shares)
@@ -212,9 +226,38 @@ class DaskSource(_Remote):
                 raise changed_data()
         return tuple(values)
 
+    def fold(
+        self,
+        request: Request,
+        step: Callable[[Any, Batch], S],
+        merge: Callable[[S, S], S],
+        cores: int,
+    ) -> S:
+        try:
+            return super().fold(request, step, merge, cores)
+        except _Unjudged as doubt:
+            (name,) = doubt.args
+        self._verdicts[name] = TextVerdicts(self, request)(name)
+        return self.fold(request, step, merge, cores)
+
+    def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
+        done = 0
+        try:
+            for result in super().map(request, work, cores):
+                yield result
+                done += 1
+            return
+        except _Unjudged as doubt:
+            (name,) = doubt.args
+        self._verdicts[name] = TextVerdicts(self, request)(name)
+        yield from itertools.islice(self.map(request, work, cores), done, None)
+
     def parts(self, request: Request) -> Iterator[Part]:
+        verdicts = TextVerdicts(self, request)  # these parts are read here, and can ask at once
         for parts, *pieces in self.tasks(request):
-            yield from parts(*dask.compute(*pieces))
+            own, names, number = parts.args
+            own = own._replace(verdicts=verdicts)
+            yield from _parts_of(own, names, number, *dask.compute(*pieces))
 
 
 class _Partitions(NamedTuple):
