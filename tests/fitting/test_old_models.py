@@ -21,3 +21,11 @@ def test_a_released_model_gives_its_recorded_answers(path, tmp_path):
         assert fit.names == recorded["names"]
         for name, values in answers(fit).items():
             np.testing.assert_allclose(values, recorded[name], rtol=1e-13, err_msg=name)
+
+
+def test_a_released_model_goes_on_predicting_rows_that_are_not_estimable(tmp_path):
+    sumsq.load(MODELS / "format-1-aliased.json").save(tmp_path / "again.json")
+    for path in (MODELS / "format-1-aliased.json", tmp_path / "again.json"):
+        with pytest.warns(sumsq.SumsqWarning, match="arbitrary for 1 row"):
+            predicted = sumsq.load(path).predict({"x": [4, 4], "z": [5, 500]})
+        np.testing.assert_allclose(predicted, 198 / 35, rtol=1e-14)

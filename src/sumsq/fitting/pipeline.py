@@ -10,6 +10,7 @@ import numpy as np
 from sumsq import limits
 from sumsq.core.solution import TINY, Solution
 from sumsq.design.design import Design, no_rows
+from sumsq.design.inputs_of import input_columns
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, dropped_rows, warn
 from sumsq.fitting.result import Fit
@@ -49,10 +50,11 @@ def solve_design(
     if not moments.nobs:
         raise no_rows(moments.dropped)
     spec = with_coefficients(spec or design.spec(moments.seen_cells() if moments.cells else ()))
-    solution = solve(moments, spec.columns, float(options.ridge), design, options.threads)
-    if solution is None:
+    inputs = functools.partial(input_columns, spec)
+    solution = solve(moments, spec.columns, float(options.ridge), design, options.threads, inputs)
+    if solution is None or (solution := shortest(solution, options)).digits < 14:
         return _solve_exactly(design, options, spec)
-    return spec, shortest(solution, options)
+    return spec, solution
 
 
 @functools.cache

@@ -69,7 +69,7 @@ def _level(level: Any) -> Any:
 
 def _describe(estimate: Estimate) -> dict[str, Any]:
     spec, solution, covariance = estimate.spec, estimate.solution, estimate.covariance
-    roles, ridge, aliased, library, blank = estimate.settings
+    roles, ridge, aliased, library, blank, predicts_any_row = estimate.settings
     lower, upper = np.tril_indices(len(spec.columns)), np.triu_indices(len(spec.columns))
     return {
         "formula": formula_text(spec.formula),
@@ -92,6 +92,7 @@ def _describe(estimate: Estimate) -> dict[str, Any]:
             "aliased": aliased,
             "library": library,
             "blank": list(blank),
+            "predicts_any_row": predicts_any_row,
         },
         "solution": {
             **{name: _numbers(getattr(solution, name)) for name in _VECTORS},
@@ -243,7 +244,12 @@ def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
     if importlib.util.find_spec(library) is None:
         library = "polars"
     settings = Settings(
-        roles, _typed(stored["ridge"], float), _typed(stored["aliased"], str), library, blank
+        roles,
+        _typed(stored["ridge"], float),
+        _typed(stored["aliased"], str),
+        library,
+        blank,
+        _typed(stored["predicts_any_row"], bool),
     )
     solution = _read_solution(model["solution"], spec, settings)
 
@@ -268,7 +274,8 @@ def _read_model(model: Any) -> tuple[Spec, Solution, Covariance, Settings]:
 def _migrated(model: Any, version: int) -> Any:
     """A model of any format as one of the newest."""
     if version < 2:  # every boolean was a column of 0 and 1
-        model = model | {"booleans": []}
+        settings = model["settings"] | {"predicts_any_row": True}
+        model = model | {"booleans": [], "settings": settings}
     return model
 
 

@@ -1,10 +1,12 @@
 """Moments that add up across batches, and their fit without a second look at the rows."""
 
+import functools
 from typing import NamedTuple
 
 from sumsq.core.moments import Moments, gather
 from sumsq.core.solve import solve
 from sumsq.design.design import Design
+from sumsq.design.inputs_of import input_columns
 from sumsq.design.reader import Roles
 from sumsq.design.traits import Traits
 from sumsq.errors import SumsqError, warn
@@ -40,10 +42,12 @@ class Totals(NamedTuple):
             )
         spec = pipeline.with_coefficients(self.traits.spec(self.moments.seen_cells()))
         settings = Settings(self.roles, float(options.ridge), options.aliased, self.library)
-        solution = solve(self.moments, spec.columns, settings.ridge, None, options.threads)
+        inputs = functools.partial(input_columns, spec)
+        solution = solve(self.moments, spec.columns, settings.ridge, None, options.threads, inputs)
         assert solution is not None
         solution = solution._replace(dropped=solution.dropped + also_dropped)
-        fit = pipeline.plain_fit(spec, pipeline.shortest(solution, options), settings, None)
+        solution = pipeline.shortest(solution, options)
+        fit = pipeline.plain_fit(spec, solution, settings, None)
         pipeline.remark_on(fit)
         unsure = solution.rss_doubt or (solution.doubt > VARIANCE_GOAL and not settings.ridge)
         if solution.digits < 14 or unsure:

@@ -30,6 +30,7 @@ class Settings(NamedTuple):
     aliased: str = "drop"
     library: str = "polars"
     blank: tuple[int, ...] = ()  # coefficients that this fit, as one of many, cannot give
+    predicts_any_row: bool = False  # even one that is not estimable, as format-1 models do
 
 
 class Coefficient(NamedTuple):

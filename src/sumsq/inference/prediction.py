@@ -92,8 +92,9 @@ class Predictor:
         if self._check is None:
             return _Part(columns)
         rows = self._check.not_estimable(block, self._precisions(block))
-        for name in ("low", "high") if self._keeps_fit else columns:
-            columns[name][rows] = np.nan
+        if not self.estimate.settings.predicts_any_row:
+            for name in ("low", "high") if self._keeps_fit else columns:
+                columns[name][rows] = np.nan
         return _Part(columns, int(rows.sum()))
 
     def _precisions(self, block: Block) -> list[float]:
@@ -111,8 +112,10 @@ class Predictor:
         if not not_estimable:
             return
         lost = "interval" if self._keeps_fit else "prediction"
+        outcome = "arbitrary" if self.estimate.settings.predicts_any_row else "NaN"
         warn(
-            f"The {lost} is NaN for {counted(not_estimable, 'row')}, where it is not estimable. "
+            f"The {lost} is {outcome} for {counted(not_estimable, 'row')}, "
+            "where it is not estimable. "
             f"In the fitted rows the other columns decide {listed(self.estimate.aliased)} "
             "(aliased), so the data says nothing of a row that breaks that pattern. "
             "Check the new rows, or fit a model with no aliased column."

@@ -208,11 +208,12 @@ class Family:
         pass_on(self.design.notes())
         if dropped:
             warn(dropped_rows(dropped))
+        robust = ", or a robust variance that is undefined" if self.options.cov else ""
         expected = at.SKIPPED if self.ordered else 0  # the first windows are always too short
         if len(odd := np.flatnonzero(outcomes.status & ~np.uint8(expected))):
             warn(
                 f"{len(odd):,} of {counted(len(outcomes.status), self.noun)} had too few rows, or "
-                f"a constant or aliased column; the first is {self.describe(int(odd[0]))}. "
+                f"a constant or aliased column{robust}; the first is {self.describe(int(odd[0]))}. "
                 "What is undefined there is NaN. Index the result by its key for the details."
             )
         elif (outcomes.status == at.SKIPPED).all():
