@@ -48,3 +48,27 @@ def test_a_file_in_the_child_of_a_parent_that_did_not(parent):
 def test_arrays_and_their_tables_need_no_threads_of_polars():
     child = "sumsq.fit([1, 2, 3], [2, 3, 5]).table().height"
     assert run(IN_A_CHILD.format(parent="pl.read_csv(HEIGHTS)", child=child)) == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "formula"),
+    [
+        ("sumsq.read(HEIGHTS)", "son ~ father"),
+        ("pl.scan_csv(HEIGHTS)", "son ~ father"),
+        ("pl.DataFrame({'y': [1, 2, 4, 9], 'g': list('abab')})", "y ~ g"),
+    ],
+)
+def test_sources_that_the_parent_made(data, formula):
+    parent = f"import sumsq; pl.read_csv(HEIGHTS); data = {data}"
+    assert "spawn" in run(IN_A_CHILD.format(parent=parent, child=f"sumsq.fit({formula!r}, data)"))
+
+
+def test_a_table_with_a_missing_label():
+    parent = """
+import numpy as np
+from sumsq.sources.base import Labels
+from sumsq.sources.tables import make_table
+pl.read_csv(HEIGHTS)
+"""
+    child = "make_table({'g': Labels(np.array([0, -1]), ['a'])}, 'polars')['g'].to_list()"
+    assert run(IN_A_CHILD.format(parent=parent, child=child)) == "['a', None]\n"

@@ -13,6 +13,7 @@ from sumsq.errors import SumsqError, missing_extra, quiet, warn
 from sumsq.fitting.pipeline import assemble, solve_design
 from sumsq.fitting.result import Fit
 from sumsq.fitting.totals import Totals
+from sumsq.forks import require_polars
 from sumsq.intake import inputs
 from sumsq.intake.options import Options
 from sumsq.sources.purpose import is_a
@@ -139,6 +140,8 @@ class LinearRegression(linear_model.LinearRegression):
         usual = type(self.fit_intercept) is type(self.copy_X) is type(self.positive) is bool
         if not (usual and self.n_jobs is None and vars(self).get("tol", 1e-6) == 1e-6):
             self._validate_params()
+        if is_a(X, "polars", "DataFrame") or is_a(y, "polars", "DataFrame"):
+            require_polars()
         if is_a(y, "pandas", "Series", "DataFrame") or is_a(y, "polars", "Series", "DataFrame"):
             y = y.to_numpy()
         plain_y = type(y) is np.ndarray and y.dtype.kind in "fi" and 0 < y.ndim < 3 and y.size

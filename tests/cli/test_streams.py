@@ -93,3 +93,16 @@ def test_a_full_temporary_folder(commands, tmp_path):
     done = python("-m", "sumsq", *commands["predict"], "-o", path, preexec_fn=limit)
     assert done.returncode == 2 and "temporary folder" in done.stderr.splitlines()[-1]
     assert os.listdir(tmp_path) == ["model.json"]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+def test_printing_from_python(encoding):
+    code = r"""
+import sumsq
+data = {"\u8eab": [1, 2, 3, 4], "y": [2, 3, 5, 4]}
+steps = sumsq.derive("y ~ .", data)
+for each in (steps, steps.matrix, sumsq.fit("y ~ .", data), sumsq.fit_rolling("y ~ .", data, 3)):
+    print(each)
+"""
+    done = python("-c", code, environment={"PYTHONIOENCODING": encoding}, encoding=encoding)
+    assert done.returncode == 0 and "(X'X)^-1" in done.stdout

@@ -19,6 +19,7 @@ from sumsq.kernels.layout import ERRORS
 from sumsq.sources.base import Source
 from sumsq.sources.frames import index_of
 from sumsq.sources.tables import make_table
+from sumsq.typeset import for_stdout
 from sumsq.views import records
 
 if TYPE_CHECKING:
@@ -175,7 +176,7 @@ class Fit(Estimate):
     def __repr__(self) -> str:
         from sumsq.views import summary
 
-        return summary.as_text(self)
+        return for_stdout(summary.as_text(self))
 
     def _repr_html_(self) -> str:
         from sumsq.views import summary

@@ -121,7 +121,7 @@ def add_rows(
             if used > 0:
                 if state[at.SCALE * width] == 0.0:
                     panels.survey(panel, rows, state, width)
-                panels.note_rounding(panel, rows, state, width)
+                panels.note_rounding(panel, rows, state, width, balanced)
                 logs = _log_weights(panel, rows) if weighting != at.UNWEIGHTED else 0.0
                 panels.condition(panel, rows, state, width, balanced or weighting != at.UNWEIGHTED)
                 error = panel_error(rows)

@@ -214,12 +214,16 @@ def survey(panel: Panel, rows: int, state: Any, width: int) -> None:
 
 
 @inner
-def note_rounding(panel: Panel, rows: int, state: Any, width: int) -> None:
-    """Mark the columns that hold anything but whole numbers."""
+def note_rounding(panel: Panel, rows: int, state: Any, width: int, balanced: bool) -> None:
+    """Mark the columns that hold anything but whole numbers.
+
+    The `balanced` pass confirms only what float64's rounding explains. float32's takes more care.
+    """
     high, low = vectors(panel.high), vectors(panel.low)
     for j in range(1, panel.columns):
         dtype = panel.dtypes[j]
-        tolerance = at.ALIAS_TOLERANCE_FLOAT32 if dtype == at.FLOAT32 else at.ALIAS_TOLERANCE
+        is_coarse = dtype == at.FLOAT32 and not balanced
+        tolerance = at.ALIAS_TOLERANCE_FLOAT32 if is_coarse else at.ALIAS_TOLERANCE
         if dtype > at.FLOAT32 or state[at.ROUGH * width + j] >= tolerance:
             continue
         if int(state[at.HABIT * width + j]) & at.UNROUNDED:

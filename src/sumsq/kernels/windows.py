@@ -52,7 +52,7 @@ def _screened(scan: _Scan, start: int, rows: int) -> tuple[float, float]:
 @inner
 def _pack(scan: _Scan, start: int, rows: int) -> tuple[float, float]:
     counts = _screened(scan, start, rows)
-    panels.note_rounding(scan.panel, rows, scan.state, scan.width)
+    panels.note_rounding(scan.panel, rows, scan.state, scan.width, scan.balanced)
     weighted = scan.balanced or scan.weighting != at.UNWEIGHTED
     panels.condition(scan.panel, rows, scan.state, scan.width, weighted)
     panels.clear_lows(scan.panel, rows)

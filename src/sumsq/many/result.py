@@ -18,6 +18,7 @@ from sumsq.sources.base import Labels
 from sumsq.sources.changes import changed_data
 from sumsq.sources.factorize import plain_level
 from sumsq.sources.tables import make_table
+from sumsq.typeset import for_stdout
 from sumsq.views.records import json_ready
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ class Fits:
         return render_table(self.columns(), format, title, most_rows)
 
     def __repr__(self) -> str:
-        return self.render()
+        return for_stdout(self.render())
 
     def _repr_html_(self) -> str:
         return self.render("html")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sumsq.forks import polars_can_run
 from sumsq.ratios import Ratio, ratio_of_numbers
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def ratio_as_printed(values: np.ndarray) -> Ratio:
                 break
         else:
             return Ratio(scaled.astype(np.int64), 10**places)
-    if len(values) >= _WORTH_POLARS:
+    if len(values) >= _WORTH_POLARS and polars_can_run():
         import polars as pl
 
         return ratio_of_text(pl.Series(values).cast(pl.String))

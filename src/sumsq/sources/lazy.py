@@ -13,6 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from sumsq.errors import SumsqError
+from sumsq.forks import require_polars
 from sumsq.sources.base import Part, Request
 from sumsq.sources.changes import changed_data, unpaired
 from sumsq.sources.columns import Table, TextVerdicts, read_batch
@@ -34,6 +35,7 @@ class Query(Table):
         self._result: _Result | None = None
 
     def _keys(self) -> Sequence[Any]:
+        require_polars()
         try:
             self._schema = self.data.collect_schema()
         except (sys.modules["polars"].exceptions.PolarsError, OSError) as error:
@@ -74,6 +76,7 @@ class Query(Table):
         return self._result
 
     def _run(self, places: set[int], rows: int) -> Iterator[Any]:
+        require_polars()
         pl = sys.modules["polars"]
         query = self.data.select(pl.nth(sorted(places) or [0])) if self.names else self.data
         empty = True
@@ -152,6 +155,7 @@ class _Result:
 
 def collected(query: Any, name: str) -> Any:
     """The result of a query whose rows are to be paired with others by position."""
+    require_polars()
     Query(query).require_order(name)
     try:
         return query.collect()

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import SumsqError
+from sumsq.forks import require_polars
 from sumsq.sources.base import Column, Labels, Numbers, Use
 from sumsq.sources.cells import from_cells, from_coded
 from sumsq.sources.factorize import factorize, relabel
@@ -177,6 +178,7 @@ def _read_polars(series: Any, purpose: Purpose) -> Column:
 
 
 def _code_polars(series: Any, pl: Any) -> Labels:
+    require_polars()
     declared = series.dtype == pl.Enum
     if declared:
         levels = series.dtype.categories

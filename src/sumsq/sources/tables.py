@@ -44,7 +44,7 @@ def _polars(columns: Mapping[str, Any]) -> Any:
             return pl.Series(column.tolist() if is_objects else column, strict=False)
         codes = pl.Series(column.codes)
         if (column.codes < 0).any():
-            codes = codes.replace(-1, None)
+            codes = codes.clone().scatter(np.flatnonzero(column.codes < 0), None)
         return convert(column.levels).gather(codes)
 
     return pl.DataFrame({name: convert(column) for name, column in columns.items()})

@@ -11,6 +11,7 @@ from sumsq.symbolic.matrices import MatrixForm, matrix_form
 from sumsq.symbolic.notation import Block
 from sumsq.symbolic.problem import Problem
 from sumsq.symbolic.steps import steps_of
+from sumsq.typeset import for_stdout
 
 
 class Derivation:
@@ -72,7 +73,7 @@ class Derivation:
         return steps_of(self._problem, self._calculus, self.matrix)
 
     def __repr__(self) -> str:
-        return media.as_text(self._steps)
+        return for_stdout(media.as_text(self._steps))
 
     def to_markdown(self) -> str:
         """Markdown, with the mathematics between $$ signs."""

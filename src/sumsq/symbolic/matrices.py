@@ -11,6 +11,7 @@ from sumsq.symbolic import media, numerals
 from sumsq.symbolic.calculus import rational
 from sumsq.symbolic.notation import words
 from sumsq.symbolic.problem import Problem
+from sumsq.typeset import for_stdout
 
 
 class MatrixForm(NamedTuple):
@@ -24,7 +25,9 @@ class MatrixForm(NamedTuple):
 
     def __repr__(self) -> str:
         names = ("XtX", "Xty", "inverse", "solution")
-        return media.as_text([numerals.grid(words(name), getattr(self, name)) for name in names])
+        return for_stdout(
+            media.as_text([numerals.grid(words(name), getattr(self, name)) for name in names])
+        )
 
 
 def matrix_form(problem: Problem) -> MatrixForm:

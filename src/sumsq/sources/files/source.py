@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import SumsqError, unknown_name
+from sumsq.forks import require_polars
 from sumsq.sources.base import Column, Labels, Part, Request, Source, Use, Wanted
 from sumsq.sources.cells import take_rows
 from sumsq.sources.dates import TICKS_PER_DAY
@@ -38,6 +39,7 @@ class Files(Source):
         return self._table(0).find(name)
 
     def parts(self, request: Request) -> Iterator[Part]:
+        require_polars()
         if self.stamp() != self._stamps:
             self._open()
         has_rows = False
@@ -51,6 +53,7 @@ class Files(Source):
             raise SumsqError(f"{self._files[0].shown} has no rows below its header{others}.")
 
     def dates(self) -> list[str]:
+        require_polars()
         found = []
         for name in self._table(0).dates():
             with suppress(SumsqError):  # an ambiguous column matters only to those who use it
