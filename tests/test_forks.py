@@ -14,7 +14,7 @@ import polars as pl
 HEIGHTS = "examples/heights.csv"
 {parent}
 if (child := os.fork()) == 0:
-    signal.alarm(200)
+    signal.alarm(90)
     import sumsq
     try:
         print({child}, flush=True)
@@ -36,7 +36,8 @@ def test_a_parent_that_only_read_a_schema(tmp_path):
 
     path = str(tmp_path / "a.parquet")
     pl.DataFrame({"x": [1, 2, 3], "y": [2, 3, 5]}).write_parquet(path)
-    parent = f"import sumsq; pl.read_parquet_schema({path!r})"
+    # A thread that has only just started has not yet taken the name that it is known by.
+    parent = f"import sumsq, time; pl.read_parquet_schema({path!r}); time.sleep(2)"
     assert "spawn" in run(IN_A_CHILD.format(parent=parent, child=f"sumsq.fit('y ~ x', {path!r})"))
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,7 +34,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     if not isinstance(path, str | os.PathLike):
         raise SumsqError(f"The output must be a path, not {path!r}. Pass a file name.")
     target = Path(os.path.realpath(os.path.expanduser(path)))
-    draft = target.parent / f".sumsq-{secrets.token_hex(8)}.tmp"
+    draft = target.parent / f".sumsq-{os.urandom(8).hex()}.tmp"
     try:
         if _is_stream(path, target):
             with open(path, "ab") as stream:

@@ -68,7 +68,15 @@ class ArrowSample:
 
     def matches(self, values: Any) -> bool:
         then, step = self._values, len(values) // _CELLS + 1
-        return len(values) == len(then) and _same(_every(then, step), _every(values, step))
+        if len(values) != len(then):
+            return False
+        if _holds_polars_numbers(then) and _holds_polars_numbers(values):
+            then, values = then.to_numpy(), values.to_numpy()  # polars would run a query to sample
+        return _same(_every(then, step), _every(values, step))
+
+
+def _holds_polars_numbers(values: Any) -> bool:
+    return is_a(values, "polars", "Series") and values.dtype.is_numeric()
 
 
 Sample = ArraySample | ColumnSample | ArrowSample
