@@ -108,3 +108,15 @@ def test_one_pass_does_not_overstate_the_digits_of_the_minimum_norm():
         fit = sumsq.Accumulator("y ~ a + b + c", aliased="pinv").update(data).fit()
     right = shortest(np.column_stack([u * v, u]), data["y"], 2, [[1], [1], [1]])
     assert fit.digits <= max(digits(fit.coef, right), 0)
+
+
+def test_the_minimum_norm_of_integers_that_need_a_better_basis():
+    X = np.array([
+        [-25915807925198, -86385359756, 999992, -25915617926718],
+        [3475269803602, 11584899346, 1000001, 3475459803792],
+        [-29859890179798, -99532300602, 999996, -29859700180558],
+    ])  # fmt: skip
+    y = [-8679.407350990312, 1164.4703016009794, -10000.338719024925]
+    design = fractions(np.column_stack([np.ones(3, int), X]))
+    right = design.T @ inverse(design @ design.T) @ fractions(y)
+    assert digits(sumsq.fit(X, y, aliased="pinv").coef, right) >= 14

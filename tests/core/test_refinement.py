@@ -73,3 +73,11 @@ def test_a_near_perfect_fit(rows):
     X = rng.normal(size=(rows, 10))
     y = 1 + X @ rng.normal(size=10) + 1e-14 * rng.normal(size=rows)
     assert digits(sumsq.fit(X, y, threads=2).rss, Exact(X, y).rss) >= 12
+
+
+@pytest.mark.parametrize("size", [10**12, 10**13])
+def test_r_squared_of_a_refined_ridge(size):
+    u, v = np.array([[3, 1, 4, 1, 5, 9, 2, 6], [2, 7, 1, 8, 2, 8, 1, 8]])
+    X, y = np.column_stack([u * size, u * size + v]), [2, 3, 5, 4, 7, 9, 8, 12.0]
+    exact = Exact(X, y, ridge=1e-6)
+    assert abs(sumsq.fit(X, y, ridge=1e-6).r2 - (1 - exact.rss / exact.tss)) < 1e-12

@@ -130,7 +130,10 @@ class Mender:
         error += 2 * at.UNIT**2 * float(np.abs(last[0]) @ facts[at.NORM])  # of storing b
         facts[at.EFFECT_ERROR] = error = error / (1 - 2 * doubt)
         if self.first.status & at.RSS_SHORT:
+            total = facts[at.RSS, 0] + facts[at.MSS, 0]
             self._take_rss(self.first, sums.rss, step_length + error)
+            if self.ridge:  # then the explained part is known less well than the total
+                facts[at.MSS] = max(total - sums.rss, 0.0)
         self.first.reassess()
 
     def _penalty_rows(self, combinations: np.ndarray) -> Block:
@@ -179,7 +182,7 @@ class Mender:
         w[2:, kept] = first.w[2:, kept] * np.sqrt(pivots[0] / first.w[2, kept, kept])[:, None]
         w[2:, kept, kept], w[2, : q - 1, -1] = pivots, effects
         facts[at.MSS] = (effects**2 * facts[at.INVERSE_HIGH, :-1])[int(self.centred) :].sum()
-        for row in (at.SCALE, at.NORM, at.GRAIN, at.RSS_FLOOR, at.PENALTY, at.NOBS):
+        for row in (at.SCALE, at.ROUGH, at.NORM, at.GRAIN, at.RSS_FLOOR, at.PENALTY, at.NOBS):
             facts[row] = first.facts[row]
         factors = Factors(w, facts)
         if self.ridge:
