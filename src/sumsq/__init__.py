@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from sumsq import textbook
     from sumsq.api import fit, fit_groups, fit_rolling, load
     from sumsq.fitting.accumulator import Accumulator
-    from sumsq.fitting.result import Fit
-    from sumsq.many.result import Fits
+    from sumsq.many.fits import Fits
+    from sumsq.results.fit import Fit
     from sumsq.sources.files import read
     from sumsq.symbolic import Derivation, derive
 
@@ -41,8 +41,8 @@ __all__ = [
 _HOMES = {
     "Accumulator": "fitting.accumulator",
     "Derivation": "symbolic",
-    "Fit": "fitting.result",
-    "Fits": "many.result",
+    "Fit": "results.fit",
+    "Fits": "many.fits",
     "derive": "symbolic",
     "read": "sources.files",
     **dict.fromkeys(["fit", "fit_groups", "fit_rolling", "load"], "api"),

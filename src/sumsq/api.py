@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError
 from sumsq.fitting.pipeline import fit_design
-from sumsq.fitting.result import Fit
 from sumsq.intake import inputs
-from sumsq.intake.matrices import has_many_responses
+from sumsq.intake.array_input import has_many_responses
 from sumsq.intake.options import Options
+from sumsq.results.fit import Fit
 
 if TYPE_CHECKING:
-    from sumsq.many.result import Fits
+    from sumsq.many.fits import Fits
 
 
 def fit(
@@ -44,8 +44,8 @@ def fit(
 def fit_with(X: Any, y: Any, options: Options) -> Any:
     design: Design | None = inputs.array_design(X, y, options)
     if design is None and has_many_responses(X, y):
+        from sumsq.many.fits import Fits
         from sumsq.many.responses import Responses
-        from sumsq.many.result import Fits
 
         return Fits(Responses(X, y, options))
     return fit_design(design or inputs.design_of(*inputs.model_of(X, y, options), options), options)
@@ -63,8 +63,8 @@ def fit_groups(X: Any = None, y: Any = None, by: Any = None, **options: Any) -> 
 
     `by` is a column name, values, or a list of either. The options are those of `fit`.
     """
+    from sumsq.many.fits import Fits
     from sumsq.many.groups import Groups
-    from sumsq.many.result import Fits
     from sumsq.many.streamed_groups import StreamedGroups, must_stream
 
     design, chosen = _keyed(X, y, by, options)
@@ -89,7 +89,7 @@ def fit_rolling(
     `by` keeps series apart and `order` names the time. A window with fewer than `min_nobs` usable
     rows gives NaN: by default `window`, or the coefficients plus one. The options are `fit`'s.
     """
-    from sumsq.many.result import Fits
+    from sumsq.many.fits import Fits
     from sumsq.many.windows import Windows
 
     return Fits(Windows(*_keyed(X, y, by, options), window, min_nobs))
@@ -97,6 +97,6 @@ def fit_rolling(
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model that `Fit.save` wrote. Nothing in the file is run as code."""
-    from sumsq.fitting import saving
+    from sumsq.results import saving
 
     return Fit(*saving.read(path))

@@ -10,12 +10,12 @@ from sumsq import api, limits
 from sumsq.design.design import Design
 from sumsq.design.plan import too_wide
 from sumsq.errors import SumsqError, missing_extra, quiet, warn
+from sumsq.fitting.one_pass import Totals
 from sumsq.fitting.pipeline import assemble, solve_design
-from sumsq.fitting.result import Fit
-from sumsq.fitting.totals import Totals
 from sumsq.forks import require_polars
 from sumsq.intake import inputs
 from sumsq.intake.options import Options
+from sumsq.results.fit import Fit
 from sumsq.sources.purpose import is_a
 
 try:

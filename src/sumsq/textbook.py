@@ -6,9 +6,9 @@ import numpy as np
 
 from sumsq.api import fit
 from sumsq.errors import SumsqError, listed
-from sumsq.fitting.result import Fit
 from sumsq.inference.choices import choose
-from sumsq.intake.matrices import as_array
+from sumsq.intake.array_input import as_array
+from sumsq.results.fit import Fit
 from sumsq.views import remarks
 
 

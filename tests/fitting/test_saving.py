@@ -8,7 +8,7 @@ import pytest
 from oracles import BASE, digits
 
 import sumsq
-from sumsq.fitting import saving
+from sumsq.results import saving
 
 DATA = {
     "x": [1.5, 2, 3, 4, 5, 6, 7, 8.25, 9, 10],

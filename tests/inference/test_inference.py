@@ -12,9 +12,9 @@ from sandwiches import cluster_covariance, hac_covariance, shortened
 
 import sumsq
 from sumsq import SumsqError, SumsqWarning
-from sumsq.core import block
 from sumsq.design import design
 from sumsq.inference import distributions
+from sumsq.numerics import block
 
 X, Y = BASE["x"], BASE["y"]
 every_kind = pytest.mark.parametrize("kind", hard_inputs.KINDS, ids=lambda kind: kind.__name__)

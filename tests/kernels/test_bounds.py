@@ -5,10 +5,10 @@ import pytest
 from processes import run
 
 from sumsq import SumsqError
-from sumsq.core.block import Block, Cell, Indicator, Run
-from sumsq.core.moments import Moments
 from sumsq.kernels.combine import ADD, elementwise, scatter
 from sumsq.kernels.lanes import order_by
+from sumsq.numerics.block import Block, Cell, ColumnView, Indicator
+from sumsq.numerics.moments import Moments
 
 RESHAPED = """
 import numpy as np, pytest, sumsq
@@ -25,11 +25,11 @@ for name, shape in [("X", (2, 5000)), ("X", (10000,)), ("X", (50, 100, 2)), ("y"
 
 OVERRUNS = """
 import numpy as np, pytest
-from sumsq.core.block import Block, Run
+from sumsq.numerics.block import Block, ColumnView as View
 from sumsq.kernels import panel
 from sumsq.kernels.jit import kernel
 from sumsq.kernels.simd import LANES, pointer, spread, vectors
-from sumsq.kernels.twofold import put
+from sumsq.kernels.double_double import put
 
 @kernel
 def touch(way, cells, neighbour, at):
@@ -56,7 +56,8 @@ for way in range(4):
 def load(table, rows, work):
     panel.load(panel.lay_out(pointer(work), 2)[0], pointer(table), 1, 0, rows)
 
-for run in [Run(cells[:15]), Run(cells[::-1][:15]), Run(np.ones(15, "i1")), Run(*np.ones((2, 15)))]:
+views = [View(cells[:15]), View(cells[::-1][:15]), View(np.ones(15, "i1"))]
+for run in [*views, View(*np.ones((2, 15)))]:
     table = Block(15, 2, [run]).table()
     load(table, 15, panel.scratch(2))
     for rows, work in [(16, panel.scratch(2)), (15, np.empty(100))]:
@@ -74,24 +75,24 @@ def test_the_checked_mode_catches_an_overrun_of_one_cell():
 
 
 COLUMN = np.ones(6)
-SOUND = Block(6, 3, [Run(COLUMN), Run(COLUMN)])
+SOUND = Block(6, 3, [ColumnView(COLUMN), ColumnView(COLUMN)])
 UNSOUND_RUNS = [
-    Run(np.ones(5)),
-    Run(np.ones(7)),
-    Run(np.ones(())),
-    Run(np.ones((6, 2))),
-    Run(np.ones((6, 1, 1))),
-    Run(np.ones(6, "f2")),
-    Run(np.ones(6, np.dtype("f8").newbyteorder())),
-    Run(COLUMN, np.ones(5)),
-    Run(COLUMN, np.ones(6)[::-1]),
-    Run(COLUMN, np.ones(12, "f4")[::2]),
+    ColumnView(np.ones(5)),
+    ColumnView(np.ones(7)),
+    ColumnView(np.ones(())),
+    ColumnView(np.ones((6, 2))),
+    ColumnView(np.ones((6, 1, 1))),
+    ColumnView(np.ones(6, "f2")),
+    ColumnView(np.ones(6, np.dtype("f8").newbyteorder())),
+    ColumnView(COLUMN, np.ones(5)),
+    ColumnView(COLUMN, np.ones(6)[::-1]),
+    ColumnView(COLUMN, np.ones(12, "f4")[::2]),
 ]
 
 
 @pytest.mark.parametrize(
     "changes",
-    [{"runs": [each, Run(COLUMN)]} for each in UNSOUND_RUNS]
+    [{"views": [each, ColumnView(COLUMN)]} for each in UNSOUND_RUNS]
     + [{"weights": each} for each in (np.ones(5), np.ones((6, 2)), np.ones(6, object))]
     + [{"columns": 2}, {"rows": 7}],
 )
@@ -112,7 +113,7 @@ def test_slots_are_refused_if_they_disagree_with_their_block(codes, carrier):
 
 def test_a_block_wider_than_its_moments():
     with pytest.raises(SumsqError, match="changed"):
-        Moments(3).add(Block(6, 41, [Run(np.ones((6, 40)))]))
+        Moments(3).add(Block(6, 41, [ColumnView(np.ones((6, 40)))]))
 
 
 def test_kernels_that_take_plain_arrays():

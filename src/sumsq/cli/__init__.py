@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from sumsq import __version__, progress
-from sumsq.cli.derive import derive
-from sumsq.cli.fit import fit
+from sumsq.cli.derive_command import derive
+from sumsq.cli.fit_command import fit
 from sumsq.cli.output import discard_unwritable
-from sumsq.cli.predict import predict
+from sumsq.cli.predict_command import predict
 from sumsq.errors import SumsqError, SumsqWarning
 from sumsq.typeset import for_encoding, for_terminal
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from sumsq import limits, threads
-from sumsq.core.block import BadRow, Block, Cell, Run
 from sumsq.design.design import Design, cores_for
+from sumsq.design.observed import Observed
 from sumsq.design.plan import too_wide
 from sumsq.design.reader import Reader, Roles
 from sumsq.design.spec import Spec, array_names, array_spec
-from sumsq.design.traits import Traits
 from sumsq.kernels.layout import UNSHIFTED
+from sumsq.numerics.block import BadRow, Block, Cell, ColumnView
 from sumsq.sources.base import Source
 from sumsq.sources.changes import ArraySample, changed_data
 
@@ -43,10 +43,10 @@ class WholeBlock(NamedTuple):
             return step(None, blocks[0])
         return functools.reduce(merge, threads.fold(step, blocks, cores))
 
-    def gauges(self) -> np.ndarray:
-        from sumsq.core.moments import gauges_of
+    def equilibration(self) -> np.ndarray:
+        from sumsq.numerics.moments import equilibration_of
 
-        return gauges_of(self.block)
+        return equilibration_of(self.block)
 
 
 class ArrayDesign(Design):
@@ -67,8 +67,8 @@ class ArrayDesign(Design):
         rows, predictors = X.shape
         if predictors + intercept > limits.DESIGN_COLUMNS:
             raise too_wide(predictors + intercept, {})
-        habit = 0 if intercept else UNSHIFTED
-        runs = Run(X, None, 0.0, habit), Run(y, None, 0.0, habit)
+        flags = 0 if intercept else UNSHIFTED
+        runs = ColumnView(X, None, 0.0, flags), ColumnView(y, None, 0.0, flags)
         self.block = Block(rows, predictors + 2, runs, weights, roles.weighting)
         self._rows = WholeBlock(self.block, threads)
         self.roles, self.threads, self._spec = roles, threads, array_spec(predictors, intercept)
@@ -81,7 +81,7 @@ class ArrayDesign(Design):
     def source(self) -> Source:  # type: ignore[override]
         from sumsq.sources.frames import frame_source
 
-        X, y = (run.high for run in self.block.runs)
+        X, y = (run.high for run in self.block.views)
         columns = dict(zip(array_names(X.shape[1]), X.T, strict=True)) | {"y": y}
         if self.roles.weights is not None:
             columns[self.roles.weights] = self.block.weights
@@ -90,8 +90,8 @@ class ArrayDesign(Design):
         return source
 
     @property
-    def traits(self) -> Traits:  # type: ignore[override]
-        return Traits(self._spec.plan, {}, {}, set())
+    def observed(self) -> Observed:  # type: ignore[override]
+        return Observed(self._spec.plan, {}, {}, set())
 
     @property
     def general(self) -> Design:
@@ -117,8 +117,8 @@ class ArrayDesign(Design):
     def notes(self) -> list[str]:
         return []
 
-    def gauges(self, block_of: object = None) -> np.ndarray:
-        return self._rows.gauges()
+    def equilibration(self, block_of: object = None) -> np.ndarray:
+        return self._rows.equilibration()
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
         return self._spec

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sumsq.core.block import BadRow, Block, Cell, ExactBlock
+from sumsq.design.observed import Observed
 from sumsq.design.plan import Plan, TooWide
 from sumsq.design.reader import Reader, indicators_of
 from sumsq.design.spec import Spec
-from sumsq.design.traits import Traits
 from sumsq.errors import SumsqError
 from sumsq.formula.tree import Factor
+from sumsq.numerics.block import BadRow, Block, Cell, ExactBlock
 from sumsq.sources.base import Batch, Request, Source
 from sumsq.sources.changes import changed_data
 from sumsq.sources.held import take
@@ -47,7 +47,7 @@ def blaming(reader: Reader, batch: Batch) -> Iterator[None]:
 
 
 class Design:
-    traits: Traits  # known after the first pass
+    observed: Observed  # known after the first pass
     _levels_fit = False  # they were counted, and are within the limit
 
     def __init__(self, reader: Reader, source: Source, threads: int | None) -> None:
@@ -79,18 +79,18 @@ class Design:
         # The steps may be sent to other machines, and must not hold the source.
         reader, levels_fit = self.reader, self._levels_fit
 
-        def advance(state: tuple[S, Traits] | None, batch: Batch) -> tuple[S, Traits]:
+        def advance(state: tuple[S, Observed] | None, batch: Batch) -> tuple[S, Observed]:
             plan, coded = reader.code(batch)
-            traits = Traits.of(reader, batch, plan, coded)
-            traits = state[1].merged(traits) if state else traits
-            if coded and not levels_fit and plan.width(traits.levels) > _COUNT_FIRST:
+            observed = Observed.of(reader, batch, plan, coded)
+            observed = state[1].merged(observed) if state else observed
+            if coded and not levels_fit and plan.width(observed.levels) > _COUNT_FIRST:
                 raise TooWide
             with blaming(reader, batch):
-                return step(state and state[0], reader.block(batch, plan, coded)), traits
+                return step(state and state[0], reader.block(batch, plan, coded)), observed
 
         request, cores = self._request()
         try:
-            result, self.traits = self.source.fold(request, advance, _with_traits(merge), cores)
+            result, self.observed = self.source.fold(request, advance, _with_traits(merge), cores)
         except TooWide:
             if levels_fit:
                 raise
@@ -134,20 +134,20 @@ class Design:
         for _ in self.general.map_batches(lambda batch: reader.screen(batch)[1]):
             pass
 
-    def gauges(self, block_of: Callable[[Batch], Block] | None = None) -> np.ndarray:
-        from sumsq.core.moments import gauges_of
+    def equilibration(self, block_of: Callable[[Batch], Block] | None = None) -> np.ndarray:
+        from sumsq.numerics.moments import equilibration_of
 
         reader = self.reader
 
         def measure(batch: Batch) -> np.ndarray | None:
             batch = take(batch, slice(None, None, batch.rows // 255 + 1))
             block = block_of(batch) if block_of else reader.block(batch, *reader.code(batch))
-            return gauges_of(block) if batch.rows else None
+            return equilibration_of(block) if batch.rows else None
 
         return next(g for g in self.source.map(self._request()[0], measure, 1) if g is not None)
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
-        return self.traits.spec(cells)
+        return self.observed.spec(cells)
 
     def survey(self) -> Spec:
         """The model's columns, found without fitting. Only categories take a whole pass."""
@@ -160,20 +160,20 @@ class Design:
     def _survey(self) -> Spec:
         reader = self.reader
 
-        def look(batch: Batch) -> tuple[set[Cell], Traits]:
+        def look(batch: Batch) -> tuple[set[Cell], Observed]:
             plan, coded = reader.code(batch)
-            traits = Traits.of(reader, batch, plan, coded)
+            observed = Observed.of(reader, batch, plan, coded)
             if not coded:
-                return set(), traits
+                return set(), observed
             usable = reader.screen(batch)[0]
             found = indicators_of(plan, coded)
-            return {cells[k] for codes, cells in found for k in np.unique(codes[usable])}, traits
+            return {cells[k] for codes, cells in found for k in np.unique(codes[usable])}, observed
 
         merge = _with_traits(operator.or_)
         request, cores = self._request()
-        cells, traits = next(self.source.map(request._replace(rows=1024, exact=False), look, 1))
-        if traits.levels:
-            cells, traits = self.source.fold(
+        cells, observed = next(self.source.map(request._replace(rows=1024, exact=False), look, 1))
+        if observed.levels:
+            cells, observed = self.source.fold(
                 request._replace(exact=False),
                 lambda state, batch: merge(state, look(batch)) if state else look(batch),
                 merge,
@@ -181,7 +181,7 @@ class Design:
             )
             if not cells:
                 raise no_rows(0)
-        return traits.spec(cells)
+        return observed.spec(cells)
 
     def fold_exact(
         self, spec: Spec, measure: Callable[[ExactBlock], S], merge: Callable[[S, S], S]
@@ -201,10 +201,10 @@ class Design:
 
 def _with_traits(
     merge: Callable[[S, S], S],
-) -> Callable[[tuple[S, Traits], tuple[S, Traits]], tuple[S, Traits]]:
-    def both(a: tuple[S, Traits], b: tuple[S, Traits]) -> tuple[S, Traits]:
-        traits = a[1].merged(b[1])
-        return merge(a[0], b[0]), traits
+) -> Callable[[tuple[S, Observed], tuple[S, Observed]], tuple[S, Observed]]:
+    def both(a: tuple[S, Observed], b: tuple[S, Observed]) -> tuple[S, Observed]:
+        observed = a[1].merged(b[1])
+        return merge(a[0], b[0]), observed
 
     return both
 

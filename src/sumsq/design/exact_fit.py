@@ -3,12 +3,12 @@
 import functools
 from fractions import Fraction
 
-from sumsq.core.exact import solve_exactly
-from sumsq.core.exact_moments import ExactMoments, balanced
-from sumsq.core.solution import Solution
 from sumsq.design.design import Design, no_rows
 from sumsq.design.inputs_of import input_columns
 from sumsq.design.spec import Spec
+from sumsq.numerics.exact_moments import ExactMoments, balanced
+from sumsq.numerics.exact_solver import solve_exactly
+from sumsq.numerics.solution import Solution
 
 
 def exact_fit(

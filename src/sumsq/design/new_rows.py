@@ -5,13 +5,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.design.arithmetic import Arithmetic, numbers_in
+from sumsq.design.evaluation import Evaluator, numbers_in
 from sumsq.design.reader import Reader, Roles, as_expressions
 from sumsq.design.spec import Spec, match_levels
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Formula, Number, Sum
+from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch, Use
 from sumsq.sources.held import absent, take
 
@@ -71,6 +71,6 @@ def offset_of(formula: Formula, batch: Batch, rows: slice) -> np.ndarray | float
     if not formula.offsets:
         return 0.0
     with np.errstate(all="ignore"):
-        return Arithmetic(take(batch, rows)).value(
+        return Evaluator(take(batch, rows)).value(
             Sum(tuple(("+", each.expression) for each in formula.offsets))
         )

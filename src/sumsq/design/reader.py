@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import Block, Cell, ExactBlock, Indicator, Run, beyond_floats
-from sumsq.design.arithmetic import Arithmetic, floats_of, numbers_in
-from sumsq.design.dates import date_rules
+from sumsq.design.date_rules import date_rules
+from sumsq.design.evaluation import Evaluator, floats_of, numbers_in
 from sumsq.design.plan import Plan
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
@@ -16,7 +15,8 @@ from sumsq.formula import names_in, spell
 from sumsq.formula.coding import fully_coded, possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name, Node, Product
 from sumsq.formula.walk import term_factors
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
+from sumsq.numerics.block import Block, Cell, ColumnView, ExactBlock, Indicator, beyond_floats
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Labels, Numbers, Use, Wanted
 from sumsq.sources.factorize import factorize
@@ -30,7 +30,7 @@ class Roles(NamedTuple):
     """The columns that a fit reads besides those of its formula, and how it reads them all."""
 
     weights: str | None = None
-    weighting: int = at.UNWEIGHTED
+    weighting: int = layout.UNWEIGHTED
     clusters: tuple[str, ...] = ()
     order: str | None = None
     strict: bool = False  # a missing cell is an error
@@ -114,7 +114,7 @@ class Reader:
         if self.roles.order is not None:
             gaps.append(absent(numbers_in(batch, self.roles.order)))
         if (gap := functools.reduce(np.logical_or, gaps, skip)) is not False and np.any(gap):
-            from sumsq.core.runs import blanked
+            from sumsq.numerics.column_arithmetic import blanked
 
             runs[-1] = blanked(runs[-1], np.asarray(gap))
         weights = None
@@ -122,31 +122,33 @@ class Reader:
             weights = floats_of(given := numbers_in(batch, self.roles.weights))
             if beyond_floats(given.values):
                 # A rounded weight moves the fit no more than rounding the response would.
-                runs[-1] = runs[-1]._replace(drift=runs[-1].drift + 2 * at.UNIT)
+                runs[-1] = runs[-1]._replace(
+                    input_error=runs[-1].input_error + 2 * layout.UNIT_ROUNDOFF
+                )
         indicators = indicators_of(plan, coded)
         return Block(
             batch.rows, len(runs) + 1, runs, weights, self.roles.weighting, indicators, batch
         )
 
-    def _runs(self, batch: Batch, plan: Plan) -> list[Run]:
-        from sumsq.design.twofold_arithmetic import DecimalArithmetic, TwofoldArithmetic
+    def _runs(self, batch: Batch, plan: Plan) -> list[ColumnView]:
+        from sumsq.design.precise_evaluation import DecimalEvaluator, DoubleDoubleEvaluator
 
-        arithmetic = (DecimalArithmetic if self.roles.exact else TwofoldArithmetic)(batch)
-        runs = [arithmetic.term(nodes) for nodes in (*plan.products, (plan.response,))]
+        evaluator = (DecimalEvaluator if self.roles.exact else DoubleDoubleEvaluator)(batch)
+        runs = [evaluator.term(nodes) for nodes in (*plan.products, (plan.response,))]
         # Only an intercept can absorb a shift, and only in a column that is not split by levels.
         for j in plan.carriers - {0} if self.formula.intercept else range(1, len(runs) + 1):
-            runs[j - 1] = runs[j - 1]._replace(habit=runs[j - 1].habit | at.UNSHIFTED)
+            runs[j - 1] = runs[j - 1]._replace(flags=runs[j - 1].flags | layout.UNSHIFTED)
         return runs
 
     def exact_block(self, batch: Batch, spec: Spec) -> ExactBlock:
-        from sumsq.design.exact_arithmetic import EXACT, Exact, ExactArithmetic
+        from sumsq.design.exact_evaluation import EXACT, Exact, ExactEvaluator
 
         usable, dropped = self.screen(batch)
         if not usable.all():
             batch = take(batch, np.flatnonzero(usable))
-        arithmetic = ExactArithmetic(batch, self.roles.exact)
+        evaluator = ExactEvaluator(batch, self.roles.exact)
         dense = [Exact(Ratio(np.ones(batch.rows, np.int64)), EXACT)]
-        dense += map(arithmetic.product_of, (*spec.plan.products, (spec.plan.response,)))
+        dense += map(evaluator.product_of, (*spec.plan.products, (spec.plan.response,)))
         masks = dict(cell_masks(indicators_of(spec.plan, self.code(batch)[1])))
         columns = []
         for key in spec.columns:
@@ -158,9 +160,9 @@ class Reader:
             columns.append(Exact(ratio, roughness))
         weights = None
         if self.roles.weights is not None:
-            given = arithmetic.value(Name(self.roles.weights))
-            if self.roles.weighting == at.ERRORS:
-                given = arithmetic.reciprocal(arithmetic.multiply(given, given))
+            given = evaluator.value(Name(self.roles.weights))
+            if self.roles.weighting == layout.ERRORS:
+                given = evaluator.reciprocal(evaluator.multiply(given, given))
             weights = given.ratio
         return ExactBlock(
             [c.ratio for c in columns], weights, dropped, [c.roughness for c in columns]
@@ -181,18 +183,18 @@ class Reader:
                 )
         plan = self.code(batch, check_size=False)[0]
         expressions = [*as_expressions(plan), plan.response]
-        arithmetic = Arithmetic(batch)
+        evaluator = Evaluator(batch)
         names = dict.fromkeys(name for node in expressions for name in names_in(node))
         for node in (*map(Name, names), *expressions):
             with np.errstate(all="ignore"):
-                wrong = usable & ~np.isfinite(arithmetic.value(node))
+                wrong = usable & ~np.isfinite(evaluator.value(node))
             if wrong.any():
-                raise _not_finite(node, arithmetic, wrong)
+                raise _not_finite(node, evaluator, wrong)
         return usable, int(counts.sum() - usable.sum())
 
     def _screen_weights(self, batch: Batch, name: str) -> np.ndarray:
         weights = floats_of(numbers_in(batch, name))
-        errors = self.roles.weighting == at.ERRORS
+        errors = self.roles.weighting == layout.ERRORS
         if (wrong := (weights <= 0 if errors else weights < 0) | (weights == np.inf)).any():
             rule = (
                 "y_err must be finite and above 0"
@@ -222,14 +224,14 @@ def _first(batch: Batch, rows: np.ndarray) -> str:
     return batch.locate(int(np.argmax(rows)))
 
 
-def _not_finite(node: Node, arithmetic: Arithmetic, wrong: np.ndarray) -> SumsqError:
-    place = _first(arithmetic.batch, wrong)
+def _not_finite(node: Node, evaluator: Evaluator, wrong: np.ndarray) -> SumsqError:
+    place = _first(evaluator.batch, wrong)
     if isinstance(node, Name):
         return SumsqError(
             f"Column {node.name!r} holds infinity in {place}, or a number too large for float64. "
             "Correct the cell, or make it missing (NaN) to leave the row out."
         )
-    cells = ", ".join(f"{n} = {arithmetic.value(Name(n))[wrong][0]:g}" for n in names_in(node))
+    cells = ", ".join(f"{n} = {evaluator.value(Name(n))[wrong][0]:g}" for n in names_in(node))
     return SumsqError(
         f"{spell(node)} is undefined or infinite in {place}, where {cells}. "
         "Leave the row out, rescale the column, or change the formula."

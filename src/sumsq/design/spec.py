@@ -10,12 +10,12 @@ from datetime import date, datetime
 from fractions import Fraction
 from typing import Any
 
-from sumsq.core.block import Cell, ColumnKey
 from sumsq.design.plan import Plan
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import columns_of, contrast_coding, formula_of, names_in
 from sumsq.formula.coding import possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name
+from sumsq.numerics.block import Cell, ColumnKey
 from sumsq.sources.levels import level_key, level_keys
 
 # The levels of a boolean, even if the rows have one only. Other categories' levels are lists.

@@ -4,11 +4,11 @@ from typing import Any
 
 from sumsq.design.design import no_rows
 from sumsq.errors import SumsqError
-from sumsq.fitting.result import Fit
-from sumsq.fitting.totals import Totals
+from sumsq.fitting.one_pass import Totals
 from sumsq.formula import formula_text
 from sumsq.intake import inputs
 from sumsq.intake.options import Options
+from sumsq.results.fit import Fit
 
 _SECOND_PASS = ("cov", "cluster", "lags", "order", "exact")
 
@@ -48,7 +48,7 @@ class Accumulator:
         """Add a frame, a dict of columns or any other source. A refused batch changes nothing."""
         formula, source = inputs.model_of(self.formula, batch, self._options)
         if self._totals:
-            known = self._totals.traits.plan.formula
+            known = self._totals.observed.plan.formula
             if set(formula.terms) != set(known.terms):
                 raise self._other_model(formula_text(formula))
             formula = known
@@ -73,7 +73,9 @@ class Accumulator:
                 f"The accumulators differ in {name}=. Make both with the same options."
             )
         if self._totals and other._totals:
-            if (formula := other._totals.traits.plan.formula) != self._totals.traits.plan.formula:
+            if (
+                formula := other._totals.observed.plan.formula
+            ) != self._totals.observed.plan.formula:
                 raise self._other_model(formula_text(formula))
         elif "".join(self.formula.split()) != "".join(other.formula.split()):
             raise self._other_model(other.formula)
@@ -83,7 +85,7 @@ class Accumulator:
         return self
 
     def _other_model(self, formula: str) -> SumsqError:
-        mine = formula_text(self._totals.traits.plan.formula) if self._totals else self.formula
+        mine = formula_text(self._totals.observed.plan.formula) if self._totals else self.formula
         return SumsqError(
             f"This accumulator holds {mine!r}, which {formula!r} cannot be added to. "
             "Use one formula, and the same columns in every batch."

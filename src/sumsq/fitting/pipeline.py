@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sumsq import limits
-from sumsq.core.solution import TINY, Solution
 from sumsq.design.design import Design, no_rows
 from sumsq.design.inputs_of import input_columns
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, dropped_rows, warn
-from sumsq.fitting.result import Fit
 from sumsq.inference.estimate import Settings, classical
 from sumsq.intake.inputs import pass_on
 from sumsq.intake.options import Options
+from sumsq.numerics.solution import TINY, Solution
+from sumsq.results.fit import Fit
 from sumsq.views import remarks
 
 if TYPE_CHECKING:
-    from sumsq.core.moments import Moments
+    from sumsq.numerics.moments import Moments
 
 # For files up to this size, the exact tier ends sooner than Numba starts.
 _ONE_OFF_BYTES, _ONE_OFF_COLUMNS = 200_000, 30
@@ -60,8 +60,8 @@ def solve_design(
 @functools.cache
 def _kernel_tier() -> tuple[Callable[..., "Moments"], Callable[..., Solution | None]]:
     """Imported on first use, since Numba is slow to start, and then found without an import."""
-    from sumsq.core.moments import gather
-    from sumsq.core.solve import solve
+    from sumsq.numerics.moments import gather
+    from sumsq.numerics.solve import solve
 
     return gather, solve
 
@@ -89,7 +89,7 @@ def shortest(
 ) -> Solution:
     if options.aliased != "pinv" or solution.rank == len(solution.kept):
         return solution
-    from sumsq.core.minimum_norm import minimum_norm
+    from sumsq.numerics.minimum_norm import minimum_norm
 
     return minimum_norm(solution, options.free_intercept, exact_gram)
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 from sumsq import limits
 from sumsq.errors import SumsqError
-from sumsq.formula.dates import days_since, how_to_write, refuse_bare_dates
+from sumsq.formula.date_literals import days_since, how_to_write, refuse_bare_dates
 from sumsq.formula.tokens import BACKTICKS, Cursor, Token, require_short, shown, tokenize
 from sumsq.formula.tree import FUNCTIONS, Call, Name, Node, Number, Power, Product, Sum
 from sumsq.formula.walk import exceeds_power_limit, height

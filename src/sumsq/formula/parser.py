@@ -15,7 +15,7 @@ from fractions import Fraction
 from sumsq import limits
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula.arithmetic import Arithmetic
-from sumsq.formula.dates import refuse_bare_dates
+from sumsq.formula.date_literals import refuse_bare_dates
 from sumsq.formula.spelling import factor_label, factor_text
 from sumsq.formula.terms import TOO_MANY_TERMS, TermAlgebra, Terms
 from sumsq.formula.tokens import (

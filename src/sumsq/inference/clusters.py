@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.core.moments import Moments
 from sumsq.design.design import Design
 from sumsq.inference.row_pass import RowPass
 from sumsq.kernels.combine import scatter
+from sumsq.numerics.block import Block
+from sumsq.numerics.moments import Moments
 from sumsq.sources.base import Use
 from sumsq.sources.held import Catalogue, compact, in_use
 

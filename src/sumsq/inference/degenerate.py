@@ -11,10 +11,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sumsq.core.block import Block
 from sumsq.design.design import Design
 from sumsq.inference.row_pass import RowPass
 from sumsq.kernels.combine import scatter
+from sumsq.numerics.block import Block
 
 _LEVERAGE_ROUNDING = 1e-13
 _SKETCH_ROUNDING = 1e-12

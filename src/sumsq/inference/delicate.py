@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import limits
-from sumsq.core.block import ExactBlock
-from sumsq.core.exact_moments import ExactMoments
-from sumsq.core.projection import twofold
-from sumsq.core.solution import Solution
 from sumsq.design.design import Design
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.row_pass import Piece, RowPass
+from sumsq.numerics.block import ExactBlock
+from sumsq.numerics.exact_moments import ExactMoments
+from sumsq.numerics.projection import double_double
+from sumsq.numerics.solution import Solution
 from sumsq.sources.base import Batch
 from sumsq.sources.held import take
 
@@ -52,7 +52,7 @@ def delicate_rows(
                 rest = rest if rest > _ROUNDING else 0.0
                 without = rss - e * e / rest if rest else np.nan
                 own = piece.coordinates[:, r].copy()
-                pull = twofold(np.append(contrasts @ own, 0.0))
+                pull = double_double(np.append(contrasts @ own, 0.0))
                 row = DelicateRow(at, batch.locate(at), own, pull, e, rest, without)
                 found.append((row, reader.exact_block(take(batch, slice(at, at + 1)), spec)))
         return batch.rows, found
@@ -68,7 +68,7 @@ def delicate_rows(
         cheap or any(row.complement for row in rows)
     ):
         return rows
-    from sumsq.core.exact import leave_one_out
+    from sumsq.numerics.exact_solver import leave_one_out
 
     moments = design.fold_exact(spec, ExactMoments.of, ExactMoments.merged)
     exact = leave_one_out(moments, solution, blocks)
@@ -80,7 +80,7 @@ def delicate_rows(
 
 def _shortest(solution: Solution, pull: np.ndarray) -> np.ndarray:
     """Spread a change of the coefficients as the pseudo-inverse spreads the coefficients."""
-    from sumsq.core.minimum_norm import minimum_norm
+    from sumsq.numerics.minimum_norm import minimum_norm
 
     basis = solution.basis.copy()
     basis[:, -1] = pull

@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.core.factors import factor
-from sumsq.core.moments import Moments
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError
 from sumsq.inference import distributions
@@ -19,7 +16,10 @@ from sumsq.inference.row_pass import RowPass, used_only
 from sumsq.inference.rows import require_same_rows
 from sumsq.inference.sandwich import products_of
 from sumsq.inference.series import Series
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
+from sumsq.numerics.block import Block
+from sumsq.numerics.factors import factor
+from sumsq.numerics.moments import Moments
 
 Result = tuple[float, float]  # a statistic and its p-value
 
@@ -72,9 +72,9 @@ def _variance_predictors(estimate: Estimate, moments: Moments) -> np.ndarray:
         return places
     w, facts = factor(moments.record, np.append(places[1:], 0))  # regresses the constant
     precision = np.max(solution.grain[:-1][solution.kept] / solution.norm[:-1][solution.kept])
-    if facts[at.RSS, 0] > (precision * facts[at.NORM, -1]) ** 2:
+    if facts[layout.RSS, 0] > (precision * facts[layout.NORM, -1]) ** 2:
         return places
-    contributions = np.abs(w[0, -1, :-1]) * facts[at.NORM, :-1]
+    contributions = np.abs(w[0, -1, :-1]) * facts[layout.NORM, :-1]
     return np.delete(places, 1 + np.argmax(contributions))
 
 
@@ -86,7 +86,7 @@ def _breusch_pagan(estimate: Estimate, moments: Moments) -> Result:
     """
     order = np.append(_variance_predictors(estimate, moments), moments.dense - 1)
     facts = factor(moments.record, order, centred=True).facts
-    rank, rss, mss = facts[[at.RANK, at.RSS, at.MSS], 0]
+    rank, rss, mss = facts[[layout.RANK, layout.RSS, layout.MSS], 0]
     if rank < 2 or rss + mss < 1e-20 * moments.nobs:  # nothing to test, or equal squares
         return math.nan, math.nan
     statistic = moments.nobs * mss / (rss + mss)

@@ -6,9 +6,9 @@ fitted value, so c·β is estimable only if c·v = 0 for every v. All is in work
 
 import numpy as np
 
-from sumsq.core.solution import Solution
 from sumsq.inference.covariance import length
 from sumsq.kernels.layout import ALIAS_TOLERANCE
+from sumsq.numerics.solution import Solution
 
 _ARITHMETIC = 1e-26  # double-double's relative error, which even exact inputs meet
 

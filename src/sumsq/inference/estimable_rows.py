@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sumsq.core.block import Block, Run
-from sumsq.core.projection import Projection, twofold
-from sumsq.core.solution import Solution
 from sumsq.inference.covariance import length
 from sumsq.inference.estimability import NullSpace
 from sumsq.inference.row_pass import combinations
 from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
+from sumsq.numerics.block import Block, ColumnView
+from sumsq.numerics.projection import Projection, double_double
+from sumsq.numerics.solution import Solution
 
 
 def precision_of(dtype: np.dtype) -> float:
@@ -54,8 +54,10 @@ class RowCheck:
         columns = self._solution.columns
         new = [precisions[key if isinstance(key, int) else key.carrier] for key in columns]
         weights = self._null.sizes * np.maximum(self._null.precision, new)
-        return Projection(columns, self._solution.scale, twofold(weights))
+        return Projection(columns, self._solution.scale, double_double(weights))
 
 
 def _absolute(block: Block) -> Block:
-    return block._replace(runs=[Run(np.abs(run.high.astype(np.float64))) for run in block.runs])
+    return block._replace(
+        views=[ColumnView(np.abs(run.high.astype(np.float64))) for run in block.views]
+    )

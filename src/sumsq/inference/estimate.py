@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from sumsq.core.solution import TINY, Solution, rounded
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import unknown_name
 from sumsq.inference import distributions
 from sumsq.inference.covariance import Covariance, length
 from sumsq.kernels.layout import ERRORS
+from sumsq.numerics.solution import TINY, Solution, rounded
 
 if TYPE_CHECKING:
     from sumsq.inference.sharp import Errors

@@ -7,12 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import block_of
-from sumsq.core.exact import independent_columns
-from sumsq.core.factors import factor
-from sumsq.core.moments import Moments
-from sumsq.core.projection import matmul, twofold
-from sumsq.core.solution import rounded
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import parse_hypothesis
 from sumsq.inference import distributions, sharp
@@ -22,7 +16,13 @@ from sumsq.inference.estimate import Estimate
 from sumsq.inference.inflation import inflation_factors
 from sumsq.inference.row_pass import combinations
 from sumsq.inference.sandwich import products_of
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
+from sumsq.numerics.block import block_of
+from sumsq.numerics.exact_solver import independent_columns
+from sumsq.numerics.factors import factor
+from sumsq.numerics.moments import Moments
+from sumsq.numerics.projection import double_double, matmul
+from sumsq.numerics.solution import rounded
 
 
 class Test(NamedTuple):
@@ -59,11 +59,11 @@ def _orthonormal(estimate: Estimate, restrictions: np.ndarray) -> tuple[np.ndarr
     for _ in range(3):  # each round gains about 13 digits of orthogonality
         moments = Moments(count + 1)
         parts = np.ascontiguousarray(stated[:, :, :rank])
-        moments.add(block_of(*parts)._replace(weights=gains[:rank] ** 2, weighting=at.WEIGHTS))
+        moments.add(block_of(*parts)._replace(weights=gains[:rank] ** 2, weighting=layout.WEIGHTS))
         order = np.append(np.arange(1, count + 1), -1)
-        w, facts = factor(moments.record, order, verdicts=np.full(count + 1, at.KEEP))
-        stated = matmul(w[:2, :-1, :-1] * facts[at.SCALE, :-1], stated)
-        if facts[at.DOUBT, 0] < 1e-15:
+        w, facts = factor(moments.record, order, decisions=np.full(count + 1, layout.KEEP))
+        stated = matmul(w[:2, :-1, :-1] * facts[layout.SCALE, :-1], stated)
+        if facts[layout.VARIANCE_ERROR, 0] < 1e-15:
             break
     directions = stated[0, :, :-1] * gains[:-1]
     lengths = np.linalg.norm(directions[:, :rank], axis=1)
@@ -168,7 +168,7 @@ def _marginal(estimate: Estimate, term: int) -> _Line:
     ]  # fmt: skip
     if not own or estimate.aliased:
         return _plain_line(estimate, _effects_after(estimate, {*own, *containing}, own))
-    restrictions = twofold(np.eye(len(spec.columns))[containing + own])
+    restrictions = double_double(np.eye(len(spec.columns))[containing + own])
     directions, gaps = _orthonormal(estimate, restrictions)
     wald, before = estimate.covariance.wald, len(containing)
     if estimate.covariance.root is None:
@@ -193,8 +193,8 @@ def _effects_after(estimate: Estimate, left_out: set[int], own: Sequence[int]) -
     columns[np.abs(columns) <= estimate.solution.grain[:, None]] = 0.0
     w, facts = factor(products_of(columns).record, order + 1)
     span = slice(-len(own) - 1, -1)
-    inverses = facts[at.INVERSE_HIGH, span]
-    return (w[2, span, -1] * np.sqrt(inverses))[inverses > 0] / facts[at.SCALE, -1]
+    inverses = facts[layout.INVERSE_HIGH, span]
+    return (w[2, span, -1] * np.sqrt(inverses))[inverses > 0] / facts[layout.SCALE, -1]
 
 
 def vif(estimate: Estimate) -> dict[str, Any]:

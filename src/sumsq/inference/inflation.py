@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from sumsq.core.block import Run
-from sumsq.core.projection import matmul, twofold
-from sumsq.core.runs import combined, parts_of
-from sumsq.core.solution import Solution
 from sumsq.inference.covariance import length
 from sumsq.inference.estimate import Estimate
 from sumsq.kernels.combine import DIVIDE
 from sumsq.kernels.layout import ALIAS_TOLERANCE
+from sumsq.numerics.block import ColumnView
+from sumsq.numerics.column_arithmetic import combined, parts_of
+from sumsq.numerics.projection import double_double, matmul
+from sumsq.numerics.solution import Solution
 
 
 def inflation_factors(estimate: Estimate) -> np.ndarray:
@@ -68,7 +68,7 @@ def _constant(solution: Solution) -> np.ndarray | None:
     # Regress the constant on the columns: b = L⁻ᵀD⁻¹L⁻¹·XᵀW1.
     inverse = solution.basis[:, :-1, :-1]
     pivots = solution.upper.diagonal(axis1=1, axis2=2)[:, :-1]
-    shares = combined(DIVIDE, Run(*matmul(inverse, sums)[:, :, 0]), Run(*pivots))
+    shares = combined(DIVIDE, ColumnView(*matmul(inverse, sums)[:, :, 0]), ColumnView(*pivots))
     weights = matmul(parts_of(shares)[:, None], inverse)
     rss = np.sum(weight_sum - matmul(weights, sums)[:, 0, 0])
     return weights if rss <= _rounding(solution, weights[0, 0]) ** 2 else None
@@ -82,6 +82,6 @@ def _centred(solution: Solution, constant: np.ndarray) -> np.ndarray:
     ones = products[0, -1] / roots
     means = ones @ solution.factor[:, :-1] / (ones @ ones)
     # In double-double, since a mean may be far larger than the spread.
-    subtract = twofold(np.column_stack([np.eye(len(means)), -means]))
+    subtract = double_double(np.column_stack([np.eye(len(means)), -means]))
     columns = matmul(subtract, products)[0] / roots
     return columns - np.outer(columns @ ones / (ones @ ones), ones)  # the means' own rounding

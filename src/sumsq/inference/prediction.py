@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import BadRow, Block, Run
-from sumsq.core.projection import Projection
-from sumsq.design.arithmetic import floats_of, numbers_in
 from sumsq.design.arrays import WholeBlock
 from sumsq.design.design import blaming, cores_for
+from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.new_rows import NewRows
 from sumsq.errors import SumsqError, counted, listed, warn
 from sumsq.formula import names_in
@@ -23,6 +21,8 @@ from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
 from sumsq.inference.row_pass import combinations
 from sumsq.kernels.layout import ALIAS_TOLERANCE, ERRORS
+from sumsq.numerics.block import BadRow, Block, ColumnView
+from sumsq.numerics.projection import Projection
 from sumsq.sources.base import Batch, Request, Source, Use, Wanted
 from sumsq.threads import ordered_map
 
@@ -100,7 +100,7 @@ class Predictor:
     def _precisions(self, block: Block) -> list[float]:
         """For each dense column, that of the coarsest input which it is computed from."""
         if block.batch is None:
-            given = [precision_of(block.runs[0].high.dtype)] * (block.columns - 2)
+            given = [precision_of(block.views[0].high.dtype)] * (block.columns - 2)
         else:
             given = [
                 max(_precision_in(block.batch, node) for node in product)
@@ -128,7 +128,7 @@ class Predictor:
         is_plain = spec.is_plain and not roles.exact and not self._weights
         if not is_plain or matrix.shape[1] != len(spec.predictors):
             return None
-        runs = Run(matrix), Run(np.zeros(len(matrix), np.uint8))
+        runs = ColumnView(matrix), ColumnView(np.zeros(len(matrix), np.uint8))
         rows = WholeBlock(Block(len(matrix), matrix.shape[1] + 2, runs), None)
         try:
             parts = list(ordered_map(self._part, *rows.cut()))

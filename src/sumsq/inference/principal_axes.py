@@ -7,10 +7,10 @@ own size. The change of basis, there and back, is made in double-double.
 
 import numpy as np
 
-from sumsq.core.projection import matmul, twofold
-from sumsq.core.solution import Solution
 from sumsq.inference.covariance import NOISE
 from sumsq.inference.row_pass import RowPass
+from sumsq.numerics.projection import double_double, matmul
+from sumsq.numerics.solution import Solution
 
 
 class PrincipalAxes:
@@ -18,7 +18,7 @@ class PrincipalAxes:
         """`axes` and `sizes` are the singular vectors and values of the rows' scores."""
         # With L⁻¹ the solution's basis and D its pivots, (XᵀX)⁻¹ = L⁻ᵀ·D⁻¹·L⁻¹. For any T, and
         # F = T·L⁻¹, that is Fᵀ·E⁻¹·F with E = T·D·Tᵀ. Here E is I but for rounding: E⁻¹ = 2I - E.
-        turn = twofold(axes.T / np.sqrt(solution.pivots))
+        turn = double_double(axes.T / np.sqrt(solution.pivots))
         pivots = solution.upper.diagonal(axis1=1, axis2=2)[:, :-1][:, solution.kept]
         identity = np.eye(solution.rank)
         gram = matmul(matmul(turn, pivots[:, None] * identity), turn.transpose(0, 2, 1))
@@ -40,4 +40,4 @@ class PrincipalAxes:
         # A triangular root keeps the large coordinates out of its later columns.
         triangle = np.linalg.qr(root.T).R
         triangle[np.abs(triangle) <= NOISE / 100 * self.sizes] = 0.0
-        return matmul(twofold(triangle), self._back)
+        return matmul(double_double(triangle), self._back)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.core.projection import Projection
-from sumsq.core.solution import Solution
+from sumsq.numerics.block import Block
+from sumsq.numerics.projection import Projection
+from sumsq.numerics.solution import Solution
 
 # Closer to a leverage of 1 than this, or to the whole RSS, float64 loses the promised digits.
 DELICATE = 1e-5

@@ -5,14 +5,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.core.projection import Projection
 from sumsq.design.design import Design
 from sumsq.design.new_rows import offset_of
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.hypotheses import require_errors
 from sumsq.inference.row_pass import DELICATE, Piece, RowPass, used_only
-from sumsq.kernels.layout import UNIT
+from sumsq.kernels.layout import UNIT_ROUNDOFF
+from sumsq.numerics.block import Block
+from sumsq.numerics.projection import Projection
 from sumsq.sources.changes import changed_data
 
 
@@ -22,7 +22,10 @@ def require_same_rows(estimate: Estimate, design: Design, nobs: int, rss: float)
     expected = float(solution.rss)
     # Each residual is good to its own rounding, and to about 1e-30 of the terms it is made of.
     terms = float(np.abs(solution.basis[0, -1]) @ solution.norm)
-    noise, rounding = max(1e-24 * terms, math.sqrt(expected) * 1e-12), UNIT * solution.norm[-1]
+    noise, rounding = (
+        max(1e-24 * terms, math.sqrt(expected) * 1e-12),
+        UNIT_ROUNDOFF * solution.norm[-1],
+    )
     # The RSS is least at the solution, so errors in that add in squares; but not with a ridge.
     floor = math.hypot(math.sqrt(expected), rounding) - math.sqrt(expected)
     noise += rounding if estimate.settings.ridge or solution.rss_is_rounding else 2 * floor

@@ -9,11 +9,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sumsq.core.block import Block, block_of
-from sumsq.core.factors import factor
-from sumsq.core.moments import Moments
-from sumsq.core.projection import matmul, twofold
-from sumsq.core.solution import Solution
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError, counted, listed, warn
 from sumsq.inference import degenerate
@@ -24,7 +19,12 @@ from sumsq.inference.principal_axes import PrincipalAxes
 from sumsq.inference.row_pass import DELICATE, Piece, RowPass
 from sumsq.inference.series import Series
 from sumsq.inference.two_way import two_way
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
+from sumsq.numerics.block import Block, block_of
+from sumsq.numerics.factors import factor
+from sumsq.numerics.moments import Moments
+from sumsq.numerics.projection import double_double, matmul
+from sumsq.numerics.solution import Solution
 
 _CANCELLED = 1e-5  # a spread this far below the scores' size keeps too few digits in float64
 _CANCELLED_TWO_WAY = 2e-3  # there, squares are subtracted, which loses twice the digits
@@ -66,8 +66,8 @@ def root_of(meat: Moments) -> np.ndarray:
     w, facts = factor(meat.record, np.append(np.arange(1, meat.dense), -1))
     return (
         np.triu(w[2, :-1, :-1]).T
-        * np.sqrt(facts[at.INVERSE_HIGH, :-1])
-        / facts[at.SCALE, :-1, None]
+        * np.sqrt(facts[layout.INVERSE_HIGH, :-1])
+        / facts[layout.SCALE, :-1, None]
     )
 
 
@@ -119,7 +119,7 @@ def _with_delicate_rows(
     if pulling := [row for row in rows if row.complement]:
         gains = np.diag([row.residual / row.complement**power for row in pulling])
         pulls = np.stack([row.pull for row in pulling], axis=1)
-        covariance = covariance._replace(direct=matmul(twofold(gains), pulls))
+        covariance = covariance._replace(direct=matmul(double_double(gains), pulls))
     if not (alone := [row for row in rows if not row.complement]):
         return covariance
     more = f" and {counted(len(alone) - 3, 'more row')}" if alone[3:] else ""

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.design.arithmetic import numbers_in
 from sumsq.design.design import Design
+from sumsq.design.evaluation import numbers_in
 from sumsq.errors import SumsqError, warn
 from sumsq.inference.row_pass import Piece, RowPass, used_only
+from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch, Numbers, Request, Source, Use
 from sumsq.sources.held import Held, absent, joined, take
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from flint import arb, arb_mat
 
-from sumsq.core import balls
-from sumsq.core.solution import Solution, rounded
+from sumsq.numerics import ball_arithmetic as balls
+from sumsq.numerics.solution import Solution, rounded
 
 _BITS = 256
 
@@ -20,7 +20,7 @@ class Errors(NamedTuple):
 
 def _stored(parts: np.ndarray) -> np.ndarray:
     """Balls as wide as the rounding to double-double, so that a sum which is 0 comes out as 0."""
-    return balls.from_twofold(parts) * np.array(arb(1, 2.0**-104))
+    return balls.from_double_double(parts) * np.array(arb(1, 2.0**-104))
 
 
 def _ball(number: Fraction) -> arb:

@@ -4,23 +4,23 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from sumsq.core.block import beyond_floats
 from sumsq.design.arrays import ArrayDesign
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, reader_for
 from sumsq.errors import SumsqError, counted, warn
 from sumsq.formula import formula_of, parse_formula
 from sumsq.formula.tree import Formula
-from sumsq.intake.extras import Extras, ways_of
-from sumsq.intake.matrices import (
+from sumsq.intake.array_input import (
     columns_of_matrix,
     is_column,
     plain_numbers,
     responses_of,
 )
+from sumsq.intake.column_options import Extras, ways_of
 from sumsq.intake.options import Options
 from sumsq.intake.tables import extended, is_dask, open_source, table_source
 from sumsq.kernels.layout import ERRORS, UNWEIGHTED, WEIGHTS
+from sumsq.numerics.block import beyond_floats
 from sumsq.sources.base import Source
 from sumsq.sources.frames import column_source, require_same_index
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
+from sumsq.kernels.double_double import add_to_offset, fetch, multiply, put, times, two_sum
 from sumsq.kernels.jit import inlined, kernel
 from sumsq.kernels.simd import LANES, LINE, aligned, pointer, spread, sqrt, vectors
-from sumsq.kernels.twofold import add_to_offset, fetch, multiply, put, times, two_sum
 
 BAND = 4 * LANES  # the rows in a band, and the columns in a strip of it
 
@@ -56,13 +56,13 @@ def _add_strip(line: Any, strip: Any, lengths: Any, factors: Any, reach: float) 
 def subtract_band(
     w: np.ndarray, facts: np.ndarray, start: int, first: int, last: int, work: np.ndarray
 ) -> None:
-    """Subtract the band from `start` on from rows first to last, as `solver.eliminate` would.
+    """Subtract the band from `start` on from rows first to last, as `ldl.eliminate` would.
 
     Some cells below the diagonal of the upper planes are overwritten.
     """
     q, rows, cells, known = facts.shape[1], last - first, pointer(w), pointer(facts)
     basis, upper = (cells, cells + q * q), (cells + 2 * q * q, cells + 3 * q * q)
-    inverses = known + at.INVERSE_HIGH * q, known + at.INVERSE_LOW * q
+    inverses = known + layout.INVERSE_HIGH * q, known + layout.INVERSE_LOW * q
     room = aligned(pointer(work))
     strip, lengths = (vectors(room), vectors(room + BAND**2)), vectors(room + 2 * BAND**2)
     reaches = room + (2 * BAND + 1) * BAND

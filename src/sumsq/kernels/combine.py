@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from sumsq.errors import BAD_CODE, DATA_CHANGED, SumsqError
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
 from sumsq.kernels import panel as panels
+from sumsq.kernels.double_double import add, add_product, fetch, multiply, put, reciprocal, two_sum
 from sumsq.kernels.jit import kernel
 from sumsq.kernels.panel import ROWS, STEP, STRIDE
 from sumsq.kernels.simd import LANES, floats_at, pointer, prefetch, spread, vectors
-from sumsq.kernels.twofold import add, add_product, fetch, multiply, put, reciprocal, two_sum
 
 ADD, MULTIPLY, DIVIDE = range(3)
 
@@ -51,7 +51,7 @@ def project(
     The first axis of both is high and low parts; `out` may leave out the low ones. Rows that a
     fit would not use give NaN. Return 0, or BAD_ROW.
     """
-    columns = state.shape[1] - at.TALLY_CELLS
+    columns = state.shape[1] - layout.TOTALS_CELLS
     _, outputs, width = combinations.shape
     n = out.shape[2]
     panel, rest = panels.lay_out(pointer(work), columns)
@@ -61,8 +61,8 @@ def project(
         rows = min(ROWS, n - start)
         count = (rows + LANES - 1) // LANES
         panels.load(panel, pointer(table), len(table), start, rows)
-        if panels.screen(panel, rows, weighting, pointer(work), False)[0] == at.BAD_ROW:
-            return at.BAD_ROW
+        if panels.screen(panel, rows, weighting, pointer(work), False)[0] == layout.BAD_ROW:
+            return layout.BAD_ROW
         panels.condition(panel, rows, pointer(state), state.shape[1], False)
         if len(carriers):
             panels.clear_lows(panel, rows)

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sumsq.errors import BAD_CODE, DATA_CHANGED, SumsqError
-from sumsq.kernels import layout as at
-from sumsq.kernels import simd
+from sumsq.kernels import layout, simd
 from sumsq.kernels.jit import inlined, inner, kernel
+from sumsq.kernels.ldl import assess, eliminate, stage
 from sumsq.kernels.simd import LANES, pointer, sqrt, vectors, where
-from sumsq.kernels.solver import assess, eliminate, stage
 
 
 class Queue(NamedTuple):
@@ -27,24 +26,24 @@ class Queue(NamedTuple):
 
 
 def queue_cells(q: int, solved: bool = False) -> int:
-    return ((0 if solved else 4 * q * q) + at.FACT_ROWS * q + 3) * LANES + simd.LINE
+    return ((0 if solved else 4 * q * q) + layout.FACT_ROWS * q + 3) * LANES + simd.LINE
 
 
 @inner
-def new_queue(work: Any, model: at.Model, outcomes: at.Outcomes, solved: bool) -> Queue:
+def new_queue(work: Any, model: layout.Model, outcomes: layout.Outcomes, solved: bool) -> Queue:
     """`work` is zeroed, and `queue_cells` long."""
     q = len(model.order)
     w = simd.aligned(work)
     facts = w + (0 if solved else 4 * q * q * LANES)
-    rest = facts + at.FACT_ROWS * q * LANES
+    rest = facts + layout.FACT_ROWS * q * LANES
     for j in range(q):
-        vectors(facts)[at.VERDICT * q + j] = simd.spread(
-            at.KEEP if model.ridge > 0 else at.UNDECIDED
+        vectors(facts)[layout.DECISION * q + j] = simd.spread(
+            layout.KEEP if model.ridge > 0 else layout.UNDECIDED
         )
     # Pointers, because passing arrays around would count references for every fit.
     shared = (
         pointer(model.order), pointer(model.watched), len(model.watched), model.centred,
-        model.ridge, model.weighting == at.ERRORS, model.rerun,
+        model.ridge, model.weighting == layout.ERRORS, model.rerun,
     )  # fmt: skip
     coef, se, r2, nobs, df, status, floor, absent = outcomes
     written = (
@@ -64,28 +63,31 @@ def flush(queue: Queue) -> None:
         eliminate(vectors(queue.w), facts, q, centred, 0, q)
         assess(vectors(queue.w), facts, q)
 
-    rss, total = facts[at.RSS * q], facts[at.RSS * q] + facts[at.MSS * q]
-    freedom = facts[at.NOBS * q] - facts[at.RANK * q]
+    rss, total = facts[layout.RSS * q], facts[layout.RSS * q] + facts[layout.MSS * q]
+    freedom = facts[layout.NOBS * q] - facts[layout.RANK * q]
     freedom = where(freedom > 0.0, freedom, math.nan) + (math.nan if ridge > 0 else 0.0)
     sigma = vectors(queue.row_scales)[0] if known and ridge == 0 else sqrt(rss / freedom)
-    undefined = (facts[at.RANK * q] < float(p)) | (total == 0.0)
+    undefined = (facts[layout.RANK * q] < float(p)) | (total == 0.0)
     undefined = undefined | (sigma != sigma) if ridge == 0 else undefined
-    facts[at.STATUS * q] += where(undefined, float(at.DEGENERATE), 0.0)
-    facts[at.MSS * q] /= total
-    facts[at.RANK * q] = simd.spread(math.inf) if known else freedom
+    facts[layout.STATUS * q] += where(undefined, float(layout.DEGENERATE), 0.0)
+    facts[layout.MSS * q] /= total
+    facts[layout.RANK * q] = simd.spread(math.inf) if known else freedom
     for j in range(p):
-        facts[at.UNIT_SE * q + j] *= sigma
+        facts[layout.UNIT_SE * q + j] *= sigma
 
     for lane in range(queue.targets[LANES]):
         target, own = queue.targets[lane], queue.facts + lane
         for j in range(p):
-            coef[target * p + j] = own[(at.COEF * q + j) * LANES]
-            se[target * p + j] = own[(at.UNIT_SE * q + j) * LANES]
-        r2[target], df[target] = own[at.MSS * q * LANES], np.float32(own[at.RANK * q * LANES])
-        flags = int(own[at.STATUS * q * LANES])
+            coef[target * p + j] = own[(layout.COEF * q + j) * LANES]
+            se[target * p + j] = own[(layout.UNIT_SE * q + j) * LANES]
+        r2[target], df[target] = (
+            own[layout.MSS * q * LANES],
+            np.float32(own[layout.RANK * q * LANES]),
+        )
+        flags = int(own[layout.STATUS * q * LANES])
         status[target] = np.uint8(flags)
-        if flags & at.RSS_SHORT:
-            floor[target] = math.sqrt(own[at.RSS_FLOOR * q * LANES]) / queue.row_scales[lane]
+        if flags & layout.RSS_SHORT:
+            floor[target] = math.sqrt(own[layout.RSS_FLOOR * q * LANES]) / queue.row_scales[lane]
     queue.targets[LANES] = 0
 
 
@@ -94,20 +96,23 @@ def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_n
     order, watched, watched_count, _, ridge, _, rerun = queue.model
     coef, se, r2, nobs, df, status, floor, absent = queue.outcomes
     q, lane, state = queue.q, queue.targets[LANES], record + 2 * size * width
-    nobs[target] = used = int(state[at.TALLY * width + at.USED])
+    nobs[target] = used = int(state[layout.TOTALS * width + layout.USED])
     if used < min_nobs:
         for j in range(target * (q - 1), (target + 1) * (q - 1)):
             coef[j] = se[j] = math.nan
         r2[target], df[target] = math.nan, np.float32(math.nan)
-        status[target] = np.uint8(at.SKIPPED)
+        status[target] = np.uint8(layout.SKIPPED)
         return
     for k in range(watched_count):
         absent[target] |= int(record[watched[k] * (width + 1)] == 0.0) << k
-    row_scale = state[at.SCALE * width + order[q - 1]] * state[at.TALLY * width + at.ROOT_SCALE]
+    row_scale = (
+        state[layout.SCALE * width + order[q - 1]]
+        * state[layout.TOTALS * width + layout.ROOT_SCALE]
+    )
     if not queue.solved:
         stage(record, size, width, order, q, ridge, queue.w + lane, queue.facts + lane, LANES)
         known_floor = floor[target] * row_scale if rerun else 0.0
-        queue.facts[at.RSS_FLOOR * q * LANES + lane] = known_floor**2
+        queue.facts[layout.RSS_FLOOR * q * LANES + lane] = known_floor**2
     queue.row_scales[lane], queue.targets[lane], queue.targets[LANES] = row_scale, target, lane + 1
     if lane + 1 == LANES:
         flush(queue)
@@ -117,8 +122,8 @@ def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_n
 def solve_records(
     records: np.ndarray,
     responses: int,
-    model: at.Model,
-    outcomes: at.Outcomes,
+    model: layout.Model,
+    outcomes: layout.Outcomes,
     targets: np.ndarray,
     facts: np.ndarray,
     work: np.ndarray,
@@ -135,7 +140,7 @@ def solve_records(
     for k in range(len(targets)):
         model.order[-1] = first + k % responses
         record = pointer(records) + k // responses * height * width
-        enqueue(queue, record, (height - at.STATE_ROWS) // 2, width, targets[k], model.min_nobs)
+        enqueue(queue, record, (height - layout.STATE_ROWS) // 2, width, targets[k], model.min_nobs)
     flush(queue)
     model.order[-1] = first
 

@@ -8,7 +8,7 @@ import numpy as np
 # Compile the kernels so that each access is tested against the bounds of its own array.
 CHECK_BOUNDS = os.environ.get("SUMSQ_CHECK_BOUNDS", "0") not in ("", "0")
 
-UNIT = 2.0**-53  # float64's relative rounding error
+UNIT_ROUNDOFF = 2.0**-53  # float64's relative rounding error
 
 TINY = 1e-300  # the least slack of a column that is not all zeros; below it, low parts underflow
 
@@ -19,7 +19,7 @@ ALIAS_TOLERANCE_FLOAT32 = 5e-7
 # A table has one row for each run of columns:
 # address, bytes between rows, bytes between columns, columns, dtype, address of low parts or 0.
 # With CHECK_BOUNDS, the start and the end in memory of the high and then the low parts follow.
-RUN_FIELDS = 10 if CHECK_BOUNDS else 6
+VIEW_FIELDS = 10 if CHECK_BOUNDS else 6
 DTYPES = tuple(map(np.dtype, ["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"]))
 FLOAT64, FLOAT32, INT64, UINT64 = range(4)
 
@@ -31,23 +31,23 @@ UNWEIGHTED, WEIGHTS, ERRORS = range(3)
 (
     SHIFT,
     SCALE,  # a power of two; 0 until rows have been seen
-    SLACK,  # cell (i, j) is off by at most sqrt(SLACK[i] * SLACK[j])
-    ROUGH,  # the alias tolerance once a value with input rounding was seen, else 0
-    DRIFT,  # the relative error of the column's own values
-    HABIT,  # a sum of the flags below
+    GRAM_ERROR,  # cell (i, j) is off by at most sqrt(GRAM_ERROR[i] * GRAM_ERROR[j])
+    ROUNDING,  # the alias tolerance once a value with input rounding was seen, else 0
+    INPUT_ERROR,  # the relative error of the column's own values
+    FLAGS,  # a sum of the flags below
     COUNT,  # rows at each indicator
-    TALLY,
+    TOTALS,
     STATE_ROWS,
 ) = range(9)
-UNSHIFTED, UNROUNDED = 1, 2
-USED, DROPPED, LOG_WEIGHTS, ROOT_SCALE, TALLY_CELLS = range(5)  # the cells of the TALLY row
+UNSHIFTED, WHOLE_NUMBERS = 1, 2
+USED, DROPPED, LOG_WEIGHTS, ROOT_SCALE, TOTALS_CELLS = range(5)  # the cells of the TOTALS row
 
 # The solver's facts have a row for each of these. The first five are the record's own.
 (
-    VERDICT,
+    DECISION,
     PENALTY,
     NORM,  # of the column before shifting
-    GRAIN,  # how much of the column is input rounding
+    RANK_TOLERANCE,  # how much of the column is input rounding
     INVERSE_HIGH,  # 1 / pivot, or 0 for an aliased column
     INVERSE_LOW,
     COEF,
@@ -58,7 +58,7 @@ USED, DROPPED, LOG_WEIGHTS, ROOT_SCALE, TALLY_CELLS = range(5)  # the cells of t
     SUSPECTS,  # columns dropped on the word of the Gram matrix alone
     RSS,
     MSS,
-    DOUBT,  # a bound on the relative error of variances
+    VARIANCE_ERROR,  # a bound on the relative error of variances
     EFFECT_ERROR,  # a bound on the error of the fit, in orthonormal coordinates
     RSS_ERROR,
     RSS_FLOOR,  # the RSS that rounding y would cause

@@ -12,11 +12,10 @@ from numba import types
 from numba.core import cgutils
 
 from sumsq.errors import DATA_CHANGED, SumsqError
-from sumsq.kernels import layout as at
-from sumsq.kernels import simd
+from sumsq.kernels import layout, simd
+from sumsq.kernels.double_double import add, fetch, multiply, put, reciprocal, root, times, two_sum
 from sumsq.kernels.jit import inner
 from sumsq.kernels.simd import LANES, Value, anywhere, fma, larger, largest, spread, vectors, where
-from sumsq.kernels.twofold import add, fetch, multiply, put, reciprocal, root, times, two_sum
 
 ROWS, MOST_ROWS = 512, 1024
 STRIDE = MOST_ROWS + 8  # off a power of two, so that columns fall in different cache sets
@@ -77,13 +76,13 @@ def _read(address: Value, offsets: tuple[Value, ...], dtype: Value) -> list[Valu
     """One cell from each of several rows, exactly, as (high, low)."""
     builder = address.builder
     results = [Value(builder, cgutils.alloca_once(builder, simd.VECTOR)) for _ in range(2)]
-    cases = [builder.append_basic_block() for _ in at.DTYPES]
+    cases = [builder.append_basic_block() for _ in layout.DTYPES]
     end = builder.append_basic_block()
     switch = builder.switch(dtype.raw, cases[0])
     for code, case in enumerate(cases):
         switch.add_case(simd.INT64(code), case)
         builder.position_at_end(case)
-        put(results, 0, _read_as(at.DTYPES[code], [address + offset for offset in offsets]))
+        put(results, 0, _read_as(layout.DTYPES[code], [address + offset for offset in offsets]))
         builder.branch(end)
     builder.position_at_end(end)
     return [result.read() for result in results]
@@ -92,7 +91,7 @@ def _read(address: Value, offsets: tuple[Value, ...], dtype: Value) -> list[Valu
 def _bytes_of(run: Value, field: int, bounds_field: int) -> Value:
     address = (run + field).read()
     cells = address.emit("inttoptr", address, ir.IntType(8).as_pointer())
-    if at.CHECK_BOUNDS:
+    if layout.CHECK_BOUNDS:
         cells.bounds = [(run + bounds_field + end).read().raw for end in range(2)]
     return cells
 
@@ -108,7 +107,7 @@ def _load_run(panel: Panel, planes: Any, run: Any, address: Any, start: int, row
     down, across, count, dtype = run[1], run[2], run[3], run[4]
     high, low = planes
     done = 0
-    if dtype == at.FLOAT64 and down == 8:
+    if dtype == layout.FLOAT64 and down == 8:
         done = rows // LANES
         for j in range(count):
             source = vectors(address + (j * across + start * down))
@@ -122,7 +121,7 @@ def _load_run(panel: Panel, planes: Any, run: Any, address: Any, start: int, row
             for j in range(first, first + together):
                 value = _read(address + j * across, offsets, dtype)
                 high[j * STEP + v] = value[0]
-                if dtype == at.INT64 or dtype == at.UINT64:
+                if dtype == layout.INT64 or dtype == layout.UINT64:
                     low[j * STEP + v] = value[1]
 
 
@@ -131,7 +130,7 @@ def load(panel: Panel, table: Any, runs: int, start: int, rows: int) -> None:
     """Copy some rows. The last is repeated to fill its vector."""
     column = 1
     for number in range(runs):
-        run = table + number * at.RUN_FIELDS
+        run = table + number * layout.VIEW_FIELDS
         high, low = vectors(panel.high + column * STRIDE), vectors(panel.low + column * STRIDE)
         if column + run[3] > panel.columns + 1:
             raise SumsqError(DATA_CHANGED)
@@ -144,18 +143,18 @@ def load(panel: Panel, table: Any, runs: int, start: int, rows: int) -> None:
         for j in range(column, column + run[3]):
             panel.ahead[j] = run[0] + (start + rows) * run[1] + (j - column) * share
             panel.dtypes[j] = run[4] if run[5] == 0 else -1
-            panel.has_low[j] = int(run[5] != 0 or run[4] == at.INT64 or run[4] == at.UINT64)
+            panel.has_low[j] = int(run[5] != 0 or run[4] == layout.INT64 or run[4] == layout.UINT64)
         column += run[3]
 
 
 @inner
 def screen(
-    panel: Panel, rows: int, weighting: int, gauges: Any, balanced: bool
+    panel: Panel, rows: int, weighting: int, equilibration: Any, balanced: bool
 ) -> tuple[float, float]:
     """Fill column 0. Return the rows used and the rows dropped, or BAD_ROW for the former.
 
     For the rank test, `balanced` weighs every row to about the same size instead, where
-    `gauges` holds one over each column's typical magnitude.
+    `equilibration` holds one over each column's typical magnitude.
     """
     high = vectors(panel.high)
     zero, one = spread(0.0), spread(1.0)
@@ -163,12 +162,12 @@ def screen(
     for v in range((rows + LANES - 1) // LANES):
         size = zero
         for j in range(1, panel.columns):
-            size = fma(abs(high[j * STEP + v]), gauges[j] if balanced else _GAUGE, size)
+            size = fma(abs(high[j * STEP + v]), equilibration[j] if balanced else _GAUGE, size)
         weight, factor = one, (one, zero)
-        if weighting != at.UNWEIGHTED:
+        if weighting != layout.UNWEIGHTED:
             weight = high[panel.columns * STEP + v]
             bad = where((weight < 0.0) | (weight == math.inf), one, bad)
-            if weighting == at.ERRORS:
+            if weighting == layout.ERRORS:
                 bad = where(weight == 0.0, one, bad)
                 factor = reciprocal((weight, zero))
             else:
@@ -183,7 +182,7 @@ def screen(
         dropped += where(is_used, zero, where(counts, one, zero))
         high[v] = where(is_used, factor[0], zero)
         vectors(panel.low)[v] = where(is_used, factor[1], zero)
-    return float(at.BAD_ROW) if anywhere(bad > 0.0) else simd.total(used), simd.total(dropped)
+    return float(layout.BAD_ROW) if anywhere(bad > 0.0) else simd.total(used), simd.total(dropped)
 
 
 @inner
@@ -207,10 +206,13 @@ def survey(panel: Panel, rows: int, state: Any, width: int) -> None:
         if peak > _SAFE or 0.0 < peak < 1.0 / _SAFE:
             scale = 1.0 / simd.binade(min(max(peak, 2.0**-1000), 2.0**1000))
         if j == 0:
-            state[at.TALLY * width + at.ROOT_SCALE], scale = scale, 1.0
-        elif greatest - least < peak / 16 and not int(state[at.HABIT * width + j]) & at.UNSHIFTED:
-            state[at.SHIFT * width + j] = least * scale
-        state[at.SCALE * width + j] = scale
+            state[layout.TOTALS * width + layout.ROOT_SCALE], scale = scale, 1.0
+        elif (
+            greatest - least < peak / 16
+            and not int(state[layout.FLAGS * width + j]) & layout.UNSHIFTED
+        ):
+            state[layout.SHIFT * width + j] = least * scale
+        state[layout.SCALE * width + j] = scale
 
 
 @inner
@@ -222,19 +224,19 @@ def note_rounding(panel: Panel, rows: int, state: Any, width: int, balanced: boo
     high, low = vectors(panel.high), vectors(panel.low)
     for j in range(1, panel.columns):
         dtype = panel.dtypes[j]
-        is_coarse = dtype == at.FLOAT32 and not balanced
-        tolerance = at.ALIAS_TOLERANCE_FLOAT32 if is_coarse else at.ALIAS_TOLERANCE
-        if dtype > at.FLOAT32 or state[at.ROUGH * width + j] >= tolerance:
+        is_coarse = dtype == layout.FLOAT32 and not balanced
+        tolerance = layout.ALIAS_TOLERANCE_FLOAT32 if is_coarse else layout.ALIAS_TOLERANCE
+        if dtype > layout.FLOAT32 or state[layout.ROUNDING * width + j] >= tolerance:
             continue
-        if int(state[at.HABIT * width + j]) & at.UNROUNDED:
+        if int(state[layout.FLAGS * width + j]) & layout.WHOLE_NUMBERS:
             continue
-        ceiling = math.inf if dtype < 0 else 2.0**24 if dtype == at.FLOAT32 else 2.0**53
+        ceiling = math.inf if dtype < 0 else 2.0**24 if dtype == layout.FLOAT32 else 2.0**53
         for v in range((rows + LANES - 1) // LANES):
             value = high[j * STEP + v]
             rest = low[j * STEP + v] if dtype < 0 else value
             broken = (simd.floor(value) != value) | (simd.floor(rest) != rest)
             if anywhere((broken | (abs(value) >= ceiling)) & (high[v] > 0.0)):
-                state[at.ROUGH * width + j] = tolerance
+                state[layout.ROUNDING * width + j] = tolerance
                 break
 
 
@@ -244,10 +246,10 @@ def condition(panel: Panel, rows: int, state: Any, width: int, weighted: bool) -
     planes = high, low = vectors(panel.high), vectors(panel.low)
     count = (rows + LANES - 1) // LANES
     zero = spread(0.0)
-    root_scale = state[at.TALLY * width + at.ROOT_SCALE]
+    root_scale = state[layout.TOTALS * width + layout.ROOT_SCALE]
     # Column 0 goes last, because it tells the others which rows are used.
     for j in range(panel.columns - 1, -1, -1):
-        scale, shift = state[at.SCALE * width + j], state[at.SHIFT * width + j]
+        scale, shift = state[layout.SCALE * width + j], state[layout.SHIFT * width + j]
         has_low = j > 0 and panel.has_low[j] != 0
         squares = lows = zero
         if weighted or has_low or shift != 0.0:

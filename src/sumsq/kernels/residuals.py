@@ -8,12 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
 from sumsq.kernels import panel as panels
+from sumsq.kernels.double_double import (
+    accumulate,
+    add_product,
+    fetch,
+    multiply,
+    put,
+    times,
+    two_sum,
+)
 from sumsq.kernels.jit import inlined, kernel
 from sumsq.kernels.panel import ROWS, STEP, STRIDE
 from sumsq.kernels.simd import LANES, floats_at, fma, pointer, prefetch, spread, vectors
-from sumsq.kernels.twofold import accumulate, add_product, fetch, multiply, put, times, two_sum
 
 SCRATCH = 5 * ROWS  # three parts of each residual, and two of the root of its weight
 
@@ -79,14 +87,14 @@ def add_residual_products(
     residuals, per_part = vectors(rest), ROWS // LANES
     root_weights = residuals + 3 * per_part, residuals + 4 * per_part
     weighted, weighted_vectors = (rest, rest + ROWS), (residuals, residuals + per_part)
-    root_scale, zero = state[at.TALLY, at.ROOT_SCALE], spread(0.0)
+    root_scale, zero = state[layout.TOTALS, layout.ROOT_SCALE], spread(0.0)
     response = columns - 1
     for start in range(0, rows, ROWS):
         height = min(ROWS, rows - start)
         count = (height + LANES - 1) // LANES
         panels.load(panel, pointer(table), len(table), start, height)
-        if panels.screen(panel, height, weighting, pointer(work), False)[0] == at.BAD_ROW:
-            return at.BAD_ROW
+        if panels.screen(panel, height, weighting, pointer(work), False)[0] == layout.BAD_ROW:
+            return layout.BAD_ROW
         for v in range(count):
             put(root_weights, v, times(fetch(cell_vectors, v), root_scale))
             _write(residuals, v, per_part, (zero, zero, zero))

@@ -8,9 +8,9 @@ from numba import types
 from numba.core import cgutils
 
 from sumsq.kernels import simd
+from sumsq.kernels.double_double import Pair, add, add_to_offset, fetch, put
 from sumsq.kernels.panel import STRIDE
 from sumsq.kernels.simd import LANES, VECTOR, Value
-from sumsq.kernels.twofold import Pair, add, add_to_offset, fetch, put
 
 # A tile keeps 2 * SIDE² running sums in registers: AVX-512 has 32 of them, AVX2 has 16.
 SIDE = 3 if simd.WIDE else 2
@@ -95,7 +95,7 @@ def tile(
     j: Value,
     height: Value,
     rows: Value,
-    habit: Value,
+    flags: Value,
     ahead: Pair,
 ) -> None:
     """Add the products of `height` columns from i with SIDE columns from j <= i to `gram`.
@@ -105,7 +105,7 @@ def tile(
     builder = i.builder
     on_diagonal = i.emit("zext", i.emit("icmp_signed", "==", i, j), simd.INT64)
     end = builder.append_basic_block()
-    switch = builder.switch((height * 8 + on_diagonal * 4 + habit).raw, end)
+    switch = builder.switch((height * 8 + on_diagonal * 4 + flags).raw, end)
     for down, diagonal in itertools.product(range(1, SIDE + 1), (0, 1)):
         widths = [m + 1 if diagonal else SIDE for m in range(down)]
         # Only the full tile is common enough to earn code of its own for not fetching.

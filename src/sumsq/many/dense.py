@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from sumsq.core.block import Block, Cell, Run
-from sumsq.core.runs import combined, parts_of
 from sumsq.design.reader import Reader, cell_masks
 from sumsq.design.spec import Spec
 from sumsq.formula.tree import Factor
 from sumsq.intake.options import Options
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
 from sumsq.kernels.combine import ADD, MULTIPLY
+from sumsq.numerics.block import Block, Cell, ColumnView
+from sumsq.numerics.column_arithmetic import combined, parts_of
 from sumsq.sources.base import Batch
 from sumsq.sources.levels import level_key, level_keys
 
@@ -28,7 +28,7 @@ class Dense:
         watched = first + len(places) + np.arange(len(self.dependants))
         self.columns = first + len(places) + len(watched) + 1
         order = [c % self.columns if isinstance(c, int) else places[c] for c in spec.columns]
-        self.model = at.Model(
+        self.model = layout.Model(
             np.array(order), watched, spec.formula.intercept, float(options.ridge),
             reader.roles.weighting, min_nobs, False,
         )  # fmt: skip
@@ -37,22 +37,26 @@ class Dense:
         plan, coded = self.reader.code(batch)
         block = self.reader.block(batch, plan, coded)
         masks, nowhere = dict(cell_masks(block.indicators)), np.zeros(batch.rows, bool)
-        habit = 0 if self.model.centred else at.UNSHIFTED
-        runs = list(block.runs[:-1])
+        flags = 0 if self.model.centred else layout.UNSHIFTED
+        runs = list(block.views[:-1])
         for cell in self._cells:
             mask = masks.get(cell, nowhere)
             if not cell.carrier:
-                runs.append(Run(mask, habit=habit))
+                runs.append(ColumnView(mask, flags=flags))
                 continue
-            high, low, drift, own = block.runs[cell.carrier - 1]
+            high, low, input_error, own = block.views[cell.carrier - 1]
             low = None if low is None else np.where(mask, low, 0)
-            runs.append(Run(np.where(mask, high, 0), low, drift, own & at.UNROUNDED | habit))
+            runs.append(
+                ColumnView(
+                    np.where(mask, high, 0), low, input_error, own & layout.WHOLE_NUMBERS | flags
+                )
+            )
         for factor in self.dependants:
             codes, levels = coded[factor]
             keys, baseline = level_keys(levels), level_key(self.spec.levels[factor][0])
             mask = codes == keys.index(baseline) if baseline in keys else nowhere
-            runs.append(Run(mask, habit=at.UNSHIFTED))
-        return block._replace(columns=self.columns, runs=[*runs, block.runs[-1]], indicators=())
+            runs.append(ColumnView(mask, flags=layout.UNSHIFTED))
+        return block._replace(columns=self.columns, views=[*runs, block.views[-1]], indicators=())
 
     def blank(self, absent: int) -> tuple[int, ...]:
         """The coefficients that have no meaning where these baselines are absent."""
@@ -61,13 +65,15 @@ class Dense:
 
     def less_fit(self, block: Block, coef: np.ndarray, fits: np.ndarray) -> Block:
         """The block with row r's response less its fitted value under coef[fits[r]]."""
-        response, ones = block.runs[-1], Run(np.ones(block.rows))
+        response, ones = block.views[-1], ColumnView(np.ones(block.rows))
         for j, column in enumerate(self.model.order[:-1].tolist()):
-            factor = Run(-np.nan_to_num(coef[:, j])[fits])
-            term = combined(MULTIPLY, factor, block.runs[column - 1] if column else ones)
+            factor = ColumnView(-np.nan_to_num(coef[:, j])[fits])
+            term = combined(MULTIPLY, factor, block.views[column - 1] if column else ones)
             response = combined(ADD, response, term)
         high, low = parts_of(response)
-        return block._replace(runs=[*block.runs[:-1], Run(high, low, habit=at.UNSHIFTED)])
+        return block._replace(
+            views=[*block.views[:-1], ColumnView(high, low, flags=layout.UNSHIFTED)]
+        )
 
 
 def _dependants(spec: Spec) -> dict[Factor, set[int]]:

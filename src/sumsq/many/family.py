@@ -8,27 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.core.moments import NO_GAUGES, gauges_of
 from sumsq.design.design import Design, no_rows
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, dropped_rows, quiet, warn
 from sumsq.fitting import pipeline
-from sumsq.fitting.result import Fit
 from sumsq.inference.sandwich import TooFewRows
 from sumsq.intake.inputs import pass_on
 from sumsq.intake.options import Options
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
 from sumsq.many.dense import Dense
 from sumsq.many.keys import keys_of, values_of
 from sumsq.many.member import MemberRows
+from sumsq.numerics.block import Block
+from sumsq.numerics.moments import NO_EQUILIBRATION, equilibration_of
+from sumsq.results.fit import Fit
 from sumsq.sources.base import Batch, Labels
 from sumsq.sources.frames import index_of
 from sumsq.sources.held import Held, joined
 
 HELD_ROWS = 1 << 20  # how many rows a rerun gathers at once
 FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
-_SHORT = at.RANK_UNCONFIRMED | at.RSS_SHORT | at.BOUND_SHORT
+_SHORT = layout.RANK_UNCONFIRMED | layout.RSS_SHORT | layout.BOUND_SHORT
 
 
 def hold(design: Design) -> tuple[Design, Batch]:
@@ -70,21 +70,21 @@ class Family:
         bare.own_axis = self.axis() if self.ordered else None
         return bare
 
-    def run(self, gauges: np.ndarray) -> at.Outcomes:
-        """One pass for all fits; with `gauges`, on rows balanced for the rank test."""
+    def run(self, equilibration: np.ndarray) -> layout.Outcomes:
+        """One pass for all fits; with `equilibration`, on rows balanced for the rank test."""
         raise NotImplementedError
 
     def rerun(
-        self, fits: np.ndarray, first: at.Outcomes
-    ) -> Iterator[tuple[np.ndarray, at.Outcomes]]:
+        self, fits: np.ndarray, first: layout.Outcomes
+    ) -> Iterator[tuple[np.ndarray, layout.Outcomes]]:
         """Fit the residuals of some near-perfect fits, where that can be done for many at once."""
         return iter(())
 
-    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+    def designs(self, fits: np.ndarray, first: layout.Outcomes) -> Iterator[Design]:
         """Each of some fits as a design of its own."""
         raise NotImplementedError
 
-    def member(self, fit: int, first: at.Outcomes) -> Design:
+    def member(self, fit: int, first: layout.Outcomes) -> Design:
         """The design of one fit for a user to keep."""
         self.require_unchanged(fit)
         design = next(self.designs(np.array([fit]), first))
@@ -133,8 +133,8 @@ class Family:
         """Raise for the first cell that is not allowed."""
         self.design.refuse_gaps()
 
-    def gauges(self) -> np.ndarray:
-        return gauges_of(self.block)
+    def equilibration(self) -> np.ndarray:
+        return equilibration_of(self.block)
 
     def held(self, batch: Batch) -> Design:
         return Design(self.design.reader, Held(batch, self.library), self.design.threads)
@@ -156,41 +156,45 @@ class Family:
             return Fit(spec, solution, unknown, plain.settings, design)
         return assemble(self.options)
 
-    def settle(self) -> at.Outcomes:
+    def settle(self) -> layout.Outcomes:
         """Fit them all, then mend those whose bounds fall short, the cheapest way first."""
-        options, outcomes = self.options, self.run(NO_GAUGES)
+        options, outcomes = self.options, self.run(NO_EQUILIBRATION)
         status, dropped = outcomes.status, self.dropped
         if dropped and options.missing == "raise":
             self.refuse()
         if options.ridge or options.y_err is not None:  # then no error depends on the RSS
-            status &= ~np.uint8(at.RSS_SHORT)
+            status &= ~np.uint8(layout.RSS_SHORT)
         if options.exact or options.cov:
-            status[status != at.SKIPPED] |= at.BOUND_SHORT
+            status[status != layout.SKIPPED] |= layout.BOUND_SHORT
         elif status.any():
             self._mend(outcomes)
         if options.aliased != "drop":
-            status[np.isnan(outcomes.coef).any(axis=1) & (status != at.SKIPPED)] |= at.BOUND_SHORT
+            status[np.isnan(outcomes.coef).any(axis=1) & (status != layout.SKIPPED)] |= (
+                layout.BOUND_SHORT
+            )
         self._fit_singly(np.flatnonzero(status & _SHORT), outcomes)
         for absent in np.unique(outcomes.absent).tolist() if self.dense.dependants else ():
             blank = np.array(self.dense.blank(absent), np.intp)
             cells = np.ix_(np.flatnonzero(outcomes.absent == absent), blank)
             outcomes.coef[cells] = outcomes.se[cells] = np.nan
-            status[cells[0]] |= at.DEGENERATE if absent else 0
+            status[cells[0]] |= layout.DEGENERATE if absent else 0
         self._remark(outcomes, dropped)
         return outcomes
 
-    def _mend(self, outcomes: at.Outcomes) -> None:
+    def _mend(self, outcomes: layout.Outcomes) -> None:
         status = outcomes.status
-        if len(doubtful := np.flatnonzero(status & at.RANK_UNCONFIRMED)):
-            judged = self.run(self.gauges()).coef[doubtful]
+        if len(doubtful := np.flatnonzero(status & layout.RANK_UNCONFIRMED)):
+            judged = self.run(self.equilibration()).coef[doubtful]
             agreed = (np.isnan(judged) == np.isnan(outcomes.coef[doubtful])).all(axis=1)
-            status[doubtful[agreed]] &= ~np.uint8(at.RANK_UNCONFIRMED)
-        for fits, again in self.rerun(np.flatnonzero(status & _SHORT == at.RSS_SHORT), outcomes):
-            settled = (again.status & at.RSS_SHORT == 0) & (again.df == outcomes.df[fits])
+            status[doubtful[agreed]] &= ~np.uint8(layout.RANK_UNCONFIRMED)
+        for fits, again in self.rerun(
+            np.flatnonzero(status & _SHORT == layout.RSS_SHORT), outcomes
+        ):
+            settled = (again.status & layout.RSS_SHORT == 0) & (again.df == outcomes.df[fits])
             outcomes.se[fits[settled]] = again.se[settled]
-            status[fits[settled]] &= ~np.uint8(at.RSS_SHORT)
+            status[fits[settled]] &= ~np.uint8(layout.RSS_SHORT)
 
-    def _fit_singly(self, fits: np.ndarray, outcomes: at.Outcomes) -> None:
+    def _fit_singly(self, fits: np.ndarray, outcomes: layout.Outcomes) -> None:
         for k, design in zip(fits.tolist(), self.designs(fits, outcomes), strict=False):
             try:
                 with quiet():
@@ -200,23 +204,23 @@ class Family:
             outcomes.coef[k], outcomes.se[k], outcomes.r2[k] = fit.coef, fit.se, fit.r2
             outcomes.nobs[k], outcomes.df[k] = fit.nobs, fit.covariance.df
             shown: Any = [fit.r2, *fit.coef, *(() if self.options.ridge else fit.se)]
-            outcomes.status[k] = at.DEGENERATE * np.isnan(shown).any()
+            outcomes.status[k] = layout.DEGENERATE * np.isnan(shown).any()
 
-    def _remark(self, outcomes: at.Outcomes, dropped: int) -> None:
+    def _remark(self, outcomes: layout.Outcomes, dropped: int) -> None:
         if not outcomes.nobs.any():
             raise no_rows(dropped)
         pass_on(self.design.notes())
         if dropped:
             warn(dropped_rows(dropped))
         robust = ", or a robust variance that is undefined" if self.options.cov else ""
-        expected = at.SKIPPED if self.ordered else 0  # the first windows are always too short
+        expected = layout.SKIPPED if self.ordered else 0  # the first windows are always too short
         if len(odd := np.flatnonzero(outcomes.status & ~np.uint8(expected))):
             warn(
                 f"{len(odd):,} of {counted(len(outcomes.status), self.noun)} had too few rows, or "
                 f"a constant or aliased column{robust}; the first is {self.describe(int(odd[0]))}. "
                 "What is undefined there is NaN. Index the result by its key for the details."
             )
-        elif (outcomes.status == at.SKIPPED).all():
+        elif (outcomes.status == layout.SKIPPED).all():
             warn(
                 f"Every result is NaN: no {self.noun} has more than "
                 f"{counted(int(outcomes.nobs.max()), 'usable row')}. {FEWER_ROWS}"
@@ -235,7 +239,7 @@ class _Rowless(Family):
     def axis(self) -> tuple[str, Any, np.ndarray]:
         return self.own_axis
 
-    def member(self, fit: int, first: at.Outcomes) -> Design:
+    def member(self, fit: int, first: layout.Outcomes) -> Design:
         raise SumsqError(
             "Fits pickle without their rows, which a whole Fit is made from. "
             "Take fits[key] before pickling, or read the arrays and table()."

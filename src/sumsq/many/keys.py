@@ -6,9 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from sumsq.core.block import Block, Run
 from sumsq.design.spec import sorted_levels
 from sumsq.kernels.lanes import order_by
+from sumsq.numerics.block import Block, ColumnView
 from sumsq.sources.base import Batch, Labels, Use
 from sumsq.sources.held import compact
 from sumsq.sources.levels import of_one_type
@@ -76,11 +76,11 @@ class Grouping:
             placed[self.places] = column
             return placed
 
-        def place_run(run: Run) -> Run:
+        def place_run(run: ColumnView) -> ColumnView:
             return run._replace(high=place(run.high), low=place(run.low))
 
-        runs = list(ordered_map(place_run, block.runs, cores))
-        return block._replace(runs=runs, weights=place(block.weights))
+        runs = list(ordered_map(place_run, block.views, cores))
+        return block._replace(views=runs, weights=place(block.weights))
 
 
 def keys_of(batch: Batch, names: tuple[str, ...]) -> list[Labels]:

@@ -2,39 +2,46 @@
 
 import numpy as np
 
-from sumsq.core.block import BadRow, Block
-from sumsq.core.factors import factor
-from sumsq.core.moments import Moments, note_habits
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
 from sumsq.kernels.gram import add_rows
 from sumsq.kernels.lanes import queue_cells, solve_records
 from sumsq.kernels.panel import scratch
+from sumsq.numerics.block import BadRow, Block
+from sumsq.numerics.factors import factor
+from sumsq.numerics.moments import Moments, note_flags
 
 _WIDE = 128  # with more columns, a matrix in every lane no longer fits the cache
 _UNSOLVED = np.empty((0, 0))
 
 
 def new_records(count: int, columns: int) -> np.ndarray:
-    return np.zeros((count, 2 * columns + at.STATE_ROWS, max(columns, at.TALLY_CELLS)))
+    return np.zeros((count, 2 * columns + layout.STATE_ROWS, max(columns, layout.TOTALS_CELLS)))
 
 
 def add_to(
-    records: np.ndarray, slots: np.ndarray, block: Block, bounds: np.ndarray, gauges: np.ndarray
+    records: np.ndarray,
+    slots: np.ndarray,
+    block: Block,
+    bounds: np.ndarray,
+    equilibration: np.ndarray,
 ) -> None:
     """Add the rows from bounds[k] to bounds[k + 1] to records[slots[k]]."""
-    if any(run.habit or run.drift for run in block.runs):
-        states = records[slots, -at.STATE_ROWS :]
-        note_habits(states, block)
-        records[slots, -at.STATE_ROWS :] = states
+    if any(run.flags or run.input_error for run in block.views):
+        states = records[slots, -layout.STATE_ROWS :]
+        note_flags(states, block)
+        records[slots, -layout.STATE_ROWS :] = states
     segments, q = np.column_stack([bounds[:-1], bounds[1:], slots]), block.columns
     table, work = block.table(), scratch(q)
-    if add_rows(table, segments, records, q, q, block.weighting, gauges, False, work) == at.BAD_ROW:
+    if (
+        add_rows(table, segments, records, q, q, block.weighting, equilibration, False, work)
+        == layout.BAD_ROW
+    ):
         raise BadRow
 
 
 def merge_into(records: np.ndarray, slots: np.ndarray, others: np.ndarray) -> None:
     """Add others[k] to records[slots[k]]."""
-    columns, width = (records.shape[1] - at.STATE_ROWS) // 2, records.shape[2]
+    columns, width = (records.shape[1] - layout.STATE_ROWS) // 2, records.shape[2]
     mine, theirs = Moments(columns), Moments(columns)
     for slot, other in zip(slots.tolist(), others, strict=False):
         mine.record[:, :width], theirs.record[:, :width] = records[slot], other
@@ -43,8 +50,8 @@ def merge_into(records: np.ndarray, slots: np.ndarray, others: np.ndarray) -> No
 
 def solve(
     records: np.ndarray,
-    model: at.Model,
-    outcomes: at.Outcomes,
+    model: layout.Model,
+    outcomes: layout.Outcomes,
     targets: np.ndarray,
     responses: int = 1,
 ) -> int:
@@ -57,4 +64,4 @@ def solve(
         record, own.order[-1] = records[k // responses], model.order[-1] + k % responses
         facts = factor(record, own.order, model.centred, model.ridge).facts
         solve_records(record[None], 1, own, outcomes, targets[k : k + 1], facts, work)
-    return int(records[:, at.TALLY - at.STATE_ROWS, at.DROPPED].sum())
+    return int(records[:, layout.TOTALS - layout.STATE_ROWS, layout.DROPPED].sum())

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.core.block import BadRow, Run
-from sumsq.core.moments import gather
 from sumsq.design.arrays import WholeBlock
 from sumsq.design.design import Design
+from sumsq.design.precise_evaluation import DoubleDoubleEvaluator
 from sumsq.design.reader import Reader
-from sumsq.design.twofold_arithmetic import TwofoldArithmetic
 from sumsq.errors import SumsqError, counted
 from sumsq.formula.tree import Factor, Name
 from sumsq.intake import inputs
-from sumsq.intake.matrices import plain_numbers, responses_of
+from sumsq.intake.array_input import plain_numbers, responses_of
 from sumsq.intake.options import Options
 from sumsq.intake.tables import require_order
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
 from sumsq.many.dense import Dense
 from sumsq.many.family import Family, hold
 from sumsq.many.records import solve
+from sumsq.numerics.block import BadRow, ColumnView
+from sumsq.numerics.moments import gather
 from sumsq.sources.base import Labels, Numbers, Use
 from sumsq.sources.changes import changed_data, sample_of
 from sumsq.sources.frames import first_index, require_same_index
@@ -89,33 +89,37 @@ class Responses(Family):
             )
         return column
 
-    def _together(self, fits: np.ndarray, gauges: np.ndarray, outcomes: at.Outcomes) -> int:
+    def _together(
+        self, fits: np.ndarray, equilibration: np.ndarray, outcomes: layout.Outcomes
+    ) -> int:
         """Fit some responses on the rows that all of them have, and return the rows dropped."""
-        habit = 0 if self.dense.model.centred else at.UNSHIFTED
+        flags = 0 if self.dense.model.centred else layout.UNSHIFTED
         if self._matrix is not None and fits[-1] - fits[0] == len(fits) - 1:
-            runs = [Run(self._matrix[:, fits[0] : fits[-1] + 1], habit=habit)]
+            runs = [ColumnView(self._matrix[:, fits[0] : fits[-1] + 1], flags=flags)]
         else:
-            arithmetic = TwofoldArithmetic(self.batch)
-            runs = [arithmetic.column(self._column(k)) for k in fits]
-            runs = [run._replace(habit=run.habit | habit) for run in runs]
+            evaluator = DoubleDoubleEvaluator(self.batch)
+            runs = [evaluator.column(self._column(k)) for k in fits]
+            runs = [run._replace(flags=run.flags | flags) for run in runs]
         shared = self.block
-        block = shared._replace(columns=shared.columns + len(fits), runs=[*shared.runs, *runs])
-        gauges = np.r_[gauges, np.zeros(len(fits))] if len(gauges) else gauges
-        moments = gather(WholeBlock(block, self.options.threads), gauges, len(fits))
+        block = shared._replace(columns=shared.columns + len(fits), views=[*shared.views, *runs])
+        equilibration = (
+            np.r_[equilibration, np.zeros(len(fits))] if len(equilibration) else equilibration
+        )
+        moments = gather(WholeBlock(block, self.options.threads), equilibration, len(fits))
         model = self.dense.model._replace(
             order=np.append(self.dense.model.order[:-1], shared.columns)
         )
         solve(moments.record[None], model, outcomes, fits, len(fits))
         if not moments.in_range:
-            outcomes.status[fits] = at.BOUND_SHORT
+            outcomes.status[fits] = layout.BOUND_SHORT
         return moments.dropped
 
-    def run(self, gauges: np.ndarray) -> at.Outcomes:
+    def run(self, equilibration: np.ndarray) -> layout.Outcomes:
         count = len(self._names)
-        outcomes, self.dropped = at.Outcomes.blank(count, len(self.dense.spec.names)), 0
+        outcomes, self.dropped = layout.Outcomes.blank(count, len(self.dense.spec.names)), 0
         try:
             for fits in np.array_split(np.arange(count), -(-count // _TOGETHER)):
-                if not (dropped := self._together(fits, gauges, outcomes)):
+                if not (dropped := self._together(fits, equilibration, outcomes)):
                     continue
                 self.dropped = max(self.dropped, dropped)
                 alike: dict[bytes, list[int]] = {}  # each response drops only its own gaps
@@ -124,7 +128,7 @@ class Responses(Family):
                     alike.setdefault(gaps.tobytes(), []).append(k)
                 for same in alike.values() if len(alike) > 1 else ():
                     outcomes.absent[same] = 0
-                    self._together(np.array(same), gauges, outcomes)
+                    self._together(np.array(same), equilibration, outcomes)
         except BadRow:
             self.refuse()
             raise
@@ -146,5 +150,5 @@ class Responses(Family):
         rows = Held(self.batch._replace(columns=columns), self.library)
         return Design(reader, rows, self.design.threads)
 
-    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+    def designs(self, fits: np.ndarray, first: layout.Outcomes) -> Iterator[Design]:
         return map(self._design, fits.tolist())

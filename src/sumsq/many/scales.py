@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from sumsq.core.block import Block
-from sumsq.core.moments import magnitudes, note_habits, record_shape
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
+from sumsq.numerics.block import Block
+from sumsq.numerics.moments import magnitudes, note_flags, record_shape
 
 _FAINT = 2.0**-350  # below this, the low parts of products are near underflow
 
@@ -12,13 +12,13 @@ _FAINT = 2.0**-350  # below this, the low parts of products are near underflow
 def scaled_record(block: Block) -> np.ndarray:
     """An empty record with scales from typical sizes, so that no outlier sets them."""
     record = np.zeros(record_shape(block.columns))
-    state, sizes = record[-at.STATE_ROWS :], magnitudes(block)
-    sizes[-1] **= -1 if block.weighting == at.ERRORS else 0.5
+    state, sizes = record[-layout.STATE_ROWS :], magnitudes(block)
+    sizes[-1] **= -1 if block.weighting == layout.ERRORS else 0.5
     exponents = np.frexp(np.where(np.isfinite(sizes), sizes, 1.0))[1].clip(-1000, 1000)
     scales = np.ldexp(1.0, np.where(abs(exponents) > 60, -exponents, 0))
-    state[at.SCALE, : block.columns] = [1.0, *scales[:-1]]
-    state[at.TALLY, at.ROOT_SCALE] = scales[-1]
-    note_habits(state, block)
+    state[layout.SCALE, : block.columns] = [1.0, *scales[:-1]]
+    state[layout.TOTALS, layout.ROOT_SCALE] = scales[-1]
+    note_flags(state, block)
     return record
 
 
@@ -34,14 +34,14 @@ def faint_rows(block: Block, record: np.ndarray) -> list[tuple[np.ndarray, np.nd
 
     Overflow needs no such search, since it shows in the error bound.
     """
-    state, weights = record[-at.STATE_ROWS :], block.weights
-    columns = [np.broadcast_to(True, block.rows), *(run.high for run in block.runs)]
-    scales = state[at.SCALE, : block.columns].tolist()
+    state, weights = record[-layout.STATE_ROWS :], block.weights
+    columns = [np.broadcast_to(True, block.rows), *(run.high for run in block.views)]
+    scales = state[layout.SCALE, : block.columns].tolist()
     with np.errstate(all="ignore"):
         roots = np.ones(1)
         if weights is not None:
-            power = -1.0 if block.weighting == at.ERRORS else 0.5
-            roots = weights.astype(np.float64) ** power * state[at.TALLY, at.ROOT_SCALE]
+            power = -1.0 if block.weighting == layout.ERRORS else 0.5
+            roots = weights.astype(np.float64) ** power * state[layout.TOTALS, layout.ROOT_SCALE]
         if not any(map(_has_tiny, [roots, *columns], [1.0, *scales])):
             return []
         usable = (roots > 0) & ~np.logical_or.reduce([np.isnan(column) for column in columns])

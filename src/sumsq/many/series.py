@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from sumsq.design.arithmetic import numbers_in
 from sumsq.design.design import Design
+from sumsq.design.evaluation import numbers_in
 from sumsq.inference.series import warn_if_unordered
 from sumsq.sources.base import Numbers, Request, Use
 from sumsq.sources.held import absent, joined

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.core.block import Block
 from sumsq.design.design import Design, blaming
 from sumsq.intake.options import Options
-from sumsq.kernels import layout as at
+from sumsq.kernels import layout
 from sumsq.many import records as stacks
 from sumsq.many.dense import Dense
 from sumsq.many.family import HELD_ROWS, Family
 from sumsq.many.keys import Grouping, keys_of, rounds, values_of
+from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch, Labels, Source
 from sumsq.sources.held import Catalogue, Filtered, joined, take
 
@@ -67,8 +67,12 @@ def _sorted(dense: Dense, batch: Batch) -> tuple[Block, Grouping]:
 class _Sums:
     """A record for each key, in order of first appearance."""
 
-    def __init__(self, dense: Dense, gauges: np.ndarray) -> None:
-        self.dense, self.gauges, self.keys = dense, gauges, _Keys(len(dense.reader.roles.keys))
+    def __init__(self, dense: Dense, equilibration: np.ndarray) -> None:
+        self.dense, self.equilibration, self.keys = (
+            dense,
+            equilibration,
+            _Keys(len(dense.reader.roles.keys)),
+        )
         self.records, self.keyless = stacks.new_records(0, dense.columns), 0
         self.declared: list[Sequence[Any] | np.ndarray] = [()] * len(dense.reader.roles.keys)
 
@@ -85,13 +89,13 @@ class _Sums:
         declared = (c.levels if c.declared else () for c in columns)
         slots = self._slots(map(values_of, grouping.keys), declared)
         with blaming(self.dense.reader, block.batch):
-            stacks.add_to(self.records, slots, block, grouping.bounds, self.gauges)
+            stacks.add_to(self.records, slots, block, grouping.bounds, self.equilibration)
         self.keyless += grouping.keyless
         return self
 
     def __add__(self, other: "_Sums") -> "_Sums":
         # A fresh value: Dask may reuse either operand.
-        total = _Sums(self.dense, self.gauges)
+        total = _Sums(self.dense, self.equilibration)
         total.records, total.keyless = self.records.copy(), self.keyless + other.keyless
         total._slots(self.keys.columns(), self.declared)
         slots = total._slots(other.keys.columns(), other.declared)
@@ -114,28 +118,28 @@ class StreamedGroups(Family):
         super().__init__(design, options)
         self.dense = Dense(design.reader, design.survey(), options)
 
-    def gauges(self) -> np.ndarray:
-        return self.design.gauges(self.dense.block)
+    def equilibration(self) -> np.ndarray:
+        return self.design.equilibration(self.dense.block)
 
-    def _summed(self, gauges: np.ndarray) -> _Sums:
+    def _summed(self, equilibration: np.ndarray) -> _Sums:
         dense = self.dense  # steps that travel must not hold the source
 
         def step(sums: _Sums | None, block: Block) -> _Sums:
-            return (sums or _Sums(dense, gauges)).add(*_sorted(dense, block.batch))
+            return (sums or _Sums(dense, equilibration)).add(*_sorted(dense, block.batch))
 
         if getattr(self.design.source, "remote", False):
             return self.design.fold(step, operator.add)
-        sums = _Sums(dense, gauges)  # one for all threads, since the records may be many
+        sums = _Sums(dense, equilibration)  # one for all threads, since the records may be many
         for block, grouping in self.design.map_batches(functools.partial(_sorted, dense)):
             sums.add(block, grouping)
         return sums
 
-    def run(self, gauges: np.ndarray) -> at.Outcomes:
-        sums, model = self._summed(gauges), self.dense.model
+    def run(self, equilibration: np.ndarray) -> layout.Outcomes:
+        sums, model = self._summed(equilibration), self.dense.model
         grouping = Grouping(list(sums.key_columns()))
         self.keys = dict(zip(self.design.roles.keys, grouping.keys, strict=True))
         self._keys, self._fit_of = sums.keys, grouping.places
-        outcomes = at.Outcomes.blank(len(self._fit_of), len(model.order) - 1)
+        outcomes = layout.Outcomes.blank(len(self._fit_of), len(model.order) - 1)
         self.dropped = sums.keyless + stacks.solve(sums.records, model, outcomes, self._fit_of)
         return outcomes
 
@@ -152,7 +156,7 @@ class StreamedGroups(Family):
         )
         return Design(reader, rows, self.design.threads)
 
-    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+    def designs(self, fits: np.ndarray, first: layout.Outcomes) -> Iterator[Design]:
         """Small groups are gathered many to a pass, and a large one streams by itself."""
         sizes = first.nobs[fits]
         for share in rounds(np.minimum(sizes, HELD_ROWS), HELD_ROWS):

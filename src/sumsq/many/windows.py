@@ -6,15 +6,12 @@ from typing import Any
 import numpy as np
 
 from sumsq import threads
-from sumsq.core.block import BadRow, Block
-from sumsq.core.moments import NO_GAUGES
-from sumsq.design.arithmetic import numbers_in
 from sumsq.design.design import Design, blaming, cores_for, no_rows
+from sumsq.design.evaluation import numbers_in
 from sumsq.design.reader import Roles
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options, require_count
-from sumsq.kernels import layout as at
-from sumsq.kernels import windows
+from sumsq.kernels import layout, rolling
 from sumsq.kernels.lanes import queue_cells
 from sumsq.kernels.panel import scratch
 from sumsq.many.dense import Dense
@@ -22,6 +19,8 @@ from sumsq.many.family import HELD_ROWS, Family, hold
 from sumsq.many.keys import Grouping, keys_of, ranges, rounds
 from sumsq.many.scales import faint_rows, scaled_record
 from sumsq.many.series import Series
+from sumsq.numerics.block import BadRow, Block
+from sumsq.numerics.moments import NO_EQUILIBRATION
 from sumsq.sources.base import Batch, Column, Labels, Use, Wanted
 from sumsq.sources.frames import index_of
 from sumsq.sources.held import absent, take
@@ -74,27 +73,28 @@ class Windows(Family):
         return np.maximum(self.series.starts(places), places - self.window + 1)
 
     def _fit(
-        self, block: Block, tasks: np.ndarray, gauges: np.ndarray,
+        self, block: Block, tasks: np.ndarray, equilibration: np.ndarray,
         floor: np.ndarray | None = None,
-    ) -> tuple[at.Outcomes, int]:  # fmt: skip
+    ) -> tuple[layout.Outcomes, int]:  # fmt: skip
         """A task is a series' start, and the first and the stop of the windows wanted from it."""
         model = self.dense.model._replace(rerun=floor is not None)
         window, q = self.window, block.columns
         targets = np.r_[0, np.cumsum(tasks[:, 2] - tasks[:, 1])]
-        outcomes = at.Outcomes.blank(targets[-1], len(model.order) - 1, floor)
+        outcomes = layout.Outcomes.blank(targets[-1], len(model.order) - 1, floor)
         tasks, record = np.column_stack([tasks, targets[:-1]]), scaled_record(block)
         longest = int((tasks[:, 2] - tasks[:, 0]).max(initial=0))
-        room = windows.sums_cells(window, longest, record.size, q)
+        room = rolling.sums_cells(window, longest, record.size, q)
 
         def work(span: tuple[int, int]) -> int:
             own = tasks[(targets[1:] > span[0]) & (targets[:-1] < span[1])]
             own[:, 2] = np.minimum(own[:, 2], own[:, 1] + span[1] - own[:, 3])
             own[:, 1::2] += np.maximum(span[0] - own[:, 3:], 0)
-            dropped = windows.roll(
-                block.table(), own, window, windows.stride_for(window, q), record,
-                gauges, model, outcomes, scratch(q, room), np.zeros(queue_cells(len(model.order))),
+            dropped = rolling.roll(
+                block.table(), own, window, rolling.stride_for(window, q), record,
+                equilibration, model, outcomes, scratch(q, room),
+                np.zeros(queue_cells(len(model.order))),
             )  # fmt: skip
-            if dropped == at.BAD_ROW:
+            if dropped == layout.BAD_ROW:
                 raise BadRow
             return dropped
 
@@ -111,20 +111,20 @@ class Windows(Family):
             reach = self._reach(np.arange(block.rows))
             totals = (np.r_[0, np.cumsum(mask)] for mask in masks)
             faint, ample = (total[1:] > total[reach] for total in totals)
-            status[faint & ~ample & (status != at.SKIPPED)] |= at.BOUND_SHORT
+            status[faint & ~ample & (status != layout.SKIPPED)] |= layout.BOUND_SHORT
 
-    def run(self, gauges: np.ndarray) -> at.Outcomes:
+    def run(self, equilibration: np.ndarray) -> layout.Outcomes:
         bounds, index = self.series.bounds, self.series.index
         tasks = np.column_stack([bounds[:-1], bounds[:-1], bounds[1:]])
         block = self.block if index is None else self.block.take(index)
         with blaming(self.design.reader, self.batch):
-            outcomes, dropped = self._fit(block, tasks, gauges)
+            outcomes, dropped = self._fit(block, tasks, equilibration)
         self.dropped = dropped + self.batch.rows - block.rows
         self._doubt_faint(block, outcomes.status)
         if index is None:
             return outcomes
-        by_row = at.Outcomes.blank(self.batch.rows, outcomes.coef.shape[1])
-        fills = np.nan, np.nan, np.nan, 0, np.nan, at.SKIPPED, 0, 0
+        by_row = layout.Outcomes.blank(self.batch.rows, outcomes.coef.shape[1])
+        fills = np.nan, np.nan, np.nan, 0, np.nan, layout.SKIPPED, 0, 0
         for target, values, fill in zip(by_row, outcomes, fills, strict=True):
             if len(values) < len(target):
                 target[:] = fill
@@ -132,14 +132,14 @@ class Windows(Family):
         return by_row
 
     def rerun(
-        self, fits: np.ndarray, first: at.Outcomes
-    ) -> Iterator[tuple[np.ndarray, at.Outcomes]]:
+        self, fits: np.ndarray, first: layout.Outcomes
+    ) -> Iterator[tuple[np.ndarray, layout.Outcomes]]:
         """Neighbouring near-perfect windows share their coefficients, so one's residuals serve all.
 
         Those that this does not settle are tried again in ever shorter runs.
         """
         longest, rows_at = 8 * len(fits), self.series.rows_at
-        while longest > 1 and len(fits := fits[first.status[fits] & at.RSS_SHORT > 0]):
+        while longest > 1 and len(fits := fits[first.status[fits] & layout.RSS_SHORT > 0]):
             longest = max(longest // 8, 1)
             places = np.sort(self.series.places_of(fits))
             begins = (np.diff(places, prepend=-2) > 1) | (places == self.series.starts(places))
@@ -154,9 +154,9 @@ class Windows(Family):
                     [bounds[:-1], bounds[1:] - (stops - starts)[share], bounds[1:]]
                 )
                 some = rows_at(ranges(starts[share], stops[share])[0])
-                yield some, self._fit(block, tasks, NO_GAUGES, first.floor[some])[0]
+                yield some, self._fit(block, tasks, NO_EQUILIBRATION, first.floor[some])[0]
 
-    def designs(self, fits: np.ndarray, first: at.Outcomes) -> Iterator[Design]:
+    def designs(self, fits: np.ndarray, first: layout.Outcomes) -> Iterator[Design]:
         return (self.held(take(self.batch, rows)) for rows in self._rows_of(fits))
 
     def rows_of(self, fit: int) -> np.ndarray | slice:

@@ -6,7 +6,7 @@ import numpy as np
 from sympy import QQ, ImmutableMatrix
 from sympy.polys.matrices import DomainMatrix
 
-from sumsq.core.exact import with_ridge
+from sumsq.numerics.exact_solver import with_ridge
 from sumsq.symbolic import media, numerals
 from sumsq.symbolic.calculus import rational
 from sumsq.symbolic.notation import words

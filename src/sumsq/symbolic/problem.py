@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import limits
-from sumsq.core.exact import regress_exactly
-from sumsq.core.solution import Solution
 from sumsq.design.design import Design
 from sumsq.design.exact_fit import exact_fit
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
+from sumsq.numerics.exact_solver import regress_exactly
+from sumsq.numerics.solution import Solution
 
 
 class Problem(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.design.arithmetic import Arithmetic
+from sumsq.design.evaluation import Evaluator
 from sumsq.design.new_rows import NewRows
 from sumsq.design.reader import as_expressions
 from sumsq.design.spec import BOOLEAN, Spec
@@ -60,10 +60,10 @@ def curve(
         numbers = x if name == variables.number else levels  # a boolean's places are 0 and 1
         columns[name, use] = Numbers(numbers) if use is Use.NUMBER else labels
     batch = Batch(len(x), columns, str)
-    arithmetic, defined = Arithmetic(batch), np.ones(len(x), bool)
+    evaluator, defined = Evaluator(batch), np.ones(len(x), bool)
     with np.errstate(all="ignore"):
         for node in as_expressions(spec.plan):  # such as 1/x, between rows on both sides of 0
-            defined &= np.isfinite(arithmetic.value(node))
+            defined &= np.isfinite(evaluator.value(node))
     plain = Estimate(spec, estimate.solution, estimate.covariance, settings)
     source = Held(take(batch, np.flatnonzero(defined)), settings.library)
     asked = Asked(None if settings.ridge else "confidence")

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from sumsq.design.arithmetic import Arithmetic
 from sumsq.design.design import Design
+from sumsq.design.evaluation import Evaluator
 from sumsq.design.spec import match_levels
 from sumsq.formula import spell
 from sumsq.formula.tree import Name
@@ -63,7 +63,7 @@ def _label(axes: Axes, estimate: Estimate, x: str, y: str) -> None:
 def _against_fitted(axes: Axes, estimate: Estimate, design: Design) -> list[str]:
     response, cloud = estimate.spec.formula.response, Cloud(2)
     for rows in observations(
-        estimate, design, lambda batch: [Arithmetic(batch).value(response.expression)]
+        estimate, design, lambda batch: [Evaluator(batch).value(response.expression)]
     ):
         cloud.add(rows.fitted, *rows.values)
     drawing.scatter(axes, cloud)
@@ -78,14 +78,14 @@ def _gather(estimate: Estimate, design: Design, variables: Variables) -> tuple[C
     spec, (number, category, levels), reader = estimate.spec, variables, design.reader
 
     def values_of(batch: Batch) -> list[np.ndarray]:
-        arithmetic, places = Arithmetic(batch), np.zeros(batch.rows)
+        evaluator, places = Evaluator(batch), np.zeros(batch.rows)
         if category and category not in spec.levels:  # a boolean, fitted as 0 and 1
-            places = arithmetic.value(category.expression)
+            places = evaluator.value(category.expression)
         elif category:
             codes, found = reader.code(batch)[1][category]
             places = np.array(match_levels(found, levels) or [0])[codes]
-        x = places if number is None else arithmetic.value(Name(number))
-        return [x, arithmetic.value(spec.plan.response), places]
+        x = places if number is None else evaluator.value(Name(number))
+        return [x, evaluator.value(spec.plan.response), places]
 
     cloud, ranges = Cloud(3), np.repeat([[np.inf], [-np.inf]], len(levels), axis=1)
     for rows in observations(estimate, design, values_of):

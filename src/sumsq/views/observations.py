@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.core.block import Block
 from sumsq.design.design import Design
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.row_pass import RowPass
 from sumsq.inference.rows import fitted_values, require_same_rows
+from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch
 from sumsq.sources.held import take
 

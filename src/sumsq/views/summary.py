@@ -8,9 +8,9 @@ import numpy as np
 from sumsq.formula import formula_text, spell
 from sumsq.inference.estimate import Estimate
 from sumsq.views import markup
+from sumsq.views.export import fraction_text
 from sumsq.views.markup import Column
 from sumsq.views.notes import notes_on
-from sumsq.views.records import fraction_text
 from sumsq.views.tables import DIGITS, number_text, shortened
 
 _MOST_TERMS = 12  # of an equation; the table lists them all

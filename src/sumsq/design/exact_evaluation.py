@@ -1,0 +1,114 @@
+"""Expressions in integers over a common denominator, on rows with no missing cell."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.design.evaluation import Evaluator
+from sumsq.errors import SumsqError
+from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
+from sumsq.numerics.exact_moments import peak, product
+from sumsq.ratios import Ratio
+from sumsq.sources.base import Batch, Numbers
+from sumsq.sources.decimals import ratio_as_printed
+
+_MOST_BITS = 3 * 10**8  # in one column of one batch
+EXACT, WHOLE = 0.0, -1.0
+
+
+class Exact(NamedTuple):
+    ratio: Ratio
+    roughness: float  # as in ExactBlock
+
+
+def as_written(column: Numbers) -> Ratio:
+    """Text, Decimal and Fraction mean what they say, and a float the decimal it prints as."""
+    return column.ratio or ratio_as_printed(column.values)
+
+
+def _as_stored(values: np.ndarray) -> Ratio:
+    mantissas, exponents = np.frexp(values.astype(np.float64))
+    lowest = min(int(exponents[mantissas != 0].min(initial=53)), 53)
+    tops = np.ldexp(mantissas, 53).astype(np.int64).astype(object)
+    return Ratio(tops << np.maximum(exponents - lowest, 0).astype(object), 1 << 53 - lowest)
+
+
+def _times(ratio: Ratio, factor: int) -> np.ndarray:
+    """The numerators times a factor, with room left to add two such columns."""
+    tops = ratio.numerators
+    return (tops if max(peak(tops), 1) * abs(factor) < 2**62 else tops.astype(object)) * factor
+
+
+class ExactEvaluator(Evaluator):
+    """With `literal`, as for exact=True. Otherwise floats mean their binary values."""
+
+    def __init__(self, batch: Batch, literal: bool) -> None:
+        super().__init__(batch)
+        self.literal = literal
+
+    def column(self, column: Numbers) -> Exact:
+        values = column.values
+        if self.literal and column.ratio:
+            return Exact(column.ratio, EXACT)
+        if values.dtype.kind != "f":
+            tops = values.astype(np.int64 if peak(values) < 2**63 else object)
+            return Exact(Ratio(tops, column.ticks_per_day or 1), EXACT if self.literal else WHOLE)
+        single = values.dtype == np.float32
+        small = np.abs(values).max(initial=0) < 2 ** (24 if single else 53)
+        if small and (values == np.rint(values)).all():
+            return Exact(Ratio(values.astype(np.int64)), WHOLE)
+        ratio = as_written(column) if self.literal else _as_stored(values)
+        return Exact(ratio, ALIAS_TOLERANCE_FLOAT32 if single else ALIAS_TOLERANCE)
+
+    def constant(self, number: Fraction) -> Exact:
+        if not self.literal:
+            return super().constant(number)
+        kind = np.int64 if abs(number.numerator) < 2**63 else object
+        return Exact(
+            Ratio(np.full(self.batch.rows, number.numerator, kind), number.denominator), EXACT
+        )
+
+    def floats(self, a: Exact) -> np.ndarray:
+        tops, bottom = a.ratio
+        if tops.dtype != object and max(peak(tops), bottom) <= 2**53:
+            return tops / bottom
+        return (tops.astype(object) / bottom).astype(np.float64)
+
+    def negate(self, a: Exact) -> Exact:
+        return Exact(Ratio(_times(a.ratio, -1), a.ratio.denominator), a.roughness)
+
+    def add(self, a: Exact, b: Exact) -> Exact:
+        common = math.lcm(a.ratio.denominator, b.ratio.denominator)
+        left, right = (_times(ratio, common // ratio.denominator) for ratio, _ in (a, b))
+        return Exact(Ratio(left + right, common), _roughness(a, b))
+
+    def multiply(self, a: Exact, b: Exact) -> Exact:
+        return Exact(product(a.ratio, b.ratio), _roughness(a, b))
+
+    def divide(self, a: Exact, b: Exact) -> Exact:
+        return self.multiply(a, self.reciprocal(b)) if self.literal else super().divide(a, b)
+
+    def reciprocal(self, a: Exact) -> Exact:
+        """Exact if literal, and otherwise to 60 digits."""
+        tops, bottom = a.ratio
+        if (tops == 0).any():
+            row = self.batch.locate(int(np.argmax(tops == 0)))
+            raise SumsqError(
+                f"The formula divides by zero in {row}. Remove the row or the division."
+            )
+        common = 1 if self.literal else 1 << peak(tops).bit_length() + 200
+        for top in set(tops.tolist()) if self.literal else ():
+            common = math.lcm(common, top)
+            if common.bit_length() * len(tops) > _MOST_BITS:
+                raise SumsqError(
+                    "Dividing by so many different values gives fractions too long for exact=True. "
+                    "Compute the quotient as a column of its own (for y_err=, pass weights= of "
+                    "1 / y_err²), or leave exact=True out."
+                )
+        return Exact(Ratio(common // tops.astype(object) * bottom, common), a.roughness)
+
+
+def _roughness(a: Exact, b: Exact) -> float:
+    return ALIAS_TOLERANCE if max(a.roughness, b.roughness) > 0 else min(a.roughness, b.roughness)

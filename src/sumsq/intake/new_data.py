@@ -1,0 +1,75 @@
+"""Data given to a finished fit: rows to predict for, or the fitted rows again."""
+
+import os
+from collections.abc import Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from sumsq.design.design import Design
+from sumsq.design.reader import Reader, Roles
+from sumsq.design.spec import Spec
+from sumsq.errors import SumsqError, counted, listed
+from sumsq.formula import names_in
+from sumsq.intake.array_input import as_array, is_column, is_single
+from sumsq.intake.tables import extended, open_source, table_source
+from sumsq.sources.base import Source
+from sumsq.sources.frames import column_source
+from sumsq.sources.purpose import is_a
+
+
+def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
+    """Rows to predict for. Columns match by name, and bare arrays by the order of `predictors`."""
+    is_text = isinstance(new, list | tuple) and len(new) > 0 and isinstance(new[0], str)
+    if isinstance(new, Mapping):
+        rows = max(
+            (len(v) for v in new.values() if isinstance(v, Sized) and not is_single(v)), default=1
+        )
+        new = {name: [v] * rows if is_single(v) else v for name, v in new.items()}
+    elif isinstance(new, list | tuple) and new and all(isinstance(row, Mapping) for row in new):
+        names = dict.fromkeys(name for row in new for name in row)
+        new = {name: [row.get(name) for row in new] for name in names}
+    is_cells = is_text and not os.path.exists(new[0])
+    if not is_cells and (source := table_source(new, keep_empty_rows=True)) is not None:
+        return source
+    if is_column(new):
+        if is_a(new, "pandas", "Series") and predictors[1:] and set(predictors) <= set(new.index):
+            return open_source(new[list(predictors)].to_frame().T)  # one row of a frame
+        if len(predictors) <= 1:
+            return column_source(predictors[0] if predictors else "x1", new)
+    if isinstance(new, np.ndarray):
+        new = np.atleast_1d(new)
+    matrix = as_array([new] if is_single(new) and new is not None else new, "The new data", exact)
+    if matrix.ndim == 1:
+        is_one_row_or_none = predictors and len(matrix) in (0, len(predictors))
+        matrix = matrix.reshape(-1, len(predictors) if is_one_row_or_none else 1)
+    if predictors and matrix.shape[1] != len(predictors):
+        raise SumsqError(
+            f"The new data has {counted(matrix.shape[1], 'column')}, but the model needs "
+            f"{len(predictors)}: {listed(predictors)}. Pass rows × columns, or columns by name."
+        )
+    return open_source(dict(zip(predictors or ["x1"], matrix.T, strict=False)))
+
+
+def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
+    """The design of a fit that has lost its rows, from a source, (X, y) or (X, y, weights)."""
+    is_short = isinstance(data, list | tuple) and len(data) in (2, 3)
+    if is_short and not isinstance(data[0], str | os.PathLike):
+        names = [*names_in(spec.formula.response.expression), roles.weights or "weights="]
+        source = new_source(data[0], spec.predictors, roles.exact)
+        source = extended(source, dict(zip(names, data[1:], strict=False)))
+    elif isinstance(data, np.ndarray) and not data.dtype.names:
+        raise SumsqError("data= needs the response too. Pass data=(X, y).")
+    else:
+        source = open_source(data)
+    if roles.weights is not None and source.find(roles.weights) is None:
+        raise SumsqError(
+            f"The fit was weighted by {roles.weights!r}, which the data lacks. "
+            "Add a column of that name, or pass data=(X, y, weights)."
+        )
+    # Clusters and times that were passed as values are gone, and only ever dropped rows here.
+    clusters = tuple(name for name in roles.clusters if source.find(name))
+    order = roles.order if roles.order and source.find(roles.order) else None
+    return Design(
+        Reader(spec.formula, roles._replace(clusters=clusters, order=order, keys=())), source, None
+    )

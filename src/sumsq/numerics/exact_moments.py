@@ -1,0 +1,102 @@
+"""The Gram matrix with no rounding at all."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+from flint import fmpz_mat
+
+from sumsq.numerics.block import ExactBlock
+from sumsq.ratios import Ratio
+
+# Products of slices this wide, summed over this many rows, are exact in float64.
+_SLICE_BITS, _SLICE_ROWS = 20, 1 << 13
+
+
+class ExactMoments(NamedTuple):
+    gram: np.ndarray  # of Fractions; the response is the last column
+    nobs: int
+    dropped: int
+    weight_sum: Fraction
+    log_weights: float
+    sums: np.ndarray  # Σ w·x for each column, or empty if they were not asked for
+    roughness: np.ndarray  # as in ExactBlock
+
+    @classmethod
+    def of(cls, block: ExactBlock, with_sums: bool = False) -> "ExactMoments":
+        columns, weights, rows = block.columns, block.weights, len(block.columns[0].numerators)
+        left, weight_sum, log_weights = columns, Fraction(rows), 0.0
+        if weights is not None:
+            left = [product(column, weights) for column in columns]
+            tops = weights.numerators.tolist()
+            weight_sum = Fraction(sum(tops), weights.denominator)
+            log_weights = math.fsum(map(math.log, tops)) - rows * math.log(weights.denominator)
+        sums = _integer_products(left, columns)
+        gram = np.array(
+            [
+                [Fraction(sums[i][j], a.denominator * b.denominator) for j, b in enumerate(columns)]
+                for i, a in enumerate(left)
+            ]
+        )
+        totals = [Fraction(sum(tops.tolist()), bottom) for tops, bottom in left if with_sums]
+        roughness = np.array(block.roughness)
+        return cls(gram, rows, block.dropped, weight_sum, log_weights, np.array(totals), roughness)
+
+    def merged(self, other: "ExactMoments") -> "ExactMoments":
+        mine, theirs = self.roughness, other.roughness
+        roughest = np.maximum(mine, theirs)
+        roughness = np.where(roughest > 0, roughest, np.minimum(mine, theirs))
+        sums = [a + b for a, b in zip(self[:-1], other[:-1], strict=True)]  # type: ignore[operator]
+        return ExactMoments._make([*sums, roughness])
+
+
+def peak(numerators: np.ndarray) -> int:
+    return max(int(numerators.max(initial=0)), -int(numerators.min(initial=0)))
+
+
+def product(a: Ratio, b: Ratio) -> Ratio:
+    small = peak(a.numerators) * peak(b.numerators) < 2**63
+    small = small and object not in (a.numerators.dtype, b.numerators.dtype)
+    tops = a.numerators * b.numerators if small else a.numerators.astype(object) * b.numerators
+    return Ratio(tops, a.denominator * b.denominator)
+
+
+def _integer_products(left: Sequence[Ratio], right: Sequence[Ratio]) -> list[list[int]]:
+    if any(column.numerators.dtype == object for column in (*left, *right)):
+        a = fmpz_mat([column.numerators.tolist() for column in left])
+        b = a if left is right else fmpz_mat([column.numerators.tolist() for column in right])
+        return [[int(cell) for cell in line] for line in (a * b.transpose()).tolist()]
+    a_slices, a_places = _sliced(left)
+    b_slices, b_places = (a_slices, a_places) if left is right else _sliced(right)
+    sums = np.zeros((len(a_slices), len(b_slices)), object)
+    for start in range(0, a_slices.shape[1], _SLICE_ROWS):
+        rows = slice(start, start + _SLICE_ROWS)
+        sums += (a_slices[:, rows] @ b_slices[:, rows].T).astype(np.int64)
+    for places in (a_places, b_places):
+        firsts = [at for at, place in enumerate(places) if place == 1]
+        sums = np.add.reduceat(sums * np.array(places, object)[:, None], firsts).T
+    return sums.tolist()
+
+
+def _sliced(columns: Sequence[Ratio]) -> tuple[np.ndarray, list[int]]:
+    """Cut int64 columns into slices of a few bits. Return those as floats, and place values."""
+    slices, places = [], []
+    for numerators, _ in columns:
+        shifts = range(0, max(peak(numerators).bit_length(), 1), _SLICE_BITS)
+        slices += [numerators >> shift & (1 << _SLICE_BITS) - 1 for shift in shifts[:-1]]
+        slices.append(numerators >> shifts[-1])  # the top slice keeps the sign
+        places += [1 << shift for shift in shifts]
+    return np.array(slices, np.float64), places
+
+
+def balanced(block: ExactBlock) -> ExactBlock:
+    """The block with weights that give every row about the same size, for the rank test."""
+    excess = np.zeros(len(block.columns[0].numerators), np.int64)
+    for numerators, _ in block.columns[:-1]:
+        bits = np.array([top.bit_length() for top in numerators.tolist()], np.int64)
+        if bits.any():
+            excess = np.maximum(excess, bits - int(np.quantile(bits[bits > 0], 1 / 3)))
+    most = int(excess.max(initial=0))
+    return block._replace(weights=Ratio(4 ** (most - excess).astype(object), 4**most))

@@ -1,0 +1,212 @@
+"""The result that users hold: an estimate, a way back to its rows, and ways to show it."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sumsq.design.design import Design
+from sumsq.design.spec import Spec
+from sumsq.errors import SumsqError
+from sumsq.inference.covariance import Covariance
+from sumsq.inference.estimate import Estimate, Settings
+from sumsq.intake.array_input import is_frame, plain_numbers
+from sumsq.intake.column_options import Extras
+from sumsq.intake.inputs import pass_on
+from sumsq.intake.new_data import design_again, new_source
+from sumsq.kernels.layout import ERRORS
+from sumsq.numerics.solution import Solution
+from sumsq.sources.base import Source
+from sumsq.sources.frames import index_of
+from sumsq.sources.tables import make_table
+from sumsq.typeset import for_stdout
+from sumsq.views import export
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sumsq.inference.hypotheses import Test
+
+Path = str | os.PathLike[str]
+
+
+class Fit(Estimate):
+    """A fitted linear model. It is immutable, and its size does not grow with the rows.
+
+    Methods that need the rows read the source again. After loading or unpickling, pass them
+    `data=`: a source, or (X, y) for a fit of arrays, or (X, y, weights).
+    """
+
+    _design: Design | None
+
+    def __init__(
+        self,
+        spec: Spec,
+        solution: Solution,
+        covariance: Covariance,
+        settings: Settings,
+        design: Design | None = None,
+    ) -> None:
+        super().__init__(spec, solution, covariance, settings)
+        self.__dict__["_design"] = design
+
+    def _table(self, columns: dict[str, Any]) -> Any:
+        return make_table(columns, self.settings.library)
+
+    def _rows(self, data: Any) -> Design:
+        if data is not None:
+            return design_again(self.spec, self.settings.roles, data)
+        if self._design is None:
+            raise SumsqError(
+                "This fit does not hold its rows: it was loaded, unpickled or accumulated. "
+                "Pass the data that was fitted as data=."
+            )
+        self._design.require_unchanged()
+        return self._design
+
+    def _row_table(self, columns: dict[str, Any], source: Source | None, given: Any) -> Any:
+        """A table with a row for each of the source's, which the user has `given` or fitted."""
+        library = self.settings.library
+        if source is not None and (is_frame(given) or source.library == "pandas"):
+            library = source.library
+        index = index_of(source) if source is not None and library == "pandas" else None
+        return make_table(columns, library, index)
+
+    def predict(
+        self,
+        new: Any,
+        interval: str | None = None,
+        level: float = 0.95,
+        *,
+        unseen: str = "raise",
+        weights: Any = None,
+        y_err: Any = None,
+    ) -> Any:
+        """An array of predictions, or with `interval` a table of `fit`, `low` and `high`."""
+        from sumsq.inference.prediction import Asked, Predictor
+
+        roles, source = self.settings.roles, None
+        keyword, given, other = "weights=", weights, y_err
+        if roles.weighting == ERRORS:
+            keyword, given, other = "y_err=", y_err, weights
+        if other is not None:
+            raise SumsqError(
+                f"The new rows' spread must be given as the fit's was. Pass {keyword}."
+            )
+        column = given if given is None or isinstance(given, str) else keyword
+        asked = Asked(interval, level, unseen, column)
+        asked.check()
+        # The last predictor is kept: setting one up costs more than predicting a few rows.
+        predictor = self.__dict__.get("_predictor")
+        if predictor is None or predictor.asked != asked:
+            predictor = self.__dict__["_predictor"] = Predictor(
+                Estimate(self.spec, self.solution, self.covariance, self.settings), asked
+            )
+        matrix = plain_numbers(new, "The new data") if type(new) is np.ndarray else None
+        parts = None if matrix is None else predictor.of_matrix(matrix)
+        if parts is None:
+            extras = Extras(new_source(new, self.spec.predictors, roles.exact))
+            if given is not None:
+                extras.name(keyword, given)
+            source = extras.source
+            parts = [columns for columns, _ in predictor.of_source(source)]
+            pass_on(source.notes())
+        columns = parts[0]
+        if parts[1:]:
+            columns = {name: np.concatenate([part[name] for part in parts]) for name in columns}
+        return self._row_table(columns, source, new) if interval else columns["fit"]
+
+    def anova(self, type: int = 1) -> Any:
+        """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""
+        from sumsq.inference import hypotheses
+
+        return self._table(hypotheses.anova(self, type))
+
+    def test(self, hypothesis: str) -> "Test":
+        """The Wald test of linear restrictions such as "a = b, c = 0", with `.f` and `.p`."""
+        from sumsq.inference import hypotheses
+
+        return hypotheses.test(self, hypothesis)
+
+    def vif(self) -> Any:
+        """A table of `term` and its variance inflation factor `vif`."""
+        from sumsq.inference import hypotheses
+
+        return self._table(hypotheses.vif(self))
+
+    def residuals(self, data: Any = None) -> np.ndarray:
+        """Unweighted, one for each input row, NaN where the row was left out."""
+        from sumsq.inference import rows
+
+        return rows.residuals(self, self._rows(data))
+
+    def fitted(self, data: Any = None) -> np.ndarray:
+        """One for each input row, NaN where the row was left out."""
+        from sumsq.inference import rows
+
+        return rows.fitted(self, self._rows(data))
+
+    def influence(self, data: Any = None) -> Any:
+        """A table of each row's `leverage`, `studentized` residual and `cooks_distance`."""
+        from sumsq.inference import rows
+
+        design = self._rows(data)
+        return self._row_table(rows.influence(self, design), design.source, data)
+
+    def diagnostics(self, data: Any = None) -> Any:
+        """A table of `test`, `statistic` and `p`: Durbin-Watson, Breusch-Pagan, Jarque-Bera."""
+        from sumsq.inference.diagnostics import diagnostics
+
+        return self._table(diagnostics(self, self._rows(data)))
+
+    def table(self, level: float = 0.95) -> Any:
+        """A table of `term`, `coef`, `se`, `t`, `p`, and the interval from `low` to `high`."""
+        return self._table(export.coefficient_columns(self, level))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The attributes as JSON-ready values, with None for NaN and infinity."""
+        return export.as_dict(self)
+
+    def save(self, path: Path) -> None:
+        """Write the model, without its rows, as JSON that `sumsq.load` reads."""
+        from sumsq.results import saving
+
+        saving.save(self, path)
+
+    def __repr__(self) -> str:
+        from sumsq.views import summary
+
+        return for_stdout(summary.as_text(self))
+
+    def _repr_html_(self) -> str:
+        from sumsq.views import summary
+
+        return summary.as_html(self)
+
+    def to_markdown(self) -> str:
+        from sumsq.views import summary
+
+        return summary.as_markdown(self)
+
+    def to_latex(self) -> str:
+        from sumsq.views import summary
+
+        return summary.as_latex(self)
+
+    def plot(self, data: Any = None) -> "Figure":
+        """The points with the fitted curve and its band, or observed against fitted."""
+        from sumsq.views import plots
+
+        return plots.fit_figure(self, self._rows(data))
+
+    def plot_diagnostics(self, data: Any = None) -> "Figure":
+        """Residuals against fitted, Q-Q, scale-location, and leverage with Cook's distance."""
+        from sumsq.views import plots
+
+        return plots.diagnostics_figure(self, self._rows(data))
+
+    def report(self, path: Path, data: Any = None) -> None:
+        """Write one self-contained HTML file with the summary, the plots and the derivation."""
+        from sumsq.views import report
+
+        report.write_report(self, self._rows(data), path)
