@@ -68,7 +68,7 @@ def test_a_table_with_a_missing_label():
     parent = """
 import numpy as np
 from sumsq.sources.base import Labels
-from sumsq.sources.tables import make_table
+from sumsq.sources.output_frames import make_table
 pl.read_csv(HEIGHTS)
 """
     child = "make_table({'g': Labels(np.array([0, -1]), ['a'])}, 'polars')['g'].to_list()"

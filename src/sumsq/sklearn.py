@@ -16,7 +16,7 @@ from sumsq.forks import require_polars
 from sumsq.intake import inputs
 from sumsq.intake.options import Options
 from sumsq.results.fit import Fit
-from sumsq.sources.purpose import is_a
+from sumsq.sources.libraries import is_a
 
 try:
     from scipy import sparse

@@ -13,8 +13,9 @@ import pytest
 
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Labels, Request, Use
-from sumsq.sources.frames import frame_source, require_same_index, with_columns
-from sumsq.sources.tables import make_table
+from sumsq.sources.opening import extended, open_source, table_source
+from sumsq.sources.output_frames import make_table
+from sumsq.sources.pandas_index import require_same_index
 
 KINDS = {
     "dict": dict,
@@ -37,7 +38,7 @@ def _schema(data):
 
 @pytest.fixture(params=KINDS)
 def source_of(request):
-    return lambda data: frame_source(KINDS[request.param](data))
+    return lambda data: open_source(KINDS[request.param](data))
 
 
 def batches(source, *names, rows=4):
@@ -86,29 +87,29 @@ def test_text_is_judged_on_the_whole_column(source_of):
 
 def test_dates_are_listed(source_of):
     assert source_of({"x": [1], "t": np.array([1], "M8[ms]")}).dates() == ["t"]
-    assert frame_source({"t": [None, date(2020, 1, 1)], "g": ["a", "b"]}).dates() == ["t"]
+    assert open_source({"t": [None, date(2020, 1, 1)], "g": ["a", "b"]}).dates() == ["t"]
 
 
 def test_extra_columns_follow_the_rows(source_of):
-    source = with_columns(source_of(DATA), {"weights=": np.arange(10)})
+    source = extended(source_of(DATA), {"weights=": np.arange(10)})
     assert (list(source.names), source.find("weights=")) == (["x", "g"], "weights=")
     assert read(source, "weights=", "g") == read(source, "weights=") == list(range(10))
     assert read(source, "g", "weights=") == DATA["g"]
     for rows in (3, 11):
         with pytest.raises(SumsqError, match=f"'weights=' has {rows} rows, but 'data' has 10"):
-            read(with_columns(source_of(DATA), {"weights=": [1] * rows}), "weights=", "x")
+            read(extended(source_of(DATA), {"weights=": [1] * rows}), "weights=", "x")
 
 
 def test_each_pass_reads_the_callers_object_again():
     for data in ({"x": [1, 2]}, pd.DataFrame({"x": [1, 2]})):
-        source = frame_source(data)
+        source = open_source(data)
         assert read(source, "x") == [1, 2]
         data["x"] = [3, 4]
         assert read(source, "x") == [3, 4]
 
 
 def test_names_become_text_and_may_repeat_if_unused():
-    source = frame_source(pd.DataFrame([[1, 2, 3]], columns=[0, "a", "a"]))
+    source = open_source(pd.DataFrame([[1, 2, 3]], columns=[0, "a", "a"]))
     assert (source.library, read(source, "0")) == ("pandas", [1])
     with pytest.raises(SumsqError, match="More than one column is named 'a'"):
         read(source, "a")
@@ -117,32 +118,32 @@ def test_names_become_text_and_may_repeat_if_unused():
 def test_rows_that_do_not_match_are_refused():
     first, second = pd.Series([1, 2]), pd.Series([1, 2], index=[1, 0])
     for attempt in (
-        lambda: frame_source({"a": first, "b": second}),
-        lambda: with_columns(frame_source(first.to_frame()), {"b": second}),
+        lambda: open_source({"a": first, "b": second}),
+        lambda: extended(open_source(first.to_frame()), {"b": second}),
         lambda: require_same_index(a=first, c=[1, 2], b=second),
     ):
         with pytest.raises(SumsqError, match=r"indexes of .* and 'b' disagree"):
             attempt()
     with pytest.raises(SumsqError, match="'b' has 1 row, but 'a' has 2"):
-        frame_source({"a": [1, 2], "b": [1]})
+        open_source({"a": [1, 2], "b": [1]})
     with pytest.raises(SumsqError, match="Column 'b' is of type int"):
-        frame_source({"a": [1, 2], "b": 1})
+        open_source({"a": [1, 2], "b": 1})
 
 
 def test_a_failing_query_is_reported():
     with pytest.raises(SumsqError, match="LazyFrame"):
-        read(frame_source(pl.LazyFrame(DATA).cast({"g": pl.Int64})), "g")
+        read(open_source(pl.LazyFrame(DATA).cast({"g": pl.Int64})), "g")
 
 
 def test_other_things_are_not_frames():
-    for data in ("a.csv", [1], np.ones((2, 2)), pd.Series([1]), None):
-        assert frame_source(data) is None
+    for data in ([1], np.ones((2, 2)), pd.Series([1]), None):
+        assert table_source(data) is None
 
 
 def test_plain_data_imports_no_frame_library():
     script = (
-        "import sys; from sumsq.sources import base, frames\n"
-        "source = frames.frame_source({'g': ['a']})\n"
+        "import sys; from sumsq.sources import base, opening\n"
+        "source = opening.open_source({'g': ['a']})\n"
         "next(source.parts(base.Request((('g', base.Use.AUTO),))))()\n"
         "assert not {'pandas', 'polars', 'pyarrow', 'narwhals'} & set(sys.modules)"
     )

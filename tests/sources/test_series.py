@@ -13,7 +13,7 @@ import pytest
 
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Labels, Numbers, Use
-from sumsq.sources.series import from_polars, to_column
+from sumsq.sources.conversion import from_polars, to_column
 
 
 def cells(values, use=Use.AUTO, exact=False):

@@ -81,7 +81,7 @@ def _frames(columns: list[Any]) -> Iterator["pl.DataFrame"]:
     """Named by position, since polars takes some names for patterns."""
     import polars as pl
 
-    from sumsq.sources.tables import make_table
+    from sumsq.sources.output_frames import make_table
 
     frame = make_table({str(place): column for place, column in enumerate(columns)}, "polars")
     return frame.cast({pl.Null: pl.String}).iter_slices(_ROWS_AT_ONCE)

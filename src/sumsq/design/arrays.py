@@ -79,15 +79,13 @@ class ArrayDesign(Design):
 
     @functools.cached_property
     def source(self) -> Source:  # type: ignore[override]
-        from sumsq.sources.frames import frame_source
+        from sumsq.sources.opening import open_source
 
         X, y = (run.high for run in self.block.views)
         columns = dict(zip(array_names(X.shape[1]), X.T, strict=True)) | {"y": y}
         if self.roles.weights is not None:
             columns[self.roles.weights] = self.block.weights
-        source = frame_source(columns)
-        assert source is not None
-        return source
+        return open_source(columns)
 
     @property
     def observed(self) -> Observed:  # type: ignore[override]

@@ -12,7 +12,7 @@ from sumsq.formula.date_literals import date_meant_by, how_to_write, sums_in
 from sumsq.formula.tree import Days, Formula, Name, Number, Sum
 from sumsq.formula.walk import factors_of
 from sumsq.sources.base import Batch, Durations
-from sumsq.sources.held import absent
+from sumsq.sources.batches import absent
 
 
 class DateRule(NamedTuple):

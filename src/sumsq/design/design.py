@@ -17,8 +17,8 @@ from sumsq.errors import SumsqError
 from sumsq.formula.tree import Factor
 from sumsq.numerics.block import BadRow, Block, Cell, ExactBlock
 from sumsq.sources.base import Batch, Request, Source
+from sumsq.sources.batches import take
 from sumsq.sources.changes import changed_data
-from sumsq.sources.held import take
 from sumsq.threads import spans, usable_cores
 
 S = TypeVar("S")

@@ -13,7 +13,7 @@ from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Formula, Number, Sum
 from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch, Use
-from sumsq.sources.held import absent, take
+from sumsq.sources.batches import absent, take
 
 _ZERO = Factor(Number(Fraction(0)), "0")
 

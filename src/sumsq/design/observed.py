@@ -10,7 +10,7 @@ from sumsq.formula import columns_of
 from sumsq.formula.tree import Factor
 from sumsq.numerics.block import Cell
 from sumsq.sources.base import Batch, Labels, Numbers
-from sumsq.sources.held import mixed_types
+from sumsq.sources.batches import mixed_types
 from sumsq.sources.levels import level_key, of_one_type
 
 

@@ -12,7 +12,7 @@ from sumsq.kernels.combine import ADD, DIVIDE, MULTIPLY
 from sumsq.numerics.block import ColumnView
 from sumsq.numerics.column_arithmetic import STEP_ERROR, blanked, combined, parts_of
 from sumsq.sources.base import Numbers
-from sumsq.sources.held import absent
+from sumsq.sources.batches import absent
 
 
 class DoubleDoubleEvaluator(Evaluator):

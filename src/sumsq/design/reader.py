@@ -19,8 +19,9 @@ from sumsq.kernels import layout
 from sumsq.numerics.block import Block, Cell, ColumnView, ExactBlock, Indicator, beyond_floats
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Labels, Numbers, Use, Wanted
+from sumsq.sources.batches import absent, take
+from sumsq.sources.codes import compact, in_use
 from sumsq.sources.factorize import factorize
-from sumsq.sources.held import absent, compact, in_use, take
 from sumsq.sources.levels import level_keys
 
 Coded = dict[Factor, tuple[np.ndarray, list[Any]]]  # each category's codes and levels in a batch

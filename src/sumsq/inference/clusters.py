@@ -18,7 +18,7 @@ from sumsq.kernels.combine import scatter
 from sumsq.numerics.block import Block
 from sumsq.numerics.moments import Moments
 from sumsq.sources.base import Use
-from sumsq.sources.held import Catalogue, compact, in_use
+from sumsq.sources.codes import Catalogue, compact, in_use
 
 _BITS = 32  # a two-way cell's key holds its second cluster in the low bits
 _ONE_PASS_SUMS = 1 << 21  # how many sums a thread may hold while the clusters are unknown

@@ -14,7 +14,7 @@ from sumsq.numerics.exact_moments import ExactMoments
 from sumsq.numerics.projection import double_double
 from sumsq.numerics.solution import Solution
 from sumsq.sources.base import Batch
-from sumsq.sources.held import take
+from sumsq.sources.batches import take
 
 _ROUNDING = 1e-13  # of a leverage in float64
 _CHEAP_CELLS = 10**6  # the exact tier takes about a second for this many

@@ -13,7 +13,8 @@ from sumsq.errors import SumsqError, warn
 from sumsq.inference.row_pass import Piece, RowPass, used_only
 from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch, Numbers, Request, Source, Use
-from sumsq.sources.held import Held, absent, joined, take
+from sumsq.sources.batches import absent, joined, take
+from sumsq.sources.in_memory import InMemory
 
 _SHARE_CELLS = 1 << 22  # of unsorted rows, how many cells are held at once
 
@@ -101,7 +102,7 @@ class Series:
         for first in range(0, len(positions), share):
             ascending, order = np.unique(positions[first : first + share], return_inverse=True)
             batch = take(_rows_at(design, ascending), order)
-            yield Design(design.reader, Held(batch, design.library), design.threads)
+            yield Design(design.reader, InMemory(batch, design.library), design.threads)
 
     @functools.cached_property
     def _positions(self) -> np.ndarray:

@@ -9,10 +9,8 @@ import numpy as np
 
 from sumsq.design.spec import array_names
 from sumsq.errors import SumsqError
-from sumsq.intake.tables import is_dask
 from sumsq.numerics.block import DTYPE_CODES
-from sumsq.sources.lazy import Query, collected
-from sumsq.sources.purpose import is_a
+from sumsq.sources.opening import collected, is_lazy, lazy_class
 
 
 def as_array(values: Any, name: str, exact: bool = False) -> np.ndarray:
@@ -94,9 +92,12 @@ def columns_of_matrix(values: Any, name: str, exact: bool) -> dict[str, Any]:
 
 def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
     """Each response by its key: a frame's column name, or a matrix's column number."""
-    if is_a(y, "polars", "LazyFrame"):
-        y = collected(y, ", ".join(Query(y).names))
-    if is_column(y) or (is_dask(y) and not (is_frame(y) and y.ndim == 2)):
+    if lazy := lazy_class(y):
+        if not lazy.is_remote:
+            y = collected(y, ", ".join(lazy.open(y).names))
+        elif not (is_frame(y) and y.ndim == 2):
+            return {"y": y}
+    if is_column(y):
         return {_name_of(y, "y"): y}
     if isinstance(y, Mapping):
         return dict(y)
@@ -109,7 +110,7 @@ def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
 
 
 def has_many_responses(X: Any, y: Any) -> bool:
-    if isinstance(X, str) or is_dask(y):
+    if isinstance(X, str) or is_lazy(y):
         return False
     if isinstance(y, list | tuple):
         return len(y) > 0 and isinstance(y[0], list | tuple | np.ndarray) and np.size(y[0]) > 1

@@ -6,8 +6,8 @@ import numpy as np
 
 from sumsq.errors import unknown_name
 from sumsq.intake.array_input import is_frame, is_single, responses_of
-from sumsq.intake.tables import extended
 from sumsq.sources.base import Source
+from sumsq.sources.opening import extended
 
 
 def ways_of(cluster: Any, source: Source) -> list[Any]:

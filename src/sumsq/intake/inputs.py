@@ -18,11 +18,12 @@ from sumsq.intake.array_input import (
 )
 from sumsq.intake.column_options import Extras, ways_of
 from sumsq.intake.options import Options
-from sumsq.intake.tables import extended, is_dask, open_source, table_source
 from sumsq.kernels.layout import ERRORS, UNWEIGHTED, WEIGHTS
 from sumsq.numerics.block import beyond_floats
 from sumsq.sources.base import Source
-from sumsq.sources.frames import column_source, require_same_index
+from sumsq.sources.frames import column_source
+from sumsq.sources.opening import extended, is_lazy, open_source, table_source
+from sumsq.sources.pandas_index import require_same_index
 
 _PLAIN_ROLES = Roles()
 
@@ -71,7 +72,7 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
     ((key, values),) = responses.items()
     if not (table or columns) and len(X) == len(values):
         return _plain_formula(str(key), (), options.intercept), open_source({str(key): values})
-    if source.rows is not None and not is_dask(values) and source.rows != len(values):
+    if source.rows is not None and not is_lazy(values) and source.rows != len(values):
         raise SumsqError(
             f"X has {counted(source.rows, 'row')}, but y has {len(values):,}. "
             "Give both one row for each observation; X is rows × columns."

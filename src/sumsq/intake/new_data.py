@@ -12,10 +12,10 @@ from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, listed
 from sumsq.formula import names_in
 from sumsq.intake.array_input import as_array, is_column, is_single
-from sumsq.intake.tables import extended, open_source, table_source
 from sumsq.sources.base import Source
 from sumsq.sources.frames import column_source
-from sumsq.sources.purpose import is_a
+from sumsq.sources.libraries import is_a
+from sumsq.sources.opening import extended, open_source, table_source
 
 
 def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:

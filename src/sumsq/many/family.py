@@ -23,8 +23,8 @@ from sumsq.numerics.block import Block
 from sumsq.numerics.moments import NO_EQUILIBRATION, equilibration_of
 from sumsq.results.fit import Fit
 from sumsq.sources.base import Batch, Labels
-from sumsq.sources.frames import index_of
-from sumsq.sources.held import Held, joined
+from sumsq.sources.batches import joined
+from sumsq.sources.in_memory import InMemory
 
 HELD_ROWS = 1 << 20  # how many rows a rerun gathers at once
 FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
@@ -36,7 +36,7 @@ def hold(design: Design) -> tuple[Design, Batch]:
     batch = joined(list(design.map_batches(lambda each: each, whole=True)))
     if not batch.rows:
         raise no_rows(0)
-    return Design(design.reader, Held(batch, design.library), design.threads), batch
+    return Design(design.reader, InMemory(batch, design.library), design.threads), batch
 
 
 def _has_key(names: tuple[str, ...], key: list[object], batch: Batch) -> np.ndarray:
@@ -99,7 +99,7 @@ class Family:
 
     def index(self) -> Any:
         """The pandas index of all the rows, or None."""
-        return index_of(self.design.source)
+        return self.design.source.index()
 
     def table_index(self) -> Any:
         """A label for each fit, where the fits stand for rows."""
@@ -137,7 +137,7 @@ class Family:
         return equilibration_of(self.block)
 
     def held(self, batch: Batch) -> Design:
-        return Design(self.design.reader, Held(batch, self.library), self.design.threads)
+        return Design(self.design.reader, InMemory(batch, self.library), self.design.threads)
 
     def single(self, design: Design, absent: int) -> Fit:
         """One fit by the ordinary way, with the levels that all share."""

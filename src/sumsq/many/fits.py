@@ -17,7 +17,7 @@ from sumsq.results.fit import Fit
 from sumsq.sources.base import Labels
 from sumsq.sources.changes import changed_data
 from sumsq.sources.factorize import plain_level
-from sumsq.sources.tables import make_table
+from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
 from sumsq.views.export import json_ready
 

@@ -15,7 +15,7 @@ from sumsq.many.keys import Grouping, keys_of, ranges, rounds
 from sumsq.many.series import Series
 from sumsq.numerics.block import Block
 from sumsq.numerics.moments import NO_EQUILIBRATION
-from sumsq.sources.held import take
+from sumsq.sources.batches import take
 
 _SORTED_CELLS = 1 << 23  # up to here all rows are sorted at once, which is quicker
 _SHARE_CELLS = 1 << 20  # of the rows, and of the records, that a thread holds at once

@@ -10,7 +10,7 @@ from sumsq.design.spec import sorted_levels
 from sumsq.kernels.lanes import order_by
 from sumsq.numerics.block import Block, ColumnView
 from sumsq.sources.base import Batch, Labels, Use
-from sumsq.sources.held import compact
+from sumsq.sources.codes import compact
 from sumsq.sources.levels import of_one_type
 from sumsq.threads import ordered_map
 

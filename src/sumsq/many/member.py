@@ -10,9 +10,12 @@ class MemberRows(Wrapper):
     def __init__(
         self, source: Source, index: Callable[[], Any], require_unchanged: Callable[[], None]
     ) -> None:
-        self._source, self.index, self._require_unchanged = source, index, require_unchanged
+        self._source, self._index, self._require_unchanged = source, index, require_unchanged
         self.names, self.library, self.rows = source.names, source.library, source.rows
         self.most_in_flight = source.most_in_flight
+
+    def index(self) -> Any:
+        return self._index()
 
     def stamp(self) -> object:
         self._require_unchanged()  # the rows may be views of the caller's arrays

@@ -15,7 +15,6 @@ from sumsq.formula.tree import Factor, Name
 from sumsq.intake import inputs
 from sumsq.intake.array_input import plain_numbers, responses_of
 from sumsq.intake.options import Options
-from sumsq.intake.tables import require_order
 from sumsq.kernels import layout
 from sumsq.many.dense import Dense
 from sumsq.many.family import Family, hold
@@ -23,10 +22,12 @@ from sumsq.many.records import solve
 from sumsq.numerics.block import BadRow, ColumnView
 from sumsq.numerics.moments import gather
 from sumsq.sources.base import Labels, Numbers, Use
+from sumsq.sources.batches import absent
 from sumsq.sources.changes import changed_data, sample_of
-from sumsq.sources.frames import first_index, require_same_index
-from sumsq.sources.held import Held, absent
-from sumsq.sources.series import sliceable, to_column
+from sumsq.sources.conversion import sliceable, to_column
+from sumsq.sources.in_memory import InMemory
+from sumsq.sources.opening import require_order
+from sumsq.sources.pandas_index import first_index, require_same_index
 
 _BY_ROW = "weights", "y_err", "cluster", "order"
 _TOGETHER = 240  # responses in one panel; their unused products take room all the same
@@ -147,7 +148,7 @@ class Responses(Family):
             formula = dataclasses.replace(reader.formula, response=Factor(Name(name), name))
             reader = Reader(formula, reader.roles)
         columns[reader.formula.response.label, Use.NUMBER] = self._column(fit)
-        rows = Held(self.batch._replace(columns=columns), self.library)
+        rows = InMemory(self.batch._replace(columns=columns), self.library)
         return Design(reader, rows, self.design.threads)
 
     def designs(self, fits: np.ndarray, first: layout.Outcomes) -> Iterator[Design]:

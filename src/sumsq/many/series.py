@@ -8,7 +8,7 @@ from sumsq.design.design import Design
 from sumsq.design.evaluation import numbers_in
 from sumsq.inference.series import warn_if_unordered
 from sumsq.sources.base import Numbers, Request, Use
-from sumsq.sources.held import absent, joined
+from sumsq.sources.batches import absent, joined
 
 
 class Series:

@@ -16,7 +16,9 @@ from sumsq.many.family import HELD_ROWS, Family
 from sumsq.many.keys import Grouping, keys_of, rounds, values_of
 from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch, Labels, Source
-from sumsq.sources.held import Catalogue, Filtered, joined, take
+from sumsq.sources.batches import joined, take
+from sumsq.sources.codes import Catalogue
+from sumsq.sources.filtered import Filtered
 
 _HELD_BYTES = 1 << 26  # smaller files are read once and held
 
@@ -127,7 +129,7 @@ class StreamedGroups(Family):
         def step(sums: _Sums | None, block: Block) -> _Sums:
             return (sums or _Sums(dense, equilibration)).add(*_sorted(dense, block.batch))
 
-        if getattr(self.design.source, "remote", False):
+        if self.design.source.is_remote:
             return self.design.fold(step, operator.add)
         sums = _Sums(dense, equilibration)  # one for all threads, since the records may be many
         for block, grouping in self.design.map_batches(functools.partial(_sorted, dense)):

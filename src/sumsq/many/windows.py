@@ -21,9 +21,8 @@ from sumsq.many.scales import faint_rows, scaled_record
 from sumsq.many.series import Series
 from sumsq.numerics.block import BadRow, Block
 from sumsq.numerics.moments import NO_EQUILIBRATION
-from sumsq.sources.base import Batch, Column, Labels, Use, Wanted
-from sumsq.sources.frames import index_of
-from sumsq.sources.held import absent, take
+from sumsq.sources.base import Batch, ColumnValues, Labels, Use, Wanted
+from sumsq.sources.batches import absent, take
 
 _TIME_UNITS = ("D", 1), ("ms", 86_400 * 10**3), ("us", 86_400 * 10**6), ("ns", 86_400 * 10**9)
 
@@ -48,7 +47,7 @@ class Windows(Family):
             )
         held, self.batch = hold(design)
         # Tables and plots show these columns, whatever becomes of the caller's own.
-        self._index = index_of(design.source) if self.library == "pandas" else None
+        self._index = design.source.index() if self.library == "pandas" else None
         self._placing = _copied(self.batch, design.roles)
         rows, spec = self.batch.rows, held.survey()
         self.window = min(int(window or rows), rows)
@@ -198,7 +197,7 @@ class Windows(Family):
 
 def _copied(batch: Batch, roles: Roles) -> Batch:
     """The keys and the times, in memory of their own."""
-    columns: dict[Wanted, Column] = {}
+    columns: dict[Wanted, ColumnValues] = {}
     for name, key in zip(roles.keys, keys_of(batch, roles.keys), strict=True):
         columns[name, Use.LABEL] = key._replace(codes=key.codes.copy())
     if roles.order is not None:

@@ -17,8 +17,7 @@ from sumsq.intake.new_data import design_again, new_source
 from sumsq.kernels.layout import ERRORS
 from sumsq.numerics.solution import Solution
 from sumsq.sources.base import Source
-from sumsq.sources.frames import index_of
-from sumsq.sources.tables import make_table
+from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
 from sumsq.views import export
 
@@ -69,7 +68,7 @@ class Fit(Estimate):
         library = self.settings.library
         if source is not None and (is_frame(given) or source.library == "pandas"):
             library = source.library
-        index = index_of(source) if source is not None and library == "pandas" else None
+        index = source.index() if source is not None and library == "pandas" else None
         return make_table(columns, library, index)
 
     def predict(

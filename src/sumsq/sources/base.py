@@ -10,7 +10,8 @@ import numpy as np
 
 from sumsq import progress, threads
 from sumsq.ratios import Ratio
-from sumsq.sources.text import Verdict
+from sumsq.sources.changes import unpaired
+from sumsq.sources.text_rule import Verdict
 
 S = TypeVar("S")
 
@@ -48,7 +49,7 @@ class Labels(NamedTuple):
     declared: bool = False  # the order of `levels` is the user's own
 
 
-Column = Numbers | Labels
+ColumnValues = Numbers | Labels
 Wanted = tuple[str, Use]
 
 
@@ -62,31 +63,32 @@ class Request(NamedTuple):
 
 class Batch(NamedTuple):
     rows: int
-    columns: Mapping[Wanted, Column]
+    columns: Mapping[Wanted, ColumnValues]
     locate: Callable[[int], str]  # "row 3", or "line 5 of 'a.csv'", for a row of this batch
-    notes: Any = None  # what reading it in another process has noted
+    notes: Any = None
 
 
+# The reading of one batch, put off so that any thread may do it.
 Part = Callable[[], Batch]
 
 
-def split(part: Part) -> Iterable[Part]:
-    """A part may offer to load at once, and then to be worked on in smaller ones."""
-    return part.split() if hasattr(part, "split") else (part,)
-
-
-def _pieces(parts: Iterable[Part]) -> Iterator[Part]:
-    return itertools.chain.from_iterable(map(split, parts))
-
-
 class Source:
-    """A table that can be read any number of times, in the same order."""
+    """A table that can be read any number of times, in the same order.
+
+    A subclass sets `names` and defines `parts`. `opening.KINDS` says which objects it serves.
+    """
 
     names: Sequence[str]
     library = "polars"  # the frame library that results come back in
     rows: int | None = None  # where known without reading
     size: int | None = None  # bytes on disk, for sources that stream
     most_in_flight = 1 << 10  # how many parts may be loaded at once
+    is_remote = False  # whether `fold` and `map` send their steps to other processes
+
+    @classmethod
+    def open(cls, data: Any, keep_empty_rows: bool = False) -> "Source":
+        """The source for a user's object. Only files have empty rows that could be skipped."""
+        return cls(data)  # type: ignore[call-arg]
 
     def find(self, name: str) -> str | None:
         """The entry of `names` that a user's spelling means."""
@@ -95,6 +97,10 @@ class Source:
     def parts(self, request: Request) -> Iterator[Part]:
         """Cheap steps in row order. Calling one, from any thread, does the real reading."""
         raise NotImplementedError
+
+    def split(self, part: Part) -> Iterable[Part]:
+        """Smaller parts for this process's threads, where a large one is cheaper to load whole."""
+        return (part,)
 
     def fold(
         self,
@@ -106,14 +112,37 @@ class Source:
         """Reduce all batches to one state. States start as None and merge in any grouping."""
         cores = min(cores, self.most_in_flight)
         with progress.tracked(self.parts(request), self.size) as parts:
-            states = threads.fold(lambda state, part: step(state, part()), _pieces(parts), cores)
+            parts = itertools.chain.from_iterable(map(self.split, parts))
+            states = threads.fold(lambda state, part: step(state, part()), parts, cores)
         return functools.reduce(merge, states)
 
     def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
         """The result for each batch, in row order."""
         cores = min(cores, self.most_in_flight)
         with progress.tracked(self.parts(request), self.size) as parts:
-            yield from threads.ordered_map(lambda part: work(part()), _pieces(parts), cores)
+            parts = itertools.chain.from_iterable(map(self.split, parts))
+            yield from threads.ordered_map(lambda part: work(part()), parts, cores)
+
+    def with_column(self, name: str, values: Any) -> "Source":
+        """This source and one more column, which `find` knows but `names` does not list."""
+        from sumsq.sources.extended import Extended  # a subclass of this class
+
+        return Extended(self, name, values)
+
+    def has_row_order(self) -> bool:
+        """Whether the rows come in an order that the user can know, the same at every run.
+
+        Without one, nothing may depend on a row's position. Finding out may take passes.
+        """
+        return True
+
+    def index(self) -> Any:
+        """The pandas index of the rows, or None if they have none."""
+        return None
+
+    def pandas_inputs(self) -> list[tuple[Any, Any]]:
+        """The user's objects behind the columns that may have a pandas index, with their names."""
+        return []
 
     def dates(self) -> list[str]:
         """The columns that hold dates or times."""
@@ -132,6 +161,21 @@ class Source:
         return None
 
 
+class LazySource(Source):
+    """A source for a computation yet to be run, whose objects may also be given as y or weights."""
+
+    @classmethod
+    def require_row_order(cls, values: Any, name: str) -> None:
+        """Refuse a column whose rows cannot be paired with others by position."""
+        if not cls.open(values).has_row_order():
+            raise unpaired(name)
+
+    @classmethod
+    def collect(cls, values: Any) -> Any:
+        """Run the computation. The result is a series or an array, or a frame of several."""
+        raise NotImplementedError
+
+
 class Wrapper(Source):
     """A source that answers questions about its columns and its state as another one does."""
 
@@ -148,3 +192,6 @@ class Wrapper(Source):
 
     def stamp(self) -> object:
         return self._source.stamp()
+
+    def has_row_order(self) -> bool:
+        return self._source.has_row_order()

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import SumsqError
-from sumsq.ratios import Ratio, ratio_of_numbers
-from sumsq.sources.base import Column, Labels, Numbers, Use
+from sumsq.ratios import ratio_of_numbers
+from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
+from sumsq.sources.batches import take_numbers
+from sumsq.sources.cell_patterns import MISSING_VALUES
+from sumsq.sources.column_request import ColumnRequest
 from sumsq.sources.factorize import factorize_objects, level_counts, plain_level, relabel
 from sumsq.sources.levels import of_one_type
-from sumsq.sources.purpose import Purpose
-from sumsq.sources.spelling import MISSING_VALUES
-from sumsq.sources.text import Kind, Verdict, category_of, kind_of_cell, kind_of_text
+from sumsq.sources.text_rule import Kind, Verdict, category_of, kind_of_cell, kind_of_text
 from sumsq.sources.times import DURATIONS, MOMENTS, from_times, numpy_time
 
 _DECIMAL = re.compile(r"\s*[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?\s*", re.ASCII)
@@ -34,30 +35,30 @@ _UNUSABLE: dict[str, Any] = {
 _SMALLEST_EXPONENT = -1000
 
 
-def from_cells(cells: Sequence[Any], purpose: Purpose) -> Column:
-    cells, kinds = _screened(cells, purpose)
-    if not purpose.wants_labels:
+def from_cells(cells: Sequence[Any], request: ColumnRequest) -> ColumnValues:
+    cells, kinds = _screened(cells, request)
+    if not request.wants_labels:
         if all(_is_number(kind) for kind in kinds):
-            return _numbers(cells, kinds, purpose)
+            return _numbers(cells, kinds, request)
         for family, dtype in ((MOMENTS, "M8"), (DURATIONS, "m8")):
             if all(issubclass(kind, family) for kind in kinds):
                 times = [None if cell is None else numpy_time(cell) for cell in cells]
-                return from_times(np.array(times, dtype), purpose)
-    return from_coded(factorize_objects(cells), purpose, categorical=False)
+                return from_times(np.array(times, dtype), request)
+    return from_coded(factorize_objects(cells), request, categorical=False)
 
 
-def from_coded(coded: Labels, purpose: Purpose, categorical: bool) -> Column:
+def from_coded(coded: Labels, request: ColumnRequest, categorical: bool) -> ColumnValues:
     """Read codes whose levels are any cells. Only a `categorical` is a category for certain."""
-    levels, kinds = _screened(list(coded.levels), purpose)
+    levels, kinds = _screened(list(coded.levels), request)
     if kinds - {str}:
         levels = [None if level != level else level for level in levels]
     coded = relabel(coded, levels)
-    if purpose.use is Use.NUMBER or (purpose.use is Use.AUTO and not categorical):
-        verdict = _verdict(coded, purpose)
+    if request.use is Use.NUMBER or (request.use is Use.AUTO and not categorical):
+        verdict = _verdict(coded, request)
         if verdict.kind is Kind.TIME:
-            return _times_of_levels(coded, verdict, purpose)
-        if verdict.kind is not Kind.TEXT or purpose.use is Use.NUMBER:
-            return _numbers_of_levels(coded, verdict.kind, purpose)
+            return _times_of_levels(coded, verdict, request)
+        if verdict.kind is not Kind.TEXT or request.use is Use.NUMBER:
+            return _numbers_of_levels(coded, verdict.kind, request)
     if not kinds - {str}:
         return coded
     return relabel(coded, of_one_type([plain_level(level) for level in coded.levels]))
@@ -120,23 +121,7 @@ def _judge_dates(cells: list[Any], refusal: Callable[[str, Any, str], SumsqError
     return Verdict(Kind.TIME, style)
 
 
-def take_numbers(column: Numbers, rows: slice | np.ndarray) -> Numbers:
-    values, missing, ticks_per_day, ratio = column
-    return type(column)(
-        values[rows],
-        None if missing is None else missing[rows],
-        ticks_per_day,
-        ratio and Ratio(ratio.numerators[rows], ratio.denominator),
-    )
-
-
-def take_rows(column: Column, rows: slice | np.ndarray) -> Column:
-    if isinstance(column, Labels):
-        return column._replace(codes=column.codes[rows])
-    return take_numbers(column, rows)
-
-
-def _screened(cells: Sequence[Any], purpose: Purpose) -> tuple[Sequence[Any], set[type]]:
+def _screened(cells: Sequence[Any], request: ColumnRequest) -> tuple[Sequence[Any], set[type]]:
     """The cells with None for each marker of a missing one, and the types of the others."""
     kinds = set(map(type, cells))
     markers = {kind for kind in kinds if kind.__name__ in _MISSING_TYPES}
@@ -150,9 +135,9 @@ def _screened(cells: Sequence[Any], purpose: Purpose) -> tuple[Sequence[Any], se
     for kind in kinds - {str, float, int}:
         for contents, types in _UNUSABLE.items():
             if issubclass(kind, types):
-                raise purpose.unusable(contents)
+                raise request.unusable(contents)
         if kind.__hash__ is None:
-            raise purpose.unusable(f"objects of type {kind.__name__}")
+            raise request.unusable(f"objects of type {kind.__name__}")
     return cells, kinds
 
 
@@ -176,23 +161,23 @@ def _kind_of_level(level: Any) -> Kind | None:
     return Kind.NUMBER if _is_number(type(level)) else kind_of_cell(str(level))
 
 
-def _verdict(labels: Labels, purpose: Purpose) -> Verdict:
+def _verdict(labels: Labels, request: ColumnRequest) -> Verdict:
     """The whole column's, wherever this batch of it is not enough to go by."""
     kinds = list(map(_kind_of_level, labels.levels))
     own: Kind | None = Kind.TEXT
     if not kinds or kinds.count(Kind.TEXT) < len(kinds):  # words alone need no counting
         own = kind_of_text(zip(kinds, level_counts(labels).tolist(), strict=True))
-    if purpose.use is Use.NUMBER and own is not Kind.TIME:
+    if request.use is Use.NUMBER and own is not Kind.TIME:
         return Verdict(own if own is Kind.BOOLEAN else Kind.NUMBER)
     # A column of mostly values has a batch of mostly values, so the others need not ask.
     if own is Kind.TEXT:
         return Verdict(own)
-    if purpose.verdicts is not None:
-        return purpose.verdicts(purpose.name)
-    return judge_text([(labels, purpose.locate)], purpose.name, purpose.exact)
+    if request.verdicts is not None:
+        return request.verdicts(request.name)
+    return judge_text([(labels, request.locate)], request.name, request.exact)
 
 
-def _times_of_levels(labels: Labels, verdict: Verdict, purpose: Purpose) -> Column:
+def _times_of_levels(labels: Labels, verdict: Verdict, request: ColumnRequest) -> ColumnValues:
     import polars as pl
 
     from sumsq.sources.dates import ticks_of
@@ -201,26 +186,26 @@ def _times_of_levels(labels: Labels, verdict: Verdict, purpose: Purpose) -> Colu
     # The extra None is what the code -1 picks.
     text = pl.Series([*(str(level).strip() for level in labels.levels), None], dtype=pl.String)
     times = ticks_of(text, verdict.dates).cast(pl.Datetime(verdict.dates.unit)).to_numpy()
-    return from_times(times[labels.codes], purpose)
+    return from_times(times[labels.codes], request)
 
 
-def _numbers_of_levels(labels: Labels, kind: Kind, purpose: Purpose) -> Numbers:
+def _numbers_of_levels(labels: Labels, kind: Kind, request: ColumnRequest) -> Numbers:
     used = level_counts(labels) > 0
     cells = [
         _parsed(level, kind) if is_used else None
         for level, is_used in zip(labels.levels, used.tolist(), strict=True)
     ]
     is_word = np.array([isinstance(cell, str) for cell in cells], bool)
-    if stray := _first_cell(labels, is_word, purpose.locate):
+    if stray := _first_cell(labels, is_word, request.locate):
         raise SumsqError(
-            f"Column {purpose.name!r} must hold numbers, but {stray}. "
+            f"Column {request.name!r} must hold numbers, but {stray}. "
             "Correct the cell, or mark it as missing."
         )
     # The extra None is what the code -1 picks.
     kinds = set(map(type, cells)) - {type(None)}
     if kind is Kind.BOOLEAN:  # even in a batch of gaps
         kinds.add(bool)
-    return take_numbers(_numbers([*cells, None], kinds, purpose), labels.codes)
+    return take_numbers(_numbers([*cells, None], kinds, request), labels.codes)
 
 
 def _parsed(cell: Any, kind: Kind) -> Any:
@@ -237,7 +222,7 @@ def _parsed(cell: Any, kind: Kind) -> Any:
     return float(cell) if _NOT_FINITE.fullmatch(cell) else cell
 
 
-def _numbers(cells: Sequence[Any], kinds: set[type], purpose: Purpose) -> Numbers:
+def _numbers(cells: Sequence[Any], kinds: set[type], request: ColumnRequest) -> Numbers:
     if kinds <= {float, np.float64}:
         return Numbers(np.array(cells, np.float64))
     if kinds == {np.float32}:
@@ -258,10 +243,10 @@ def _numbers(cells: Sequence[Any], kinds: set[type], purpose: Purpose) -> Number
             values = np.array(cells, np.float64)
     except (OverflowError, ValueError):
         values = np.array([_nearest_float(cell) for cell in cells], np.float64)
-    if not purpose.exact:
+    if not request.exact:
         return Numbers(values)
     finite = np.isfinite(values).tolist()
-    exact = (_exact(cell, purpose) if ok else 0 for cell, ok in zip(cells, finite, strict=True))
+    exact = (_exact(cell, request) if ok else 0 for cell, ok in zip(cells, finite, strict=True))
     return Numbers(values, ratio=ratio_of_numbers(exact))
 
 
@@ -274,12 +259,12 @@ def _nearest_float(cell: Any) -> float:
         return math.nan
 
 
-def _exact(cell: Any, purpose: Purpose) -> int | Fraction | Decimal:
+def _exact(cell: Any, request: ColumnRequest) -> int | Fraction | Decimal:
     if isinstance(cell, numbers.Integral | np.bool_):
         return int(cell)
     if isinstance(cell, numbers.Rational):
         return Fraction(int(cell.numerator), int(cell.denominator))
     decimal = Decimal(str(cell))
     if decimal and decimal.adjusted() < _SMALLEST_EXPONENT:
-        raise purpose.unusable(f"{decimal:.3e}, which is too small to use", "Round it to 0.")
+        raise request.unusable(f"{decimal:.3e}, which is too small to use", "Round it to 0.")
     return decimal or 0

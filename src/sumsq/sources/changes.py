@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import SumsqError
-from sumsq.sources.purpose import is_a
+from sumsq.sources.libraries import is_a
 
 _CELLS = 512  # a column of up to this many is compared whole
 

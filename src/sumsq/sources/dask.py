@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from sumsq.errors import SumsqError, counted, missing_extra, unknown_name
-from sumsq.sources.base import Batch, Part, Request, Source, Wrapper
+from sumsq.sources.base import Batch, LazySource, Part, Request, Source, Wrapper
 from sumsq.sources.changes import changed_data, unpaired
-from sumsq.sources.columns import TextVerdicts
-from sumsq.sources.frames import frame_source, with_columns
-from sumsq.sources.text import Verdict
+from sumsq.sources.conversion import sliceable
+from sumsq.sources.frame_source import TextVerdicts
+from sumsq.sources.frames import DictSource
+from sumsq.sources.opening import collected, table_source
+from sumsq.sources.text_rule import Verdict
 
 try:
     import dask
@@ -25,8 +27,8 @@ except ImportError as error:
     raise SumsqError(missing_extra("dask", "Fitting on Dask")) from error
 
 if TYPE_CHECKING:
-    from sumsq.sources.files.notes import Notes
     from sumsq.sources.files.source import Files
+    from sumsq.sources.reading_notes import ReadingNotes
 
 S = TypeVar("S")
 
@@ -59,7 +61,7 @@ def _mapped(
 
 
 class _Remote(Source):
-    remote = True
+    is_remote = True
 
     def tasks(self, request: Request) -> list[tuple[Any, ...]]:
         """For each partition: a function that gives its parts, and then its arguments."""
@@ -113,7 +115,7 @@ def _verdict(known: dict[str, Verdict], name: str) -> Verdict:
     return known[name]
 
 
-class DaskSource(_Remote):
+class DaskSource(_Remote, LazySource):
     """Dask frames, series and arrays side by side. Arrays take the names given with them.
 
     What comes out of a shuffle is computed once and persisted, since its order may differ at each
@@ -129,11 +131,34 @@ class DaskSource(_Remote):
         self._persisted: _Partitions | None = None
         self._checksums: dict[object, int] = {}
 
+    @classmethod
+    def open(cls, data: Any, keep_empty_rows: bool = False) -> Source:
+        shape: Any = data.shape if hasattr(type(data), "shape") else ()
+        width = shape[1] if len(shape) > 1 else 1
+        if not shape or math.isnan(width):
+            raise SumsqError(
+                f"This Dask {type(data).__name__} is not a table with known columns. "
+                "Pass a Dask frame, or an array after compute_chunk_sizes()."
+            )
+        return cls([(data, [f"x{number}" for number in range(1, width + 1)])])
+
+    @classmethod
+    def require_row_order(cls, values: Any, name: str) -> None:
+        if not _has_row_order(values):  # which may be a bag or a delayed value, and so no table
+            raise unpaired(name)
+
+    @classmethod
+    def collect(cls, values: Any) -> Any:
+        return values.compute()
+
+    def has_row_order(self) -> bool:
+        return _has_row_order(self._first)
+
     def find(self, name: str) -> str | None:
         return name if any(name in names for _, names in self._pieces) else None
 
     def dates(self) -> list[str]:
-        source = frame_source(self._first._meta)
+        source = table_source(self._first._meta)
         return source.dates() if source else []
 
     def index(self) -> Any:
@@ -146,16 +171,16 @@ class DaskSource(_Remote):
         first, *others = dask.compute(*map(dask.delayed(_index_of), shares))
         return first.append(others)
 
-    def beside(self, name: str, values: Any) -> "DaskSource":
+    def with_column(self, name: str, values: Any) -> "DaskSource":
         """This source and one more column, cut at the same rows."""
         if dask.is_dask_collection(values):
             _names(values, [name], 1)
             values = _cut_like(self._first, name, values)
         else:
-            values = _Slices.of(name, values, _lengths(self._first))
-        if not (_is_frame(self._first) and _is_frame(values)) and not _is_constant(values):
-            _require_repeatable(name, self._first)
-            _require_repeatable(name, values)
+            values = _Slices.of(name, collected(values, name), _lengths(self._first))
+        is_one_run = _is_constant(values) or (_is_frame(self._first) and _is_frame(values))
+        if not (is_one_run or (_is_repeatable(self._first) and _is_repeatable(values))):
+            raise unpaired(name)
         return DaskSource([*self._pieces, (values, [name])])
 
     def _typed(self, piece: Any, names: list[str]) -> Any:
@@ -290,19 +315,16 @@ def _shuffles(piece: Any) -> set[str]:
     return {found[0] for name in names if (found := _SHUFFLE.search(name))}
 
 
-def _require_repeatable(name: str, piece: Any) -> None:
+def _is_repeatable(piece: Any) -> bool:
     """The graph cannot tell what a user's function does to the rows, but two runs of it can."""
-    if _is_frame(piece) and any(type(e).__name__ == "MapPartitions" for e in piece.expr.walk()):
-        checksums = [dask.delayed(_checksum)((part,)) for part in piece.to_delayed()]
-        if dask.compute(checksums) != dask.compute(checksums):
-            raise unpaired(name)
+    if not _is_frame(piece) or all(type(e).__name__ != "MapPartitions" for e in piece.expr.walk()):
+        return True
+    checksums = [dask.delayed(_checksum)((part,)) for part in piece.to_delayed()]
+    return dask.compute(checksums) == dask.compute(checksums)
 
 
-def require_order(name: str, values: Any) -> None:
-    """Refuse a Dask column that is to be computed by itself, unless its order is known."""
-    if _shuffles(values):
-        raise unpaired(name)
-    _require_repeatable(name, values)
+def _has_row_order(piece: Any) -> bool:
+    return not _shuffles(piece) and _is_repeatable(piece)
 
 
 def _is_constant(piece: Any) -> bool:
@@ -316,8 +338,7 @@ class _Slices(list[Any]):
     def of(cls, name: str, values: Any, lengths: tuple[int, ...]) -> "_Slices":
         if isinstance(values, numbers.Number):
             return _Constant(dask.delayed(np.full)(length, values) for length in lengths)
-        column = frame_source({name: values})
-        _require_rows(name, getattr(column, "rows", 0), sum(lengths))
+        _require_rows(name, len(sliceable(values, name)), sum(lengths))
         cells, edges = getattr(values, "iloc", values), itertools.accumulate(lengths, initial=0)
         return cls(dask.delayed(cells[a:b], traverse=False) for a, b in itertools.pairwise(edges))
 
@@ -420,8 +441,7 @@ def _parts_of(
     for own, piece in zip(names, itertools.chain(*shares), strict=True):
         cells, flat = getattr(piece, "iloc", piece), getattr(piece, "ndim", 1) == 1
         columns |= {name: piece if flat else cells[:, k] for k, name in enumerate(own)}
-    source = frame_source(columns)
-    assert source is not None
+    source = DictSource(columns)
 
     def placed(part: Part) -> Batch:
         batch = part()
@@ -433,13 +453,6 @@ def _parts_of(
 
 def _locate(locate: Callable[[int], str], partition: int, row: int) -> str:
     return f"{locate(row)} of partition {partition}"
-
-
-def beside(source: Source, name: str, values: Any) -> Source:
-    if isinstance(source, DaskSource):
-        return source.beside(name, values)
-    require_order(name, values)
-    return with_columns(source, {name: values.compute()})
 
 
 class OnCluster(_Remote, Wrapper):
@@ -474,7 +487,7 @@ class OnCluster(_Remote, Wrapper):
         return state
 
 
-def _noting(part: Part, notes: "Notes") -> Iterator[Part]:
+def _noting(part: Part, notes: "ReadingNotes") -> Iterator[Part]:
     """On a worker, the part and `notes` share one fresh copy of the notes."""
     yield lambda: part()._replace(notes=notes.entries())
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from sumsq.sources.spelling import MOMENT
+from sumsq.sources.cell_patterns import MOMENT
 
 Unit = Literal["us", "ns"]
 TICKS_PER_DAY = {"us": 86_400 * 10**6, "ns": 86_400 * 10**9}

@@ -14,9 +14,9 @@ import numpy as np
 
 from sumsq.errors import SumsqError
 from sumsq.forks import require_polars
-from sumsq.sources.base import Part, Request
-from sumsq.sources.changes import changed_data, unpaired
-from sumsq.sources.columns import Table, TextVerdicts, read_batch
+from sumsq.sources.base import LazySource, Part, Request
+from sumsq.sources.changes import changed_data
+from sumsq.sources.frame_source import FrameSource, TextVerdicts, read_batch
 from sumsq.sources.plans import Runs, runs_of
 
 _KEPT_BYTES = 1 << 26  # of a query's result in memory; the rest goes to a temporary file
@@ -24,7 +24,7 @@ _KEPT_BATCH_ROWS = 1 << 17
 _FIRST_ROWS, _STRIDE = 512, 1021  # the rows by which one run is compared with another
 
 
-class Query(Table):
+class Query(FrameSource, LazySource):
     """Run by the streaming engine: for each pass if the runs are identical, and otherwise once."""
 
     most_in_flight = 3
@@ -52,10 +52,17 @@ class Query(Table):
     def _runs(self) -> Runs:
         return runs_of(self.data)
 
-    def require_order(self, name: str) -> None:
-        """Refuse to lay `name` beside rows whose order is not known."""
-        if self._runs is Runs.ANY:
-            raise unpaired(name)
+    def has_row_order(self) -> bool:
+        return self._runs is not Runs.ANY
+
+    @classmethod
+    def collect(cls, values: Any) -> Any:
+        require_polars()
+        try:
+            frame = values.collect(engine="streaming")
+        except (sys.modules["polars"].exceptions.PolarsError, OSError) as error:
+            raise _failed_query(error) from error
+        return frame.to_series() if frame.width == 1 else frame
 
     def parts(self, request: Request) -> Iterator[Part]:
         verdicts, offset = TextVerdicts(self, request), 0
@@ -151,16 +158,6 @@ class _Result:
 
     def __iter__(self) -> Iterator[Any]:
         return (self._read(each) if isinstance(each, slice) else each for each in self._frames)
-
-
-def collected(query: Any, name: str) -> Any:
-    """The result of a query whose rows are to be paired with others by position."""
-    require_polars()
-    Query(query).require_order(name)
-    try:
-        return query.collect()
-    except (sys.modules["polars"].exceptions.PolarsError, OSError) as error:
-        raise _failed_query(error) from error
 
 
 def _failed_query(error: Exception) -> SumsqError:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.sources.base import Column, Durations, Labels, Numbers
+from sumsq.sources.base import ColumnValues, Durations, Labels, Numbers
+from sumsq.sources.column_request import ColumnRequest
 from sumsq.sources.factorize import factorize
-from sumsq.sources.purpose import Purpose
 
 MOMENTS = (date, np.datetime64)
 DURATIONS = (time, timedelta, np.timedelta64)
@@ -23,20 +23,20 @@ _TICKS_PER_DAY = {
 }
 
 
-def from_times(times: np.ndarray, purpose: Purpose, zoned: bool = False) -> Column:
+def from_times(times: np.ndarray, request: ColumnRequest, zoned: bool = False) -> ColumnValues:
     """Read datetime64 or timedelta64. As levels, `zoned` times are aware, and in UTC."""
     kind, (unit, _) = times.dtype.kind, np.datetime_data(times.dtype)
     if kind == "m" and unit in ("Y", "M"):
-        raise purpose.unusable("months or years, which vary in length", "Convert it to days.")
+        raise request.unusable("months or years, which vary in length", "Convert it to days.")
     if unit not in _TICKS_PER_DAY:
         unit = "D" if unit in ("Y", "M", "W", "generic") else "ns"
     times = times.astype(f"{kind}8[{unit}]", copy=False)
     absent = np.isnat(times)
     ticks, missing = times.view(np.int64), absent if absent.any() else None
-    if not purpose.wants_labels:
+    if not request.wants_labels:
         return (Durations if kind == "m" else Numbers)(ticks, missing, _TICKS_PER_DAY[unit])
     codes, distinct, _ = factorize(ticks, missing)
-    return Labels(codes, _levels(np.asarray(distinct, np.int64).view(times.dtype), purpose, zoned))
+    return Labels(codes, _levels(np.asarray(distinct, np.int64).view(times.dtype), request, zoned))
 
 
 def numpy_time(cell: Any) -> np.datetime64 | np.timedelta64:
@@ -49,14 +49,14 @@ def numpy_time(cell: Any) -> np.datetime64 | np.timedelta64:
     return np.datetime64(cell) if isinstance(cell, MOMENTS) else np.timedelta64(cell)
 
 
-def _levels(distinct: np.ndarray, purpose: Purpose, zoned: bool) -> list[Any]:
+def _levels(distinct: np.ndarray, request: ColumnRequest, zoned: bool) -> list[Any]:
     if distinct.dtype.kind == "m":
         days = (distinct / np.timedelta64(1, "D")).tolist()
         return [int(count) if count.is_integer() else count for count in days]
     if distinct.dtype == "M8[ns]":
         if (distinct.view(np.int64) % 1000).any():
             remedy = "To use them as levels, round them to microseconds or convert them to text."
-            raise purpose.unusable("times with nanoseconds", remedy)
+            raise request.unusable("times with nanoseconds", remedy)
         distinct = distinct.astype("M8[us]")
     levels = distinct.tolist()
     return [level.replace(tzinfo=UTC) for level in levels] if zoned else levels

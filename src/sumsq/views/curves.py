@@ -15,8 +15,9 @@ from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Name
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.prediction import Asked, Predictor
-from sumsq.sources.base import Batch, Column, Labels, Numbers, Use, Wanted
-from sumsq.sources.held import Held, take
+from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use, Wanted
+from sumsq.sources.batches import take
+from sumsq.sources.in_memory import InMemory
 
 _MOST_LEVELS = 50
 
@@ -55,7 +56,7 @@ def curve(
     labels = Labels(levels, next(iter(spec.levels.values()), ()))
     # A model with no predictor still needs a column to count the rows by.
     wanted = NewRows(spec, False, "raise").wanted or (("x", Use.NUMBER),)
-    columns: dict[Wanted, Column] = {}
+    columns: dict[Wanted, ColumnValues] = {}
     for name, use in wanted:
         numbers = x if name == variables.number else levels  # a boolean's places are 0 and 1
         columns[name, use] = Numbers(numbers) if use is Use.NUMBER else labels
@@ -65,7 +66,7 @@ def curve(
         for node in as_expressions(spec.plan):  # such as 1/x, between rows on both sides of 0
             defined &= np.isfinite(evaluator.value(node))
     plain = Estimate(spec, estimate.solution, estimate.covariance, settings)
-    source = Held(take(batch, np.flatnonzero(defined)), settings.library)
+    source = InMemory(take(batch, np.flatnonzero(defined)), settings.library)
     asked = Asked(None if settings.ridge else "confidence")
     with quiet():  # the user asked for none of these rows, so a gap in the line needs no warning
         predictions = Predictor(plain, asked).of_source(source)

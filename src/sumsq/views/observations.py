@@ -13,7 +13,7 @@ from sumsq.inference.row_pass import RowPass
 from sumsq.inference.rows import fitted_values, require_same_rows
 from sumsq.numerics.block import Block
 from sumsq.sources.base import Batch
-from sumsq.sources.held import take
+from sumsq.sources.batches import take
 
 
 class Observations(NamedTuple):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from sumsq.sources.files import read, streams, text, typed
+from sumsq.sources.files import delimited, read, streams, typed
 
 
 @pytest.fixture(autouse=True)
@@ -24,5 +24,5 @@ def small_parts(monkeypatch):
     """A few thousand rows then make many parts, and outrun the sample."""
     monkeypatch.setattr(streams, "BLOCK_BYTES", 4096)
     monkeypatch.setattr(streams, "MARGIN_BYTES", 512)
-    monkeypatch.setattr(text, "_SAMPLE_BYTES", 512)
+    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 512)
     monkeypatch.setattr(typed, "SLICE_CELLS", 1000)

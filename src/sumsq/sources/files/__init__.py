@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 
 from sumsq.forks import require_polars
-from sumsq.sources.files.options import checked_options
+from sumsq.sources.files.read_options import checked_options
 from sumsq.sources.files.source import Files
 
 Path = str | os.PathLike[str]

@@ -8,27 +8,27 @@ import polars as pl
 
 from sumsq.errors import SumsqError
 from sumsq.sources.files.failures import POLARS_FAILURES
-from sumsq.sources.files.layout import Layout, ragged
-from sumsq.sources.files.notes import Notes
-from sumsq.sources.files.options import ALIGNED, GAPS
-from sumsq.sources.files.records import (
-    Record,
+from sumsq.sources.files.read_options import ALIGNED, GAPS
+from sumsq.sources.files.streams import Stream, TextBlock
+from sumsq.sources.files.table_layout import TableLayout, ragged
+from sumsq.sources.files.text_records import (
+    TextRecord,
     count_separators,
     is_rectangular,
     orderly_quotes,
     single_spaced,
     split,
 )
-from sumsq.sources.files.streams import Block, Stream
+from sumsq.sources.reading_notes import ReadingNotes
 
 Fields = dict[int, pl.Series]
 _ROWS_AT_ONCE = 10_000
 
 
-class Parser(NamedTuple):
+class BlockParser(NamedTuple):
     stream: Stream
-    layout: Layout
-    notes: Notes
+    layout: TableLayout
+    notes: ReadingNotes
 
     def typed(
         self, data: bytes, dtypes: Mapping[int, type[pl.DataType]], decimal_comma: bool = False
@@ -70,7 +70,7 @@ class Parser(NamedTuple):
         )
         return fields if is_whole or is_rectangular(data, separator, quotes, width) else None
 
-    def text(self, block: Block, data: bytes, places: list[int]) -> Fields:
+    def text(self, block: TextBlock, data: bytes, places: list[int]) -> Fields:
         """The fields as written. Empty rows are skipped, and ragged ones refused."""
         if fields := self.typed(data, dict.fromkeys(places, pl.String)):
             return fields
@@ -87,12 +87,12 @@ class Parser(NamedTuple):
             self.notes.count_empty_rows(self.stream.file.typed, block.start, empty)
         return fields
 
-    def locate(self, block: Block, row: int) -> str:
+    def locate(self, block: TextBlock, row: int) -> str:
         records = split(self.stream.load(block), self.layout.separator)
         lines = [record.line for record in records if self.layout.is_row(record)]
         return self._place(block, lines[min(row, len(lines) - 1)])
 
-    def _cells(self, block: Block, record: Record, needed: int) -> list[str]:
+    def _cells(self, block: TextBlock, record: TextRecord, needed: int) -> list[str]:
         cells = record.cells or [""]
         if record.broken:
             raise SumsqError(
@@ -104,7 +104,7 @@ class Parser(NamedTuple):
             raise ragged(self._place(block, record.line), len(cells), needed)
         return cells
 
-    def _place(self, block: Block, line: int) -> str:
+    def _place(self, block: TextBlock, line: int) -> str:
         return self.stream.place(self.stream.lines_before(block.start) + line)
 
 

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from itertools import compress, takewhile
 
 from sumsq.errors import SumsqError, counted
-from sumsq.sources.files.blocks import Fields, Parser
-from sumsq.sources.files.notes import quoted
-from sumsq.sources.files.options import ALIGNED, Options, option
-from sumsq.sources.files.records import Record, last_boundary, split
-from sumsq.sources.files.streams import Block
-from sumsq.sources.files.totals import Totals
-from sumsq.sources.spelling import MISSING_VALUES, Look, look
+from sumsq.sources.cell_patterns import MISSING_VALUES, Look, look
+from sumsq.sources.files.blocks import BlockParser, Fields
+from sumsq.sources.files.read_options import ALIGNED, ReadOptions, option
+from sumsq.sources.files.streams import TextBlock
+from sumsq.sources.files.text_records import TextRecord, last_boundary, split
+from sumsq.sources.files.total_rows import TotalRows
+from sumsq.sources.reading_notes import quoted
 
 _TAIL_BYTES = 1 << 14
 _REMARK = re.compile(
@@ -26,9 +26,9 @@ class Footer:
 
     def __init__(
         self,
-        parser: Parser,
-        options: Options,
-        block: Block,
+        parser: BlockParser,
+        options: ReadOptions,
+        block: TextBlock,
         rows_until: Callable[[int], Iterable[Fields]],
         mark_of: Callable[[int], str],
     ) -> None:
@@ -52,7 +52,7 @@ class Footer:
     def end_of_table(self) -> int:
         end = self._without_empty(len(self.records))
         if self.options.skip_footer is None:
-            totals = Totals(
+            totals = TotalRows(
                 self.stream,
                 self.layout,
                 self.notes,
@@ -106,15 +106,15 @@ class Footer:
         is_filled = self._is_full(record) and all(record.cells[: self.layout.needed])
         return is_filled or bool(self._among_values(record) & {Look.VALUE, Look.MISSING})
 
-    def _among_values(self, record: Record) -> set[Look]:
+    def _among_values(self, record: TextRecord) -> set[Look]:
         cells = compress(record.cells, self.layout.valued)
         return {look(cell, self.options.na) for cell in cells} - {Look.BLANK}
 
-    def _is_full(self, record: Record) -> bool:
+    def _is_full(self, record: TextRecord) -> bool:
         needed = self.layout.needed
         return len(record.cells) >= needed and not any(record.cells[needed:])
 
-    def _fits(self, record: Record) -> bool:
+    def _fits(self, record: TextRecord) -> bool:
         looks = self._among_values(record)
         return self._is_full(record) and bool(looks) and Look.WORD not in looks
 
@@ -144,7 +144,7 @@ class Footer:
     def _is_cut(self, place: int) -> bool:
         return place == len(self.records) - 1 and not self.data.endswith(b"\n")
 
-    def _is_remark(self, record: Record) -> bool:
+    def _is_remark(self, record: TextRecord) -> bool:
         """Whether a record starts as footnotes do, and as no row of the table does."""
         first = record.cells[0]
         if self.layout.separator == ALIGNED and len(record.cells) > 1:

@@ -1,51 +1,57 @@
-"""Which kind of file this is, by its first bytes."""
-
-import re
+"""Which format a file has, by its first bytes. A new format is one entry in `FORMATS`."""
 
 from sumsq.errors import SumsqError
-from sumsq.sources.files.notes import Notes
-from sumsq.sources.files.options import Options, option
+from sumsq.sources.files import arrow, sheets
+from sumsq.sources.files.delimited import TextTable
+from sumsq.sources.files.file_table import FileTable
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.sheets import open_sheet
+from sumsq.sources.files.read_options import ReadOptions, option
 from sumsq.sources.files.streams import open_stream
-from sumsq.sources.files.table import Table
-from sumsq.sources.files.text import TextTable
-from sumsq.sources.files.typed import TypedTable, scan_ipc, scan_ipc_stream, scan_parquet
+from sumsq.sources.reading_notes import ReadingNotes
 
-_SCANS = {b"PAR1\x15": scan_parquet, b"ARROW1\0": scan_ipc, b"\xff\xff\xff\xff": scan_ipc_stream}
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# A file that none of them recognises is read as text.
+FORMATS = [arrow.PARQUET, arrow.IPC_FILE, arrow.IPC_STREAM, sheets.WORKBOOK]
+
+# Programs often save text under the name of a workbook.
+_MAY_BE_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".gz")
+_MAY_BE_TEXT_OR_WORKBOOK = (".xls", ".xlsm", ".xlsb", ".ods")
 _GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY", b"7z\xbc\xaf")
-_NOT_TEXT = re.compile(r"\.(parquet|parq|pq|arrows?|ipc|feather|xlsx)$", re.I)
-_TEXT_OPTIONS = [name for name in Options._fields if name not in ("encoding", "keep_empty_rows")]
+_FIRST_BYTES = 64
 
 
-def open_table(file: File, options: Options, notes: Notes) -> Table:
-    start = file.read(0, 8)
+def table_suffixes() -> tuple[str, ...]:
+    """The endings of the files that are taken from a folder."""
+    return _format_suffixes() + _MAY_BE_TEXT + _MAY_BE_TEXT_OR_WORKBOOK
+
+
+def _format_suffixes() -> tuple[str, ...]:
+    return tuple(suffix for each in FORMATS for suffix in each.suffixes)
+
+
+def open_table(file: File, options: ReadOptions, notes: ReadingNotes) -> FileTable:
+    start = file.read(0, _FIRST_BYTES)
     if not start:
         raise SumsqError(f"{file.shown} is empty. Give a file with a table in it.")
-    size = (file.stamp() or (0, 0))[0]
-    suffix = _NOT_TEXT.search(file.typed)
-    for magic, scan in _SCANS.items():
-        if start.startswith(magic) or (scan is scan_parquet and suffix and start[:4] == b"PAR1"):
-            _refuse(file, options, _TEXT_OPTIONS)
-            return TypedTable(file, size, scan)
-    if start.startswith(_OTHER_ARCHIVES) or file.typed.lower().endswith(".zip"):
+    name = file.typed.lower()
+    if start.startswith(_OTHER_ARCHIVES) or name.endswith(".zip"):
         raise SumsqError(f"{file.shown} is an archive, and only gzip is read. Unpack it first.")
-    if start.startswith(_WORKBOOKS):
-        _refuse(file, options, ["separator"])
-        return open_sheet(file, size, options, notes)
-    if suffix:
+    for file_format in FORMATS:
+        if file_format.recognises(start, file):
+            _refuse(file, options, file_format.unused_options)
+            return file_format.open(file, options, notes)
+    if name.endswith(_format_suffixes()):
+        suffix = file.typed[file.typed.rindex(".") :]
         raise SumsqError(
-            f"{file.shown} does not start as {suffix[0]} files do, so it is corrupt or misnamed. "
+            f"{file.shown} does not start as {suffix} files do, so it is corrupt or misnamed. "
             "Copy or export it again."
         )
-    _refuse(file, options, ["sheet"])
-    stream = open_stream(file, size, start.startswith(_GZIP), options.encoding)
+    _refuse(file, options, ("sheet",))
+    stream = open_stream(file, file.size(), start.startswith(_GZIP), options.encoding)
     return TextTable(stream, options, notes)
 
 
-def _refuse(file: File, options: Options, names: list[str]) -> None:
-    for name in names:
-        if getattr(options, name) is not None:
+def _refuse(file: File, options: ReadOptions, names: tuple[str, ...]) -> None:
+    for name, value in options._asdict().items():
+        if name in names and value is not None:
             raise SumsqError(f"{option(name)} does not apply to {file.shown}. Leave it out.")

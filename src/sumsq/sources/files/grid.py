@@ -5,14 +5,14 @@ from collections import Counter
 from itertools import compress
 from typing import NamedTuple
 
-from sumsq.sources.files.options import ALIGNED, GAPS, Options
-from sumsq.sources.files.records import split
-from sumsq.sources.spelling import Look, look
+from sumsq.sources.cell_patterns import Look, look
+from sumsq.sources.files.read_options import ALIGNED, GAPS, ReadOptions
+from sumsq.sources.files.text_records import split
 
 _SEPARATORS = (",", ";", "\t", "|", ALIGNED, GAPS)
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     line: int
     start: int
     cells: list[str]  # stripped
@@ -33,7 +33,7 @@ class Row(NamedTuple):
         return self.looks[:1] == [Look.WORD] and self.cells[0].startswith("#")
 
 
-class Grid:
+class CellGrid:
     """The first lines under one separator, and the shape that most of their data has."""
 
     def __init__(self, head: bytes, separator: str, na: tuple[str, ...] | None) -> None:
@@ -42,7 +42,7 @@ class Grid:
         for line, start, cells, _ in split(head, separator):
             cells = [cell.strip() for cell in cells]
             looks = [look(cell, na) for cell in cells]
-            self.rows.append(Row(line, start, cells, looks, head.startswith(b'"', start)))
+            self.rows.append(GridRow(line, start, cells, looks, head.startswith(b'"', start)))
         filled = [row for row in self.rows if row.filled]
         self.lines = [row for row in filled if not row.is_comment] or filled
         with_values = [row for row in self.lines if Look.VALUE in row.looks]
@@ -55,17 +55,17 @@ class Grid:
         self.used = [place for place, each in enumerate(columns) if set(each) != {Look.BLANK}]
         self.reach = self.used[-1] + 1 if self.used else 0
 
-    def among_values(self, row: Row) -> list[Look]:
+    def among_values(self, row: GridRow) -> list[Look]:
         """The looks of a row's cells in the columns of numbers and dates."""
         return list(compress(row.looks, self.valued))
 
-    def is_data(self, row: Row) -> bool:
+    def is_data(self, row: GridRow) -> bool:
         looks = set(self.among_values(row)) - {Look.BLANK}
         if not looks or Look.WORD in looks or row.is_comment:
             return False
         return len(row.cells) >= self.reach and not re.search(r"\w[:：]$", row.cells[0])
 
-    def names_all(self, row: Row) -> bool:
+    def names_all(self, row: GridRow) -> bool:
         """Whether a row has a cell above every column, if not above a first of row names."""
         named = self.used[1:] or self.used
         return self.reach <= row.reach <= self.width and all(row.cells[place] for place in named)
@@ -86,7 +86,7 @@ class Grid:
             re.match(r"[-+.0-9]+,", row.cells[0]) for row in others
         )
 
-    def rank(self, options: Options) -> tuple[bool, bool, bool, int]:
+    def rank(self, options: ReadOptions) -> tuple[bool, bool, bool, int]:
         """How well the separator explains the lines."""
         is_aligned = self.separator in (ALIGNED, GAPS)
         is_table = self.width > 1
@@ -103,7 +103,7 @@ class Grid:
         return has_header, is_table and self.separator != options.decimal, not is_aligned, in_values
 
 
-def best_grid(head: bytes, options: Options) -> Grid | None:
+def best_grid(head: bytes, options: ReadOptions) -> CellGrid | None:
     separators = [each for each in _SEPARATORS if each.encode() in head]
     if b"\t" in head and ALIGNED not in separators:
         separators.append(ALIGNED)
@@ -111,7 +111,7 @@ def best_grid(head: bytes, options: Options) -> Grid | None:
     separators += [each for each in (";", "\t", "|") if each not in separators][:1]
     if options.separator:
         separators = [options.separator]
-    grids = [Grid(head, separator, options.na) for separator in separators]
+    grids = [CellGrid(head, separator, options.na) for separator in separators]
     if not all(grid.body for grid in grids):
         return None
     most = max((len(grid.body) for grid in grids if grid.has_values), default=0)

@@ -10,17 +10,17 @@ import polars as pl
 
 from sumsq.errors import SumsqError
 from sumsq.sources import dates
-from sumsq.sources.base import Column, Labels, Numbers, Use
+from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
+from sumsq.sources.batches import absent
 from sumsq.sources.dates import DateStyle
 from sumsq.sources.factorize import level_counts
-from sumsq.sources.files.cells import Cells
-from sumsq.sources.files.dates import ambiguous_dates, read_dates, to_ticks
+from sumsq.sources.files.date_cells import ambiguous_dates, read_dates, to_ticks
 from sumsq.sources.files.labels import as_written, read_labels
-from sumsq.sources.files.notes import quoted
 from sumsq.sources.files.numbers import as_numbers, read_numbers, spells_number
-from sumsq.sources.files.options import option
-from sumsq.sources.held import absent
-from sumsq.sources.text import BOOLEANS, Kind, category_of, kind_of_cell, kind_of_text
+from sumsq.sources.files.read_options import option
+from sumsq.sources.files.text_cells import Cells
+from sumsq.sources.reading_notes import quoted
+from sumsq.sources.text_rule import BOOLEANS, Kind, category_of, kind_of_cell, kind_of_text
 
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha)(?![a-z])")
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, where a spreadsheet lost a date's format
@@ -34,7 +34,7 @@ class Reading(NamedTuple):
     word: tuple[str, Callable[[int], str], int] | None = None
 
 
-def settle(samples: Iterable[Cells | Column], use: Use) -> Reading:
+def settle(samples: Iterable[Cells | ColumnValues], use: Use) -> Reading:
     """Read no further into a column than it takes to know what it holds."""
     samples = iter(samples)
     for sample in samples:
@@ -45,7 +45,7 @@ def settle(samples: Iterable[Cells | Column], use: Use) -> Reading:
     return Reading(Kind.NUMBER)
 
 
-def kind_of(column: Column) -> Kind:
+def kind_of(column: ColumnValues) -> Kind:
     if isinstance(column, Labels):
         return Kind.TEXT
     if column.ticks_per_day:
@@ -53,7 +53,7 @@ def kind_of(column: Column) -> Kind:
     return Kind.BOOLEAN if column.values.dtype.kind == "b" else Kind.NUMBER
 
 
-def read_cells(cells: Cells, use: Use, reading: Reading, exact: bool) -> Column:
+def read_cells(cells: Cells, use: Use, reading: Reading, exact: bool) -> ColumnValues:
     if use is Use.TEXT:
         return as_written(cells.text)
     if use in (Use.CATEGORY, Use.LABEL):
@@ -70,7 +70,9 @@ def read_cells(cells: Cells, use: Use, reading: Reading, exact: bool) -> Column:
     return read_numbers(cells, exact, "holds numbers" if is_auto else "must hold numbers", is_auto)
 
 
-def conform(column: Column, reading: Reading, name: str, locate: Callable[[int], str]) -> Column:
+def conform(
+    column: ColumnValues, reading: Reading, name: str, locate: Callable[[int], str]
+) -> ColumnValues:
     """Hold a batch to the kind, and to the ticks, that the column started with."""
     kind = kind_of(column)
     if kind is not reading.kind and {kind, reading.kind} != {Kind.NUMBER, Kind.BOOLEAN}:
@@ -104,7 +106,7 @@ def conform(column: Column, reading: Reading, name: str, locate: Callable[[int],
     return column._replace(values=rescaled, ticks_per_day=common)
 
 
-def blank(reading: Reading, rows: int) -> Column:
+def blank(reading: Reading, rows: int) -> ColumnValues:
     """A batch in which every cell is missing."""
     if reading.kind is Kind.TEXT:
         return Labels(np.full(rows, -1), [])
@@ -112,7 +114,7 @@ def blank(reading: Reading, rows: int) -> Column:
     return Numbers(values, np.ones(rows, bool), reading.ticks_per_day)
 
 
-def _settle_cells(cells: Cells, rest: Iterator[Cells | Column], use: Use) -> Reading | None:
+def _settle_cells(cells: Cells, rest: Iterator[Cells | ColumnValues], use: Use) -> Reading | None:
     pattern = cells.options.date_format
     if not (pattern or cells.options.na):
         values = cells.text.cast(pl.Float64, strict=False)
@@ -146,7 +148,7 @@ def _reading_of_dates(style: DateStyle) -> Reading:
     return Reading(Kind.TIME, style, dates.TICKS_PER_DAY[style.unit])
 
 
-def _date_style(first: Cells, rest: Iterator[Cells | Column]) -> DateStyle:
+def _date_style(first: Cells, rest: Iterator[Cells | ColumnValues]) -> DateStyle:
     unit, doubt = dates.unit_of(first.text), None
     for cells in chain([first], rest):
         if not isinstance(cells, Cells):

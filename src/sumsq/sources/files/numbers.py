@@ -10,11 +10,11 @@ import polars as pl
 from sumsq.errors import SumsqError
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Numbers, Use
+from sumsq.sources.cell_patterns import CURRENCY, DIGITS, GROUPING, MINUS
+from sumsq.sources.conversion import from_polars
 from sumsq.sources.decimals import ratio_as_printed, ratio_of_text
-from sumsq.sources.files.cells import Cells
-from sumsq.sources.files.options import Options, option
-from sumsq.sources.series import from_polars
-from sumsq.sources.spelling import CURRENCY, DIGITS, GROUPING, MINUS
+from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.text_cells import Cells
 
 OTHER_MARK = {".": ",", ",": "."}
 # Past this, a short cell could stand for a number that fills the memory.
@@ -87,7 +87,7 @@ def floats_hold(values: pl.Series) -> bool:
     )
 
 
-def without_codes(numbers: Numbers, options: Options) -> Numbers:
+def without_codes(numbers: Numbers, options: ReadOptions) -> Numbers:
     """Mark as missing the numbers in na=, however they are spelled: -999.0 is -999."""
     for cell in options.na or ():
         with suppress(ValueError, OverflowError):

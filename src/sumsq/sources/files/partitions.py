@@ -7,26 +7,26 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sumsq.sources.base import Batch, Column, Part, Wanted, split
-from sumsq.sources.cells import take_rows
-from sumsq.sources.files.cells import Cells
-from sumsq.sources.files.notes import Notes
-from sumsq.sources.files.options import Options
+from sumsq.sources.base import Batch, ColumnValues, Part, Wanted
+from sumsq.sources.batches import take_rows
+from sumsq.sources.files.file_table import FilePart
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.table import SizedPart
+from sumsq.sources.files.read_options import ReadOptions
+from sumsq.sources.files.text_cells import Cells
+from sumsq.sources.reading_notes import ReadingNotes
 
 
 class PartitionedPart(NamedTuple):
-    part: SizedPart
+    part: FilePart
     wanted: tuple[Wanted, ...]
-    constants: Mapping[Wanted, Column]  # of one row each
+    constants: Mapping[Wanted, ColumnValues]  # of one row each
 
     @property
     def size(self) -> int:
         return self.part.size
 
     def split(self) -> Iterator[Part]:
-        return (partial(self._completed, piece) for piece in split(self.part))
+        return (partial(self._completed, part) for part in self.part.split())
 
     def __call__(self) -> Batch:
         return self._completed(self.part)
@@ -39,7 +39,9 @@ class PartitionedPart(NamedTuple):
         return batch._replace(columns={wanted: columns[wanted] for wanted in self.wanted})
 
 
-def partition_cells(files: Sequence[File], name: str, options: Options, notes: Notes) -> Cells:
+def partition_cells(
+    files: Sequence[File], name: str, options: ReadOptions, notes: ReadingNotes
+) -> Cells:
     """One cell for each file."""
     text = pl.Series([dict(file.partitions).get(name) or None for file in files], dtype=pl.String)
     return Cells(text, name, partial(_path_of, files), options, notes)

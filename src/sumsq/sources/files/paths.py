@@ -17,11 +17,8 @@ from urllib.parse import unquote
 
 from sumsq.errors import SumsqError
 from sumsq.sources.files.failures import reading
-from sumsq.sources.files.notes import Notes
+from sumsq.sources.reading_notes import ReadingNotes
 
-_TABLE_SUFFIX = re.compile(
-    r"\.(csv|tsv|tab|txt|dat|data|gz|parquet|parq|pq|arrows?|ipc|feather|xls[xmb]?|ods)$", re.I
-)
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -58,13 +55,18 @@ class File(NamedTuple):
             return status.st_size, status.st_mtime_ns
         return None
 
+    def size(self) -> int:
+        stamp = self.stamp()
+        return stamp[0] if stamp else 0
+
     def read(self, start: int, stop: int) -> bytes:
         with reading(self.shown), open(self.path, "rb") as stream:
             stream.seek(start)
             return stream.read(stop - start)
 
 
-def find_files(paths: Any, notes: Notes) -> list[File]:
+def find_files(paths: Any, suffixes: tuple[str, ...], notes: ReadingNotes) -> list[File]:
+    """Folders give the files whose names end in one of the `suffixes`."""
     is_list = isinstance(paths, Iterable) and not isinstance(paths, str | bytes | os.PathLike)
     typed = [_as_text(path) for path in (paths if is_list else [paths])]
     if not typed:
@@ -74,7 +76,7 @@ def find_files(paths: Any, notes: Notes) -> list[File]:
         if path == "-":
             files.append(_standard_input())
         elif os.path.isdir(path) or not os.path.exists(path):
-            files += [_file(match, partitioned=True) for match in _matches(path, notes)]
+            files += [_file(match, partitioned=True) for match in _matches(path, suffixes, notes)]
         else:
             # Several paths may be a glob that the shell expanded.
             files.append(_file(path, partitioned=len(typed) > 1))
@@ -112,13 +114,13 @@ def _partitions(path: str) -> tuple[tuple[str, str], ...]:
     return tuple(values.items())
 
 
-def _matches(path: str, notes: Notes) -> list[str]:
+def _matches(path: str, suffixes: tuple[str, ...], notes: ReadingNotes) -> list[str]:
     is_folder = os.path.isdir(path)
     found: set[str] = set()
     for match in [path] if is_folder else glob.glob(path, recursive=True):
         if os.path.isdir(match):
-            found.update(_tables_in(match, notes))
-        elif not _is_marker(match) or _TABLE_SUFFIX.search(match):
+            found.update(_tables_in(match, suffixes, notes))
+        elif not _is_marker(match) or match.lower().endswith(suffixes):
             found.add(match)
     if found:
         return sorted(found, key=_natural_order)
@@ -139,7 +141,7 @@ def _hint(path: str) -> str:
     return "Check the name and the folder."
 
 
-def _tables_in(root: str, notes: Notes) -> Iterator[str]:
+def _tables_in(root: str, suffixes: tuple[str, ...], notes: ReadingNotes) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         with reading(repr(error.filename)):
             raise error
@@ -147,7 +149,7 @@ def _tables_in(root: str, notes: Notes) -> Iterator[str]:
     for folder, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         folders[:] = [name for name in folders if "=" in name or not _is_marker(name)]
         for path in (os.path.join(folder, name) for name in names if not _is_marker(name)):
-            if _TABLE_SUFFIX.search(path):
+            if path.lower().endswith(suffixes):
                 yield path
             else:
                 notes.add("Left out", path, ": not named as a table.")

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError, listed, unknown_name
-from sumsq.sources.files.cells import Decimals
+from sumsq.sources.files.delimited import TextTable
 from sumsq.sources.files.failures import reading
-from sumsq.sources.files.notes import Notes
-from sumsq.sources.files.options import Options, option
+from sumsq.sources.files.file_table import FileFormat
 from sumsq.sources.files.paths import File
+from sumsq.sources.files.read_options import ReadOptions, option
 from sumsq.sources.files.streams import Stream
-from sumsq.sources.files.text import TextTable
+from sumsq.sources.files.text_cells import Decimals
+from sumsq.sources.reading_notes import ReadingNotes
 
 _SEPARATOR = "\t"
 _NUMBERS_ON_A_COVER = 2
@@ -50,7 +51,7 @@ class _SheetStream(Stream):
         return f"row {line + 1} of sheet {self.sheet!r} in {self.file.shown}"
 
 
-def open_sheet(file: File, size: int, options: Options, notes: Notes) -> TextTable:
+def _open_sheet(file: File, options: ReadOptions, notes: ReadingNotes) -> TextTable:
     import fastexcel
 
     with reading(file.shown, fastexcel.FastExcelError):
@@ -61,10 +62,18 @@ def open_sheet(file: File, size: int, options: Options, notes: Notes) -> TextTab
         others = listed([name for name in names if name != sheet], 5)
         after = f"; {option('sheet')} chooses among the others: {others}."
         notes.add(f"Read the sheet {sheet!r} of", file.typed, after)
-    stream = _SheetStream(file, size, sheet=sheet, decimal=options.decimal, rendered=[text])
+    stream = _SheetStream(file, file.size(), sheet=sheet, decimal=options.decimal, rendered=[text])
     # A "1,5" typed as text must not turn the true number 1.234 into a thousand.
     decimal = Decimals() if has_fractions else None
     return TextTable(stream, options._replace(separator=_SEPARATOR), notes, decimal)
+
+
+WORKBOOK = FileFormat(
+    suffixes=(".xlsx",),
+    recognises=lambda start, file: start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
+    open=_open_sheet,
+    unused_options=("separator",),
+)
 
 
 def _first_table(file: File, sheets: list[str], decimal: str | None) -> _Rendering:

@@ -1,35 +1,39 @@
 """Any number of files as one source, matched by column name."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.forks import require_polars
-from sumsq.sources.base import Column, Labels, Part, Request, Source, Use, Wanted
-from sumsq.sources.cells import take_rows
+from sumsq.sources.base import ColumnValues, Labels, Part, Request, Source, Use, Wanted
+from sumsq.sources.batches import take_rows
 from sumsq.sources.dates import TICKS_PER_DAY
-from sumsq.sources.files.cells import Cells
-from sumsq.sources.files.formats import open_table
+from sumsq.sources.files.file_table import FilePart, FileTable, Need
+from sumsq.sources.files.formats import open_table, table_suffixes
 from sumsq.sources.files.kinds import Reading, read_cells, settle
-from sumsq.sources.files.notes import Notes
-from sumsq.sources.files.options import Options, option
 from sumsq.sources.files.partitions import PartitionedPart, partition_cells
 from sumsq.sources.files.paths import find_files
-from sumsq.sources.files.table import Need, SizedPart, Table
-from sumsq.sources.files.text import TextTable
-from sumsq.sources.text import Kind
+from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.text_cells import Cells
+from sumsq.sources.reading_notes import ReadingNotes
+from sumsq.sources.text_rule import Kind
 
 
 class Files(Source):
     """The first file gives the names. The others are opened when a pass reaches them."""
 
-    def __init__(self, paths: Any, options: Options) -> None:
-        self._options, self._found = options, Notes()
-        self._files = find_files(paths, self._found)
+    def __init__(self, paths: Any, options: ReadOptions) -> None:
+        self._options, self._found = options, ReadingNotes()
+        self._files = find_files(paths, table_suffixes(), self._found)
         self._open()
+
+    @classmethod
+    def open(cls, data: Any, keep_empty_rows: bool = False) -> Source:
+        require_polars()
+        return cls(data, ReadOptions(keep_empty_rows=keep_empty_rows))
 
     def __repr__(self) -> str:
         more = f" and {len(self._files) - 1:,} more" if len(self._files) > 1 else ""
@@ -43,7 +47,7 @@ class Files(Source):
         if self.stamp() != self._stamps:
             self._open()
         has_rows = False
-        constants: dict[Wanted, Column] = {}
+        constants: dict[Wanted, ColumnValues] = {}
         for place in range(len(self._files)):
             for part in self._parts_of(place, request, constants):
                 has_rows = True
@@ -51,6 +55,9 @@ class Files(Source):
         if not has_rows:
             others = ", and neither have the other files" if len(self._files) > 1 else ""
             raise SumsqError(f"{self._files[0].shown} has no rows below its header{others}.")
+
+    def split(self, part: Part) -> Iterable[Part]:
+        return cast(FilePart, part).split()
 
     def dates(self) -> list[str]:
         require_polars()
@@ -71,8 +78,8 @@ class Files(Source):
         return [file.stamp() for file in self._files]
 
     def _open(self) -> None:
-        self._stamps, self.noted = self.stamp(), Notes()
-        self._tables: dict[int, Table] = {}
+        self._stamps, self.noted = self.stamp(), ReadingNotes()
+        self._tables: dict[int, FileTable] = {}
         self._readings: dict[Wanted, Reading] = {}
         first = self._table(0)
         self.names = list(dict.fromkeys([*first.names, *dict(first.file.partitions)]))
@@ -80,14 +87,14 @@ class Files(Source):
         self.most_in_flight = first.most_in_flight
         self.rows = first.rows if len(self._files) == 1 else None
 
-    def _table(self, place: int) -> Table:
+    def _table(self, place: int) -> FileTable:
         if place not in self._tables:
             self._tables[place] = open_table(self._files[place], self._options, self.noted)
         return self._tables[place]
 
     def _parts_of(
-        self, place: int, request: Request, partitions: dict[Wanted, Column]
-    ) -> Iterator[SizedPart]:
+        self, place: int, request: Request, partitions: dict[Wanted, ColumnValues]
+    ) -> Iterator[FilePart]:
         table, needs, constants = self._table(place), {}, {}
         for wanted in request.columns:
             name, use = _name_in(table, wanted[0]), wanted[1]
@@ -115,7 +122,7 @@ class Files(Source):
             self._readings[wanted] = reading
         return self._readings[wanted]
 
-    def _samples(self, asked: str, use: Use, exact: bool) -> Iterator[Cells | Column]:
+    def _samples(self, asked: str, use: Use, exact: bool) -> Iterator[Cells | ColumnValues]:
         for place in range(len(self._files)):
             table = self._table(place)
             name = _name_in(table, asked)
@@ -125,14 +132,11 @@ class Files(Source):
             yield from table.samples(name, use, exact)
 
 
-def _name_in(table: Table, asked: str) -> str:
+def _name_in(table: FileTable, asked: str) -> str:
     name = table.find(asked)
     if name is None:
-        hint = ""
-        if isinstance(table, TextTable):
-            options = ", ".join(map(option, ["header", "skip_rows", "sheet"]))
-            hint = f" If that is not the table you mean, see {options}."
-        raise SumsqError(f"In {table.file.shown}: {unknown_name(asked, list(table.counts))}{hint}")
+        unknown = unknown_name(asked, list(table.counts))
+        raise SumsqError(f"In {table.file.shown}: {unknown}{table.name_hint}")
     if table.counts[name] > 1:
         raise SumsqError(
             f"{table.file.shown} has {table.counts[name]} columns named {name!r}. Rename them, or "
@@ -141,11 +145,11 @@ def _name_in(table: Table, asked: str) -> str:
     return name
 
 
-def _is_stored(table: Table, name: str) -> bool:
+def _is_stored(table: FileTable, name: str) -> bool:
     return name not in dict(table.file.partitions) or name in table.names
 
 
-def _one_row(column: Column, row: int) -> Column:
+def _one_row(column: ColumnValues, row: int) -> ColumnValues:
     """With only its own level, so that a part stays small among thousands of partitions."""
     if isinstance(column, Labels) and (code := column.codes[row]) >= 0:
         return Labels(np.zeros(1, np.int8), column.levels[code : code + 1])

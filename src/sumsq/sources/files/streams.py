@@ -10,23 +10,23 @@ from typing import NamedTuple
 
 from sumsq.errors import SumsqError
 from sumsq.sources.files.failures import reading
-from sumsq.sources.files.options import option
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.records import last_boundary
+from sumsq.sources.files.read_options import option
+from sumsq.sources.files.text_records import last_boundary
 
 BLOCK_BYTES = 4 << 20
 # The last block has at least this much, for the footer. It is also the longest quoted cell.
 MARGIN_BYTES = 1 << 17
 
 
-class Block(NamedTuple):
+class TextBlock(NamedTuple):
     start: int  # offsets into the UTF-8 text
     stop: int
     size: int  # its share of the file on disk
     data: bytes | None = None  # where the text cannot be entered at an offset
     is_last: bool = False
 
-    def cut(self, stop: int) -> "Block":
+    def cut(self, stop: int) -> "TextBlock":
         return self._replace(stop=stop, data=self.data and self.data[: stop - self.start])
 
 
@@ -71,18 +71,18 @@ class Stream:
                 break
         return b"".join(kept)
 
-    def blocks(self, start: int, separator: str) -> Iterator[Block]:
+    def blocks(self, start: int, separator: str) -> Iterator[TextBlock]:
         data, unwanted, counted = b"", start, 0
         for piece, used in self.pieces(BLOCK_BYTES):
             data, unwanted = data + piece[unwanted:], max(unwanted - len(piece), 0)
             if len(data) > 2 * MARGIN_BYTES and (
                 end := self._boundary(data[:-MARGIN_BYTES], start, separator)
             ):
-                yield Block(start, start + end, used - counted, data[:end])
+                yield TextBlock(start, start + end, used - counted, data[:end])
                 data, start, counted = data[end:], start + end, used
-        yield Block(start, start + len(data), self.size - counted, data, is_last=True)
+        yield TextBlock(start, start + len(data), self.size - counted, data, is_last=True)
 
-    def load(self, block: Block) -> bytes:
+    def load(self, block: TextBlock) -> bytes:
         data = self.read(block.start, block.stop) if block.data is None else block.data
         if len(data) != block.stop - block.start:
             raise SumsqError(f"{self.file.shown} changed while it was being read. Try again.")
@@ -144,7 +144,7 @@ class PlainStream(Stream):
     def read(self, start: int, stop: int) -> bytes:
         return self.file.read(start, min(stop, max(start, self.size)))
 
-    def blocks(self, start: int, separator: str) -> Iterator[Block]:
+    def blocks(self, start: int, separator: str) -> Iterator[TextBlock]:
         counted = 0
         while self.size - start > 2 * MARGIN_BYTES:
             target = min(start + BLOCK_BYTES, self.size - MARGIN_BYTES)
@@ -155,9 +155,9 @@ class PlainStream(Stream):
                 stop = start + self._boundary(self.read(start, target), start, separator)
             if stop == start:
                 break
-            yield Block(start, stop, stop - counted)
+            yield TextBlock(start, stop, stop - counted)
             start = counted = stop
-        yield Block(start, self.size, self.size - counted, is_last=True)
+        yield TextBlock(start, self.size, self.size - counted, is_last=True)
 
 
 def open_stream(file: File, size: int, compressed: bool, encoding: str | None) -> Stream:

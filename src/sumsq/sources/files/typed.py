@@ -1,4 +1,4 @@
-"""A table whose columns have types of their own: Parquet and Arrow IPC."""
+"""A table whose columns have types of their own, in any file that can be made a LazyFrame."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -8,39 +8,27 @@ from typing import NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.base import Batch, Column, Part, Use, Wanted
+from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
+from sumsq.sources.column_request import ColumnRequest
+from sumsq.sources.conversion import read_rows
 from sumsq.sources.files.failures import reading
+from sumsq.sources.files.file_table import FilePart, FileTable, Needs
 from sumsq.sources.files.kinds import blank, conform
 from sumsq.sources.files.labels import as_written
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.table import Needs, SizedPart, Table
-from sumsq.sources.purpose import Purpose
-from sumsq.sources.series import read_rows
+from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.threads import spans
 
 Scan = Callable[[str], pl.LazyFrame]
 SLICE_CELLS = 12_000_000
 # Halved for wide tables. Round slices tend to end where row groups do, which saves a quarter.
 _MOST_ROWS = 1_000_000
-_PIECE_ROWS = 250_000
+_PART_ROWS = 250_000
 _TEXT_CELLS = 8  # a cell of text, with its copies on the way out, weighs this many numbers
 _SAMPLE_ROWS = 50_000
 
 
-def scan_parquet(path: str) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
-def scan_ipc(path: str) -> pl.LazyFrame:
-    return pl.scan_ipc(path, glob=False, hive_partitioning=False)
-
-
-def scan_ipc_stream(path: str) -> pl.LazyFrame:
-    with open(path, "rb") as stream:
-        return pl.read_ipc_stream(stream).lazy()
-
-
-class Slice(NamedTuple):
+class RowRange(NamedTuple):
     file: File
     scan: Scan
     start: int
@@ -60,12 +48,12 @@ class Slice(NamedTuple):
     def locate(self, row: int) -> str:
         return f"row {self.start + row + 1} of {self.file.shown}"
 
-    def convert(self, series: pl.Series, use: Use, exact: bool) -> Column:
+    def convert(self, series: pl.Series, use: Use, exact: bool) -> ColumnValues:
         if use is Use.TEXT:
             return as_written(_as_text(series.alias("")))
         try:
             # Unnamed, since polars takes some names for patterns.
-            return read_rows(series.alias(""), Purpose(series.name, use, exact, self.locate))
+            return read_rows(series.alias(""), ColumnRequest(series.name, use, exact, self.locate))
         except SumsqError as error:
             if self.file.shown in str(error):
                 raise
@@ -73,7 +61,7 @@ class Slice(NamedTuple):
 
 
 class TypedPart(NamedTuple):
-    rows: Slice
+    rows: RowRange
     needs: Needs
     exact: bool
     size: int
@@ -85,9 +73,9 @@ class TypedPart(NamedTuple):
         """Load now, on polars' threads, and share the rows out along its chunks, uncopied."""
         frame, ends = self._load(), [0]
         for end in itertools.accumulate(frame.to_series().chunk_lengths()):
-            if end - ends[-1] >= _PIECE_ROWS // 4 or end == frame.height:
-                pieces = -(-(end - ends[-1]) // _PIECE_ROWS)
-                ends += [ends[-1] + stop for _, stop in spans(end - ends[-1], pieces)]
+            if end - ends[-1] >= _PART_ROWS // 4 or end == frame.height:
+                count = -(-(end - ends[-1]) // _PART_ROWS)
+                ends += [ends[-1] + stop for _, stop in spans(end - ends[-1], count)]
         for start, stop in itertools.pairwise(ends):
             own = self._replace(rows=self.rows._replace(start=self.rows.start + start))
             yield partial(own._use_up, [frame[start:stop]])
@@ -100,7 +88,7 @@ class TypedPart(NamedTuple):
         return self.rows.load(list({need.name: None for need in self.needs.values()}))
 
     def _batch(self, frame: pl.DataFrame) -> Batch:
-        columns: dict[Wanted, Column] = {}
+        columns: dict[Wanted, ColumnValues] = {}
         for (asked, use), (name, settled) in self.needs.items():
             series = frame[name]
             if use not in (Use.AUTO, Use.NUMBER):
@@ -114,12 +102,15 @@ class TypedPart(NamedTuple):
         return Batch(frame.height, columns, self.rows.locate)
 
 
-class TypedTable(Table):
-    def __init__(self, file: File, size: int, scan: Scan) -> None:
-        self.file, self._size, self._scan = file, size, scan
+class TypedTable(FileTable):
+    def __init__(self, file: File, scan: Scan, notes: ReadingNotes, can_seek: bool = True) -> None:
+        """Unless `scan` can seek to a row, the file is read as one part."""
+        self.file, self._scan, self._notes, self._can_seek = file, scan, notes, can_seek
+        self._size = file.size()
         # polars decodes a slice on all its threads, and each of them keeps memory from it.
         threads = pl.thread_pool_size()
-        self.most_in_flight, self._thrift = 4 if threads <= 8 else 1, 1 if threads <= 4 else 2
+        self.most_in_flight = 4 if threads <= 8 else 1
+        self._step_divisor = 1 if threads <= 4 else 2
         with reading(file.shown):
             frame = scan(file.path)
             self._schema = frame.collect_schema()
@@ -129,30 +120,32 @@ class TypedTable(Table):
     def dates(self) -> Sequence[str]:
         return [name for name, dtype in self._schema.items() if dtype in (pl.Date, pl.Datetime)]
 
-    def samples(self, name: str, use: Use, exact: bool) -> Iterator[Column]:
+    def samples(self, name: str, use: Use, exact: bool) -> Iterator[ColumnValues]:
         dtype = self._schema[name]
         if dtype not in (pl.String, pl.Null):
-            yield Slice(self.file, self._scan, 0, 0).convert(pl.Series(name, [], dtype), use, False)
+            yield RowRange(self.file, self._scan, 0, 0).convert(
+                pl.Series(name, [], dtype), use, False
+            )
             return
-        for rows in self._slices(_SAMPLE_ROWS):
+        for rows in self._ranges(_SAMPLE_ROWS):
             series = rows.load([name]).to_series()
             if series.count():
                 yield rows.convert(series, use, exact)
 
-    def parts(self, needs: Needs, exact: bool) -> Iterator[SizedPart]:
+    def parts(self, needs: Needs, exact: bool) -> Iterator[FilePart]:
         share = partial(_share, self._size, self._height)
-        step = _MOST_ROWS // self._thrift
+        step = _MOST_ROWS // self._step_divisor
         width = sum(_TEXT_CELLS if use is Use.TEXT else 1 for _, use in needs)
-        while step > 1 and step * width > SLICE_CELLS // self._thrift:
+        while step > 1 and step * width > SLICE_CELLS // self._step_divisor:
             step //= 2
-        for rows in self._slices(step):
+        for rows in self._ranges(step):
             yield TypedPart(rows, needs, exact, share(rows.start + rows.rows) - share(rows.start))
 
-    def _slices(self, step: int) -> Iterator[Slice]:
-        # A stream has no index to enter it by, so it is read once and whole.
-        step = max(self._height, 1) if self._scan is scan_ipc_stream else step
+    def _ranges(self, step: int) -> Iterator[RowRange]:
+        if not self._can_seek:
+            step = max(self._height, 1)
         for start in range(0, self._height, step):
-            yield Slice(self.file, self._scan, start, min(step, self._height - start))
+            yield RowRange(self.file, self._scan, start, min(step, self._height - start))
 
 
 def _as_text(series: pl.Series) -> pl.Series:

@@ -6,25 +6,40 @@ from functools import partial
 from typing import Any
 
 from sumsq.errors import SumsqError, unknown_name
-from sumsq.sources.base import Batch, Column, Labels, Numbers, Part, Request, Source, Use, Wanted
-from sumsq.sources.cells import judge_text, take_rows
+from sumsq.sources.base import (
+    Batch,
+    ColumnValues,
+    Labels,
+    Numbers,
+    Part,
+    Request,
+    Source,
+    Use,
+    Wanted,
+)
+from sumsq.sources.batches import take_rows
+from sumsq.sources.cells import judge_text
 from sumsq.sources.changes import Sample, sample_of
-from sumsq.sources.purpose import Purpose, row_at
-from sumsq.sources.series import holds_dates, holds_objects, read_rows
-from sumsq.sources.text import Verdict
+from sumsq.sources.column_request import ColumnRequest, row_at
+from sumsq.sources.conversion import holds_dates, holds_objects, read_rows
+from sumsq.sources.pandas_index import first_index
+from sumsq.sources.text_rule import Verdict
 
 _REPEATED = -1
 
 
-class Table(Source):
-    """A table held by reference. Each pass looks at it afresh."""
+class FrameSource(Source):
+    """A table in the user's memory, which each pass looks at afresh.
+
+    A subclass gives `_column`, and `_keys` and `_count_rows` unless its object is like a frame.
+    """
 
     _sample_of: Callable[[Any], Sample] = staticmethod(sample_of)
 
     def __init__(self, data: Any) -> None:
         self.data = data
         self._samples: dict[str, Sample] = {}  # of each column, when it was first read
-        self._look()
+        self._refresh()
 
     def _keys(self) -> Sequence[Any]:
         return self.data.columns
@@ -36,7 +51,7 @@ class Table(Source):
         """The column at a position, in a form that `read_rows` takes."""
         raise NotImplementedError
 
-    def _look(self) -> None:
+    def _refresh(self) -> None:
         self.names = names = list(map(str, self._keys()))
         places = dict(zip(names, range(len(names)), strict=True))
         if len(places) < len(names):
@@ -63,7 +78,7 @@ class Table(Source):
         if not self._samples:
             return False
         try:
-            self._look()
+            self._refresh()
             return not all(
                 sample.matches(self._column(self._place(name)))
                 for name, sample in self._samples.items()
@@ -71,20 +86,22 @@ class Table(Source):
         except SumsqError:  # it is gone, or no longer has one cell for each row
             return True
 
-    def indexed(self) -> list[tuple[Any, Any]]:
-        """The objects behind the table that may have a pandas index, each with its name."""
+    def pandas_inputs(self) -> list[tuple[Any, Any]]:
         return [("data", self.data)]
 
+    def index(self) -> Any:
+        return first_index(each for _, each in self.pandas_inputs())
+
     def parts(self, request: Request) -> Iterator[Part]:
-        read = self.open(request)
+        read = self.reader(request)
         rows = self.rows or 0
         count = max(1, -(-rows // request.rows))
         for part in range(count):
             yield partial(read, rows * part // count, rows * (part + 1) // count)
 
-    def open(self, request: Request) -> Callable[[int, int], Batch]:
+    def reader(self, request: Request) -> Callable[[int, int], Batch]:
         """Begin a pass. The result reads the rows from a start to a stop."""
-        self._look()
+        self._refresh()
         columns = {}
         for wanted in request.columns:
             name, use = wanted
@@ -93,7 +110,7 @@ class Table(Source):
                 self._samples[name] = self._sample_of(values)
             if holds_objects(values):
                 values = read_rows(
-                    values, Purpose(name, use, request.exact, verdicts=request.verdicts)
+                    values, ColumnRequest(name, use, request.exact, verdicts=request.verdicts)
                 )
             columns[wanted] = values
         verdicts = request.verdicts or TextVerdicts(self, request)
@@ -110,13 +127,13 @@ def read_batch(
 ) -> Batch:
     """Convert some rows of columns that begin `offset` rows into their table."""
     locate = partial(row_at, start=offset + start)
-    batch: dict[Wanted, Column] = {}
+    batch: dict[Wanted, ColumnValues] = {}
     for wanted, values in columns.items():
         if isinstance(values, (Numbers, Labels)):
             batch[wanted] = take_rows(values, slice(start, stop))
         else:
             rows = values if stop - start == len(values) else values[start:stop]
-            batch[wanted] = read_rows(rows, Purpose(*wanted, exact, locate, verdicts))
+            batch[wanted] = read_rows(rows, ColumnRequest(*wanted, exact, locate, verdicts))
     return Batch(stop - start, batch, locate)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.sources.files.options import ALIGNED, GAPS
+from sumsq.sources.files.read_options import ALIGNED, GAPS
 
 _QUOTE, _NEWLINE, _RETURN, _SPACE = b'"\n\r '
 _ALIGNED_CELL = {
@@ -17,7 +17,7 @@ _ALIGNED_CELL = {
 }
 
 
-class Record(NamedTuple):
+class TextRecord(NamedTuple):
     line: int  # of its first line, from 0
     start: int  # in bytes
     cells: list[str]
@@ -28,14 +28,14 @@ class Record(NamedTuple):
         return not any(map(str.strip, self.cells))
 
 
-def split(data: bytes, separator: str) -> Iterator[Record]:
+def split(data: bytes, separator: str) -> Iterator[TextRecord]:
     raw = data.splitlines(keepends=True)
     starts = [0, *accumulate(map(len, raw))]
     lines = [line.decode(errors="replace") for line in raw]
     if separator in _ALIGNED_CELL:
         for place, line in enumerate(lines):
             cells = _ALIGNED_CELL[separator].findall(line)
-            yield Record(place, starts[place], [a.replace('""', '"') or b for a, b in cells])
+            yield TextRecord(place, starts[place], [a.replace('""', '"') or b for a, b in cells])
         return
     spaced = f'{separator} "'.encode() in data
     place = 0
@@ -45,10 +45,10 @@ def split(data: bytes, separator: str) -> Iterator[Record]:
         reader = csv.reader(rest, delimiter=separator, skipinitialspace=spaced, strict=True)
         try:
             for cells in reader:
-                yield Record(place, starts[place], cells)
+                yield TextRecord(place, starts[place], cells)
                 place = first + reader.line_num
         except csv.Error:
-            yield Record(place, starts[place], [lines[place]], broken=True)
+            yield TextRecord(place, starts[place], [lines[place]], broken=True)
             place += 1
 
 

@@ -1,14 +1,16 @@
 """What the table in one file offers, whatever its format."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from sumsq.sources.base import Batch, Column, Use, Wanted
-from sumsq.sources.files.cells import Cells
+from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
 from sumsq.sources.files.kinds import Reading
 from sumsq.sources.files.paths import File
+from sumsq.sources.files.read_options import TEXT_OPTIONS, ReadOptions
+from sumsq.sources.files.text_cells import Cells
+from sumsq.sources.reading_notes import ReadingNotes
 
 
 class Need(NamedTuple):
@@ -21,30 +23,34 @@ class Need(NamedTuple):
 Needs = Mapping[Wanted, Need]
 
 
-class SizedPart(Protocol):
+class FilePart(Protocol):
     @property
     def size(self) -> int:
         """Its share of the bytes on disk."""
 
+    def split(self) -> Iterator[Part]:
+        """The same rows as one or more parts, for the threads of this process."""
+
     def __call__(self) -> Batch: ...
 
 
-class Table:
+class FileTable:
     file: File
     names: Sequence[str]  # may repeat
     most_in_flight: int
     rows: int | None = None
     hidden: Sequence[str] = ()  # columns that answer only to their exact names
+    name_hint = ""  # what to add when a column is not found
 
     def dates(self) -> Sequence[str]:
         """The columns that may hold dates."""
         raise NotImplementedError
 
-    def samples(self, name: str, use: Use, exact: bool) -> Iterator[Cells | Column]:
+    def samples(self, name: str, use: Use, exact: bool) -> Iterator[Cells | ColumnValues]:
         """A column's cells, the first few cheaply, for settling what it holds."""
         raise NotImplementedError
 
-    def parts(self, needs: Needs, exact: bool) -> Iterator[SizedPart]:
+    def parts(self, needs: Needs, exact: bool) -> Iterator[FilePart]:
         raise NotImplementedError
 
     @cached_property
@@ -63,6 +69,13 @@ class Table:
             return name
         matches = self._by_fold.get(_fold(name), [])
         return matches[0] if len(matches) == 1 else None
+
+
+class FileFormat(NamedTuple):
+    suffixes: tuple[str, ...]  # in lower case; a file so named must be of some such format
+    recognises: Callable[[bytes, File], bool]  # given the first bytes
+    open: Callable[[File, ReadOptions, ReadingNotes], FileTable]
+    unused_options: tuple[str, ...] = TEXT_OPTIONS  # those that are refused
 
 
 def _fold(name: str) -> str:

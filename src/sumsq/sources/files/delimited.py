@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from sumsq.sources.base import Batch, Column, Use, Wanted
+from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
 from sumsq.sources.files import numbers
-from sumsq.sources.files.blocks import Fields, Parser
-from sumsq.sources.files.cells import Cells, Decimals
+from sumsq.sources.files.blocks import BlockParser, Fields
+from sumsq.sources.files.file_table import FilePart, FileTable, Needs
 from sumsq.sources.files.footer import Footer
 from sumsq.sources.files.kinds import Reading, read_cells
-from sumsq.sources.files.layout import ROW_NAMES, find_layout
-from sumsq.sources.files.notes import Notes
-from sumsq.sources.files.options import Options
-from sumsq.sources.files.records import last_boundary, split
-from sumsq.sources.files.streams import Block, Stream
-from sumsq.sources.files.table import Needs, SizedPart, Table
-from sumsq.sources.text import Kind
+from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.streams import Stream, TextBlock
+from sumsq.sources.files.table_layout import ROW_NAMES, find_layout
+from sumsq.sources.files.text_cells import Cells, Decimals
+from sumsq.sources.files.text_records import last_boundary, split
+from sumsq.sources.reading_notes import ReadingNotes
+from sumsq.sources.text_rule import Kind
 
 _SAMPLE_BYTES = 1 << 16
 
@@ -31,22 +31,25 @@ class _Field(NamedTuple):
 
 
 class TextPart(NamedTuple):
-    parser: Parser
-    block: Block
+    parser: BlockParser
+    block: TextBlock
     fields: Mapping[Wanted, _Field]
-    options: Options
+    options: ReadOptions
     exact: bool
 
     @property
     def size(self) -> int:
         return self.block.size
 
+    def split(self) -> Iterator[Part]:
+        yield self.__call__
+
     def __call__(self) -> Batch:
         data = self.parser.stream.load(self.block)
         places = sorted({field.place for field in self.fields.values()})
         series = self._typed(data, places) or self.parser.text(self.block, data, places)
         locate = partial(self.parser.locate, self.block._replace(data=None))
-        columns: dict[Wanted, Column] = {}
+        columns: dict[Wanted, ColumnValues] = {}
         for wanted, (name, place, reading, decimals) in self.fields.items():
             cells = Cells(series[place], name, locate, self.options, self.parser.notes, decimals)
             if cells.text.dtype == pl.String:
@@ -84,19 +87,27 @@ class TextPart(NamedTuple):
         return fields if all(map(numbers.floats_hold, floats)) else None
 
 
-class TextTable(Table):
+class TextTable(FileTable):
     most_in_flight = 4
+    name_hint = (
+        " If that is not the table you mean, see "
+        f"{option('header')}, {option('skip_rows')}, {option('sheet')}."
+    )
 
     def __init__(
-        self, stream: Stream, options: Options, notes: Notes, decimal: Decimals | None = None
+        self,
+        stream: Stream,
+        options: ReadOptions,
+        notes: ReadingNotes,
+        decimal: Decimals | None = None,
     ) -> None:
         """`decimal` overrides what the cells would suggest."""
         self.file, self._options = stream.file, options
         layout = find_layout(stream, options, notes)
-        self._parser = Parser(stream, layout, notes)
+        self._parser = BlockParser(stream, layout, notes)
         self._places = {name: place for place, name in enumerate(layout.names) if name}
         self.names = [name for name in layout.names[layout.has_row_names :] if name]
-        self.hidden = [ROW_NAMES] * layout.has_row_names
+        self.hidden = [ROW_NAMES] if layout.has_row_names else []
         self._given = Decimals(options.decimal) if options.decimal else decimal
         self._decimals: dict[int, Decimals] = {}
         self._end: int | None = None
@@ -113,7 +124,7 @@ class TextTable(Table):
             for block in self._blocks():
                 yield self._cells(self._text(block, [place])[place], name, block)
 
-    def parts(self, needs: Needs, exact: bool) -> Iterator[SizedPart]:
+    def parts(self, needs: Needs, exact: bool) -> Iterator[FilePart]:
         fields = {}
         for wanted, (name, reading) in needs.items():
             place = self._places[name]
@@ -125,7 +136,7 @@ class TextTable(Table):
             if block.stop > block.start:
                 yield TextPart(self._parser, block, fields, self._options, exact)
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[TextBlock]:
         """The blocks of the table, the last without its footer."""
         for block in self._parser.stream.blocks(*self._start):
             if block.is_last and self._end is None:
@@ -142,15 +153,15 @@ class TextTable(Table):
         for block in self._parser.stream.blocks(*self._start):
             yield self._text(block.cut(min(stop, block.stop)), places)
 
-    def _text(self, block: Block, places: list[int]) -> Fields:
+    def _text(self, block: TextBlock, places: list[int]) -> Fields:
         return self._parser.text(block, self._parser.stream.load(block), places)
 
-    def _cells(self, text: pl.Series, name: str, block: Block) -> Cells:
+    def _cells(self, text: pl.Series, name: str, block: TextBlock) -> Cells:
         locate = partial(self._parser.locate, block._replace(data=None))
         return Cells(text, name, locate, self._options, self._parser.notes)
 
     @cached_property
-    def _sample(self) -> tuple[Block, Fields]:
+    def _sample(self) -> tuple[TextBlock, Fields]:
         """The first rows as text, or all the rows of a small file."""
         block = next(self._blocks())
         if not block.is_last:
@@ -158,7 +169,7 @@ class TextTable(Table):
             if length := last_boundary(head, self._parser.layout.separator):
                 block = block.cut(block.start + length)
         # Empty rows are counted when their whole block is read.
-        parser = self._parser._replace(notes=Notes())
+        parser = self._parser._replace(notes=ReadingNotes())
         return block, parser.text(block, parser.stream.load(block), list(self._places.values()))
 
     def _forget_sample(self) -> None:

@@ -1,4 +1,8 @@
-"""One column from memory: a list, an array, or a series of pandas, polars or pyarrow."""
+"""One column from memory: a list, an array, or a series of pandas, polars or pyarrow.
+
+Each library is asked directly. Through narwhals, taking a column of 100 floats costs 10 to 18 times
+as much (55 to 118 µs against 5 to 7), so four columns would triple the time of a small fit.
+"""
 
 import sys
 from collections.abc import Callable, Collection, Mapping, Set
@@ -8,23 +12,24 @@ import numpy as np
 
 from sumsq.errors import SumsqError
 from sumsq.forks import require_polars
-from sumsq.sources.base import Column, Labels, Numbers, Use
+from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
 from sumsq.sources.cells import from_cells, from_coded
+from sumsq.sources.column_request import ColumnRequest, row_at
 from sumsq.sources.factorize import factorize, relabel
-from sumsq.sources.purpose import Purpose, is_a, row_at
+from sumsq.sources.libraries import is_a
 from sumsq.sources.times import from_times
 
-Reader = Callable[[Any, Purpose], Column]
+Reader = Callable[[Any, ColumnRequest], ColumnValues]
 
 
-def to_column(values: Any, name: str, use: Use, exact: bool) -> Column:
-    return read_rows(sliceable(values, name), Purpose(name, use, exact))
+def to_column(values: Any, name: str, use: Use, exact: bool) -> ColumnValues:
+    return read_rows(sliceable(values, name), ColumnRequest(name, use, exact))
 
 
 def from_polars(
     series: Any, use: Use, exact: bool, locate: Callable[[int], str] = row_at
-) -> Column:
-    return read_rows(series, Purpose(series.name, use, exact, locate))
+) -> ColumnValues:
+    return read_rows(series, ColumnRequest(series.name, use, exact, locate))
 
 
 def sliceable(values: Any, name: str) -> Any:
@@ -76,12 +81,12 @@ def holds_dates(values: Any) -> bool:
     return values.dtype.kind == "M" or is_a(values.dtype, "pandas", "PeriodDtype")
 
 
-def read_rows(values: Any, purpose: Purpose) -> Column:
+def read_rows(values: Any, request: ColumnRequest) -> ColumnValues:
     """Convert a sliceable column, or a slice of one."""
-    column = _reader(values)(values, purpose)
-    if isinstance(column, Numbers) and purpose.wants_labels:
+    column = _reader(values)(values, request)
+    if isinstance(column, Numbers) and request.wants_labels:
         column = factorize(column.values, column.missing)
-    if isinstance(column, Labels) and purpose.use is Use.TEXT:
+    if isinstance(column, Labels) and request.use is Use.TEXT:
         column = relabel(column, [str(level) for level in column.levels])
     return column
 
@@ -96,37 +101,37 @@ def _reader(values: Any) -> Reader:
     return _read_arrow if is_a(values, "pyarrow", "Array", "ChunkedArray") else _read_pandas
 
 
-def _read_numpy(array: np.ndarray, purpose: Purpose) -> Column:
+def _read_numpy(array: np.ndarray, request: ColumnRequest) -> ColumnValues:
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     kind = array.dtype.kind
     if kind in "iub" or array.dtype.char in "df":
         return Numbers(array if array.flags.aligned else array.copy())
     if kind == "f":  # float16 and longdouble
-        if purpose.exact or purpose.wants_labels:
-            return from_cells(list(array), purpose)
+        if request.exact or request.wants_labels:
+            return from_cells(list(array), request)
         with np.errstate(over="ignore"):
             return Numbers(array.astype(np.float32 if array.itemsize < 4 else np.float64))
     if kind in "Mm":
-        return from_times(array, purpose)
+        return from_times(array, request)
     if kind in "OUT":
-        return from_cells(array.tolist(), purpose)
-    raise purpose.unusable({"c": "complex numbers", "S": "binary data"}.get(kind, "nested values"))
+        return from_cells(array.tolist(), request)
+    raise request.unusable({"c": "complex numbers", "S": "binary data"}.get(kind, "nested values"))
 
 
-def _read_masked(array: Any, purpose: Purpose) -> Column:
-    return _read_with_gaps(np.asarray(array.data), np.ma.getmaskarray(array), purpose)
+def _read_masked(array: Any, request: ColumnRequest) -> ColumnValues:
+    return _read_with_gaps(np.asarray(array.data), np.ma.getmaskarray(array), request)
 
 
-def _read_with_gaps(array: np.ndarray, missing: np.ndarray, purpose: Purpose) -> Column:
+def _read_with_gaps(array: np.ndarray, missing: np.ndarray, request: ColumnRequest) -> ColumnValues:
     kind = array.dtype.kind
     if kind in "cSV" or not missing.any():
-        return _read_numpy(array, purpose)
+        return _read_numpy(array, request)
     if kind in "iub":
-        return Numbers(_read_numpy(array, purpose)[0], missing)
+        return Numbers(_read_numpy(array, request)[0], missing)
     array = array.astype(array.dtype if kind in "fMm" else object)
     array[missing] = None  # NaN and NaT, in arrays that have them
-    return _read_numpy(array, purpose)
+    return _read_numpy(array, request)
 
 
 def _unwrap_pandas(array: Any, name: str) -> Any:
@@ -138,43 +143,43 @@ def _unwrap_pandas(array: Any, name: str) -> Any:
     return array if is_a(array, "pandas.arrays", "PeriodArray") else np.asarray(array)
 
 
-def _read_pandas(array: Any, purpose: Purpose) -> Column:
+def _read_pandas(array: Any, request: ColumnRequest) -> ColumnValues:
     if is_a(array, "pandas", "Categorical"):
         coded = Labels(array.codes, array.categories.tolist(), declared=True)
-        return from_coded(coded, purpose, categorical=True)
+        return from_coded(coded, request, categorical=True)
     if is_a(array, "pandas.arrays", "PeriodArray"):
         array = array.to_timestamp()
     if array.dtype.kind == "M":
         zoned = array.tz is not None
-        return from_times(np.asarray(array.tz_convert(None) if zoned else array), purpose, zoned)
+        return from_times(np.asarray(array.tz_convert(None) if zoned else array), request, zoned)
     if not hasattr(array.dtype, "numpy_dtype"):
-        return from_cells(list(array), purpose)
+        return from_cells(list(array), request)
     values = array.to_numpy(array.dtype.numpy_dtype, na_value=array.dtype.numpy_dtype.type(0))
-    return _read_with_gaps(values, array.isna(), purpose)
+    return _read_with_gaps(values, array.isna(), request)
 
 
-def _read_polars(series: Any, purpose: Purpose) -> Column:
+def _read_polars(series: Any, request: ColumnRequest) -> ColumnValues:
     pl = sys.modules["polars"]
     dtype = series.dtype
     if dtype.is_float():
-        return _read_numpy(series.to_numpy(), purpose)
+        return _read_numpy(series.to_numpy(), request)
     if dtype.is_integer() or dtype == pl.Boolean:
         if str(dtype).endswith("128"):
-            return from_cells(series.to_list(), purpose)
+            return from_cells(series.to_list(), request)
         if not series.null_count():
             return Numbers(series.to_numpy())
         return Numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
     if dtype.is_temporal():
         times = series.cast(pl.Duration("ns")) if dtype == pl.Time else series
-        return from_times(times.to_numpy(), purpose, bool(getattr(dtype, "time_zone", None)))
+        return from_times(times.to_numpy(), request, bool(getattr(dtype, "time_zone", None)))
     if dtype in (pl.String, pl.Categorical, pl.Enum):
-        return from_coded(_code_polars(series, pl), purpose, categorical=dtype != pl.String)
-    if dtype.is_decimal() and not (purpose.exact or purpose.wants_labels):
+        return from_coded(_code_polars(series, pl), request, categorical=dtype != pl.String)
+    if dtype.is_decimal() and not (request.exact or request.wants_labels):
         # Parsing rounds correctly, which dividing by the scale does not.
         return Numbers(series.cast(pl.String).cast(pl.Float64).to_numpy())
     if dtype.is_nested() or dtype == pl.Binary:
-        raise purpose.unusable(f"values of type {dtype}")
-    return from_cells(series.to_list(), purpose)
+        raise request.unusable(f"values of type {dtype}")
+    return from_cells(series.to_list(), request)
 
 
 def _code_polars(series: Any, pl: Any) -> Labels:
@@ -191,13 +196,13 @@ def _code_polars(series: Any, pl: Any) -> Labels:
     return Labels(codes, levels.to_list(), declared)
 
 
-def _read_arrow(array: Any, purpose: Purpose) -> Column:
+def _read_arrow(array: Any, request: ColumnRequest) -> ColumnValues:
     pa = sys.modules["pyarrow"]
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     dtype, types = array.type, pa.types
     if types.is_floating(dtype):
-        return _read_numpy(array.to_numpy(zero_copy_only=False), purpose)
+        return _read_numpy(array.to_numpy(zero_copy_only=False), request)
     if types.is_integer(dtype) or types.is_boolean(dtype):
         if not array.null_count:
             return Numbers(array.to_numpy(zero_copy_only=False))
@@ -207,13 +212,13 @@ def _read_arrow(array: Any, purpose: Purpose) -> Column:
         array = array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(array.type):
         zoned = bool(getattr(dtype, "tz", None))
-        return from_times(array.to_numpy(zero_copy_only=False), purpose, zoned)
+        return from_times(array.to_numpy(zero_copy_only=False), request, zoned)
     categorical = types.is_dictionary(dtype)
     if categorical or dtype in (pa.string(), pa.large_string(), pa.string_view()):
         array = array.dictionary_encode()
         codes = array.indices.cast(pa.int32()).fill_null(-1).to_numpy()
         coded = Labels(codes, array.dictionary.to_pylist(), array.type.ordered)
-        return from_coded(coded, purpose, categorical)
-    if types.is_decimal(dtype) and not (purpose.exact or purpose.wants_labels):
-        return _read_arrow(array.cast(pa.string()).cast(pa.float64()), purpose)
-    return from_cells(array.to_pylist(), purpose)
+        return from_coded(coded, request, categorical)
+    if types.is_decimal(dtype) and not (request.exact or request.wants_labels):
+        return _read_arrow(array.cast(pa.string()).cast(pa.float64()), request)
+    return from_cells(array.to_pylist(), request)

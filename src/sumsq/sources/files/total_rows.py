@@ -10,14 +10,14 @@ from typing import NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError
+from sumsq.sources.cell_patterns import Look, look
 from sumsq.sources.files.blocks import Fields
-from sumsq.sources.files.layout import Layout
-from sumsq.sources.files.notes import Notes, quoted
 from sumsq.sources.files.numbers import plain_spelling
-from sumsq.sources.files.options import Options, option
-from sumsq.sources.files.records import Record
+from sumsq.sources.files.read_options import ReadOptions, option
 from sumsq.sources.files.streams import Stream
-from sumsq.sources.spelling import Look, look
+from sumsq.sources.files.table_layout import TableLayout
+from sumsq.sources.files.text_records import TextRecord
+from sumsq.sources.reading_notes import ReadingNotes, quoted
 
 _MOST_SUMMARIES = 4
 _TOTAL = re.compile(
@@ -38,12 +38,12 @@ class _Tally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Totals:
+class TotalRows:
     stream: Stream
-    layout: Layout
-    notes: Notes
-    options: Options
-    records: list[Record]  # the last of the text, with stripped cells
+    layout: TableLayout
+    notes: ReadingNotes
+    options: ReadOptions
+    records: list[TextRecord]  # the last of the text, with stripped cells
     is_whole: bool  # whether those are all
     rows_until: Callable[[int], Iterable[Fields]]
     mark_of: Callable[[int], str]
@@ -63,7 +63,7 @@ class Totals:
             self._note(f"Skipped a row of totals{f' ({quoted(label)})' * bool(label)} in")
         return top
 
-    def _label(self, record: Record) -> tuple[int, str]:
+    def _label(self, record: TextRecord) -> tuple[int, str]:
         words = (
             (place, cell)
             for place, cell in enumerate(record.cells)
@@ -71,7 +71,7 @@ class Totals:
         )
         return next(words, (0, ""))
 
-    def _has_title(self, record: Record) -> bool:
+    def _has_title(self, record: TextRecord) -> bool:
         label = self._label(record)[1]
         return len(record.cells) == len(self.layout.names) and bool(
             _TOTAL.fullmatch(label) or _MEAN.fullmatch(label)
@@ -129,7 +129,7 @@ class Totals:
                 is_likely = self.is_whole
         return is_likely and len(rows) >= 4
 
-    def _compare(self, record: Record, is_mean: bool) -> tuple[int, int, int]:
+    def _compare(self, record: TextRecord, is_mean: bool) -> tuple[int, int, int]:
         """How many of a row's numbers sum their columns up, how many top them, and of how many."""
         stated = {}
         for place, cell in enumerate(record.cells):

@@ -14,10 +14,10 @@ from sumsq.sources.dates import (
     orders_that_fit,
     ticks_of,
 )
-from sumsq.sources.files.cells import Cells
 from sumsq.sources.files.failures import POLARS_FAILURES
 from sumsq.sources.files.numbers import as_numbers
-from sumsq.sources.files.options import option
+from sumsq.sources.files.read_options import option
+from sumsq.sources.files.text_cells import Cells
 
 _HABITS = {
     r"^\d\d?[-/.]\d\d?[-/.]": "Read dates with the {order} in",

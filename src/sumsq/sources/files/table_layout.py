@@ -7,12 +7,12 @@ from itertools import compress, pairwise
 from typing import NamedTuple
 
 from sumsq.errors import SumsqError, counted
-from sumsq.sources.files.grid import Grid, Row, best_grid
-from sumsq.sources.files.notes import Notes, quoted
-from sumsq.sources.files.options import Options, option
-from sumsq.sources.files.records import Record
+from sumsq.sources.cell_patterns import Look, is_moment
+from sumsq.sources.files.grid import CellGrid, GridRow, best_grid
+from sumsq.sources.files.read_options import ReadOptions, option
 from sumsq.sources.files.streams import BLOCK_BYTES, MARGIN_BYTES, Stream
-from sumsq.sources.spelling import Look, is_moment
+from sumsq.sources.files.text_records import TextRecord
+from sumsq.sources.reading_notes import ReadingNotes, quoted
 
 ROW_NAMES = "row_names"
 _HEAD_LINES = 120
@@ -23,7 +23,7 @@ _UNIT = re.compile(
 )
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     separator: str
     start: int  # the offset of the first row of data
     names: tuple[str | None, ...]  # one for each field; None where it is nameless and empty
@@ -37,15 +37,15 @@ class Layout(NamedTuple):
         """The fields that a row must have. Any after those must be empty."""
         return max(place for place, name in enumerate(self.names) if name is not None) + 1
 
-    def is_row(self, record: Record) -> bool:
+    def is_row(self, record: TextRecord) -> bool:
         return len(self.names) == 1 or not record.is_empty or self.keeps(record)
 
-    def keeps(self, empty: Record) -> bool:
+    def keeps(self, empty: TextRecord) -> bool:
         """Whether a record without content is a row of missing cells. A blank line has no cells."""
         return self.keeps_empty_rows and len(empty.cells) >= self.needed
 
 
-def find_layout(stream: Stream, options: Options, notes: Notes) -> Layout:
+def find_layout(stream: Stream, options: ReadOptions, notes: ReadingNotes) -> TableLayout:
     start = stream.offset_of(options.skip_rows) if options.skip_rows else 0
     start, head = _head(stream, start)
     grid = best_grid(head, options)
@@ -89,13 +89,15 @@ def _head(stream: Stream, start: int) -> tuple[int, bytes]:
 class _Finder:
     """Tells titles, the header and the first row of data apart."""
 
-    def __init__(self, grid: Grid, stream: Stream, options: Options, notes: Notes) -> None:
+    def __init__(
+        self, grid: CellGrid, stream: Stream, options: ReadOptions, notes: ReadingNotes
+    ) -> None:
         self.grid, self.stream, self.options, self.notes = grid, stream, options, notes
         self.rows = [row for row in grid.rows if row.filled]
         self.first_data = next((row for row in self.rows if grid.is_data(row)), grid.body[0])
         self.above = [row for row in self.rows if row.line < self.first_data.line]
 
-    def layout(self, offset: int, length: int) -> Layout:
+    def layout(self, offset: int, length: int) -> TableLayout:
         header = self._header()
         top = header or self._top_of_data()
         if titles := [row for row in self.rows if row.line < top.line]:
@@ -114,7 +116,7 @@ class _Finder:
         start = offset + (first_row.start if first_row else length)
         return self._columns(header, [row for row in below if row.filled], start)
 
-    def _header(self) -> Row | None:
+    def _header(self) -> GridRow | None:
         grid, given = self.grid, self.options.header
         if given is False:
             return None
@@ -133,7 +135,7 @@ class _Finder:
             return header
         return self._incomplete_header() or (self.first_data if given else None)
 
-    def _words_as_header(self) -> Row | None:
+    def _words_as_header(self) -> GridRow | None:
         """The first full row of words in the last paragraph above the data."""
         grid = self.grid
         worded = [
@@ -152,10 +154,10 @@ class _Finder:
         details = next((row.line for row in self.rows if row.looks[0] is not Look.WORD), 20)
         return next((row for row in full if row.line in after_blank and row.line <= details), None)
 
-    def _is_prose(self, row: Row) -> bool:
+    def _is_prose(self, row: GridRow) -> bool:
         return row.is_comment or bool(re.search(r"\w[:：](\s|$)|^```|^sep=", row.cells[0]))
 
-    def _numbers_as_header(self, row: Row) -> Row | None:
+    def _numbers_as_header(self, row: GridRow) -> GridRow | None:
         """A header such as "country,2019,2020", which could also be a row of data."""
         places = [place for place, seems in enumerate(row.looks) if seems is Look.VALUE]
         later = [each for each in self.grid.body if each.line > row.line]
@@ -184,7 +186,7 @@ class _Finder:
             )
         return None
 
-    def _incomplete_header(self) -> Row | None:
+    def _incomplete_header(self) -> GridRow | None:
         """Words right above the data that do not match it cell for cell."""
         grid = self.grid
         words = [row for row in self.above if Look.VALUE not in row.looks]
@@ -197,7 +199,7 @@ class _Finder:
         is_title = row.filled == 1 and not (row.is_quoted and len(row.cells) == grid.reach - 1)
         return None if is_title or self._is_prose(row) else row
 
-    def _top_of_data(self) -> Row:
+    def _top_of_data(self) -> GridRow:
         if self.options.skip_rows is not None:
             return self.rows[0]
         return next(
@@ -210,12 +212,12 @@ class _Finder:
             self.first_data,
         )
 
-    def _is_units(self, row: Row) -> bool:
+    def _is_units(self, row: GridRow) -> bool:
         is_above_values = any(compress(row.cells, self.grid.valued))
         are_units = all(_UNIT.fullmatch(cell) for cell in row.cells if cell)
         return is_above_values and are_units and self.grid.width > 1
 
-    def _columns(self, header: Row | None, data: list[Row], start: int) -> Layout:
+    def _columns(self, header: GridRow | None, data: list[GridRow], start: int) -> TableLayout:
         grid = self.grid
         body = [row for row in data if len(row.cells) == grid.width]
         used = {place for row in data[:1] + body for place, cell in enumerate(row.cells) if cell}
@@ -246,9 +248,9 @@ class _Finder:
             if name and valued[place] and any(is_moment(row.cells[place]) for row in body[:9])
         )
         keeps = bool(self.options.keep_empty_rows)
-        return Layout(grid.separator, start, tuple(found), valued, dates, has_row_names, keeps)
+        return TableLayout(grid.separator, start, tuple(found), valued, dates, has_row_names, keeps)
 
-    def _place(self, row: Row) -> str:
+    def _place(self, row: GridRow) -> str:
         return self.stream.place(row.line + (self.options.skip_rows or 0))
 
     def _note(self, before: str, after: str = ".") -> None:
@@ -259,7 +261,7 @@ def _is_period(cell: str) -> bool:
     return bool(re.fullmatch(r"(?:1[89]|20|21)[0-9][0-9]", cell)) or is_moment(cell)
 
 
-def _are_row_names(body: Sequence[Row]) -> bool:
+def _are_row_names(body: Sequence[GridRow]) -> bool:
     """Distinct words, quoted cells or rising integers, as R and pandas write them."""
     keys = [row.cells[0] for row in body]
     if not keys or "" in keys or any(map(is_moment, keys)):

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.files.notes import Notes, quoted
-from sumsq.sources.files.options import Options, option
-from sumsq.sources.spelling import MISSING_VALUES, PLAINLY_MISSING
-from sumsq.sources.text import category_of
+from sumsq.sources.cell_patterns import MISSING_VALUES, PLAINLY_MISSING
+from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.reading_notes import ReadingNotes, quoted
+from sumsq.sources.text_rule import category_of
 
 
 class Decimals(NamedTuple):
@@ -23,8 +23,8 @@ class Cells(NamedTuple):
     text: pl.Series
     name: str
     locate: Callable[[int], str]
-    options: Options
-    notes: Notes
+    options: ReadOptions
+    notes: ReadingNotes
     decimals: Decimals = Decimals()
 
     def present(self) -> pl.Series:

@@ -7,14 +7,14 @@ from typing import Any
 from sumsq.errors import counted, listed
 
 
-class Notes:
+class ReadingNotes:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._subjects: dict[tuple[str, str], set[str]] = {}
         self._empty_rows: dict[tuple[str, Hashable], int] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Notes, ()
+        return ReadingNotes, ()
 
     def add(self, before: str, subject: str, after: str = ".") -> None:
         """Note a sentence about a column or a file. Those that differ only in it are joined."""

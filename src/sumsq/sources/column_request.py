@@ -1,32 +1,18 @@
-"""What a column in memory is read for, and how its faults are reported."""
+"""The request for one column: what it is read as, and how its faults are reported."""
 
-import sys
 from collections.abc import Callable
-from functools import cache
-from types import ModuleType
 from typing import NamedTuple
 
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Use
-from sumsq.sources.text import Verdict
+from sumsq.sources.text_rule import Verdict
 
 
 def row_at(row: int, start: int = 0) -> str:
     return f"row {start + row}"
 
 
-def is_a(value: object, library: str, *classes: str) -> bool:
-    """isinstance without the import: a library that is not loaded has made no values."""
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, _classes(module, classes))
-
-
-@cache
-def _classes(module: ModuleType, names: tuple[str, ...]) -> tuple[type, ...]:
-    return tuple(getattr(module, name) for name in names)
-
-
-class Purpose(NamedTuple):
+class ColumnRequest(NamedTuple):
     name: str
     use: Use
     exact: bool

@@ -21,7 +21,7 @@ _SEPARATOR_NAMES = {
 }
 
 
-class Options(NamedTuple):
+class ReadOptions(NamedTuple):
     encoding: str | None = None
     sheet: str | int | None = None
     separator: str | None = None
@@ -34,6 +34,12 @@ class Options(NamedTuple):
     keep_empty_rows: bool | None = None
 
 
+# Those that mean nothing for a file whose columns have types of their own.
+TEXT_OPTIONS = tuple(
+    name for name in ReadOptions._fields if name not in ("encoding", "keep_empty_rows")
+)
+
+
 def option(name: str, value: object = None) -> str:
     """An option as Python and the command line spell it, for messages."""
     flag = "--" + name.replace("_", "-")
@@ -44,8 +50,8 @@ def option(name: str, value: object = None) -> str:
     return f"{name}={value!r} ({flag} {value!r})"
 
 
-def checked_options(*given: Any) -> Options:
-    options = Options(*given)
+def checked_options(*given: Any) -> ReadOptions:
+    options = ReadOptions(*given)
     checked = {
         name: _CHECKS[name](name, value)
         for name, value in options._asdict().items()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
-from sumsq.sources.spelling import MISSING_VALUES, is_moment, is_number
+from sumsq.sources.cell_patterns import MISSING_VALUES, is_moment, is_number
 
 if TYPE_CHECKING:
     from sumsq.sources.dates import DateStyle

@@ -1,0 +1,63 @@
+"""Renumbering the codes of levels, within a batch and across batches."""
+
+import itertools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from sumsq.sources.base import Labels
+from sumsq.sources.levels import common_type
+
+
+class Catalogue:
+    """Gives each level a number that holds across batches, in order of first appearance.
+
+    Where batches differ in type, the levels take the type that the joined column would have.
+    """
+
+    def __init__(self) -> None:
+        self.numbers: dict[Any, int] = {}
+        self._types: set[type] = set()
+
+    def __call__(self, levels: Iterable[Any]) -> np.ndarray:
+        levels = list(levels)
+        if types := set(map(type, levels)) - self._types:
+            self._types |= types
+            self.numbers = dict(zip(self._converted(self.numbers), itertools.count()))
+        known = self.numbers
+        numbers = [known.setdefault(level, len(known)) for level in self._converted(levels)]
+        return np.array(numbers, np.int64)
+
+    def find(self, levels: Iterable[Any]) -> np.ndarray:
+        """The number of each level, or -1 if it has none."""
+        return np.array([self.numbers.get(each, -1) for each in self._converted(levels)], np.int64)
+
+    def _converted(self, levels: Iterable[Any]) -> Iterable[Any]:
+        convert = common_type(self._types)
+        return levels if convert is None else map(convert, levels)
+
+
+def compact(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Renumber codes below `count` to leave no gaps. Return them, and the old code of each new."""
+    if count > 4 * len(codes) + 1024:
+        present, codes = np.unique(codes, return_inverse=True)
+        return codes, present
+    seen = np.zeros(count, bool)
+    seen[codes] = True
+    if seen.all():
+        return codes, np.arange(count)
+    return (np.cumsum(seen) - 1)[codes], np.flatnonzero(seen)
+
+
+def in_use(labels: Labels) -> tuple[np.ndarray, list[Any]]:
+    """Codes with no gaps, and their levels. Missing cells take any code."""
+    codes, levels = labels.codes, labels.levels
+    if (top := codes.max(initial=-1)) < 0:
+        return np.zeros(len(codes), np.intp), []
+    if codes.min() < 0:
+        codes = np.where(codes < 0, top, codes)
+    codes, present = compact(codes, len(levels))
+    if isinstance(levels, np.ndarray):
+        return codes, levels[present].tolist()
+    return codes, [levels[code] for code in present.tolist()]

@@ -1,0 +1,34 @@
+"""A source restricted to some of its rows."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from sumsq.sources.base import Batch, Part, Request, Source, Wanted
+from sumsq.sources.batches import take
+
+
+class Filtered(Source):
+    """The rows of a source that `choose` picks, judging by the columns `wanted`."""
+
+    def __init__(
+        self, source: Source, wanted: tuple[Wanted, ...], choose: Callable[[Batch], np.ndarray]
+    ) -> None:
+        self._source, self._wanted, self._choose = source, wanted, choose
+        self.names, self.library = source.names, source.library
+        self.most_in_flight = source.most_in_flight
+
+    def stamp(self) -> object:
+        return self._source.stamp()
+
+    def has_row_order(self) -> bool:
+        return self._source.has_row_order()
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        def chosen(part: Part) -> Batch:
+            batch = part()
+            return take(batch, np.flatnonzero(self._choose(batch)))
+
+        request = request._replace(columns=tuple(dict.fromkeys(request.columns + self._wanted)))
+        return (partial(chosen, part) for part in self._source.parts(request))
