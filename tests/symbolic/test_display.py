@@ -12,6 +12,8 @@ from rich.cells import cell_len
 
 import sumsq
 from sumsq import typeset
+from sumsq.document import plain_text
+from sumsq.document.markdown import escape
 from sumsq.symbolic import numerals
 
 AWKWARD = ["<script>", "$x_1$", "50% & up", "[a|b]~^\\", "`*c*`", "身高"]
@@ -64,7 +66,7 @@ def test_the_heights_show_every_step():
     ids=range(7),
 )
 def test_a_number_is_whole_or_visibly_cut(value, text):
-    assert numerals.number(value).text == text
+    assert plain_text.notation(numerals.number(value)) == text
 
 
 def test_huge_fractions_are_shortened_for_display_only():
@@ -100,7 +102,7 @@ def test_padding_counts_terminal_cells(text):
 
 @pytest.mark.parametrize("name", [*AWKWARD, "_a_", "a_b", "&lt;", "1. x", "# x", "[a](b)"])
 def test_markdown_shows_a_name_literally(name):
-    escaped, render = typeset.for_markdown(name), MarkdownIt().enable("table").render
+    escaped, render = escape(name), MarkdownIt().enable("table").render
     assert visible(render(escaped)).strip() == name
     assert visible(render(f"| {escaped} |\n|---|")).strip() == name
 

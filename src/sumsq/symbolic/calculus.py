@@ -16,7 +16,7 @@ class Calculus(NamedTuple):
     gradient: list[PolyElement]
     general: list[PolyElement]  # each unknown in terms of those that the equations leave free
     solution: list[PolyElement]  # constants
-    least: Any
+    least_loss: Any  # one of SymPy's rationals
 
 
 def rational(number: Any) -> Any:
@@ -28,7 +28,7 @@ def minimise(problem: Problem) -> Calculus:
     loss = _loss(problem, ring)
     gradient = [loss.diff(unknown) for unknown in ring.gens]
     solution = general = _solve(gradient, ring)
-    if problem.aliased:
+    if problem.aliased:  # of the many solutions, take the shortest, as the pseudo-inverse does
         length = ring.add(*(value**2 for value in general))
         solution = _solve(gradient + [length.diff(unknown) for unknown in ring.gens], ring)
     return Calculus(loss, gradient, general, solution, _value(loss, solution))

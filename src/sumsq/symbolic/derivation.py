@@ -1,17 +1,20 @@
 """The derivation that users hold."""
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import TypeVar
 
 from sympy import QQ, Eq, Expr, Rational, Symbol
 
-from sumsq.symbolic import media
+from sumsq.document import render
+from sumsq.document.elements import Document
 from sumsq.symbolic.calculus import minimise
 from sumsq.symbolic.matrices import MatrixForm, matrix_form
-from sumsq.symbolic.notation import Block
 from sumsq.symbolic.problem import Problem
 from sumsq.symbolic.steps import steps_of
 from sumsq.typeset import for_stdout
+
+T = TypeVar("T")
 
 
 class Derivation:
@@ -21,12 +24,13 @@ class Derivation:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._calculus = problem, minimise(problem)
+        self._problem = problem
+        self._calculus = minimise(problem)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Derivation"], tuple[Problem]]:
         return Derivation, (self._problem,)
 
-    def _by_name(self, values: Any) -> dict[str, Any]:
+    def _by_name(self, values: Iterable[T]) -> dict[str, T]:
         return dict(zip(self._problem.unknowns, values, strict=True))
 
     @property
@@ -61,7 +65,7 @@ class Derivation:
     @property
     def least_loss(self) -> Rational:
         """The loss at the solution."""
-        return QQ.to_sympy(self._calculus.least)
+        return QQ.to_sympy(self._calculus.least_loss)
 
     @cached_property
     def matrix(self) -> MatrixForm:
@@ -69,23 +73,23 @@ class Derivation:
         return matrix_form(self._problem)
 
     @cached_property
-    def _steps(self) -> list[Block]:
+    def _steps(self) -> Document:
         return steps_of(self._problem, self._calculus, self.matrix)
 
     def __repr__(self) -> str:
-        return for_stdout(media.as_text(self._steps))
+        return for_stdout(render(self._steps, "text"))
 
     def to_markdown(self) -> str:
         """Markdown, with the mathematics between $$ signs."""
-        return media.as_markdown(self._steps)
+        return render(self._steps, "markdown")
 
     def to_latex(self) -> str:
         """The body of a LaTeX document. It needs the package amsmath."""
-        return media.as_latex(self._steps)
+        return render(self._steps, "latex")
 
     def to_html(self) -> str:
         """An HTML fragment that needs no script, font or network."""
-        return media.as_html(self._steps)
+        return render(self._steps, "html")
 
     # A notebook shows the first, and exports the second to PDF.
     _repr_html_ = to_html

@@ -6,10 +6,12 @@ import numpy as np
 from sympy import QQ, ImmutableMatrix
 from sympy.polys.matrices import DomainMatrix
 
+from sumsq.document import render
+from sumsq.document.elements import Document
+from sumsq.document.maths import Upright
 from sumsq.numerics.exact_solver import with_ridge
-from sumsq.symbolic import media, numerals
+from sumsq.symbolic import numerals
 from sumsq.symbolic.calculus import rational
-from sumsq.symbolic.notation import words
 from sumsq.symbolic.problem import Problem
 from sumsq.typeset import for_stdout
 
@@ -24,24 +26,37 @@ class MatrixForm(NamedTuple):
     invertible: bool
 
     def __repr__(self) -> str:
-        names = ("XtX", "Xty", "inverse", "solution")
-        return for_stdout(
-            media.as_text([numerals.grid(words(name), getattr(self, name)) for name in names])
-        )
+        named = {
+            "XtX": self.XtX,
+            "Xty": self.Xty,
+            "inverse": self.inverse,
+            "solution": self.solution,
+        }
+        matrices = [numerals.named_matrix(Upright(name), each) for name, each in named.items()]
+        return for_stdout(render(Document("derivation", matrices), "text"))
 
 
 def matrix_form(problem: Problem) -> MatrixForm:
     gram = with_ridge(problem.gram, problem.ridge, problem.spec.formula.intercept)
     XtX, Xty = _matrix(gram[:-1, :-1]), _matrix(gram[:-1, -1:])
     if problem.aliased:
-        # Filling in the null space makes the matrix invertible, and the product empties it again.
+        # If the rows of N span A's null space, F = (A + NᵀN)⁻¹ exists, and A⁺ = F A F.
         null = XtX.nullspace()
         filled = (XtX + null.transpose() * null).inv()
         inverse = filled * XtX * filled
     else:
         inverse = XtX.inv()
-    parts = [ImmutableMatrix(each.to_Matrix()) for each in (XtX, Xty, inverse, inverse * Xty)]
-    return MatrixForm._make([*parts, not problem.aliased])
+    return MatrixForm(
+        XtX=_immutable(XtX),
+        Xty=_immutable(Xty),
+        inverse=_immutable(inverse),
+        solution=_immutable(inverse * Xty),
+        invertible=not problem.aliased,
+    )
+
+
+def _immutable(matrix: DomainMatrix) -> ImmutableMatrix:
+    return ImmutableMatrix(matrix.to_Matrix())
 
 
 def _matrix(cells: np.ndarray) -> DomainMatrix:

@@ -1,190 +1,209 @@
-"""The story of a derivation, as headings, sentences and formulas that any medium can set."""
+"""The steps of a derivation, as a document of headings, sentences and formulas."""
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sympy.polys.rings import PolyElement
 
+from sumsq.document import plain_text
+from sumsq.document.elements import DisplayMath, Document, Element, Heading, NamedMatrix, Paragraph
+from sumsq.document.maths import (
+    ELLIPSIS,
+    Math,
+    Quotient,
+    Signs,
+    UserText,
+    bracketed,
+    joined,
+    product,
+    raised,
+    variable,
+)
 from sumsq.errors import counted, dropped_rows
 from sumsq.formula.walk import factors_of, rounded_in
 from sumsq.kernels.layout import ERRORS
 from sumsq.symbolic import numerals
 from sumsq.symbolic.calculus import Calculus, rational
 from sumsq.symbolic.matrices import MatrixForm
-from sumsq.symbolic.notation import (
-    ELLIPSIS,
-    Block,
-    Grid,
-    Heading,
-    Line,
-    Math,
-    Prose,
-    bracketed,
-    joined,
-    over,
-    product,
-    raised,
-    signs,
-    total,
-    unknown,
-    words,
-)
 from sumsq.symbolic.problem import Problem
 
 
-def steps_of(problem: Problem, calculus: Calculus, matrix: MatrixForm) -> list[Block]:
-    story = _Story(problem, calculus, matrix)
+class _Summand(NamedTuple):
+    size: Math
+    negative: bool = False
+
+
+def steps_of(problem: Problem, calculus: Calculus, matrix: MatrixForm) -> Document:
+    narrator = _Narrator(problem, calculus, matrix)
     steps = {
-        "The model": story.model,
-        "The loss": story.loss,
-        "The partial derivatives": story.derivatives,
-        "The equations": story.equations,
-        "The solution": story.solution,
-        "The same in matrix form": story.matrices,
+        "The model": narrator.model,
+        "The loss": narrator.loss,
+        "The partial derivatives": narrator.derivatives,
+        "The equations": narrator.equations,
+        "The solution": narrator.solution,
+        "The same in matrix form": narrator.matrices,
     }
-    blocks: list[Block] = []
+    elements: list[Element] = []
     for count, (title, step) in enumerate(steps.items(), 1):
-        blocks += [Heading(f"{count}. {title}"), *step()]
-    if any(ELLIPSIS in each.text for block in blocks for each in _maths(block)):
-        blocks.append(Prose(f"Digits are left out at {ELLIPSIS} for display only."))
-    return blocks
+        elements += [Heading(f"{count}. {title}"), *step()]
+    if any(map(_has_cut_number, elements)):
+        elements.append(Paragraph(f"Digits are left out at {ELLIPSIS} for display only."))
+    return Document("derivation", elements)
 
 
-class _Story:
+class _Narrator:
     def __init__(self, problem: Problem, calculus: Calculus, matrix: MatrixForm) -> None:
-        self.problem, self.calculus, self.matrix = problem, calculus, matrix
+        self.problem = problem
+        self.calculus = calculus
+        self.matrix = matrix
         self.formula = problem.spec.formula
-        self.intercept = int(self.formula.intercept)
-        self.unknowns = [unknown(name) for name in problem.unknowns]
-        self.response = words(self.formula.response.label)
+        self.first_slope = 1 if self.formula.intercept else 0
+        self.unknowns = [variable(name) for name in problem.unknowns]
+        self.response = UserText(self.formula.response.label)
         self.weighted = problem.roles.weights is not None
-        # It stays outside the brackets, so that the same sums show in every step.
+        # The mean's 1/n stays outside the brackets, so that the same sums show in every step.
         self.divisor = rational(problem.weight_sum)
-        self.mean = numerals.reciprocal(self.divisor)
+        self.mean_factor = numerals.reciprocal(self.divisor)
 
-    def model(self) -> Iterator[Block]:
-        problem, spec = self.problem, self.problem.spec
-        yield Line([self.response, signs("≈"), *total(self._prediction())])
-        roles = [f"{problem.unknowns[0]} is the intercept"] * self.intercept
-        slopes = list(zip(problem.unknowns, spec.names, strict=True))[self.intercept :]
+    def model(self) -> Iterator[Element]:
+        problem = self.problem
+        spec = problem.spec
+        yield DisplayMath([self.response, Signs("≈"), *_sum(self._prediction())])
+        roles = [f"{problem.unknowns[0]} is the intercept"] if self.formula.intercept else []
+        slopes = list(zip(problem.unknowns, spec.names, strict=True))[self.first_slope :]
         roles += [f"{name} multiplies {column}" for name, column in slopes]
-        sentences = [f"Here {_in_a_row(roles)}."]
+        sentences = [f"Here {_with_and(roles)}."]
         if spec.levels:
             sentences.append("A level in square brackets is 1 in its own rows and 0 in the rest.")
         if spec.times:
-            sentences.append(f"Times in {_in_a_row(spec.times)} count days since 1970-01-01 UTC.")
+            sentences.append(f"Times in {_with_and(spec.times)} count days since 1970-01-01 UTC.")
         if any(any(rounded_in(factor.expression)) for factor in factors_of(self.formula)):
             sentences.append("Functions and roots are rounded to float64; all else is exact.")
         if problem.dropped:
             sentences.append(dropped_rows(problem.dropped))
-        yield Prose(" ".join(sentences))
+        yield Paragraph(" ".join(sentences))
 
-    def loss(self) -> Iterator[Block]:
+    def loss(self) -> Iterator[Element]:
         problem = self.problem
         sentences = [f"The loss L is the mean squared error over {counted(problem.nobs, 'row')}."]
-        error = total([(False, self.response), *((True, term) for _, term in self._prediction())])
-        *squares, last = bracketed(error)
-        squares = [signs("Σ"), *[product(words("weight"), signs("×"))] * self.weighted, *squares]
-        squares.append(raised(last, "2"))
+        subtracted = [_Summand(term.size, negative=True) for term in self._prediction()]
+        error = bracketed(_sum([_Summand(self.response), *subtracted]))
+        error[-1] = raised(error[-1], "2")
+        squares: list[Math] = [Signs("Σ")]
         if self.weighted:
             sentences.append(f"{self._weights()} The mean divides by the sum of the weights.")
-        if problem.ridge and (slopes := self.unknowns[self.intercept :]):
+            squares.append(product(UserText("weight"), Signs("×")))
+        squares += error
+        if problem.ridge and (slopes := self.unknowns[self.first_slope :]):
             sentences.append("The ridge adds a penalty on each squared slope.")
             ridge = numerals.number(problem.ridge)
             penalty = [joined("+ ", product(ridge, raised(slope, "2"))) for slope in slopes]
             squares = bracketed(squares + penalty)
-        yield Prose(" ".join(sentences))
-        yield Line([signs("L ="), product(self.mean, squares[0]), *squares[1:]])
-        yield Prose("Multiply out the square, and add up each term over the rows:")
-        yield Line([signs("L ="), *self._averaged(self.calculus.loss)])
+        yield Paragraph(" ".join(sentences))
+        yield DisplayMath([Signs("L ="), product(self.mean_factor, squares[0]), *squares[1:]])
+        yield Paragraph("Multiply out the square, and add up each term over the rows:")
+        yield DisplayMath([Signs("L ="), *self._averaged(self.calculus.loss)])
 
-    def derivatives(self) -> Iterator[Block]:
-        yield Prose("Differentiate L by each unknown in turn, holding the others fixed:")
+    def derivatives(self) -> Iterator[Element]:
+        yield Paragraph("Differentiate L by each unknown in turn, holding the others fixed:")
         for name, partial in zip(self.unknowns, self.calculus.gradient, strict=True):
-            yield Line([over(signs("∂L"), joined("∂", name)), signs("="), *self._averaged(partial)])
+            yield DisplayMath(
+                [Quotient(Signs("∂L"), joined("∂", name)), Signs("="), *self._averaged(partial)]
+            )
 
-    def equations(self) -> Iterator[Block]:
-        yield Prose(
+    def equations(self) -> Iterator[Element]:
+        yield Paragraph(
             "L is a sum of squares, so it is least where every derivative is 0. Set each to 0, "
             "drop the fraction in front, halve, and move the constant to the right:"
         )
         for partial in self.calculus.gradient:
-            zero = partial * self.divisor / 2
-            right = numerals.number(-zero.const())
-            yield Line([*self._polynomial(zero - zero.const()), joined("= ", right)])
+            halved = partial * self.divisor / 2
+            right = numerals.number(-halved.const())
+            yield DisplayMath([*self._polynomial(halved - halved.const()), joined("= ", right)])
 
-    def solution(self) -> Iterator[Block]:
+    def solution(self) -> Iterator[Element]:
         calculus = self.calculus
         if self.problem.aliased:
             yield from self._many_solutions()
         values = [value.const() for value in calculus.solution]
         for name, value in zip(self.unknowns, values, strict=True):
-            yield Line([name, *numerals.answer(value)])
-        yield Prose("So the fitted model is")
-        sizes = [numerals.decimal(abs(value)) for value in values]
-        terms = self._prediction(sizes, [value < 0 for value in values])
-        yield Line([self.response, signs("≈"), *total(terms)])
+            yield DisplayMath([name, *numerals.answer(value)])
+        yield Paragraph("So the fitted model is")
+        fitted = [_Summand(numerals.decimal(abs(value)), negative=value < 0) for value in values]
+        terms = self._times_columns(fitted)
+        yield DisplayMath([self.response, Signs("≈"), *_sum(terms)])
         penalty = ", with its penalty," if self.problem.ridge else ""
-        yield Prose(f"and the least loss{penalty} is")
-        yield Line([signs("L"), *numerals.answer(calculus.least)])
+        yield Paragraph(f"and the least loss{penalty} is")
+        yield DisplayMath([Signs("L"), *numerals.answer(calculus.least_loss)])
 
-    def matrices(self) -> Iterator[Block]:
-        matrix, transposed = self.matrix, joined(raised("X", "T"), "W" * self.weighted)
+    def matrices(self) -> Iterator[Element]:
+        matrix = self.matrix
+        transposed = raised("X", "T")
+        if self.weighted:
+            transposed = joined(transposed, "W")
         left, right = joined(transposed, "X"), joined(transposed, "y")
         if self.problem.ridge:
             left = joined(left, " + R")
-        yield Prose(self._matrix_legend())
+        yield Paragraph(self._matrix_legend())
         grouped = joined("(", left, ")")
         factor = grouped if self.problem.ridge else left
-        yield Line([product(factor, signs("θ")), joined("= ", right)])
-        yield numerals.grid(left, matrix.XtX)
-        yield numerals.grid(right, matrix.Xty)
+        yield DisplayMath([product(factor, Signs("θ")), joined("= ", right)])
+        yield numerals.named_matrix(left, matrix.XtX)
+        yield numerals.named_matrix(right, matrix.Xty)
         if matrix.invertible:
-            yield Prose("Invert the matrix, and multiply:")
+            yield Paragraph("Invert the matrix, and multiply:")
         else:
-            yield Prose(
+            yield Paragraph(
                 "The columns are collinear, so the inverse does not exist. The pseudo-inverse, "
                 "written with a +, takes its place and picks the shortest solution:"
             )
         inverse = raised(grouped, "−1" if matrix.invertible else "+")
-        yield numerals.grid(inverse, matrix.inverse)
-        answers = [[numerals.cell(value)] for value in matrix.solution]
-        yield Grid(joined("θ = ", product(inverse, right)), answers)
-        yield Prose(f"Both routes give the same {_in_a_row(self.problem.unknowns)}.")
+        yield numerals.named_matrix(inverse, matrix.inverse)
+        answers = [[numerals.matrix_answer(value)] for value in matrix.solution]
+        yield NamedMatrix(joined("θ = ", product(inverse, right)), answers)
+        yield Paragraph(f"Both routes give the same {_with_and(self.problem.unknowns)}.")
 
     def _matrix_legend(self) -> str:
         problem = self.problem
-        columns = ["ones"] * self.intercept + problem.spec.names[self.intercept :]
+        columns = list(problem.spec.names)
+        if self.formula.intercept:
+            columns[0] = "ones"
         response = " − ".join(
             [self.formula.response.label, *(_grouped(each.label) for each in self.formula.offsets)]
         )
         parts = [
-            f"the columns of X be {_in_a_row(columns)}",
+            f"the columns of X be {_with_and(columns)}",
             f"y hold {response}",
-            f"θ hold {_in_a_row(problem.unknowns)}",
-            *["W have the weights on its diagonal"] * self.weighted,
-            *["R have the ridge on its diagonal, once for each slope"] * bool(problem.ridge),
+            f"θ hold {_with_and(problem.unknowns)}",
         ]
+        if self.weighted:
+            parts.append("W have the weights on its diagonal")
+        if problem.ridge:
+            parts.append("R have the ridge on its diagonal, once for each slope")
         return f"Let {'; let '.join(parts)}. Then the equations of step 4 are"
 
-    def _many_solutions(self) -> Iterator[Block]:
-        problem, names = self.problem, self.problem.spec.names
+    def _many_solutions(self) -> Iterator[Element]:
+        problem = self.problem
+        names = problem.spec.names
         causes = [
-            f"{names[j]} is a linear combination of {_in_a_row([names[k] for k in others])}"
+            f"{names[j]} is a linear combination of {_with_and([names[k] for k in others])}"
             if others
             else f"{names[j]} is 0 in every row"
             for j, others in problem.aliased.items()
         ]
-        rounding = " That holds within the rounding of the data, and every step takes it as exact."
-        free = _in_a_row([problem.unknowns[j] for j in problem.aliased])
-        yield Prose(
-            f"The equations have many solutions, because {'; '.join(causes)}."
-            f"{rounding * problem.snapped} Choose {free} freely, and the rest follow:"
-        )
+        sentences = [f"The equations have many solutions, because {'; '.join(causes)}."]
+        if problem.snapped:
+            sentences.append(
+                "That holds within the rounding of the data, and every step takes it as exact."
+            )
+        free = _with_and([problem.unknowns[j] for j in problem.aliased])
+        sentences.append(f"Choose {free} freely, and the rest follow:")
+        yield Paragraph(" ".join(sentences))
         for j, value in enumerate(self.calculus.general):
             if j not in problem.aliased:
-                yield Line([self.unknowns[j], signs("="), *self._polynomial(value)])
-        yield Prose("The shortest solution, whose squares have the least sum, is")
+                yield DisplayMath([self.unknowns[j], Signs("="), *self._polynomial(value)])
+        yield Paragraph("The shortest solution, whose squares have the least sum, is")
 
     def _weights(self) -> str:
         roles = self.problem.roles
@@ -193,20 +212,20 @@ class _Story:
             return f"Each row is weighted by 1/{_grouped(given)}²."
         return f"Each row is weighted by {'the weights given' if given == 'weights' else given}."
 
-    def _prediction(
-        self, factors: Sequence[Math] = (), negative: Sequence[bool] = ()
-    ) -> list[tuple[bool, Math]]:
-        """The signed terms of the model, with the unknowns or with `factors` in their place."""
-        terms = []
-        for j, factor in enumerate(factors or self.unknowns):
-            if j >= self.intercept:
-                factor = joined(factor, "·", words(_grouped(self.problem.spec.names[j])))
-            terms.append((bool(negative and negative[j]), factor))
-        return terms + [(False, words(_grouped(each.label))) for each in self.formula.offsets]
+    def _prediction(self) -> list[_Summand]:
+        return self._times_columns([_Summand(unknown) for unknown in self.unknowns])
+
+    def _times_columns(self, coefficients: Sequence[_Summand]) -> list[_Summand]:
+        """The terms of the model: each coefficient times its column, and then the offsets."""
+        terms = list(coefficients)
+        for j in range(self.first_slope, len(terms)):
+            column = UserText(_grouped(self.problem.spec.names[j]))
+            terms[j] = _Summand(joined(terms[j].size, "·", column), terms[j].negative)
+        return terms + [_Summand(UserText(_grouped(each.label))) for each in self.formula.offsets]
 
     def _averaged(self, polynomial: PolyElement) -> list[Math]:
         first, *rest = bracketed(self._polynomial(polynomial * self.divisor))
-        return [product(self.mean, first), *rest]
+        return [product(self.mean_factor, first), *rest]
 
     def _polynomial(self, polynomial: PolyElement) -> list[Math]:
         terms = []
@@ -218,20 +237,37 @@ class _Story:
             ]
             if abs(coefficient) != 1 or not factors:
                 factors.insert(0, numerals.number(abs(coefficient)))
-            terms.append((coefficient < 0, product(*factors)))
-        return total(terms)
+            terms.append(_Summand(product(*factors), negative=coefficient < 0))
+        return _sum(terms)
 
 
-def _maths(block: Block) -> Sequence[Math]:
-    if isinstance(block, Grid):
-        return [cell for row in block.rows for cell in row]
-    return block.pieces if isinstance(block, Line) else ()
+def _sum(terms: Sequence[_Summand]) -> list[Math]:
+    """One piece for each term, with its sign."""
+    if not terms:
+        return [Signs("0")]
+    first, *others = terms
+    pieces = [joined("−", first.size) if first.negative else first.size]
+    return pieces + [joined("− " if term.negative else "+ ", term.size) for term in others]
+
+
+def _has_cut_number(element: Element) -> bool:
+    match element:
+        case DisplayMath(pieces):
+            shown = pieces
+        case NamedMatrix(rows=rows):
+            shown = [cell for row in rows for cell in row]
+        case _:
+            return False
+    return any(ELLIPSIS in plain_text.notation(math) for math in shown)
 
 
 def _grouped(label: str) -> str:
     """A column's label, in brackets if it could be read as several terms."""
-    return f"({label})" if re.search(r"[\s+-]", re.sub(r"\(.*?\)|\[.*?\]", "", label)) else label
+    outside_brackets = re.sub(r"\(.*?\)|\[.*?\]", "", label)
+    return f"({label})" if re.search(r"[\s+-]", outside_brackets) else label
 
 
-def _in_a_row(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+def _with_and(items: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    *others, last = items
+    return f"{', '.join(others)} and {last}" if others else last

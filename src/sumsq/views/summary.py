@@ -1,15 +1,23 @@
-"""The summary of a fit: one list of blocks, in any format. It never reads the data."""
+"""The summary of a fit: one document, in any format. It never reads the data."""
 
 import math
 from fractions import Fraction
 
 import numpy as np
 
+from sumsq.document import render
+from sumsq.document.elements import (
+    Bullets,
+    Document,
+    Element,
+    Tabular,
+    TabularColumn,
+    Title,
+    Unwrapped,
+)
 from sumsq.formula import formula_text, spell
 from sumsq.inference.estimate import Estimate
-from sumsq.views import markup
 from sumsq.views.export import fraction_text
-from sumsq.views.markup import Column
 from sumsq.views.notes import notes_on
 from sumsq.views.tables import DIGITS, number_text, shortened
 
@@ -19,20 +27,20 @@ _LONGEST_INTEGER = 20
 
 
 def as_text(estimate: Estimate) -> str:
-    return markup.render(_blocks(estimate), "text")
+    return render(_document(estimate), "text")
 
 
 def as_html(estimate: Estimate) -> str:
-    return f'<div class="sumsq-summary">\n{markup.render(_blocks(estimate), "html")}\n</div>'
+    return render(_document(estimate), "html")
 
 
 def as_markdown(estimate: Estimate) -> str:
-    return markup.render(_blocks(estimate), "markdown")
+    return render(_document(estimate), "markdown")
 
 
 def as_latex(estimate: Estimate) -> str:
     """A fragment for a document's body. It needs no package."""
-    return markup.render(_blocks(estimate), "latex")
+    return render(_document(estimate), "latex")
 
 
 def short_formula(estimate: Estimate) -> str:
@@ -40,19 +48,23 @@ def short_formula(estimate: Estimate) -> str:
 
 
 def equation(estimate: Estimate) -> str:
-    formula, digits = estimate.spec.formula, _usable_digits(estimate)
-    times = [""] * formula.intercept + [f" * {n}" for n in estimate.names[formula.intercept :]]
-    terms = [
-        ("-" if coef < 0 else "+", number_text(abs(coef), digits) + factor)
-        for coef, factor in zip(estimate.coef.tolist(), times, strict=True)
-        if not math.isnan(coef)
-    ]
+    """The fitted model, as in "y = 1.5 - 2 * x"."""
+    formula = estimate.spec.formula
+    digits = _usable_digits(estimate)
+    terms = []
+    for index, (name, coef) in enumerate(zip(estimate.names, estimate.coef.tolist(), strict=True)):
+        if math.isnan(coef):
+            continue
+        sign = "-" if coef < 0 else "+"
+        term = f"{sign} {number_text(abs(coef), digits)}"
+        is_intercept = formula.intercept and index == 0
+        terms.append(term if is_intercept else f"{term} * {name}")
     if len(terms) > _MOST_TERMS:
-        terms[3:-1] = [("+", f"... ({len(terms) - 4:,} more terms)")]
-    terms += [("+", spell(offset.expression)) for offset in formula.offsets]
-    (first_sign, first), *rest = terms or [("+", "0")]
-    right = first_sign.strip("+") + first + "".join(f" {sign} {term}" for sign, term in rest)
-    return f"{formula.response.label} = {right}"
+        terms[3:-1] = [f"+ ... ({len(terms) - 4:,} more terms)"]
+    terms += [f"+ {spell(offset.expression)}" for offset in formula.offsets]
+    right = " ".join(terms) if terms else "+ 0"
+    leading_sign = "-" if right.startswith("-") else ""
+    return f"{formula.response.label} = {leading_sign}{right[2:]}"
 
 
 def _usable_digits(estimate: Estimate) -> int:
@@ -66,29 +78,32 @@ def _usable_digits(estimate: Estimate) -> int:
     return math.ceil(math.log10(min(max(terms / unnoticed, 10.0**DIGITS), 1e17)))
 
 
-def _blocks(estimate: Estimate) -> list[markup.Block]:
+def _document(estimate: Estimate) -> Document:
     kind = "Ridge" if estimate.settings.ridge else "Linear"
-    return [
-        markup.Title(f"{kind} regression: {short_formula(estimate)}"),
-        markup.Line(equation(estimate)),
+    elements: list[Element] = [
+        Title(f"{kind} regression: {short_formula(estimate)}"),
+        Unwrapped(equation(estimate)),
         _coefficients(estimate),
-        *_fractions(estimate),
-        _figures(estimate),
-        markup.Notes(notes_on(estimate)),
+        *_exact_coefficients(estimate),
+        _statistics(estimate),
+        Bullets(notes_on(estimate)),
     ]
+    return Document("summary", elements)
 
 
-def _numbers(name: str, values: np.ndarray, digits: int = DIGITS) -> Column:
-    return Column(name, [number_text(value, digits) for value in values.tolist()], True)
+def _numbers(name: str, values: np.ndarray, digits: int = DIGITS) -> TabularColumn:
+    return TabularColumn(
+        name, [number_text(value, digits) for value in values.tolist()], numeric=True
+    )
 
 
 def _p_text(p: float) -> str:
     return "<1e-300" if p < 1e-300 else number_text(p, 3)
 
 
-def _coefficients(estimate: Estimate) -> markup.Table:
+def _coefficients(estimate: Estimate) -> Tabular:
     columns = [
-        Column("Term", estimate.names, False),
+        TabularColumn("Term", estimate.names, numeric=False),
         _numbers("Coefficient", estimate.coef, _usable_digits(estimate)),
     ]
     if not estimate.settings.ridge:
@@ -99,11 +114,11 @@ def _coefficients(estimate: Estimate) -> markup.Table:
         columns += [
             _numbers("Std. error", estimate.se),
             _numbers("z" if estimate.cov_type == "known" else "t", estimate.t, 4),
-            Column("p", [_p_text(p) for p in estimate.p.tolist()], True),
+            TabularColumn("p", [_p_text(p) for p in estimate.p.tolist()], numeric=True),
             _numbers("95% low", low, digits),
             _numbers("95% high", high, digits),
         ]
-    return markup.Table(columns)
+    return Tabular(columns)
 
 
 def _short_fraction(number: Fraction | None) -> str:
@@ -116,18 +131,20 @@ def _short_fraction(number: Fraction | None) -> str:
     return "NaN" if number is None else "/".join(map(short, fraction_text(number).split("/")))
 
 
-def _fractions(estimate: Estimate) -> list[markup.Table]:
+def _exact_coefficients(estimate: Estimate) -> list[Tabular]:
     """A table of their own: beside the other columns they would not fit a terminal or a page."""
     if not estimate.exact_coef:
         return []
-    exact = Column("Exact coefficient", list(map(_short_fraction, estimate.exact_coef)), True)
-    return [markup.Table([Column("Term", estimate.names, False), exact])]
+    exact = TabularColumn(
+        "Exact coefficient", list(map(_short_fraction, estimate.exact_coef)), numeric=True
+    )
+    return [Tabular([TabularColumn("Term", estimate.names, numeric=False), exact])]
 
 
-def _share_text(share: float) -> str:
+def _r2_text(r2: float) -> str:
     """Only a perfect fit shows an R² of 1."""
-    nines = math.floor(-math.log10(1 - share)) if share < 1 else 0
-    return number_text(share, min(max(DIGITS, nines + 2), 15))
+    nines = math.floor(-math.log10(1 - r2)) if r2 < 1 else 0
+    return number_text(r2, min(max(DIGITS, nines + 2), 15))
 
 
 def _tests(estimate: Estimate) -> dict[str, str]:
@@ -143,18 +160,18 @@ def _tests(estimate: Estimate) -> dict[str, str]:
     return tests
 
 
-def _figures(estimate: Estimate) -> markup.Table:
+def _statistics(estimate: Estimate) -> Tabular:
     uncentred = "" if estimate.spec.formula.intercept else " (uncentred)"
-    figures = {"Rows used": f"{estimate.nobs:,}", f"R-squared{uncentred}": _share_text(estimate.r2)}
+    statistics = {"Rows used": f"{estimate.nobs:,}", f"R-squared{uncentred}": _r2_text(estimate.r2)}
     loss = {
         "Residual sum of squares": number_text(estimate.rss),
         "Mean squared error": number_text(estimate.mse),
     }
     if estimate.settings.ridge:
-        figures |= loss
+        statistics |= loss
     else:
-        figures |= {
-            f"Adjusted R-squared{uncentred}": _share_text(estimate.adj_r2),
+        statistics |= {
+            f"Adjusted R-squared{uncentred}": _r2_text(estimate.adj_r2),
             **loss,
             "Residual standard error": number_text(estimate.sigma),
             "Degrees of freedom (df)": f"{estimate.df_resid:,}",
@@ -163,6 +180,9 @@ def _figures(estimate: Estimate) -> markup.Table:
             "AIC": number_text(estimate.aic),
             "BIC": number_text(estimate.bic),
         }
-    return markup.Table(
-        [Column("Statistic", list(figures), False), Column("Value", list(figures.values()), True)]
+    return Tabular(
+        [
+            TabularColumn("Statistic", list(statistics), numeric=False),
+            TabularColumn("Value", list(statistics.values()), numeric=True),
+        ]
     )

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from sumsq.document import render
+from sumsq.document.elements import Document, Element, Tabular, TabularColumn, Title, Unwrapped
 from sumsq.sources.base import Labels
-from sumsq.views import markup
 
 Values = Sequence[Any] | np.ndarray | Labels
 
@@ -18,9 +19,10 @@ DIGITS = 6
 def number_text(number: float, digits: int = DIGITS) -> str:
     if math.isnan(number):
         return "NaN"
+    number = float(number) + 0.0  # adding 0 turns -0.0 into 0.0
     if digits > 15:  # or 0.1 would show as 0.10000000000000001
-        return repr(float(number) + 0.0).removesuffix(".0")
-    return f"{number + 0.0:.{digits}g}"
+        return repr(number).removesuffix(".0")
+    return f"{number:.{digits}g}"
 
 
 def shortened(text: str, most: int) -> str:
@@ -38,7 +40,9 @@ def count_of(values: Values) -> int:
 def label_text(label: Any) -> str:
     """A key or a level in full, since rounding might make two of them look alike."""
     if isinstance(label, np.datetime64):
-        return str(np.datetime_as_string(label, unit="auto")).replace("T", " ", not np.isnat(label))
+        if np.isnat(label):
+            return "NaT"
+        return str(np.datetime_as_string(label, unit="auto")).replace("T", " ")
     if isinstance(label, tuple):
         return ", ".join(map(label_text, label))
     return "" if label is None else str(label)
@@ -50,14 +54,17 @@ def cell_at(values: Values, row: int) -> Any:
     return None if values.codes[row] < 0 else values.levels[values.codes[row]]
 
 
-def _column(name: str, values: Values, rows: Sequence[int | None]) -> markup.Column:
+def _column(name: str, values: Values, rows: Sequence[int | None]) -> TabularColumn:
+    """None among the `rows` stands for those that are left out."""
+
     def text(cell: Any) -> str:
         rounds = isinstance(cell, float | np.floating) and not isinstance(values, Labels)
         return number_text(float(cell)) if rounds else label_text(cell)
 
     cells = {row: cell_at(values, row) for row in rows if row is not None}
     numeric = all(cell is None or isinstance(cell, Real) for cell in cells.values())
-    return markup.Column(name, ["..." if r is None else text(cells[r]) for r in rows], numeric)
+    texts = ["..." if row is None else text(cells[row]) for row in rows]
+    return TabularColumn(name, texts, numeric)
 
 
 def render_table(
@@ -66,15 +73,16 @@ def render_table(
     title: str | None = None,
     most_rows: int | None = None,
 ) -> str:
-    """As "text", "markdown", "latex" or "html". Past `most_rows`, only the head and the tail."""
+    """In one of `document.FORMATS`. Past `most_rows`, only the head and the tail are shown."""
     count = max(map(count_of, columns.values()), default=0)
-    blocks: list[markup.Block] = [markup.Title(title)] if title else []
+    elements: list[Element] = [Title(title)] if title else []
     rows: Sequence[int | None] = range(count)
     footer = []
     if most_rows is not None and count > most_rows:
         tail = most_rows // 2
         rows = [*range(most_rows - tail), None, *range(count - tail, count)]
-        footer.append(markup.Line(f"Showing {most_rows:,} of {count:,} rows."))
+        footer.append(Unwrapped(f"Showing {most_rows:,} of {count:,} rows."))
     if columns:
-        blocks.append(markup.Table([_column(str(n), each, rows) for n, each in columns.items()]))
-    return markup.render([*blocks, *footer], format)
+        shown = [_column(str(name), values, rows) for name, values in columns.items()]
+        elements.append(Tabular(shown))
+    return render(Document("table", [*elements, *footer]), format)

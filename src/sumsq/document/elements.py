@@ -1,0 +1,61 @@
+"""What a document is made of. All text is held as it should be read: each format escapes it."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from sumsq.document.maths import Math
+
+
+class Title(NamedTuple):
+    text: str
+
+
+class Heading(NamedTuple):
+    """The start of a section."""
+
+    text: str
+
+
+class Paragraph(NamedTuple):
+    text: str
+
+
+class Unwrapped(NamedTuple):
+    """A line that stays in one piece in a terminal, so that it can be copied."""
+
+    text: str
+
+
+class Bullets(NamedTuple):
+    items: Sequence[str]
+
+
+class TabularColumn(NamedTuple):
+    name: str
+    cells: Sequence[str]
+    numeric: bool  # numbers are aligned to the right
+
+
+class Tabular(NamedTuple):
+    columns: Sequence[TabularColumn]
+
+
+class DisplayMath(NamedTuple):
+    """Mathematics on a line of its own, which may wrap between its pieces."""
+
+    pieces: Sequence[Math]
+
+
+class NamedMatrix(NamedTuple):
+    """Shown as `name = [rows]`."""
+
+    name: Math
+    rows: Sequence[Sequence[Math]]
+
+
+Element = Title | Heading | Paragraph | Unwrapped | Bullets | Tabular | DisplayMath | NamedMatrix
+
+
+class Document(NamedTuple):
+    kind: Literal["summary", "table", "derivation"]  # decides what a format puts round the elements
+    elements: Sequence[Element]
