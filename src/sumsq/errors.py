@@ -1,7 +1,6 @@
 """The one error and the one warning that users see."""
 
 import contextlib
-import difflib
 import os
 import sys
 import warnings
@@ -43,9 +42,11 @@ def warn(message: str) -> None:
     """Warn from the caller's own line, however deep in the package the cause lies."""
     if _quiet.get():
         return
-    level, frame = 2, sys._getframe(1)
+    level = 2
+    frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
+        level += 1
+        frame = frame.f_back
     warnings.warn(message, SumsqWarning, stacklevel=level)
 
 
@@ -64,10 +65,18 @@ def dropped_rows(count: int) -> str:
     return f"{counted(count, 'row')} with a missing cell {'was' if count == 1 else 'were'} dropped."
 
 
-def unknown_name(name: object, known: Sequence[str], kind: str = "column") -> SumsqError:
+def closest_name(name: str, known: Sequence[str], cutoff: float = 0.6) -> str | None:
+    """The known name that this may be a misspelling of, whatever their case."""
+    import difflib
+
     folded = {each.casefold(): each for each in known}
-    close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    hint = f" Did you mean {folded[close[0]]!r}?" if close else ""
+    matches = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
+
+
+def unknown_name(name: object, known: Sequence[str], kind: str = "column") -> SumsqError:
+    close = closest_name(str(name), known)
+    hint = "" if close is None else f" Did you mean {close!r}?"
     return SumsqError(f"There is no {kind} {name!r}.{hint} The {kind}s are {listed(known, 30)}.")
 
 

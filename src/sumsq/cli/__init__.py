@@ -1,5 +1,6 @@
 """The command line. It parses, calls and renders, and imports the rest only once it runs."""
 
+import importlib
 import os
 import signal
 import sys
@@ -10,20 +11,34 @@ from typing import Any
 import click
 
 from sumsq import __version__, progress
-from sumsq.cli.derive_command import derive
-from sumsq.cli.fit_command import fit
-from sumsq.cli.output import discard_unwritable
-from sumsq.cli.predict_command import predict
 from sumsq.errors import SumsqError, SumsqWarning
-from sumsq.typeset import for_encoding, for_terminal
+
+# Each is defined in cli/<name>_command.py, and its help starts with this sentence.
+_COMMANDS = {
+    "derive": "Differentiate the mean squared error and solve it exactly, step by step.",
+    "fit": "Fit a linear model to files, folders or globs; - reads standard input.",
+    "predict": "Predict with a model that `sumsq fit --save` wrote, a row out for each row in.",
+}
 
 
 def _say(kind: str, message: object) -> None:
+    from sumsq.typeset import for_encoding, for_terminal
+
     text = f"{kind}: " + "\n".join(map(for_terminal, str(message).split("\n")))
     progress.say(for_encoding(text, getattr(sys.stderr, "encoding", None) or "utf-8"))
 
 
 class _Commands(click.Group):
+    """Lists stand-ins, so that `sumsq --help` imports no command, nor NumPy behind it."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if name is not None:
+            command = getattr(importlib.import_module(f"sumsq.cli.{name}_command"), name)
+        return name, command, arguments
+
     def main(self, *arguments: Any, **options: Any) -> Any:
         try:
             return super().main(*arguments, **options)
@@ -31,11 +46,11 @@ class _Commands(click.Group):
             _say("Error", error)
             sys.exit(2)
         finally:
-            discard_unwritable()
+            _discard_unwritable()
 
     def invoke(self, ctx: click.Context) -> Any:
         progress.always_announce = True
-        # Each arena of polars' allocator hoards freed row groups. One is as quick, and far leaner.
+        # Each arena of polars' jemalloc keeps the memory it frees. One is as quick, and far leaner.
         os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
         before = signal.signal(signal.SIGTERM, _exit_on_signal)
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
@@ -61,8 +76,19 @@ def _exit_on_signal(number: int, _frame: object) -> None:
     sys.exit(128 + number)
 
 
+def _discard_unwritable() -> None:
+    """Python flushes both streams as it exits, and would turn a second failure into status 120."""
+    for stream in (sys.stdout, sys.stderr):
+        if stream is not None and not stream.closed:
+            try:
+                stream.flush()
+            except OSError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 @click.group(
     cls=_Commands,
+    commands=[click.Command(name, help=sentence) for name, sentence in _COMMANDS.items()],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="sumsq")
@@ -72,7 +98,3 @@ def main() -> None:
     \b
     Try: sumsq fit heights.csv "son ~ father"
     """
-
-
-for _command in (fit, predict, derive):
-    main.add_command(_command)

@@ -1,7 +1,6 @@
 """Standard output, which may be closed, full, or short of characters."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Iterator
 from typing import TextIO
@@ -27,13 +26,3 @@ def standard_output() -> Iterator[TextIO]:
 def show(text: str) -> None:
     with standard_output() as stream:
         print(for_stdout(text), file=stream)
-
-
-def discard_unwritable() -> None:
-    """Python flushes both streams as it exits, and would turn a second failure into status 120."""
-    for stream in (sys.stdout, sys.stderr):
-        if stream is not None and not stream.closed:
-            try:
-                stream.flush()
-            except OSError:
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
