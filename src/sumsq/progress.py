@@ -8,7 +8,7 @@ from typing import TextIO, TypeVar
 
 T = TypeVar("T")
 
-_PATIENCE = 1.0  # seconds before a bar appears
+_SECONDS_BEFORE_BAR = 1.0
 always_announce = False  # the command line speaks even when its output is piped
 _announced = False
 
@@ -40,11 +40,12 @@ def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iter
 
 
 def _with_bar(parts: Iterator[T], size: int) -> Generator[T, None, None]:
-    done, started = 0, time.monotonic()
+    done = 0
+    started = time.monotonic()
     for part in parts:
         yield part
         done += getattr(part, "size", 0)
-        if time.monotonic() - started > _PATIENCE and is_terminal(sys.stderr):
+        if time.monotonic() - started > _SECONDS_BEFORE_BAR and is_terminal(sys.stderr):
             break
     else:
         return

@@ -1,7 +1,10 @@
+"""`sumsq derive`."""
+
 from typing import Any
 
 import click
 
+import sumsq
 from sumsq.cli.common import file_options, model_options, open_files, split_formula
 from sumsq.cli.guess import formula_for
 from sumsq.cli.output import show
@@ -16,9 +19,8 @@ def derive(arguments: tuple[str, ...], style: str, **options: Any) -> None:
 
     FORMULA is "y ~ x", or an equation such as "y = a*x**2 + b".
     """
-    import sumsq
-
     files, formula = split_formula(arguments, "~=")
     source = open_files(files, options)
     steps = sumsq.derive(formula or formula_for(source, "derive", files), source, **options)
-    show(str(steps) if style == "text" else getattr(steps, f"to_{style}")())
+    writers = {"text": steps.__str__, "markdown": steps.to_markdown, "latex": steps.to_latex}
+    show(writers[style]())

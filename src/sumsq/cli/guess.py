@@ -20,10 +20,10 @@ def formula_of_columns(
     for name in (y, *xs):
         if source.find(name) is None:
             raise unknown_name(name, source.names)
-    others = set(map(source.find, (y, *taken)))
+    excluded = set(map(source.find, (y, *taken)))
     if source.find(y) in map(source.find, xs):
         raise SumsqError(f"{y!r} is both -y and -x. Choose another predictor.")
-    predictors = list(dict.fromkeys(xs)) or [name for name in source.names if name not in others]
+    predictors = list(dict.fromkeys(xs)) or [name for name in source.names if name not in excluded]
     return formula_text(formula_of(y, predictors, intercept))
 
 
@@ -44,7 +44,8 @@ def formula_for(
     numeric = []
     for name in names[:20]:
         with contextlib.suppress(SumsqError):
-            numeric += [name] * _holds_numbers(source, name)
+            if _holds_numbers(source, name):
+                numeric.append(name)
     y = (numeric or names)[-1]
     xs = [name for name in numeric + names if name != y][:1]
     example = shlex.join(["sumsq", command, *files, formula_of_columns(source, y, xs, True)])

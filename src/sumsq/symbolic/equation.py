@@ -1,11 +1,10 @@
 """An equation such as y = a*x**2 + b, as a formula with one column for each unknown."""
 
-import difflib
 from collections.abc import Collection, Sequence
 from fractions import Fraction
 
 from sumsq import limits
-from sumsq.errors import SumsqError, listed, unknown_name, warn
+from sumsq.errors import SumsqError, closest_name, listed, unknown_name, warn
 from sumsq.formula import names_in, parse_equation, spell
 from sumsq.formula.tokens import quoted, require_short, shown, tokenize, unquoted_column
 from sumsq.formula.tree import Factor, Formula, Name, Node, Number, Product, Sum
@@ -15,10 +14,6 @@ from sumsq.symbolic.problem import require_few
 Linear = dict[str | None, Node]  # what each unknown multiplies; under None, the part without one
 
 _ONE = Number(Fraction(1))
-
-
-class _NotLinear(Exception):
-    """Holds the term at fault."""
 
 
 def is_equation(text: str) -> bool:
@@ -37,13 +32,10 @@ def equation_model(text: str, source: Source) -> tuple[Formula, list[str]]:
     unknowns = _unknowns_in(right, source)
     used = {source.find(name) for name in names_in(left) + names_in(right)}
     unused = [name for name in source.names if name not in used]
-    try:
-        parts = _split(right, set(unknowns))
-    except _NotLinear as fault:
-        raise _not_linear(fault.args[0], unknowns, source.names) from None
+    parts = _split(right, unknowns, source.names)
     # A single letter is the usual name for an unknown, whatever the columns are called.
-    for doubt in _misspellings([name for name in unknowns if name[1:]], unused):
-        warn(doubt)
+    for message in _misspellings([name for name in unknowns if len(name) > 1], unused):
+        warn(message)
 
     factors = _factors(parts)
     constant = [name for name in unknowns if parts[name] == _ONE][:1]
@@ -73,7 +65,7 @@ def _unknowns_in(right: Node, source: Source) -> list[str]:
     return unknowns
 
 
-def _split(node: Node, unknowns: Collection[str]) -> Linear:
+def _split(node: Node, unknowns: Collection[str], columns: Sequence[str]) -> Linear:
     """Collect by unknown. Nothing is multiplied out, so no part outgrows the whole."""
     if not any(name in unknowns for name in names_in(node)):
         return {None: node}
@@ -83,33 +75,36 @@ def _split(node: Node, unknowns: Collection[str]) -> Linear:
         case Sum(parts):
             collected: dict[str | None, list[tuple[str, Node]]] = {}
             for sign, part in parts:
-                for key, column in _split(part, unknowns).items():
+                for key, column in _split(part, unknowns, columns).items():
                     collected.setdefault(key, []).append((sign, column))
-            return {key: _sum(columns) for key, columns in collected.items()}
+            return {key: _sum(summands) for key, summands in collected.items()}
         case Product(parts):
-            splits = [_split(part, unknowns) for _, part in parts]
+            splits = [_split(part, unknowns, columns) for _, part in parts]
+            # A product is linear if only one factor holds unknowns, and it is not a divisor.
             at, *others = (k for k, split in enumerate(splits) if split.keys() != {None})
             if not others and parts[at][0] == "*":
                 return {
                     key: _product([*parts[:at], ("*", column), *parts[at + 1 :]])
                     for key, column in splits[at].items()
                 }
-    raise _NotLinear(node)
+    raise _not_linear(node, unknowns, columns)
 
 
 def _sum(parts: list[tuple[str, Node]]) -> Node:
-    return parts[0][1] if len(parts) == 1 and parts[0][0] == "+" else Sum(tuple(parts))
+    sign, first = parts[0]
+    return first if len(parts) == 1 and sign == "+" else Sum(tuple(parts))
 
 
 def _product(parts: list[tuple[str, Node]]) -> Node:
-    parts = [part for part in parts if part[1] != _ONE]
+    parts = [(operator, factor) for operator, factor in parts if factor != _ONE]
     if not parts or parts[0][0] == "/":
         parts.insert(0, ("*", _ONE))
     return parts[0][1] if len(parts) == 1 else Product(tuple(parts))
 
 
 def _factors(parts: Linear) -> dict[str | None, Factor]:
-    factors, length = {}, 0
+    factors = {}
+    length = 0
     for key, node in parts.items():
         # As a product, a column of text is an error. Bare, it would be taken for a category.
         factors[key] = Factor(Product((("*", node),)), spell(node))
@@ -134,9 +129,8 @@ def _not_linear(term: Node, unknowns: Collection[str], columns: Sequence[str]) -
 
 
 def _misspellings(unknowns: Sequence[str], columns: Sequence[str]) -> list[str]:
-    folded = {name.casefold(): name for name in columns}
     return [
-        f"{name!r} is not a column, so it is an unknown. Did you mean {folded[close]!r}?"
+        f"{name!r} is not a column, so it is an unknown. Did you mean {column!r}?"
         for name in unknowns
-        for close in difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.7)
+        if (column := closest_name(name, columns, cutoff=0.7)) is not None
     ]

@@ -20,8 +20,10 @@ class Cloud:
         self.points = np.empty((fields, 0))  # coordinates, and then whatever travels with them
         self.counts = np.empty(0, np.int64)  # how many each point stands for
         self.total = 0
-        self.low, self.high = np.full(len(cells), np.inf), np.full(len(cells), -np.inf)
-        self._cells, self._lots = cells, np.empty(0)
+        self.low = np.full(len(cells), np.inf)
+        self.high = np.full(len(cells), -np.inf)
+        self._cells = cells
+        self._priorities = np.empty(0)  # random; a cell keeps its point with the lowest
         self._random = np.random.default_rng(0)
 
     @property
@@ -33,28 +35,32 @@ class Cloud:
         new = np.array(fields, float)
         finite = np.isfinite(new[: len(self._cells)]).all(axis=0)
         new = new if finite.all() else new[:, finite]
-        coordinates, count = new[: len(self._cells)], new.shape[1]
+        coordinates = new[: len(self._cells)]
+        count = new.shape[1]
         self.low = np.minimum(self.low, coordinates.min(axis=1, initial=np.inf))
         self.high = np.maximum(self.high, coordinates.max(axis=1, initial=-np.inf))
         self.points = np.hstack([self.points, new])
         self.counts = np.append(self.counts, np.ones(count, np.int64))
-        self._lots = np.append(self._lots, self._random.random(count))
+        self._priorities = np.append(self._priorities, self._random.random(count))
         self.total += count
         if self.thinned:
             self._thin()
 
     def _thin(self) -> None:
-        cell, size = np.zeros(len(self.counts), np.intp), 1
+        cell = np.zeros(len(self.counts), np.intp)  # each point's index in the flattened grid
+        size = 1
         for values, low, high, most in zip(
             self.points, self.low, self.high, self._cells, strict=False
         ):
             width = max(high / most - low / most, math.ulp(max(abs(low), abs(high))))
             step = 2.0 ** math.ceil(math.log2(width))
             cell += (np.floor(values / step) - np.floor(low / step)).astype(np.intp) * size
-            size *= most + 2
+            size *= most + 2  # the range may start and end part of the way through a cell
         lowest = np.ones(size)
-        np.minimum.at(lowest, cell, self._lots)
-        winners = np.flatnonzero(self._lots == lowest[cell])
+        np.minimum.at(lowest, cell, self._priorities)
+        winners = np.flatnonzero(self._priorities == lowest[cell])
         occupied, first = np.unique(cell[winners], return_index=True)
         self.counts = np.bincount(cell, self.counts)[occupied].astype(np.int64)
-        self.points, self._lots = self.points[:, winners[first]], self._lots[winners[first]]
+        kept = winners[first]
+        self.points = self.points[:, kept]
+        self._priorities = self._priorities[kept]

@@ -1,6 +1,8 @@
 """The coefficients of many fits: a panel for each term, across groups or along windows."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,7 +16,18 @@ from sumsq.views.tables import Values, cell_at, label_text
 
 _MOST_PANELS = 12
 _MOST_NAMED = 40
-_COLUMNS = 1000  # about one to a pixel
+_PIXELS = 1000  # across a panel, roughly
+
+
+class _Intervals(NamedTuple):
+    """One term's coefficient in each fit, with the ends of its confidence interval."""
+
+    coef: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    def at(self, fits: np.ndarray | slice) -> "_Intervals":
+        return _Intervals(self.coef[fits], self.low[fits], self.high[fits])
 
 
 def coefficients_figure(
@@ -29,34 +42,40 @@ def coefficients_figure(
     level: float = 0.95,
 ) -> Figure:
     """The arrays are fits × terms. With `ordered`, the keys are numbers or times to plot along."""
-    fits, shown = len(coef), min(len(names), _MOST_PANELS)
+    fits = len(coef)
+    shown = min(len(names), _MOST_PANELS)
     named = not ordered and fits <= _MOST_NAMED
-    across = min(shown, 4) if named else -(-shown // 4)
-    down = -(-shown // across)
-    size = (2 + 2.8 * across, 0.4 + (1.2 + 0.2 * fits) * down)
-    if not named:
-        size = (4.5 + 3.5 * across, 1.2 + 2 * down)
-    figure, panels = drawing.new_figure(*size, shown, across)
+    across = min(shown, 4) if named else math.ceil(shown / 4)
+    down = math.ceil(shown / across)
+    if named:
+        inches = (2 + 2.8 * across, 0.4 + (1.2 + 0.2 * fits) * down)
+    else:
+        inches = (4.5 + 3.5 * across, 1.2 + 2 * down)
+    figure, panels = drawing.new_figure(*inches, shown, across)
     if ordered:
-        keys, order = _in_order(np.asarray(keys))
+        positions, order = _in_order(np.asarray(keys))
     for term, axes in enumerate(panels):
-        values = coef[:, term], low[:, term], high[:, term]
-        last_row, first_column = term + across >= shown, term % across == 0
+        intervals = _Intervals(coef[:, term], low[:, term], high[:, term])
+        at_bottom = term + across >= shown
+        at_left = term % across == 0
         if ordered:
             axes.sharex(panels[0])
-            _along(axes, np.asarray(keys), *(each[order] for each in values))
-            drawing.label(axes, names[term], axis_label * last_row, "")
+            _draw_along(axes, positions, intervals.at(order))
+            drawing.label(axes, names[term], axis_label if at_bottom else "", "")
         elif named:
-            _named(axes, keys if first_column else [""] * fits, *values)
-            drawing.label(axes, "", "", axis_label * first_column)
+            _draw_named(axes, keys if at_left else [""] * fits, intervals)
+            drawing.label(axes, "", "", axis_label if at_left else "")
             letter([axes.title], [names[term]], 30)
         else:
-            _ranked(axes, keys, *values)
-            drawing.label(axes, names[term], f"{axis_label}, ranked by coefficient" * last_row, "")
-    intervals = f", with {100 * level:g}% confidence intervals" * bool(np.isfinite(low).any())
-    notes = [f"Coefficients of {counted(fits, 'fit')}{intervals}."]
-    notes += ["Neighbouring fits are drawn as their extremes."] * (fits > 2 * _COLUMNS)
-    notes += [f"Showing the first {shown} of {len(names):,} terms."] * (shown < len(names))
+            _draw_ranked(axes, keys, intervals)
+            x_label = f"{axis_label}, ranked by coefficient" if at_bottom else ""
+            drawing.label(axes, names[term], x_label, "")
+    confidence = f", with {100 * level:g}% confidence intervals" if np.isfinite(low).any() else ""
+    notes = [f"Coefficients of {counted(fits, 'fit')}{confidence}."]
+    if fits > 2 * _PIXELS:
+        notes.append("Neighbouring fits are drawn as their extremes.")
+    if shown < len(names):
+        notes.append(f"Showing the first {shown} of {len(names):,} terms.")
     drawing.caption(figure, notes)
     return figure
 
@@ -72,28 +91,29 @@ def _in_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray | slice]:
     return keys[order], order
 
 
-def _condensed(
-    x: np.ndarray, coef: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> tuple[np.ndarray, ...]:
+def _condensed(x: np.ndarray, intervals: _Intervals) -> tuple[np.ndarray, _Intervals]:
     """Of fits that share a column of the picture, only the extremes can be seen."""
-    if len(x) <= 2 * _COLUMNS:
-        return x, coef, low, high
-    edges = x[0] + (x[-1] - x[0]) * (np.arange(_COLUMNS) / _COLUMNS)
+    if len(x) <= 2 * _PIXELS:
+        return x, intervals
+    edges = x[0] + (x[-1] - x[0]) * (np.arange(_PIXELS) / _PIXELS)
     starts = np.unique(np.searchsorted(x, edges))
     ends = np.append(starts[1:], len(x)) - 1
-    extremes = np.fmin.reduceat(coef, starts), np.fmax.reduceat(coef, starts)
-    return (
-        np.column_stack([x[starts], x[ends]]).ravel(),
-        np.column_stack(extremes).ravel(),
-        np.fmin.reduceat(low, starts).repeat(2),
-        np.fmax.reduceat(high, starts).repeat(2),
+    least = np.fmin.reduceat(intervals.coef, starts)
+    greatest = np.fmax.reduceat(intervals.coef, starts)
+    extremes = _Intervals(
+        coef=np.column_stack([least, greatest]).ravel(),
+        low=np.fmin.reduceat(intervals.low, starts).repeat(2),
+        high=np.fmax.reduceat(intervals.high, starts).repeat(2),
     )
+    return np.column_stack([x[starts], x[ends]]).ravel(), extremes
 
 
-def _frame(axes: Axes, coef: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+def _set_view(axes: Axes, intervals: _Intervals) -> None:
     """Show every coefficient and a typical interval. A fit of few rows may have a vast one."""
-    if len(known := coef[np.isfinite(coef)]):
-        widths = (high - low)[np.isfinite(high - low)]
+    known = intervals.coef[np.isfinite(intervals.coef)]
+    if len(known):
+        widths = intervals.high - intervals.low
+        widths = widths[np.isfinite(widths)]
         reach = np.median(widths) / 2 if len(widths) else 0.0
         drawing.keep_in_view(axes, known.min() - reach, known.max() + reach)
     bottom, top = axes.get_ylim()
@@ -101,21 +121,22 @@ def _frame(axes: Axes, coef: np.ndarray, low: np.ndarray, high: np.ndarray) -> N
         axes.axhline(0, color=GREY, linewidth=0.8, zorder=1)
 
 
-def _along(axes: Axes, keys: np.ndarray, *values: np.ndarray) -> None:
-    x, coef, low, high = _condensed(keys, *values)
-    axes.fill_between(x, low, high, color=BLUE, alpha=0.2, linewidth=0)
+def _draw_along(axes: Axes, keys: np.ndarray, intervals: _Intervals) -> None:
+    x, intervals = _condensed(keys, intervals)
+    axes.fill_between(x, intervals.low, intervals.high, color=BLUE, alpha=0.2, linewidth=0)
     # A line does not show a fit whose neighbours are both undefined.
-    known = np.pad(np.isfinite(coef), 1)
+    known = np.pad(np.isfinite(intervals.coef), 1)
     lonely = np.flatnonzero(~known[:-2] & ~known[2:]).tolist()
-    axes.plot(x, coef, color=BLUE, linewidth=1.2, marker=".", markevery=lonely)
+    axes.plot(x, intervals.coef, color=BLUE, linewidth=1.2, marker=".", markevery=lonely)
     if keys.dtype.kind == "M":
         drawing.date_ticks(axes.xaxis)
-    _frame(axes, coef, low, high)
+    _set_view(axes, intervals)
 
 
-def _named(axes: Axes, keys: Values, coef: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+def _draw_named(axes: Axes, keys: Values, intervals: _Intervals) -> None:
+    coef = intervals.coef
     places = np.arange(len(coef))
-    axes.hlines(places, low, high, color=BLUE, alpha=0.6, linewidth=1.6)
+    axes.hlines(places, intervals.low, intervals.high, color=BLUE, alpha=0.6, linewidth=1.6)
     axes.plot(coef, places, "o", color=BLUE, markersize=5)
     drawing.name_ticks(axes.yaxis, [label_text(cell_at(keys, k)) for k in range(len(coef))])
     axes.set_ylim(len(coef) - 0.5, -0.5)
@@ -125,12 +146,13 @@ def _named(axes: Axes, keys: Values, coef: np.ndarray, low: np.ndarray, high: np
         axes.axvline(0, color=GREY, linewidth=0.8, zorder=1)
 
 
-def _ranked(axes: Axes, keys: Values, *values: np.ndarray) -> None:
-    order = np.argsort(values[0])[: np.count_nonzero(~np.isnan(values[0]))]
-    x, coef, low, high = _condensed(np.arange(1, len(order) + 1), *(v[order] for v in values))
-    axes.vlines(x, low, high, color="#b9d2e8", linewidth=1)
-    axes.plot(x, coef, ".", color=BLUE, markersize=4)
-    _frame(axes, coef, low, high)
+def _draw_ranked(axes: Axes, keys: Values, intervals: _Intervals) -> None:
+    defined = np.count_nonzero(~np.isnan(intervals.coef))
+    order = np.argsort(intervals.coef)[:defined]  # NaN sorts last
+    x, intervals = _condensed(np.arange(1, defined + 1), intervals.at(order))
+    axes.vlines(x, intervals.low, intervals.high, color="#b9d2e8", linewidth=1)
+    axes.plot(x, intervals.coef, ".", color=BLUE, markersize=4)
+    _set_view(axes, intervals)
     if len(order):  # the curve rises, so its top left corner is free
         lowest, highest = (label_text(cell_at(keys, int(order[end]))) for end in (0, -1))
         texts = [axes.text(0.02, y, "", size=8, transform=axes.transAxes) for y in (0.92, 0.83)]

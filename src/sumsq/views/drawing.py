@@ -1,6 +1,7 @@
 """The look that all figures share. It is set on each artist, and never in rcParams."""
 
 import io
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +40,8 @@ def new_figure(
 ) -> tuple[Figure, list[Axes]]:
     figure = NotebookFigure((width, height), layout=ConstrainedLayoutEngine(h_pad=0.09, w_pad=0.09))
     FigureCanvasAgg(figure)
-    all_axes = [figure.add_subplot(-(-panels // across), across, k + 1) for k in range(panels)]
+    down = math.ceil(panels / across)
+    all_axes = [figure.add_subplot(down, across, k + 1) for k in range(panels)]
     for axes in all_axes:
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(GREY)
@@ -58,7 +60,8 @@ def label(axes: Axes, title: str, x: str, y: str) -> None:
 def name_ticks(axis: Axis, names: Sequence[str], **style: Any) -> None:
     """Put the names at 0, 1, 2, ..."""
     axis.set_ticks(range(len(names)))
-    letter(labels := axis.set_ticklabels([""] * len(names), **style), names, 28)
+    labels = axis.set_ticklabels([""] * len(names), **style)
+    letter(labels, names, 28)
     # The formatter writes each label's text anew at every drawing.
     axis.set_ticklabels([each.get_text() for each in labels])
 
@@ -82,7 +85,9 @@ def level_colours(count: int) -> np.ndarray:
 
 def scatter(axes: Axes, cloud: Cloud, colours: Any = None, x: np.ndarray | None = None) -> None:
     """Draw a cloud, shaded by density if it is thinned and has no `colours` of its own."""
-    x, y = cloud.points[0] if x is None else x, cloud.points[1]
+    if x is None:
+        x = cloud.points[0]
+    y = cloud.points[1]
     style: dict[str, Any] = {
         "s": np.interp(cloud.total, [30, 1000], [34, 12]),
         "alpha": np.interp(cloud.total, [30, 1000], [0.9, 0.5]),
@@ -92,7 +97,8 @@ def scatter(axes: Axes, cloud: Cloud, colours: Any = None, x: np.ndarray | None 
     if colours is not None:
         style["c"] = colours[order]
     elif cloud.thinned:
-        order, norm = np.argsort(cloud.counts), LogNorm(1, cloud.counts.max(initial=2))
+        order = np.argsort(cloud.counts)  # the densest on top
+        norm = LogNorm(1, cloud.counts.max(initial=2))
         style |= {"c": cloud.counts[order], "cmap": _DENSITY, "norm": norm, "alpha": 1}
     else:
         style["color"] = BLUE

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from sumsq.formula import formula_text
 from sumsq.inference.estimate import Estimate
 
 _ATTRIBUTES = (
@@ -39,8 +40,6 @@ def json_ready(value: Any) -> Any:
 
 
 def as_dict(estimate: Estimate) -> dict[str, Any]:
-    from sumsq.formula import formula_text
-
     names = _ATTRIBUTES + (("chi2", "chi2_p") if estimate.cov_type == "known" else ())
     values = {"formula": formula_text(estimate.spec.formula)}
     values |= {name: getattr(estimate, name) for name in names}

@@ -17,16 +17,17 @@ def letter(texts: Iterable[Text], names: Iterable[str], most: int = 70) -> None:
     lacking = []
     for text, name in zip(texts, names, strict=True):
         name = for_terminal(name)
+        # `shortened` counts characters, and a wide one fills two cells.
         room = most * len(name) // max(cell_width(name), len(name), 1)
         text.set(text=shortened(name, room), parse_math=False, usetex=False)
         font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
         if not all(font.get_char_index(ord(each)) for each in text.get_text()):
             lacking.append(text)
     if lacking:
-        _find_font(lacking)
+        _add_fallback_font(lacking)
 
 
-def _find_font(texts: list[Text]) -> None:
+def _add_fallback_font(texts: list[Text]) -> None:
     # matplotlib measures the height of a line on "lp".
     path = _fullest_font(frozenset("lp").union(*(text.get_text() for text in texts)))
     family = next((f.name for f in font_manager.fontManager.ttflist if f.fname == path), None)
@@ -40,23 +41,25 @@ def _find_font(texts: list[Text]) -> None:
 
 
 @functools.cache
-def _installed() -> list[str]:
+def _installed_fonts() -> list[str]:
     """Plain sans-serif faces first. A last-resort font has only placeholders."""
 
-    def oddness(path: str) -> tuple[bool, bool, str]:
+    def preference(path: str) -> tuple[bool, bool, str]:
         name = os.path.basename(path).lower()
         styles = ("bold", "italic", "oblique", "light", "thin", "black", "medium", "mono")
         return any(style in name for style in styles), "sans" not in name, name
 
     known = (font.fname for font in font_manager.fontManager.ttflist)
     paths = {*font_manager.findSystemFonts(), *known}
-    return sorted((path for path in paths if "lastresort" not in path.lower()), key=oddness)
+    return sorted((path for path in paths if "lastresort" not in path.lower()), key=preference)
 
 
 @functools.lru_cache(maxsize=64)
 def _fullest_font(characters: frozenset[str]) -> str | None:
-    best, most = None, 0
-    for path in _installed():
+    """The path of the installed font that has most of the characters."""
+    best = None
+    most = 0
+    for path in _installed_fonts():
         try:
             font = FT2Font(path)
         except (OSError, RuntimeError):  # a bitmap font, or a file that has gone
