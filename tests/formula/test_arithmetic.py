@@ -33,7 +33,7 @@ def value_of(node):
         case Number():
             return float(node.value)
         case Call():
-            return FUNCTIONS[node.function](value_of(node.argument))
+            return FUNCTIONS[node.function](*map(value_of, node.operands))
         case Power():
             return value_of(node.base) ** value_of(node.exponent)
     total = 0 if isinstance(node, Sum) else 1

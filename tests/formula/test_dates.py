@@ -68,3 +68,51 @@ def test_mistakes_are_named(term, message):
 def test_other_arithmetic_stands(term, shift):
     intercept = sumsq.fit(f"y ~ {term}", DATA, exact=True).exact_coef[0]
     assert intercept == Fraction(2, 5) + shift * Fraction(46, 35)
+
+
+@pytest.mark.parametrize(
+    "arithmetic",
+    [
+        "x/12/30/24",
+        "x*1000/12/30",
+        "x/2000/12/30",
+        "x/2/12/30/24",
+        "x/-12/30/24",
+        "x*(1/12/30)",
+        "(x + 1)/12/30/24",
+        "x/12/30/24 - 1",
+        "x**2-10-20",
+        "x*2-10-20",
+        "1/12/30*x",
+        "-1/12/30*(x + 1)",
+        "1 + (1/12/30)*x",
+        "x-20-20-20",
+        "x - 1/2/22e3",
+    ],
+)
+def test_numbers_that_cannot_be_a_date_are_arithmetic(arithmetic):
+    in_fractions = re.sub(r"[\de]+", r'Fraction("\g<0>")', arithmetic)
+    column = [eval(in_fractions, {"Fraction": Fraction, "x": Fraction(x)}) for x in DATA["x"]]
+    expected = sumsq.fit("y ~ z", {"y": DATA["y"], "z": column}, exact=True).exact_coef
+    assert list(sumsq.fit(f"y ~ I({arithmetic})", DATA, exact=True).exact_coef) == list(expected)
+    assert str(abs(expected[1])) in str(sumsq.derive(f"y = a + b * ({arithmetic})", DATA))
+
+
+@pytest.mark.parametrize(
+    "arithmetic",
+    [
+        "d - 1/2/22/365",
+        "d - (1/2/22)/365",
+        "d - 1/2/2022*x",
+        "(d - 1/2/22)*x",
+        "x*(1/2/22 - d)",
+        "x/12/30/24 + d - 13/2/22",
+        "24*d - 24*(2/13/22)",
+        "x*d - x*2022-01-01",
+        "d - I(1/2/22)",
+        "x - 2022-10-15",
+    ],
+)
+def test_numbers_that_may_be_a_date_are_refused(arithmetic):
+    with pytest.raises(sumsq.SumsqError, match="looks like a date"):
+        sumsq.fit(f"y ~ I({arithmetic})", DATA)

@@ -1,6 +1,8 @@
-"""Evaluator between a column and a constant that makes sense only for dates, or never for them."""
+"""Arithmetic that makes sense only on dates, or never on them. Only the data can tell."""
 
+import re
 from collections.abc import Iterator
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +10,14 @@ import numpy as np
 from sumsq.design.evaluation import numbers_in
 from sumsq.errors import SumsqError
 from sumsq.formula import spell
-from sumsq.formula.date_literals import date_meant_by, how_to_write, sums_in
-from sumsq.formula.tree import Days, Formula, Name, Number, Sum
-from sumsq.formula.walk import factors_of
+from sumsq.formula.date_literals import days_call
+from sumsq.formula.function_registry import transform_of
+from sumsq.formula.tree import Call, Formula, Name, Node, Number, Sum
+from sumsq.formula.walk import factors_of, nodes_in, operands
 from sumsq.sources.base import Batch, Durations
 from sumsq.sources.batches import absent
+
+_COMPACT_DATE = r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?"  # 202201 or 20220101
 
 
 class DateRule(NamedTuple):
@@ -28,24 +33,45 @@ class DateRule(NamedTuple):
 
 
 def date_rules(formula: Formula) -> list[DateRule]:
-    factors = dict.fromkeys(factors_of(formula))
-    return [rule for f in factors for node in sums_in(f.expression) for rule in _rules_of(node)]
+    rules: list[DateRule] = []
+    for node in nodes_in([factor.expression for factor in dict.fromkeys(factors_of(formula))]):
+        if isinstance(node, Call) and transform_of(node).needs_dates:
+            rules += _dates_required(node)
+        elif isinstance(node, Sum):
+            rules += _dates_forbidden(node)
+    return rules
 
 
-def _rules_of(node: Sum) -> Iterator[DateRule]:
-    names = [part.name for _, part in node.parts if isinstance(part, Name)]
+def _dates_required(call: Call) -> Iterator[DateRule]:
+    for name in _columns_among_operands(call):
+        message = f"{spell(call)} needs dates, but column {name!r} holds none. Convert it to dates."
+        yield DateRule(name, needs_dates=True, message=message)
+
+
+def _dates_forbidden(node: Sum) -> Iterator[DateRule]:
+    """On dates, d - 2022 would subtract 2022 days, where the year is surely meant."""
+    names = _columns_among_operands(node)
     if len(names) != 1:  # the difference of two dates is a plain number of days
         return
     (name,) = names
-    if isinstance(node, Days):
-        message = f"{spell(node)} needs dates, but column {name!r} holds none. Convert it to dates."
-        yield DateRule(name, True, message)
-        return
-    for _, part in node.parts:
-        if isinstance(part, Number) and (date := date_meant_by(part.value)):
+    for constant in (abs(each.value) for each in operands(node) if isinstance(each, Number)):
+        if date := _date_meant_by(constant):
             message = (
                 f"Column {name!r} holds dates, so {spell(node)} would move them by "
-                f"{spell(Number(abs(part.value)))} days. "
-                f"To count the days from a date, write {how_to_write(name, date)}."
+                f"{spell(Number(constant))} days. "
+                f"To count the days from a date, write {days_call(name, date)}."
             )
-            yield DateRule(name, False, message)
+            yield DateRule(name, needs_dates=False, message=message)
+
+
+def _columns_among_operands(node: Node) -> list[str]:
+    return [operand.name for operand in operands(node) if isinstance(operand, Name)]
+
+
+def _date_meant_by(constant: Fraction) -> str | None:
+    """The date that a constant such as 2022 or 20220101 stands for, if it looks like one."""
+    if 1900 <= constant <= 2100:
+        return f"{int(constant)}-01-01"
+    if match := re.fullmatch(_COMPACT_DATE, str(constant)):
+        return "-".join(match.groups(default="01"))
+    return None

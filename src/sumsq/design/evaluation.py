@@ -1,12 +1,14 @@
-"""The value of an expression on a batch, in plain floats. Subclasses carry more digits."""
+"""The value of an expression on a batch: the rules for any precision, and plain floats."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Generic
 
 import numpy as np
 
+from sumsq.formula.function_registry import Value, transform_of
 from sumsq.formula.tree import Call, Name, Node, Number, Power, Product, Sum
 from sumsq.sources.base import Batch, Numbers, Use
 
@@ -24,29 +26,29 @@ def floats_of(column: Numbers) -> np.ndarray:
     return values if column.missing is None else np.where(column.missing, np.nan, values)
 
 
-class Evaluator:
+class BaseEvaluator(ABC, Generic[Value]):
     """Sums, products and whole powers are as exact as the subclass. The rest round to float64."""
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self._known: dict[Node, Any] = {}
+        self._known: dict[Node, Value] = {}
 
-    def value(self, node: Node) -> Any:
+    def value(self, node: Node) -> Value:
         if (known := self._known.get(node)) is None:
             known = self._known[node] = self._evaluate(node)
         return known
 
-    def product_of(self, nodes: Sequence[Node]) -> Any:
+    def product_of(self, nodes: Sequence[Node]) -> Value:
         return functools.reduce(self.multiply, map(self.value, nodes))
 
-    def _evaluate(self, node: Node) -> Any:
+    def _evaluate(self, node: Node) -> Value:
         match node:
             case Name(name):
                 return self.column(numbers_in(self.batch, name))
             case Number(number):
                 return self.constant(number)
-            case Call(function, argument):
-                return self.rounded(getattr(np, function), self.value(argument))
+            case Call():
+                return transform_of(node).evaluate(node, self)
             case Sum(parts):
                 signed = (
                     self.value(part) if sign == "+" else self.negate(self.value(part))
@@ -56,9 +58,8 @@ class Evaluator:
             case Product(((_, first), *rest)):
                 result = self.value(first)
                 for sign, part in rest:
-                    result = (self.multiply if sign == "*" else self.divide)(
-                        result, self.value(part)
-                    )
+                    operation = self.multiply if sign == "*" else self.divide
+                    result = operation(result, self.value(part))
                 return result
             case Power(base, Number(exponent)) if exponent.denominator == 1 and exponent != 0:
                 return self._whole_power(base, int(exponent))
@@ -66,7 +67,9 @@ class Evaluator:
                 return self.rounded(np.power, self.value(base), self.value(power))
         raise AssertionError(node)
 
-    def _whole_power(self, base: Node, exponent: int) -> Any:
+    def _whole_power(self, base: Node, exponent: int) -> Value:
+        """By halving the exponent, so that x^2, ..., x^k take one product each."""
+
         def power(times: int) -> Node:
             return base if times == 1 else Power(base, Number(Fraction(times)))
 
@@ -76,7 +79,8 @@ class Evaluator:
             return self.value(base)
         return self.product_of([power(exponent // 2), power(exponent - exponent // 2)])
 
-    def rounded(self, function: Callable[..., np.ndarray], *operands: Any) -> Any:
+    def rounded(self, function: Callable[..., np.ndarray], *operands: Value) -> Value:
+        """A function computed in float64. It is not finite wherever an operand is not."""
         floats = [self.floats(operand) for operand in operands]
         with np.errstate(all="ignore"):
             result = function(*floats)
@@ -84,23 +88,42 @@ class Evaluator:
             np.copyto(result, operand, where=~np.isfinite(operand))
         return self.column(Numbers(result))
 
-    def constant(self, number: Fraction) -> Any:
+    def constant(self, number: Fraction) -> Value:
         return self.column(Numbers(np.full(self.batch.rows, float(number))))
 
-    def divide(self, a: Any, b: Any) -> Any:
+    def divide(self, a: Value, b: Value) -> Value:
         return self.rounded(np.divide, a, b)
 
-    def column(self, column: Numbers) -> Any:
+    @abstractmethod
+    def column(self, column: Numbers) -> Value: ...
+
+    @abstractmethod
+    def floats(self, a: Value) -> np.ndarray: ...
+
+    @abstractmethod
+    def negate(self, a: Value) -> Value: ...
+
+    @abstractmethod
+    def add(self, a: Value, b: Value) -> Value: ...
+
+    @abstractmethod
+    def multiply(self, a: Value, b: Value) -> Value: ...
+
+
+class Evaluator(BaseEvaluator[np.ndarray]):
+    """In plain float64."""
+
+    def column(self, column: Numbers) -> np.ndarray:
         return floats_of(column)
 
-    def floats(self, a: Any) -> np.ndarray:
+    def floats(self, a: np.ndarray) -> np.ndarray:
         return a
 
-    def negate(self, a: Any) -> Any:
+    def negate(self, a: np.ndarray) -> np.ndarray:
         return -a
 
-    def add(self, a: Any, b: Any) -> Any:
+    def add(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a + b
 
-    def multiply(self, a: Any, b: Any) -> Any:
+    def multiply(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return a * b

@@ -1,5 +1,6 @@
 """The formula language. Text is parsed into data, and never evaluated."""
 
+from sumsq.formula import functions  # noqa: F401 - importing them registers them
 from sumsq.formula.arithmetic import parse_equation
 from sumsq.formula.coding import contrast_coding
 from sumsq.formula.hypothesis import parse_hypothesis

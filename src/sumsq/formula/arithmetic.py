@@ -6,15 +6,17 @@ from fractions import Fraction
 
 from sumsq import limits
 from sumsq.errors import SumsqError
-from sumsq.formula.date_literals import days_since, how_to_write, refuse_bare_dates
+from sumsq.formula.calls import read_call
+from sumsq.formula.date_literals import refuse_bare_dates
+from sumsq.formula.function_registry import FUNCTIONS, ArithmeticFunction, transform_names
 from sumsq.formula.tokens import BACKTICKS, Cursor, Token, require_short, shown, tokenize
-from sumsq.formula.tree import FUNCTIONS, Call, Name, Node, Number, Power, Product, Sum
+from sumsq.formula.tree import Name, Node, Number, Power, Product, Sum
 from sumsq.formula.walk import exceeds_power_limit, height
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 # Numerators and denominators stay within float64, which also bounds the cost of folding.
 _LARGEST = 10**308
-_LONGEST_NUMBER = 1_100
+_LONGEST_NUMBER = 1_100  # characters; the decimal of any such fraction is shorter, if it ends
 # Python compares and pickles trees by recursion, which much taller ones would exhaust.
 _TALLEST = 3 * limits.FORMULA_DEPTH
 
@@ -34,10 +36,15 @@ def parse_equation(text: str) -> tuple[Node, Node]:
 
 
 class Arithmetic:
-    """Recursive descent with the usual precedence. Constants are folded as they are read."""
+    """Recursive descent with the usual precedence. Constants are folded as they are read.
+
+    `resolve` gives the name that a token means. Throughout, `first` is the token at which an
+    expression began, so that an error can underline the whole of it.
+    """
 
     def __init__(self, cursor: Cursor, resolve: Callable[[Token], str]) -> None:
-        self._cursor, self._resolve = cursor, resolve
+        self._cursor = cursor
+        self._resolve = resolve
 
     def expression(self) -> Node:
         first = self._cursor.next
@@ -60,33 +67,38 @@ class Arithmetic:
 
     def sum(self) -> Node:
         cursor = self._cursor
-        first, parts = cursor.next, [("+", self._product())]
+        first = cursor.next
+        parts = [("+", self._product())]
         while cursor.next.kind in ("+", "-"):
             parts.append((cursor.take().kind, self._product()))
         lead = parts[0][1]
         if len(parts) == 1:
             return lead
         if isinstance(lead, Sum) and len(lead.parts) == 1:
-            parts[0] = lead.parts[0]
-        return self.folded(0, parts, first) or Sum(tuple(parts))
+            parts[0] = lead.parts[0]  # -a + b is one sum, not a negation within a sum
+        return self._folded(Sum(tuple(parts)), first)
 
     def _product(self) -> Node:
         cursor = self._cursor
-        first, parts = cursor.next, [("*", self.signed())]
+        first = cursor.next
+        parts = [("*", self.signed())]
         while cursor.next.kind in ("*", "/"):
             parts.append((cursor.take().kind, self.signed()))
             if parts[-1] == ("/", Number(Fraction(0))):
                 raise self._divides_by_zero(first)
         if len(parts) == 1:
             return parts[0][1]
-        return self.folded(1, parts, first) or Product(tuple(parts))
+        return self._folded(Product(tuple(parts)), first)
 
     def signed(self, in_exponent: bool = False) -> Node:
         """An operand with its signs and its exponent."""
-        cursor, negative = self._cursor, False
+        cursor = self._cursor
+        negative = False
         while cursor.next.kind in ("+", "-"):
-            negative ^= cursor.take().kind == "-"
-        first, node = cursor.next, self.operand()
+            if cursor.take().kind == "-":
+                negative = not negative
+        first = cursor.next
+        node = self._operand()
         if cursor.accept("^"):
             if in_exponent:  # a^b^c nests without brackets
                 cursor.descend()
@@ -102,14 +114,15 @@ class Arithmetic:
             return Power(base, exponent)
         times = exponent.value
         if isinstance(base, Number) and times.denominator == 1:
-            if not base.value and times < 0:
+            if base.value == 0 and times < 0:
                 raise self._divides_by_zero(first)
-            if (_size(base.value).bit_length() - 1) * abs(times) > _LARGEST.bit_length():
+            fewest_bits = (_size(base.value).bit_length() - 1) * abs(times)
+            if fewest_bits > _LARGEST.bit_length():  # known before the power is worked out
                 raise self._out_of_range(first)
             return self._number(base.value ** int(times), first)
         return base if times == 1 else Power(base, exponent)
 
-    def operand(self) -> Node:
+    def _operand(self) -> Node:
         cursor = self._cursor
         if cursor.next.kind == "(":
             return self._bracketed()
@@ -122,30 +135,15 @@ class Arithmetic:
     def name_or_call(self, token: Token) -> Node:
         if token.kind == "quoted" or self._cursor.next.kind != "(":
             return Name(self._resolve(token))
-        if token.value == "I":
-            return self._bracketed()
-        if token.value == "days":
-            return self._days(token)
-        function = token.value.removeprefix("np.").removeprefix("numpy.")
-        if function not in FUNCTIONS:
+        function = FUNCTIONS.get(token.value)
+        if not isinstance(function, ArithmeticFunction):
             raise self._cursor.error(
                 f"There is no function '{shown(token.value)}' here. Arithmetic can use "
-                f"{', '.join(FUNCTIONS)}; compute anything else as a column first. {BACKTICKS}",
+                f"{', '.join(transform_names())}; compute anything else as a column first. "
+                f"{BACKTICKS}",
                 token,
             )
-        return Call(function, self._bracketed())
-
-    def _days(self, first: Token) -> Node:
-        cursor = self._cursor
-        bracket, column = cursor.open_bracket(), self.sum()
-        since = cursor.accept(",") and cursor.take().value == "since" and cursor.accept("text")
-        days = days_since(column, since.value) if since and isinstance(column, Name) else None
-        if days is None:
-            raise cursor.error_since(
-                f"Give a column and a date, with its year first, as in {how_to_write()}.", first
-            )
-        cursor.close_bracket(bracket)
-        return days
+        return function.expression(read_call(function, self._cursor, self.sum))
 
     def _bracketed(self) -> Node:
         bracket = self._cursor.open_bracket()
@@ -154,17 +152,22 @@ class Arithmetic:
         return node
 
     def _literal(self, token: Token) -> Number:
-        exponent = token.value.lower().partition("e")[2]
-        if len(token.value) > _LONGEST_NUMBER or abs(int(exponent or 0)) > _LONGEST_NUMBER:
+        exponent = token.value.lower().partition("e")[2] or "0"
+        if len(token.value) > _LONGEST_NUMBER or abs(int(exponent)) > _LONGEST_NUMBER:
             raise self._out_of_range(token)
         return self._number(Fraction(token.value), token)
 
-    def folded(self, start: int, parts: list[tuple[str, Node]], first: Token) -> Number | None:
-        total = Number(Fraction(start))
-        for sign, part in parts:
-            if not isinstance(part, Number):
-                return None
-            total = self._number(_OPERATIONS[sign](total.value, part.value), first)
+    def _folded(self, node: Sum | Product, first: Token) -> Node:
+        if all(isinstance(part, Number) for _, part in node.parts):
+            return self.constant_part(node, first)
+        return node
+
+    def constant_part(self, node: Sum | Product, first: Token) -> Number:
+        """The sum, or the product, of those parts that are numbers."""
+        total = Number(Fraction(0 if isinstance(node, Sum) else 1))
+        for sign, part in node.parts:
+            if isinstance(part, Number):
+                total = self._number(_OPERATIONS[sign](total.value, part.value), first)
         return total
 
     def _number(self, value: Fraction, first: Token) -> Number:

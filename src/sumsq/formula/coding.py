@@ -15,28 +15,29 @@ def contrast_coding(
     As in R, it does when the rest of its term is empty or lies within an earlier term. In a
     model with no intercept, the first category of all keeps every level.
     """
-    earlier: dict[Factor, int] = {}  # a bit for each term so far that has the factor
-    needs_constant = not formula.intercept
+    # Sets of terms are the bits of integers, since there may be thousands to intersect.
+    terms_with: dict[Factor, int] = {}  # the terms so far that have each factor
+    spans_constant = formula.intercept
     coding = []
     for place, term in enumerate(formula.terms):
-        holders = [earlier.get(factor, 0) for factor in term]
         drops = []
-        for at, factor in enumerate(term):
-            if not is_category(factor):
+        for factor in term:
+            if is_category(factor):
+                rest = [terms_with.get(other, 0) for other in term if other is not factor]
+                rest_is_covered = not rest or reduce(and_, rest) != 0
+                drops.append(rest_is_covered and spans_constant)
+                spans_constant = True
+            else:
                 drops.append(False)
-                continue
-            rest_is_covered = reduce(and_, holders[:at] + holders[at + 1 :], -1) != 0
-            drops.append(rest_is_covered and not needs_constant)
-            needs_constant = False
         coding.append(tuple(drops))
-        for factor, bits in zip(term, holders, strict=True):
-            earlier[factor] = bits | 1 << place
+        for factor in term:
+            terms_with[factor] = terms_with.get(factor, 0) | (1 << place)
     return tuple(coding)
 
 
 def fully_coded(formula: Formula, categories: Collection[Factor]) -> set[Factor]:
     """The categories that keep their baseline level in some term."""
-    coding = contrast_coding(formula, categories.__contains__)
+    coding = contrast_coding(formula, lambda factor: factor in categories)
     return {
         factor
         for term, contrasts in zip(formula.terms, coding, strict=True)

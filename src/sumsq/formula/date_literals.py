@@ -1,79 +1,86 @@
-"""Dates in formulas: how one is written, and the constants that could be mistaken for one."""
+"""Dates written in a formula without days(). As arithmetic, 2022-01-01 would be 2020."""
 
 import re
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
-from fractions import Fraction
+from collections.abc import Sequence
 
-from sumsq.formula.tokens import Cursor, Token, is_plain, quoted
-from sumsq.formula.tree import Days, Name, Node, Number, Sum
-from sumsq.formula.walk import operands
+from sumsq.errors import SumsqError
+from sumsq.formula.function_registry import FUNCTIONS
+from sumsq.formula.tokens import Cursor, Token, quoted_if_needed
 
-_YEAR, _MONTH, _DAY = r"[12]\d{3}", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
-_DATE = "|".join(
-    [
-        rf"(?P<year>{_YEAR})(?P<mark>[-/.])(?P<month>{_MONTH})(?P=mark)(?P<day>{_DAY})",
-        rf"{_DAY}(?P<sign>[-/.]){_DAY}(?P=sign)(?:{_YEAR}|\d\d)",
-        rf"{_DAY}[-/ ]?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ]?{_YEAR}",
-        # Spaces make arithmetic of it, unless a leading zero gives it away.
-        rf"{_YEAR} *[-/] *(?:0[1-9]|{_MONTH} *[-/] *0[1-9])",
-    ]
-)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_TICK = timedelta(microseconds=1)
+# The patterns are left for `re` to compile on first use, since few formulas need them.
+_YEAR = r"[12]\d{3}"
+_MONTH = r"(?:0?[1-9]|1[0-2])"
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
+_DATE = rf"""(?x) (?:
+    (?P<year>{_YEAR}) (?P<mark>[-/.]) (?P<month>{_MONTH}) (?P=mark) (?P<day>{_DAY})
+    | (?= {_MONTH} [-/.] | {_DAY} [-/.] {_MONTH} [-/.] )  # the month is first or second
+      {_DAY} (?P<sign>[-/.]) {_DAY} (?P=sign) (?:{_YEAR}|\d\d)
+    | {_DAY} [-/ ]? (?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [-/ ]? {_YEAR}
+    # Spaces make arithmetic of it, unless a leading zero gives it away.
+    | {_YEAR} [ ]*[-/][ ]* (?: 0[1-9] | {_MONTH} [ ]*[-/][ ]* 0[1-9] )
+) (?! [\d.] | [eE][-+]?\d )  # the last number ends here
+"""
+_SHORTEST_DATE = len("1/2/22")
+_LEADING_ZERO = r"\b0\d"
+
+# These match an outline of the tokens, with x for a name and 1 for a number: x/1/1/1.
+_OUTLINE = {"name": "x", "quoted": "x", "number": "1", "text": '"', "unclosed": "`", "%in%": "%"}
+_CONSTANT = r"-? (?: 1 | \( [-+*/^1]++ \) )"
+_MULTIPLIER = rf"""(?x)
+    (?<=[x)]) (?: [*/^] {_CONSTANT} )++  # x/12/30/24
+    # 1/12/30*x, but not after a minus sign: d - 1/2/22*g may mean (d - 1/2/22)*g.
+    | (?<=[(+=,]) {_CONSTANT} (?: [*/^] {_CONSTANT} )*+ [*/^] (?=[x(])
+"""
 
 
-def how_to_write(column: str = "d", date: str = "2022-01-01") -> str:
-    return f'days({column if is_plain(column) else quoted(column)}, since="{date}")'
+def days_call(column: str, date: str) -> str:
+    """The right way to write a date, for a message."""
+    return f'days({quoted_if_needed(column)}, since="{date}")'
 
 
 def refuse_bare_dates(cursor: Cursor, tokens: Sequence[Token]) -> None:
-    """As arithmetic, 2022-01-01 would be 2020."""
-    for place, token in enumerate(tokens):
-        if token.kind != "number" or len(cursor.text) - token.start < len("1/2/22"):
-            continue
-        match = re.compile(rf"(?:{_DATE})(?![\d.])").match(cursor.text, token.start)
-        if match is None:
-            continue
-        date = "2022-01-01"
-        if match["year"]:
-            date = f"{match['year']}-{match['month']:0>2}-{match['day']:0>2}"
-        before = [each for each in tokens[:place] if each.kind not in ("(", '"', "'")][-2:]
-        kinds = [each.kind for each in before]
-        column = before[0].value if kinds in (["name", "-"], ["quoted", "-"]) else "d"
-        remedy = f"To count the days from a date, write {how_to_write(column, date)}."
-        if [each.value for each in before] == ["ref", "="]:
-            remedy = f'Write ref="{date}".'
-        elif [each.value for each in before] == ["since", "="]:
-            remedy = f'Write since="{date}".'
-        raise cursor.error(
-            f"This looks like a date, which cannot be written so. {remedy} If it is arithmetic, "
-            "put spaces round its signs; if it is a column, put it in backticks.",
-            token._replace(stop=match.end()),
-        )
+    """Raise for the first numbers that read as a date, where a date could be meant."""
+    dates = {
+        place: date
+        for place, token in enumerate(tokens)
+        if token.kind == "number"
+        and token.start + _SHORTEST_DATE <= len(cursor.text)
+        and (date := re.compile(_DATE).match(cursor.text, token.start))
+    }
+    if not dates:
+        return
+    multipliers = _places_of_multipliers(tokens)
+    for place, date in dates.items():
+        # Nothing is multiplied by a date, but no one writes a multiplier as 01.
+        if place not in multipliers or re.search(_LEADING_ZERO, date[0]):
+            raise _refusal(cursor, tokens[:place], date)
 
 
-def days_since(column: Name, since: str) -> Days | None:
-    """None unless `since` is in ISO 8601. A time without a zone is UTC."""
-    try:
-        moment = datetime.fromisoformat(since)
-    except ValueError:
-        return None
-    elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-    days = Fraction(elapsed // _TICK, timedelta(days=1) // _TICK)
-    return Days((("+", column), ("-", Number(days))), since)
+def _places_of_multipliers(tokens: Sequence[Token]) -> set[int]:
+    """The tokens of each constant that multiplies, divides or raises a column."""
+    outline = "".join(_OUTLINE.get(token.kind, token.kind) for token in tokens)
+    return {place for match in re.finditer(_MULTIPLIER, outline) for place in range(*match.span())}
 
 
-def sums_in(node: Node) -> Iterator[Sum]:
-    if isinstance(node, Sum):
-        yield node
-    for operand in operands(node):
-        yield from sums_in(operand)
+def _refusal(cursor: Cursor, earlier: Sequence[Token], date: re.Match[str]) -> SumsqError:
+    example = "2022-01-01"
+    if date["year"]:
+        example = f"{date['year']}-{date['month']:0>2}-{date['day']:0>2}"
+    lead_in = [token for token in earlier if token.kind not in ("(", '"', "'")]
+    match lead_in[-2:]:
+        case [Token(kind="name", value=keyword), Token(kind="=")] if _is_keyword(keyword):
+            remedy = f'Write {keyword}="{example}".'
+        case [Token(kind="name" | "quoted", value=column), Token(kind="-")]:
+            remedy = f"To count the days from a date, write {days_call(column, example)}."
+        case _:
+            remedy = f"To count the days from a date, write {days_call('d', example)}."
+    return cursor.error(
+        f"This looks like a date, which cannot be written so. {remedy} If it is arithmetic, "
+        "put spaces round its signs; if it is a column, put it in backticks.",
+        Token("text", date[0], date.start(), date.end()),
+    )
 
 
-def date_meant_by(constant: Fraction) -> str | None:
-    """The date that a constant such as 2022 or 20220101 stands for, if it looks like one."""
-    if 1900 <= (size := abs(constant)) <= 2100:
-        return f"{int(size)}-01-01"
-    match = re.fullmatch(r"((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])?", str(size))
-    return match and "-".join(match.groups("01"))
+def _is_keyword(name: str) -> bool:
+    parameters = (each for function in FUNCTIONS.values() for each in function.parameters)
+    return any(each.keyword_only and each.name == name for each in parameters)

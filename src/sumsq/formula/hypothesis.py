@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import pairwise
+from typing import NamedTuple
 
 from sumsq.errors import unknown_name
 from sumsq.formula.arithmetic import Arithmetic
@@ -12,7 +13,14 @@ from sumsq.formula.spelling import factor_label, spell
 from sumsq.formula.tokens import LETTER, TOKEN, Cursor, Token, require_short, shown, token_of
 from sumsq.formula.tree import Name, Node, Number, Product, Sum
 
-Restriction = tuple[dict[int, Fraction], Fraction]
+
+class Restriction(NamedTuple):
+    """Σ weightⱼ bⱼ = constant, where j is a coefficient's position."""
+
+    weights: dict[int, Fraction]
+    constant: Fraction
+
+
 _Linear = dict[int | None, Fraction]  # weights by position, and the constant under None
 
 # Shaped like a coefficient, so that an unknown one is reported whole: x:g[b].
@@ -21,33 +29,34 @@ _TWO_LETTERS = re.compile(LETTER * 2)
 
 
 def parse_hypothesis(text: str, names: Sequence[str]) -> list[Restriction]:
-    """Each restriction as its weights, by position in `names`, and the constant they sum to."""
+    """The restrictions on the coefficients that have these names."""
     require_short(text, "hypothesis")
     return _Hypothesis(text, names).restrictions()
 
 
 def _tokens(text: str, names: Sequence[str]) -> Iterator[Token]:
     """Tokens in which the longest coefficient name wins, whatever signs it contains."""
-    known, position = set(names), 0
-    lengths: dict[str, set[int]] = {}
+    known = set(names)
+    lengths: dict[str, set[int]] = {}  # of the names that begin with each character
     for name in known - {""}:
         lengths.setdefault(name[0], set()).add(len(name))
+
+    def is_coefficient(start: int, stop: int) -> bool:
+        splits_a_word = _TWO_LETTERS.match(text, stop - 1)
+        return stop <= len(text) and text[start:stop] in known and not splits_a_word
+
+    position = 0
     while match := TOKEN.search(text, position):
         token = token_of(match)
         start = token.start
         if token.kind == "name" and (shape := _COEFFICIENT.match(text, start)):
-            token = Token("name", shape[0], *shape.span())
-        # A number stays a number, even if a coefficient is named 0.
-        shortest = token.stop + (token.kind != "name")
-        stops = [
-            stop
-            for length in lengths.get(text[start], ())
-            if shortest <= (stop := start + length) <= len(text)
-            and text[start:stop] in known
-            and not _TWO_LETTERS.match(text, stop - 1)
-        ]
-        if stops and not (max(stops) == token.stop and text.startswith("(", token.stop)):
-            token = Token("quoted", text[start : max(stops)], start, max(stops))
+            token = Token("name", shape[0], start, shape.end())
+        stops = [start + length for length in lengths.get(text[start], ())]
+        stop = max((each for each in stops if is_coefficient(start, each)), default=start)
+        # At equal length, 0 stays a number and log( a call, though coefficients have those names.
+        is_bare_name = token.kind == "name" and not text.startswith("(", token.stop)
+        if stop > token.stop or (stop == token.stop and is_bare_name):
+            token = Token("quoted", text[start:stop], start, stop)
         yield token
         position = token.stop
 
@@ -62,20 +71,27 @@ class _Hypothesis:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._cursor = Cursor(text, list(_tokens(text, names)))
         self._arithmetic = _Coefficients(self._cursor, lambda token: token.value)
-        self._names, self._counts = names, Counter(names)
+        self._names = names
+        self._counts = Counter(names)
         self._places = {name: place for place, name in enumerate(names)}
 
     def restrictions(self) -> list[Restriction]:
         cursor = self._cursor
-        found: list[Restriction] = []
-        while not found or cursor.accept(","):
-            first, sides = cursor.next, [self._side()]
-            while cursor.accept("="):
-                sides.append(self._side())
-            for left, right in pairwise(sides if len(sides) > 1 else [*sides, {}]):
-                found.append(self._restriction(left, right, first))
+        found = self._equalities()
+        while cursor.accept(","):
+            found += self._equalities()
         cursor.expect("end", "an operator, '=' or ','")
         return found
+
+    def _equalities(self) -> list[Restriction]:
+        """Read a = b = c as a = b and b = c, and a alone as a = 0."""
+        first = self._cursor.next
+        sides = [self._side()]
+        while self._cursor.accept("="):
+            sides.append(self._side())
+        if len(sides) == 1:
+            sides.append({})
+        return [self._restriction(left, right, first) for left, right in pairwise(sides)]
 
     def _side(self) -> _Linear:
         first = self._cursor.next
@@ -89,7 +105,7 @@ class _Hypothesis:
                 "This restricts no coefficient. Name one, in backticks if it looks like a number.",
                 first,
             )
-        return weights, -difference.get(None, Fraction(0))
+        return Restriction(weights, constant=-difference.get(None, Fraction(0)))
 
     def _linear(self, node: Node, first: Token) -> _Linear:
         if isinstance(node, Number):
@@ -100,12 +116,11 @@ class _Hypothesis:
                 [(signs[sign], self._linear(part, first)) for sign, part in node.parts]
             )
         if isinstance(node, Product):
-            varying = [pair for pair in node.parts if not isinstance(pair[1], Number)]
-            if len(varying) == 1 and varying[0][0] == "*":
-                constants = [pair for pair in node.parts if isinstance(pair[1], Number)]
-                scale = self._arithmetic.folded(1, constants, first)
-                assert scale is not None
-                return _combined([(scale.value, self._linear(varying[0][1], first))])
+            varying = [(sign, part) for sign, part in node.parts if not isinstance(part, Number)]
+            match varying:
+                case [("*", part)]:  # only one part varies, and it is not a divisor
+                    scale = self._arithmetic.constant_part(node, first)
+                    return _combined([(scale.value, self._linear(part, first))])
         name = spell(node)  # so that x**2 finds x^2
         if self._counts[name] == 1 and not isinstance(node, Product):
             return {self._places[name]: Fraction(1)}

@@ -5,18 +5,20 @@ sum         = ["+" | "-"] summand {("+" | "-") summand}
 summand     = "0" | "1" | "offset(" arithmetic ")" | crossing
 crossing    = interaction {"*" interaction}
 interaction = group {":" group}
-group       = ("(" sum ")" | "." | name | function call) ["^" number] | C(...) | poly(...)
+group       = ("(" sum ")" | "." | name | arithmetic function) ["^" number] | term function
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 
 from sumsq import limits
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula.arithmetic import Arithmetic
+from sumsq.formula.calls import read_call
 from sumsq.formula.date_literals import refuse_bare_dates
-from sumsq.formula.spelling import factor_label, factor_text
+from sumsq.formula.function_registry import FUNCTIONS, TermFunction
+from sumsq.formula.spelling import factor_of, factor_text
 from sumsq.formula.terms import TOO_MANY_TERMS, TermAlgebra, Terms
 from sumsq.formula.tokens import (
     BACKTICKS,
@@ -30,12 +32,10 @@ from sumsq.formula.tokens import (
     unquoted_column,
 )
 from sumsq.formula.tree import Factor, Formula, Name, Node, Number
-from sumsq.formula.walk import names_in
+from sumsq.formula.walk import names_in, whole_number
 
 Find = Callable[[str], str | None]
 
-_CATEGORY = ("C", "factor", "as.factor")
-_TRUTH = {"TRUE": 1, "True": 1, "T": 1, "FALSE": 0, "False": 0, "F": 0}
 _RESERVED = {
     "|": "'|' is reserved. Add a category with + C(g), or fit each group apart with by=.",
     "/": "'/' works only inside I(). Write I(a/b) to divide, or a + a:b to nest b in a.",
@@ -52,15 +52,19 @@ def parse_formula(
     `find` gives the column that a spelling means. `saved` is for the output of `formula_text`,
     which can be longer, and a little deeper, than users may write.
     """
-    require_short(text, "formula", math.inf if saved else limits.FORMULA_CHARACTERS)
+    longest = math.inf if saved else limits.FORMULA_CHARACTERS
+    deepest = 2 * limits.FORMULA_DEPTH if saved else limits.FORMULA_DEPTH
+    require_short(text, "formula", longest)
     tokens = tokenize(text)
-    cursor = Cursor(text, tokens, limits.FORMULA_DEPTH * (2 if saved else 1))
+    cursor = Cursor(text, tokens, deepest)
     if columns is not None and (span := unquoted_column(text, tokens, columns)):
-        name = text[span[0].start : span[1].stop]
+        first, last = span
+        name = text[first.start : last.stop]
         raise cursor.error(
             f"The data has a column named '{shown(name)}'. To use it, put it in backticks: "
             f"{shown(quoted(name))}. To mean something else, put backticks round each name in it.",
-            *span,
+            first,
+            last,
         )
     if not saved:
         refuse_bare_dates(cursor, tokens)
@@ -72,6 +76,7 @@ def parse_formula(
 def formula_of(response: str, predictors: Sequence[str], intercept: bool = True) -> Formula:
     """The formula of plain columns, however their names are spelled. Booleans are 0 and 1."""
     terms = tuple((_column(name),) for name in dict.fromkeys(predictors))
+    # Without an intercept, a formula would give the first boolean a column for False as well.
     booleans: frozenset[Factor] | None = None if intercept else frozenset()
     return _checked(Formula(_column(response), terms, bool(intercept), booleans=booleans))
 
@@ -96,24 +101,30 @@ def _checked(formula: Formula) -> Formula:
     return formula
 
 
+def _exact_match(columns: Sequence[str] | None) -> Find:
+    if columns is None:
+        return lambda name: name
+    return {name: name for name in columns}.get
+
+
 class _Parser:
     def __init__(self, cursor: Cursor, columns: Sequence[str] | None, find: Find | None) -> None:
-        if find is None:
-            find = str if columns is None else dict(zip(columns, columns, strict=True)).get
-        self._cursor, self._columns, self._find = cursor, columns, find
+        self._cursor = cursor
+        self._columns = columns
+        self._find = find or _exact_match(columns)
         self._arithmetic = Arithmetic(cursor, self._resolve)
         self._algebra = TermAlgebra(
             len(cursor.text), lambda message: cursor.error(message, cursor.last)
         )
         self._spellings: dict[str, str] = {}  # each column, as it was first spelled
         self._response_columns: set[str] = set()
-        self._all_others: Terms | None = None
+        self._all_others: Terms | None = None  # what "." stands for, once it has been met
         self._intercept = True
         self._offsets: dict[str, Factor] = {}
-        self._removing = False
+        self._removing = False  # within an odd number of minus signs
         # 0, 1 and offset() belong to the whole model, so interactions must not contain them.
         self._model_wide: list[Token] = []
-        self._dots = 0
+        self._dots = 0  # how often "." has been met
 
     def formula(self) -> Formula:
         cursor = self._cursor
@@ -138,25 +149,31 @@ class _Parser:
     def _factor(self, node: Node, first: Token) -> Factor:
         if isinstance(node, Name):
             return _column(node.name)
+        self._check(node, first)
+        return factor_of(node)
+
+    def _check(self, node: Node, first: Token) -> None:
         self._arithmetic.within_limits(node, first)
         if not names_in(node):
             raise self._cursor.error_since(
                 f"This is a constant, where a column is needed. {BACKTICKS}", first
             )
-        return Factor(node, factor_label(node))
 
     def _sum(self) -> Terms:
-        cursor, removing = self._cursor, self._removing
+        cursor = self._cursor
+        was_removing = self._removing
         terms: Terms = {}
         while True:
-            minus = cursor.next.kind in ("+", "-") and cursor.take().kind == "-"
-            self._removing = removing != minus
-            more = self._crossing()
-            (self._algebra.remove if minus else self._algebra.add)(terms, more)
+            if cursor.accept("-"):
+                self._removing = not was_removing
+                self._algebra.remove(terms, self._crossing())
+                self._removing = was_removing
+            else:
+                cursor.accept("+")
+                self._algebra.add(terms, self._crossing())
             if cursor.next.kind in _RESERVED:
                 raise cursor.error(_RESERVED[cursor.next.kind], cursor.next)
             if cursor.next.kind not in ("+", "-"):
-                self._removing = removing
                 return terms
 
     def _crossing(self) -> Terms:
@@ -191,20 +208,38 @@ class _Parser:
             raise cursor.unexpected("a term")
         cursor.take()
         if first.kind == "name" and cursor.next.kind == "(":
-            if first.value in _CATEGORY:
-                return self._algebra.main_effects([self._category()])
-            if first.value == "poly":
-                return self._algebra.main_effects(self._powers(first))
-            if first.value == "offset":
-                return self._offset(first)
+            function = FUNCTIONS.get(first.value)
+            if isinstance(function, TermFunction):
+                return self._terms_of(function, first)
         node = self._arithmetic.name_or_call(first)
         if cursor.accept("^"):
             node = self._arithmetic.power(node, Number(Fraction(self._exponent(first))), first)
         return self._algebra.main_effects([self._factor(node, first)])
 
+    def _terms_of(self, function: TermFunction, first: Token) -> Terms:
+        call = read_call(function, self._cursor, self._arithmetic.sum)
+        for operand in call.operands:
+            self._arithmetic.within_limits(operand, first)
+        factors = []
+        for factor in function.factors(call):
+            self._check(factor.expression, first)
+            factors.append(factor)
+        if not function.is_offset:
+            return self._algebra.main_effects(factors)
+        if self._removing:
+            raise self._cursor.error_since(
+                "An offset cannot be removed. To negate it, write offset(-x).", first
+            )
+        for offset in factors:
+            self._offsets[factor_text(offset)] = offset
+        self._model_wide.append(first)
+        return {}
+
     def _crossed_group(self) -> Terms:
-        cursor, seen, dots = self._cursor, len(self._model_wide), self._dots
+        cursor = self._cursor
         first = cursor.next
+        seen = len(self._model_wide)
+        dots = self._dots
         if cursor.accept("."):
             terms = self._other_columns(first)
         else:
@@ -214,7 +249,10 @@ class _Parser:
         if not cursor.accept("^"):
             return terms
         times = self._exponent(first)
-        if len(self._model_wide) > seen or (len(terms) < 2 and self._dots == dots):
+        # (x - 1)^2 and (a - b)^2 are surely meant as squares, though R reads them as x and a.
+        has_model_wide = len(self._model_wide) > seen
+        has_terms_to_cross = len(terms) >= 2 or self._dots > dots
+        if has_model_wide or not has_terms_to_cross:
             raise self._needs_arithmetic("A power of brackets crosses the terms in them", first)
         return self._algebra.power(terms, times)
 
@@ -231,8 +269,8 @@ class _Parser:
         return self._all_others
 
     def _exponent(self, first: Token) -> int:
-        times = _whole(self._arithmetic.signed(in_exponent=True))
-        if times is None:
+        times = whole_number(self._arithmetic.signed(in_exponent=True))
+        if times is None or times < 1:
             raise self._needs_arithmetic("Only whole powers from 1 up work outside I()", first)
         if times > limits.POWER:
             raise self._arithmetic.too_high(first)
@@ -240,7 +278,8 @@ class _Parser:
 
     def _intercept_switch(self) -> Terms:
         cursor = self._cursor
-        first, negative = cursor.next, bool(cursor.accept("-"))
+        first = cursor.next
+        negative = cursor.accept("-") is not None
         if cursor.next.kind != "number":
             raise cursor.error("Two operators are in a row. Remove one.", first)
         if cursor.take().value not in ("0", "1"):
@@ -250,81 +289,13 @@ class _Parser:
                 "backticks.",
                 first,
             )
-        self._intercept = (cursor.last.value == "1") ^ negative ^ self._removing
+        is_subtracted = negative != self._removing
+        # +1 and -0 keep the intercept; -1 and +0 drop it.
+        self._intercept = cursor.last.value == ("0" if is_subtracted else "1")
         self._model_wide.append(first)
         return {}
-
-    def _offset(self, first: Token) -> Terms:
-        offset = self._factor(self._arithmetic.operand(), first)
-        if self._removing:
-            raise self._cursor.error_since(
-                "An offset cannot be removed. To negate it, write offset(-x).", first
-            )
-        self._offsets[factor_text(offset)] = offset
-        self._model_wide.append(first)
-        return {}
-
-    def _category(self) -> Factor:
-        cursor = self._cursor
-        bracket = cursor.open_bracket()
-        first, node = cursor.next, self._arithmetic.sum()
-        if not isinstance(node, Name):
-            raise self._cursor.error_since(
-                "A category must be a column. Compute this one first.", first
-            )
-        reference = self._reference() if cursor.accept(",") else None
-        cursor.close_bracket(bracket)
-        return Factor(node, node.name, category=True, reference=reference)
-
-    def _reference(self) -> str | Fraction:
-        cursor = self._cursor
-        first = cursor.take()
-        if first.value == "ref":
-            if level := cursor.accept("text"):
-                return level.value
-            if cursor.accept("=") and cursor.next.value in _TRUTH:
-                return Fraction(_TRUTH[cursor.take().value])
-            if cursor.last.kind == "=" and cursor.next.kind in ("number", "-"):
-                number = self._arithmetic.sum()
-                if isinstance(number, Number):
-                    return number.value
-        raise self._cursor.error_since(
-            'Give the baseline level as in C(g, ref="b") or C(g, ref=2).', first
-        )
-
-    def _powers(self, first: Token) -> Iterator[Factor]:
-        cursor = self._cursor
-        bracket, base = cursor.open_bracket(), self._arithmetic.sum()
-        cursor.expect(",", "a comma and the degree, as in poly(x, 3)")
-        if cursor.next.value == "degree":
-            cursor.take()
-            cursor.expect("=", "'='")
-        degree = _whole(self._arithmetic.operand()) if cursor.next.kind == "number" else None
-        if degree is None:
-            raise self._cursor.error_since(
-                "The degree must be a whole number from 1 up: poly(x, 3).", first
-            )
-        if cursor.accept(",") and not (
-            cursor.take().value == "raw" and cursor.accept("=") and _TRUTH.get(cursor.take().value)
-        ):
-            raise self._cursor.error_since(
-                "poly() gives raw powers, never orthogonal polynomials. Write poly(x, 3).", first
-            )
-        cursor.close_bracket(bracket)
-        if degree > limits.POWER:
-            raise self._arithmetic.too_high(first)
-        exponents = (Number(Fraction(times)) for times in range(1, degree + 1))
-        powers = (self._arithmetic.power(base, exponent, first) for exponent in exponents)
-        return (self._factor(power, first) for power in powers)
 
     def _needs_arithmetic(self, reason: str, first: Token) -> SumsqError:
         return self._cursor.error_since(
-            f"{reason}. For arithmetic, write I({self._cursor.since(first)}).", first
+            f"{reason}. For arithmetic, write I({self._cursor.text_since(first)}).", first
         )
-
-
-def _whole(node: Node) -> int | None:
-    """The value of a whole number from 1 up."""
-    if isinstance(node, Number) and node.value.denominator == 1 and node.value > 0:
-        return int(node.value)
-    return None

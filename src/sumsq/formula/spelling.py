@@ -6,9 +6,20 @@ from fractions import Fraction
 from graphlib import TopologicalSorter
 from itertools import pairwise
 
-from sumsq.formula.tokens import is_plain, quoted, tokenize, unquoted_column
-from sumsq.formula.tree import Call, Days, Factor, Formula, Name, Node, Number, Power, Product, Sum
-from sumsq.formula.walk import columns_of
+from sumsq.formula.tokens import is_plain, quoted, quoted_if_needed, tokenize, unquoted_column
+from sumsq.formula.tree import (
+    Call,
+    Constant,
+    Factor,
+    Formula,
+    Name,
+    Node,
+    Number,
+    Power,
+    Product,
+    Sum,
+)
+from sumsq.formula.walk import columns_of, whole_number
 
 Quote = Callable[[str], str]
 
@@ -22,31 +33,37 @@ def spell(node: Node) -> str:
     return _spelled(node, str)
 
 
+def factor_of(node: Node) -> Factor:
+    return Factor(node, factor_label(node))
+
+
 def factor_label(node: Node, quote: Quote = str) -> str:
     """An expression as it stands in a formula, inside I() where it needs to be."""
-    inner = node
-    if isinstance(node, Power) and isinstance(node.exponent, Number):
-        times = node.exponent.value
-        inner = node.base if times > 1 and times.denominator == 1 else node
     text = _spelled(node, quote)
-    return text if isinstance(inner, Name | Call | Days) else f"I({text})"
+    return text if _stands_alone(node) else f"I({text})"
 
 
-def factor_text(factor: Factor, quote: Quote | None = None) -> str:
+def _stands_alone(node: Node) -> bool:
+    """Columns, calls and their whole powers from 2 up need no I()."""
+    if isinstance(node, Power):
+        times = whole_number(node.exponent)
+        return times is not None and times >= 2 and isinstance(node.base, Name | Call)
+    return isinstance(node, Name | Call)
+
+
+def factor_text(factor: Factor, quote: Quote = quoted_if_needed) -> str:
     """Text that parses back to the factor, and so tells it from every other."""
-    text = factor_label(factor.expression, quote or _quoted_if_odd)
+    text = factor_label(factor.expression, quote)
     if not factor.category:
         return text
-    reference = factor.reference
-    if reference is None:
+    if factor.reference is None:
         return f"C({text})"
-    level = quoted(reference, '"') if isinstance(reference, str) else _number(reference)
-    return f"C({text}, ref={level})"
+    return f"C({text}, ref={_constant(factor.reference)})"
 
 
 def formula_text(formula: Formula) -> str:
     """The canonical text of a formula, which parses back to an equal one."""
-    text = _written(formula, _quoted_if_odd)
+    text = _written(formula, quoted_if_needed)
     columns = columns_of(formula)
     if all(map(is_plain, columns)) or not unquoted_column(text, tokenize(text), columns):
         return text
@@ -56,35 +73,38 @@ def formula_text(formula: Formula) -> str:
 def _written(formula: Formula, quote: Quote) -> str:
     terms = [[factor_text(factor, quote) for factor in term] for term in formula.terms]
     parts = [] if formula.intercept else ["0"]
-    # The factors of an interaction come in the order of their first mention. Parsing sorts
-    # terms by size, so the large ones can go first; failing that, a removal can mention them.
+    # Parsing orders the factors of an interaction by their first mention, which must be kept.
     if not _mentioned_in_order(terms):
         largest_first = sorted(terms, key=len, reverse=True)
         if _mentioned_in_order(largest_first):
-            terms = largest_first
+            terms = largest_first  # parsing sorts them by size again
         else:
-            parts = [f"{int(formula.intercept)} - {' - '.join(_order_of_factors(terms))}"]
+            # In 1 - b - a + a + b:a, the removals do nothing but mention b before a.
+            intercept = "1" if formula.intercept else "0"
+            parts = [" - ".join([intercept, *_order_of_factors(terms)])]
     parts += map(":".join, terms)
     parts += (f"offset({_spelled(offset.expression, quote)})" for offset in formula.offsets)
-    return f"{factor_text(formula.response, quote)} ~ {' + '.join(parts) or 1}"
+    right_side = " + ".join(parts) if parts else "1"
+    return f"{factor_text(formula.response, quote)} ~ {right_side}"
 
 
 def _mentioned_in_order(terms: Sequence[Sequence[str]]) -> bool:
-    places: dict[str, int] = {}
-    ranks = ([places.setdefault(factor, len(places)) for factor in term] for term in terms)
-    return all(rank == sorted(rank) for rank in ranks)
+    """Whether the factors of every term are in the order of their first mention."""
+    first_mention: dict[str, int] = {}
+    for term in terms:
+        places = [first_mention.setdefault(factor, len(first_mention)) for factor in term]
+        if places != sorted(places):
+            return False
+    return True
 
 
 def _order_of_factors(terms: Sequence[Sequence[str]]) -> Iterable[str]:
+    """An order that agrees with the order within every term."""
     sorter: TopologicalSorter[str] = TopologicalSorter()
     for term in terms:
         for earlier, later in pairwise(term):
             sorter.add(later, earlier)
     return sorter.static_order()
-
-
-def _quoted_if_odd(name: str) -> str:
-    return name if is_plain(name) else quoted(name)
 
 
 def _spelled(node: Node, quote: Quote, least: int = _SUM) -> str:
@@ -93,30 +113,53 @@ def _spelled(node: Node, quote: Quote, least: int = _SUM) -> str:
         case Name():
             return quote(node.name)
         case Call():
-            return f"{node.function}({_spelled(node.argument, quote)})"
-        case Days():
-            since = quoted(node.since, '"')
-            return f"days({_spelled(node.parts[0][1], quote)}, since={since})"
+            arguments = [_spelled(operand, quote) for operand in node.operands]
+            arguments += [f"{keyword}={_constant(value)}" for keyword, value in node.constants]
+            return f"{node.function}({', '.join(arguments)})"
         case Number():
             text = _number(node.value)
-            binding = _PRODUCT if "/" in text else _SIGNED if node.value < 0 else _OPERAND
         case Power():
-            base = _spelled(node.base, quote, _OPERAND)
-            text, binding = f"{base}^{_spelled(node.exponent, quote, _SIGNED)}", _POWER
-        case Sum() | Product():
-            binding = _SUM if isinstance(node, Sum) else _PRODUCT
-            (sign, lead), *rest = node.parts
-            if sign == "-":
-                pieces = ["-", _spelled(lead, quote, _POWER)]
-            else:
-                pieces = [_spelled(lead, quote, binding + 1)]
-            for sign, operand in rest:
-                pieces += _SIGNS[sign], _spelled(operand, quote, binding + 1)
-            text, binding = "".join(pieces), binding if rest else _SIGNED
-    return text if binding >= least else f"({text})"
+            text = (
+                f"{_spelled(node.base, quote, _OPERAND)}^{_spelled(node.exponent, quote, _SIGNED)}"
+            )
+        case Sum():
+            text = _joined(node.parts, quote, least=_PRODUCT)
+        case Product():
+            text = _joined(node.parts, quote, least=_SIGNED)
+    return text if _binding(node, text) >= least else f"({text})"
+
+
+def _binding(node: Number | Power | Sum | Product, text: str) -> int:
+    if isinstance(node, Power):
+        return _POWER
+    if isinstance(node, Number):
+        if "/" in text:
+            return _PRODUCT
+        return _SIGNED if node.value < 0 else _OPERAND
+    if len(node.parts) == 1:  # a negation
+        return _SIGNED
+    return _SUM if isinstance(node, Sum) else _PRODUCT
+
+
+def _joined(parts: Sequence[tuple[str, Node]], quote: Quote, least: int) -> str:
+    """The parts of a sum or a product, with their signs between them."""
+    (sign, lead), *rest = parts
+    pieces = ["-" + _spelled(lead, quote, _POWER) if sign == "-" else _spelled(lead, quote, least)]
+    for sign, operand in rest:
+        pieces += [_SIGNS[sign], _spelled(operand, quote, least)]
+    return "".join(pieces)
+
+
+def _constant(value: Constant) -> str:
+    if isinstance(value, str):
+        return quoted(value, '"')
+    if isinstance(value, bool):
+        return "TRUE" if value else "FALSE"
+    return _number(value)
 
 
 def _number(value: Fraction) -> str:
+    """Exactly: as a decimal if that ends, and otherwise as a fraction."""
     if value.denominator == 1 and abs(value.numerator) < 10**15:
         return str(value.numerator)
     # Enough digits for any fraction whose decimal ends.

@@ -11,8 +11,9 @@ Terms = dict[frozenset[int], None]  # a set that keeps its order
 
 # A formula may overshoot the limit on the way, and then remove terms.
 _MOST_TERMS = 2 * limits.DESIGN_COLUMNS
-# Repeats can keep a formula busy without adding a term, so its work is rationed: enough to
-# read any terms that are written out, and about half a second more.
+# ". + . + ." takes time without adding a term, so the steps of expansion are limited too: to
+# enough for any terms that are written out, and about half a second more. A step is about the
+# cost of adding one term to a set.
 _STEPS_PER_CHARACTER = 6
 _SPARE_STEPS = 200 * limits.DESIGN_COLUMNS
 
@@ -28,17 +29,18 @@ class TermAlgebra:
     def __init__(self, characters: int, refusal: Callable[[str], SumsqError]) -> None:
         self._refusal = refusal
         self._factors: list[Factor] = []
-        self._numbers: dict[str, int] = {}
+        self._numbers: dict[str, int] = {}  # each factor's place in that list, by its text
         self._steps_left = _SPARE_STEPS + _STEPS_PER_CHARACTER * characters
 
     def main_effects(self, factors: Iterable[Factor]) -> Terms:
         terms: Terms = {}
         for factor in factors:
             text = factor_text(factor)
-            number = self._numbers.setdefault(text, len(self._factors))
-            if number == len(self._factors):
+            if text not in self._numbers:
+                self._numbers[text] = len(self._factors)
                 self._factors.append(factor)
-            terms[frozenset((number,))] = None
+            terms[frozenset([self._numbers[text]])] = None
+            # An expression costs more than a name, since it has been checked and spelled.
             self._spend(1 if isinstance(factor.expression, Name) else 4 * len(text), terms)
         return terms
 
@@ -52,32 +54,36 @@ class TermAlgebra:
         self._spend(len(unwanted), terms)
 
     def interact(self, left: Terms, right: Terms) -> Terms:
+        """left:right, each term of one joined with each term of the other."""
         terms: Terms = {}
         for term in left:
             self.add(terms, {term | other: None for other in right})
-            self._spend(len(right) * len(term) // 8, terms)
+            self._spend(len(right) * len(term) // 8, terms)  # long terms are slower to join
         if max(map(len, terms), default=0) > limits.POWER:
             raise self._refusal(f"An interaction has over {limits.POWER} factors. Use fewer.")
         return terms
 
     def cross(self, left: Terms, right: Terms) -> Terms:
+        """left * right, which is left + right + left:right."""
         terms: Terms = {}
         for more in (left, right, self.interact(left, right)):
             self.add(terms, more)
         return terms
 
     def power(self, base: Terms, times: int) -> Terms:
+        """(base)^times: the terms, and their interactions up to that order."""
         terms = base
         for _ in range(times - 1):
-            terms, previous = self.interact(base, terms), terms
+            previous = terms
+            terms = self.interact(base, previous)
             if list(terms) == list(previous):
                 break
         return terms
 
     def in_order(self, terms: Terms) -> tuple[Term, ...]:
         """Small terms first, and otherwise as they came; factors by first mention."""
-        factor = self._factors.__getitem__
-        return tuple(tuple(map(factor, sorted(term))) for term in sorted(terms, key=len))
+        by_size = sorted(terms, key=len)
+        return tuple(tuple([self._factors[number] for number in sorted(term)]) for term in by_size)
 
     def _spend(self, steps: int, terms: Terms) -> None:
         self._steps_left -= steps

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from sumsq import limits
@@ -13,9 +13,10 @@ from sumsq.errors import SumsqError
 LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
 TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
-    | (?P<name>(?!\.(?!{LETTER})){LETTER}+)
+    | (?P<name>(?!\.(?!{LETTER})){LETTER}+)  # but a lone dot is a sign
     | (?P<quoted>`(?:[^`\\]|\\.)*+`)
     | (?P<unclosed>`.*)
+    # Text takes in the = before it. Elsewhere a quote may be part of a name, as in g[it's].
     | (?P<text>=\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'))
     | \*\* | == | %in% | \S""",
     re.VERBOSE | re.DOTALL,
@@ -23,7 +24,7 @@ TOKEN = re.compile(
 BACKTICKS = "Put backticks round a name with spaces or signs in it."
 
 _SYNONYMS = {"**": "^", "==": "="}
-_CONTEXT = 35
+_CONTEXT = 35  # characters shown on each side of a mistake
 
 
 class Token(NamedTuple):
@@ -35,10 +36,13 @@ class Token(NamedTuple):
 
 def token_of(match: re.Match[str]) -> Token:
     kind, value = match.lastgroup, match[0]
-    if kind in ("quoted", "text"):
-        value = value.lstrip("=").lstrip()
-        value = re.sub(rf"\\([\\{value[0]}])", r"\1", value[1:-1])
-    return Token(kind or _SYNONYMS.get(value, value), value, *match.span())
+    if kind is None:
+        kind = _SYNONYMS.get(value, value)
+    elif kind == "quoted":
+        value = _unquoted(value)
+    elif kind == "text":
+        value = _unquoted(value.removeprefix("=").lstrip())
+    return Token(kind, value, match.start(), match.end())
 
 
 def tokenize(text: str) -> list[Token]:
@@ -47,6 +51,15 @@ def tokenize(text: str) -> list[Token]:
 
 def quoted(text: str, mark: str = "`") -> str:
     return mark + text.replace("\\", "\\\\").replace(mark, "\\" + mark) + mark
+
+
+def _unquoted(text: str) -> str:
+    mark, inside = text[0], text[1:-1]
+    return re.sub(rf"\\([\\{mark}])", r"\1", inside)
+
+
+def quoted_if_needed(name: str) -> str:
+    return name if is_plain(name) else quoted(name)
 
 
 def is_plain(name: str) -> bool:
@@ -59,28 +72,37 @@ def unquoted_column(
     text: str, tokens: list[Token], columns: Iterable[str]
 ) -> tuple[Token, Token] | None:
     """The first and last of some tokens that together spell a column, as a-b might."""
-    if "`" in text:  # blank out what is quoted already
-        text = TOKEN.sub(lambda m: "`" * len(m[0]) if m.lastgroup == "quoted" else m[0], text)
-    odd = [name for name in columns if name in text and "`" not in name and not is_plain(name)]
-    if not odd:
+    if "`" in text:
+        text = TOKEN.sub(_blank_if_quoted, text)
+    suspects = [name for name in columns if name in text and "`" not in name and not is_plain(name)]
+    if not suspects:
         return None
     starts = {token.start: place for place, token in enumerate(tokens)}
     stops = {token.stop: place for place, token in enumerate(tokens)}
-    # Only a run that reads a column can be rewritten, so `0` and `log(` are let be.
-    following = [*(token.kind for token in tokens[1:]), "end"]
-    is_column = (
-        token.kind == "name" and after not in ("(", "=", "text")
-        for token, after in zip(tokens, following, strict=False)
-    )
-    columns_before = list(accumulate(is_column, initial=0))
-    for name in sorted(odd, key=len, reverse=True):
+    columns_before = list(accumulate(_are_columns(tokens), initial=0))
+    for name in sorted(suspects, key=len, reverse=True):
         for match in re.finditer(re.escape(name), text):
             first, last = starts.get(match.start()), stops.get(match.end())
             if first is None or last is None:
                 continue
+            # The remedy is to quote the columns among these tokens, so there must be one.
+            # Columns named `0` or `log(` therefore leave 0 and log( their usual meanings.
             if columns_before[first] < columns_before[last + 1]:
                 return tokens[first], tokens[last]
     return None
+
+
+def _blank_if_quoted(match: re.Match[str]) -> str:
+    return "`" * len(match[0]) if match.lastgroup == "quoted" else match[0]
+
+
+def _are_columns(tokens: list[Token]) -> list[bool]:
+    """For each token, whether it is a bare name that is neither a function nor a keyword."""
+    kinds = [token.kind for token in tokens]
+    return [
+        kind == "name" and following not in ("(", "=", "text")
+        for kind, following in pairwise([*kinds, "end"])
+    ]
 
 
 def require_short(text: object, what: str, longest: float = limits.FORMULA_CHARACTERS) -> None:
@@ -105,13 +127,18 @@ def _width(text: str) -> int:
 
 
 class Cursor:
-    """A place in the tokens of a text."""
+    """A place in the tokens of a text, between `last`, just taken, and `next`."""
 
     def __init__(self, text: str, tokens: list[Token], deepest: int = limits.FORMULA_DEPTH) -> None:
         self.text = text
         self._ahead = [Token("end", "", len(text), len(text)), *reversed(tokens)]
         self.next = self.last = self._ahead.pop()
-        self._depth, self._deepest = 0, deepest
+        self._depth = 0
+        self._deepest = deepest
+
+    @property
+    def after_next(self) -> Token:
+        return self._ahead[-1] if self._ahead else self.next
 
     def take(self) -> Token:
         self.last = self.next
@@ -146,7 +173,7 @@ class Cursor:
         self.expect(")", "an operator or ')'")
         self.ascend()
 
-    def since(self, first: Token) -> str:
+    def text_since(self, first: Token) -> str:
         """The text from a token to the last one taken, for a message."""
         return shown(self.text[first.start : self.last.stop])
 
@@ -174,9 +201,12 @@ class Cursor:
 
     def error(self, message: str, first: Token, last: Token | None = None) -> SumsqError:
         """The message, then the text with carets under the tokens from first to last."""
-        start, stop = first.start, max(first.stop, (last or first).stop)
+        start = first.start
+        stop = first.stop if last is None else max(first.stop, last.stop)
         before = shown(self.text[max(0, start - _CONTEXT) : start])
-        before = "…" + before if start > _CONTEXT else before
-        culprit, after = shown(self.text[start:stop]), shown(self.text[stop:], _CONTEXT)
+        if start > _CONTEXT:
+            before = "…" + before
+        culprit = shown(self.text[start:stop])
+        after = shown(self.text[stop:], _CONTEXT)
         carets = " " * _width(before) + "^" * max(1, _width(culprit))
         return SumsqError(f"{message}\n  {before}{culprit}{after}\n  {carets}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-FUNCTIONS = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+Constant = str | bool | Fraction  # an argument that is the same in every row: "b", TRUE, 3
 
 
 @dataclass(frozen=True)
@@ -18,20 +18,17 @@ class Number:
 
 @dataclass(frozen=True)
 class Call:
-    function: str  # one of FUNCTIONS
-    argument: "Node"
+    function: str  # its name in the registry, never an alias
+    operands: tuple["Node", ...]
+    constants: tuple[tuple[str, Constant], ...] = ()  # (keyword, value)
+
+    def constant(self, keyword: str) -> Constant | None:
+        return dict(self.constants).get(keyword)
 
 
 @dataclass(frozen=True)
 class Sum:
     parts: tuple[tuple[str, "Node"], ...]  # ("+" or "-", operand); one "-" part is a negation
-
-
-@dataclass(frozen=True)
-class Days(Sum):
-    """days(d, since="2022-01-01"): a column of dates less that date's count of days."""
-
-    since: str
 
 
 @dataclass(frozen=True)
@@ -71,6 +68,6 @@ class Formula:
     intercept: bool = True
     offsets: tuple[Factor, ...] = ()
     # What a fit has settled, so that data given to it later is read in the same way.
-    categories: frozenset[Factor] = frozenset()  # whatever their cells spell
-    booleans: frozenset[Factor] | None = None  # coded by level; None leaves it to the data
-    is_fitted: bool = False  # its arithmetic has been accepted, by this release or an earlier one
+    categories: frozenset[Factor] = frozenset()  # even if later cells look like numbers
+    booleans: frozenset[Factor] | None = None  # those with a column for False; None if unsettled
+    is_fitted: bool = False  # if so, its arithmetic on dates is not questioned again

@@ -1,8 +1,9 @@
 """Questions about the shape of an expression."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from sumsq.formula.tree import Call, Factor, Formula, Name, Node, Number, Power, Product, Sum
+from sumsq.formula.function_registry import transform_of
+from sumsq.formula.tree import Call, Factor, Formula, Name, Node, Number, Power, Product
 from sumsq.limits import POWER
 
 
@@ -11,15 +12,27 @@ def operands(node: Node) -> tuple[Node, ...]:
         case Name() | Number():
             return ()
         case Call():
-            return (node.argument,)
+            return node.operands
         case Power():
             return node.base, node.exponent
     return tuple(operand for _, operand in node.parts)
 
 
+def nodes_in(expressions: Sequence[Node]) -> Iterator[Node]:
+    """Every node of some expressions, from left to right, each before its operands."""
+    pending = list(reversed(expressions))
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, Name):  # most are, and this saves a call for each
+            pending += reversed(operands(node))
+
+
 def names_in(node: Node) -> tuple[str, ...]:
     """The distinct names, in order of appearance."""
-    return tuple(dict.fromkeys(_names([node])))
+    if isinstance(node, Name):
+        return (node.name,)
+    return _distinct_names([node])
 
 
 def factors_of(formula: Formula) -> list[Factor]:
@@ -34,11 +47,18 @@ def term_factors(formula: Formula) -> list[Factor]:
 
 def columns_of(formula: Formula) -> tuple[str, ...]:
     """The distinct columns that a formula reads, the response's first."""
-    return tuple(dict.fromkeys(_names([factor.expression for factor in factors_of(formula)])))
+    return _distinct_names([factor.expression for factor in factors_of(formula)])
+
+
+def _distinct_names(expressions: Sequence[Node]) -> tuple[str, ...]:
+    names = [node.name for node in nodes_in(expressions) if isinstance(node, Name)]
+    return tuple(dict.fromkeys(names))
 
 
 def height(node: Node) -> int:
-    levels, nodes = 0, [node]
+    """The levels below a node. A loop, since the tree may be too tall for recursion."""
+    levels = 0
+    nodes = [node]
     while nodes := [operand for each in nodes for operand in operands(each)]:
         levels += 1
     return levels
@@ -49,42 +69,40 @@ def exceeds_power_limit(node: Node) -> bool:
     return max(_powers(node).values(), default=0) > POWER
 
 
-def _names(nodes: list[Node]) -> Iterator[str]:
-    pending = nodes[::-1]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, Name):
-            yield node.name
-        else:
-            pending += reversed(operands(node))
-
-
 def _powers(node: Node) -> dict[str | int, float]:
+    """The degree of an expression in each column, by name, and in each rounded value, by id."""
     if isinstance(node, Name):
         return {node.name: 1}
     if isinstance(node, Power) and isinstance(node.exponent, Number):
         times = max(abs(float(node.exponent.value)), 1)
-        inner = _powers(node.base) or {id(node): 1}
+        inner = _powers(node.base) or {id(node): 1}  # a constant base counts too
         return {key: power * times for key, power in inner.items()}
     powers: dict[str | int, float] = {}
     for operand in operands(node):
         for key, power in _powers(operand).items():
             known = powers.get(key, 0)
             powers[key] = known + power if isinstance(node, Product) else max(known, power)
-    if isinstance(node, Sum | Product | Number):
-        return powers
-    # A function is rounded, so powers inside it do not compound with those outside.
-    inside = max(powers.values(), default=0)
-    return {id(node): 1} if inside <= POWER else powers
+    # A rounded value is as short as any float, so powers inside it do not compound with those
+    # outside. If those inside are too high already, they are passed up to be refused.
+    if _is_rounded(node) and max(powers.values(), default=0) <= POWER:
+        return {id(node): 1}
+    return powers
 
 
-def rounded_in(node: Node) -> Iterator[str]:
+def rounded_in(expression: Node) -> Iterator[str]:
     """The operations in an expression that even exact arithmetic rounds to float64."""
+    for node in filter(_is_rounded, nodes_in([expression])):
+        yield node.function if isinstance(node, Call) else "powers that are not whole"
+
+
+def _is_rounded(node: Node) -> bool:
     if isinstance(node, Call):
-        yield node.function
-    if isinstance(node, Power) and not (
-        isinstance(node.exponent, Number) and node.exponent.value.denominator == 1
-    ):
-        yield "powers that are not whole"
-    for operand in operands(node):
-        yield from rounded_in(operand)
+        return transform_of(node).is_rounded
+    return isinstance(node, Power) and whole_number(node.exponent) is None
+
+
+def whole_number(node: Node) -> int | None:
+    """The value of a node that is a constant integer."""
+    if isinstance(node, Number) and node.value.denominator == 1:
+        return node.value.numerator
+    return None

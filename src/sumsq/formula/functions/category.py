@@ -1,0 +1,30 @@
+"""C(g, ref="b"): a column as a category, whatever it holds, and its baseline level."""
+
+from fractions import Fraction
+
+from sumsq.formula.function_registry import Parameter, TermFunction, is_column
+from sumsq.formula.spelling import spell
+from sumsq.formula.tree import Call, Factor
+
+
+class AsCategory(TermFunction):
+    name = "C"
+    aliases = ("factor", "as.factor")
+    parameters = (
+        Parameter(
+            "g", accepts=is_column, remedy="A category must be a column. Compute this one first."
+        ),
+        Parameter(
+            "ref",
+            is_constant=True,
+            keyword_only=True,
+            required=False,
+            remedy='Give the baseline level as in C(g, ref="b") or C(g, ref=2).',
+        ),
+    )
+
+    def factors(self, call: Call) -> list[Factor]:
+        (column,) = call.operands
+        level = call.constant("ref")
+        reference = Fraction(level) if isinstance(level, bool) else level
+        return [Factor(column, spell(column), category=True, reference=reference)]

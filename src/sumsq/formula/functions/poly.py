@@ -1,0 +1,42 @@
+"""poly(x, 3): the raw powers x, x^2 and x^3, each a term."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+
+from sumsq.formula.function_registry import Parameter, TermFunction
+from sumsq.formula.spelling import factor_of
+from sumsq.formula.tree import Call, Constant, Factor, Node, Number, Power
+
+
+def _is_degree(argument: Node | Constant) -> bool:
+    return isinstance(argument, Fraction) and argument.denominator == 1 and argument >= 1
+
+
+class Poly(TermFunction):
+    name = "poly"
+    parameters = (
+        Parameter("x"),
+        Parameter(
+            "degree",
+            is_constant=True,
+            accepts=_is_degree,
+            remedy="The degree must be a whole number from 1 up: poly(x, 3).",
+        ),
+        Parameter(
+            "raw",
+            is_constant=True,
+            keyword_only=True,
+            required=False,
+            accepts=lambda argument: argument is True,
+            remedy="poly() gives raw powers, never orthogonal polynomials. Write poly(x, 3).",
+        ),
+    )
+
+    def factors(self, call: Call) -> Iterator[Factor]:
+        (base,) = call.operands
+        degree = call.constant("degree")
+        assert isinstance(degree, Fraction)
+        # One at a time, so that the parser can stop at the first power past the limit.
+        yield factor_of(base)
+        for exponent in range(2, int(degree) + 1):
+            yield factor_of(Power(base, Number(Fraction(exponent))))
