@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.design.evaluation import Evaluator
+from sumsq.design.evaluation import BaseEvaluator
 from sumsq.errors import SumsqError
 from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
 from sumsq.numerics.exact_moments import peak, product
@@ -41,7 +41,7 @@ def _times(ratio: Ratio, factor: int) -> np.ndarray:
     return (tops if max(peak(tops), 1) * abs(factor) < 2**62 else tops.astype(object)) * factor
 
 
-class ExactEvaluator(Evaluator):
+class ExactEvaluator(BaseEvaluator[Exact]):
     """With `literal`, as for exact=True. Otherwise floats mean their binary values."""
 
     def __init__(self, batch: Batch, literal: bool) -> None:

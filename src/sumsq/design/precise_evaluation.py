@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from sumsq.design.evaluation import Evaluator, numbers_in
+from sumsq.design.evaluation import BaseEvaluator, numbers_in
 from sumsq.formula import names_in
 from sumsq.formula.tree import Name, Node
 from sumsq.kernels.combine import ADD, DIVIDE, MULTIPLY
@@ -15,7 +15,7 @@ from sumsq.sources.base import Numbers
 from sumsq.sources.batches import absent
 
 
-class DoubleDoubleEvaluator(Evaluator):
+class DoubleDoubleEvaluator(BaseEvaluator[ColumnView]):
     def term(self, nodes: Sequence[Node]) -> ColumnView:
         """The product of some expressions: NaN for a missing cell, infinity where undefined."""
         if len(nodes) == 1 and isinstance(nodes[0], Name):
