@@ -28,7 +28,7 @@ import numpy as np, pytest
 from sumsq.numerics.block import Block, ColumnView as View
 from sumsq.kernels import panel
 from sumsq.kernels.jit import kernel
-from sumsq.kernels.simd import LANES, pointer, spread, vectors
+from sumsq.kernels.simd import LANES, matrix, pointer, spread, vectors
 from sumsq.kernels.double_double import put
 
 @kernel
@@ -39,12 +39,14 @@ def touch(way, cells, neighbour, at):
         neighbour[0] = pointer(cells)[at]
     elif way == 2:
         vectors(pointer(cells) + (at + 1 - LANES))[0] = spread(1.0)
+    elif way == 3:
+        matrix(pointer(cells), 5)[at // 5, at % 5] = 1.0
     else:
         put((pointer(neighbour), pointer(cells) + at), 0, (1.0, 1.0))
 
 memory = np.zeros(60)
 cells, neighbour = memory[20:40], memory[40:]
-for way in range(4):
+for way in range(5):
     touch(way, cells, neighbour, 19)
     for at in (20, -21) if way == 0 else (20, -1):
         before = memory.copy()
@@ -57,8 +59,8 @@ def load(table, rows, work):
     panel.load(panel.lay_out(pointer(work), 2)[0], pointer(table), 1, 0, rows)
 
 views = [View(cells[:15]), View(cells[::-1][:15]), View(np.ones(15, "i1"))]
-for run in [*views, View(*np.ones((2, 15)))]:
-    table = Block(15, 2, [run]).table()
+for view in [*views, View(*np.ones((2, 15)))]:
+    table = Block(15, 2, [view]).table()
     load(table, 15, panel.scratch(2))
     for rows, work in [(16, panel.scratch(2)), (15, np.empty(100))]:
         with pytest.raises(IndexError, match="out of bounds"):

@@ -7,10 +7,19 @@ import numpy as np
 from sumsq.errors import BAD_CODE, DATA_CHANGED, SumsqError
 from sumsq.kernels import layout
 from sumsq.kernels import panel as panels
-from sumsq.kernels.double_double import add, add_product, fetch, multiply, put, reciprocal, two_sum
+from sumsq.kernels.double_double import (
+    add,
+    add_product,
+    fetch,
+    multiply,
+    normalised,
+    put,
+    reciprocal,
+    starting_at,
+)
 from sumsq.kernels.jit import kernel
-from sumsq.kernels.panel import ROWS, STEP, STRIDE
-from sumsq.kernels.simd import LANES, floats_at, pointer, prefetch, spread, vectors
+from sumsq.kernels.panel import ROWS
+from sumsq.kernels.simd import LANES, floats_at, matrix, pointer, prefetch, spread, vectors
 
 ADD, MULTIPLY, DIVIDE = range(3)
 
@@ -21,7 +30,8 @@ def elementwise(operation: int, left: np.ndarray, right: np.ndarray, out: np.nda
     n = out.shape[1]
     if left.shape != (2, n) or right.shape != (2, n):
         raise SumsqError(DATA_CHANGED)
-    a, b = (pointer(left), pointer(left) + n), (pointer(right), pointer(right) + n)
+    a = pointer(left), pointer(left) + n
+    b = pointer(right), pointer(right) + n
     result = pointer(out), pointer(out) + n
     if operation == ADD:
         for i in range(n):
@@ -54,61 +64,71 @@ def project(
     columns = state.shape[1] - layout.TOTALS_CELLS
     _, outputs, width = combinations.shape
     n = out.shape[2]
-    panel, rest = panels.lay_out(pointer(work), columns)
-    cells = vectors(panel.high), vectors(panel.low)
-    sums = vectors(rest), vectors(rest + ROWS)
+    panel, room = panels.lay_out(pointer(work), columns)
+    high, low = panels.as_vectors(panel)
+    units = matrix(pointer(state), state.shape[1])
+    sums = room, room + ROWS
+    sum_vectors = vectors(room), vectors(room + ROWS)
+    zero = spread(0.0)
     for start in range(0, n, ROWS):
         rows = min(ROWS, n - start)
         count = (rows + LANES - 1) // LANES
         panels.load(panel, pointer(table), len(table), start, rows)
-        if panels.screen(panel, rows, weighting, pointer(work), False)[0] == layout.BAD_ROW:
+        used, _ = panels.weigh_rows(panel, rows, weighting, pointer(work), False)
+        if used == layout.BAD_ROW:
             return layout.BAD_ROW
-        panels.condition(panel, rows, pointer(state), state.shape[1], False)
+        panels.transform(panel, rows, units, False)
         if len(carriers):
             panels.clear_lows(panel, rows)
         for m in range(outputs):
-            line = pointer(combinations) + m * width
-            factors = line, line + outputs * width
+            combination = pointer(combinations) + m * width
+            coefficients = combination, combination + outputs * width
             for v in range(count):
-                put(sums, v, (spread(0.0), spread(0.0)))
+                put(sum_vectors, v, (zero, zero))
+
             for j in range(columns):
-                factor = fetch(factors, j)
+                coefficient = fetch(coefficients, j)
+                if coefficient[0] == 0.0:
+                    continue
                 # The last two outputs, which need nearly every column, share the prefetching.
-                fetches = m == max(outputs - 1 - j % 2, 0)
-                ahead = floats_at(panel.ahead[max(j, 1)]) if fetches else rest
-                for v in range(count if factor[0] != 0.0 else 0):
+                prefetches = m == max(outputs - 1 - j % 2, 0)
+                ahead = floats_at(panel.ahead[max(j, 1)]) if prefetches else room
+                for v in range(count):
                     prefetch(ahead + v * LANES)
-                    low = cells[1][j * STEP + v] if panel.has_low[j] else spread(0.0)
-                    put(sums, v, add_product(fetch(sums, v), factor, (cells[0][j * STEP + v], low)))
-            running = rest, rest + ROWS
+                    value = high[j, v], (low[j, v] if panel.has_low[j] else zero)
+                    put(sum_vectors, v, add_product(fetch(sum_vectors, v), coefficient, value))
+
             for term in range(len(carriers)):
-                codes = pointer(slots) + (term * n + start)
-                carrier = panel.high + carriers[term] * STRIDE, panel.low + carriers[term] * STRIDE
+                own_slots = pointer(slots) + (term * n + start)
+                carrier = starting_at(panels.as_floats(panel), (carriers[term], 0))
                 for r in range(rows):
-                    factor = fetch(factors, codes[r])
-                    if factor[0] != 0.0:
-                        put(running, r, add_product(fetch(running, r), factor, fetch(carrier, r)))
+                    coefficient = fetch(coefficients, own_slots[r])
+                    if coefficient[0] != 0.0:
+                        put(sums, r, add_product(fetch(sums, r), coefficient, fetch(carrier, r)))
+
             target, gain = pointer(out) + (m * n + start), gains[m]
             for r in range(rows):
-                target[r] = (rest[r] + rest[ROWS + r]) * gain if panel.high[r] > 0.0 else math.nan
+                sum_high, sum_low = fetch(sums, r)
+                target[r] = (sum_high + sum_low) * gain if panel.high[r] > 0.0 else math.nan
             if len(out) == 2:
                 for r in range(rows):
-                    target[outputs * n + r] = two_sum(rest[r], rest[ROWS + r])[1] * gain
+                    target[outputs * n + r] = normalised(fetch(sums, r))[1] * gain
     return 0
 
 
 @kernel
 def _scatter(
-    totals: np.ndarray, codes: np.ndarray, values: np.ndarray, down: int, across: int
+    totals: np.ndarray, codes: np.ndarray, values: np.ndarray, row_step: int, column_step: int
 ) -> None:
     width = totals.shape[1]
     for r in range(len(codes)):
-        row, line = pointer(values) + r * down, pointer(totals) + codes[r] * width
-        if not math.isnan(row[(width - 1) * across]):
+        row = pointer(values) + r * row_step
+        if not math.isnan(row[(width - 1) * column_step]):
             if not 0 <= codes[r] < len(totals):
                 raise SumsqError(BAD_CODE)
+            total = pointer(totals) + codes[r] * width
             for j in range(width):
-                line[j] += row[j * across]
+                total[j] += row[j * column_step]
 
 
 def scatter(totals: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
@@ -119,5 +139,5 @@ def scatter(totals: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
         return
     if not values.flags.forc:
         values = np.ascontiguousarray(values)
-    across, down = (stride // values.itemsize for stride in values.strides)
-    _scatter(totals, codes, values.ravel("K"), down, across)
+    column_step, row_step = (stride // values.itemsize for stride in values.strides)
+    _scatter(totals, codes, values.ravel("K"), row_step, column_step)

@@ -7,62 +7,73 @@ import numpy as np
 
 from sumsq.kernels import layout, simd
 from sumsq.kernels import panel as panels
-from sumsq.kernels.double_double import accumulate, add, fetch, multiply, put, times, two_sum
+from sumsq.kernels.double_double import (
+    accumulate,
+    add,
+    fetch,
+    multiply,
+    put,
+    times,
+    two_sum,
+    vectors_at,
+)
 from sumsq.kernels.jit import inner, kernel
-from sumsq.kernels.panel import MOST_ROWS, ROWS, STRIDE, Panel
+from sumsq.kernels.panel import MOST_ROWS, ROWS, Panel
+from sumsq.kernels.parts import gram_and_state, record_size
 from sumsq.kernels.simd import LANES, pointer, vectors
-from sumsq.kernels.tile import FETCHING, PLAIN, SIDE, WITH_LOWS, tile
+from sumsq.kernels.tile import PLAIN, PREFETCHING, SIDE, WITH_LOWS, tile
 
-ADD_ERROR = 8 * layout.UNIT_ROUNDOFF**2  # of one addition, relative to the norms
-_BAND = 22 * SIDE  # columns kept in L2 while the others stream past
+ADD_ERROR = 8 * layout.UNIT_ROUNDOFF**2  # of one addition to G[i, j], relative to ‖xᵢ‖‖xⱼ‖
+_CACHED_COLUMNS = 22 * SIDE  # kept in L2 while the others stream past
 _WIDE = 128  # with more columns, panels are longer, which spreads the cost of ending a tile
 _RANGE = 2.0**500  # sums of squares must stay within this factor of 1
 
 
 @inner
 def panel_error(rows: int) -> float:
-    """A bound on the error of one panel's products, relative to its columns' norms.
+    """A bound on the error of one panel's xᵢᵀxⱼ, relative to ‖xᵢ‖‖xⱼ‖.
 
-    Each lane adds rows / LANES rounding errors, none above 5 * UNIT_ROUNDOFF, in plain floating point.
+    In each lane, the low part is a plain sum of m = rows / LANES terms of at most 5u, which is
+    off by at most 5u²m²/2. The lesser terms cover forming those terms and adding up the lanes.
     """
     return 5 * layout.UNIT_ROUNDOFF**2 * (rows * rows / (2 * LANES) + 6 * rows + 8 * LANES)
 
 
 @inner
-def add_panel(panel: Panel, rows: int, gram: Any, width: int, predictors: int) -> None:
+def add_panel(panel: Panel, rows: int, gram: Any, predictors: int) -> None:
     """Add a panel's products. Columns from `predictors` on are not multiplied with each other."""
-    columns = panel.columns
+    columns, last = panel.columns, panel.columns - 1
     any_low = 0
     for j in range(columns):
-        panel.squares[j] = math.sqrt(panel.squares[j])
+        panel.norms[j] = math.sqrt(panel.squares[j])
         any_low |= panel.has_low[j]
     if any_low:
         panels.clear_lows(panel, rows)
-    coming, last = 1, columns - 1
-    for band in range(0, columns, _BAND):
-        for i in range(band, columns, SIDE):
+    wanted = 1  # while it computes, each tile prefetches two more columns of the next panel
+    for first in range(0, columns, _CACHED_COLUMNS):
+        for i in range(first, columns, SIDE):
             height = min(SIDE, columns - i)
-            for j in range(band, min(i + 1, band + _BAND), SIDE):
-                if j < predictors or j == i:
-                    lows = 0
-                    for k in range(SIDE * any_low):
-                        lows |= panel.has_low[i + min(k, height - 1)]
-                        lows |= panel.has_low[min(j + k, columns - 1)]
-                    # While it computes, a tile fetches two columns of the next rows.
-                    ahead = panel.ahead[min(coming, last)], panel.ahead[min(coming + 1, last)]
-                    flags = WITH_LOWS if lows else FETCHING if coming <= last else PLAIN
-                    tile(panel, gram, width, i, j, height, rows, flags, ahead)
-                    coming += 2
+            for j in range(first, min(i + 1, first + _CACHED_COLUMNS), SIDE):
+                if j >= predictors and j != i:
+                    continue
+                variant = PREFETCHING if wanted <= last else PLAIN
+                if any_low:
+                    for k in range(SIDE):
+                        if panel.has_low[min(i + k, last)] | panel.has_low[min(j + k, last)]:
+                            variant = WITH_LOWS
+                ahead = panel.ahead[min(wanted, last)], panel.ahead[min(wanted + 1, last)]
+                tile(panel, gram, i, j, height, rows, variant, ahead)
+                wanted += 2
 
 
 @inner
-def _out_of_range(panel: Panel, rows: int, gram: Any, width: int) -> bool:
-    """Whether a conditioned panel has overflowed, or underflowed where that matters."""
+def _out_of_range(panel: Panel, rows: int, gram_high: Any) -> bool:
+    """Whether a transformed panel has overflowed, or underflowed where that matters."""
     for j in range(panel.columns):
         squares = panel.squares[j]
         if not squares < _RANGE:
             return True
-        if squares + gram[0][j * width + j] < 1.0 / _RANGE:
+        if squares + gram_high[j, j] < 1.0 / _RANGE:
             least, greatest = panels.extremes(panel, j, rows)
             if j == 0 or least != 0.0 or greatest != 0.0:
                 return True
@@ -71,16 +82,15 @@ def _out_of_range(panel: Panel, rows: int, gram: Any, width: int) -> bool:
 
 @inner
 def _log_weights(panel: Panel, rows: int) -> float:
+    """Σ log w, from the exponents and the mantissas of sqrt(w), with only one logarithm."""
     exponents, mantissas = simd.spread(0.0), simd.spread(1.0)
     for v in range((rows + LANES - 1) // LANES):
-        factor = vectors(panel.high)[v]
-        factor = simd.where(factor > 0.0, factor, 1.0)
-        exponents += simd.exponent(factor)
-        mantissas *= factor / simd.binade(factor)
-    # A whole panel's product could overflow, and its root cannot.
-    return 2 * simd.total(exponents) * math.log(2.0) + 4 * math.log(
-        simd.product(simd.sqrt(mantissas))
-    )
+        root_weight = vectors(panel.high)[v]
+        root_weight = simd.where(root_weight > 0.0, root_weight, 1.0)
+        exponents += simd.exponent(root_weight)
+        mantissas *= root_weight / simd.binade(root_weight)
+    root_of_product = simd.product(simd.sqrt(mantissas))  # the product itself could overflow
+    return 2 * simd.total(exponents) * math.log(2.0) + 4 * math.log(root_of_product)
 
 
 @kernel
@@ -95,50 +105,49 @@ def add_rows(
     may_stop: bool,
     work: np.ndarray,
 ) -> int:
-    """Add each segment (start, stop, record) of rows to its record.
+    """Add each segment of rows to its record.
 
     Return the row reached, or BAD_ROW. With `may_stop`, that is the first row of a panel that
-    does not suit the record's scales. Otherwise such a panel makes the record's slack infinite.
+    does not suit the record's scales. Otherwise such a panel makes GRAM_ERROR infinite.
     """
     panel, _ = panels.lay_out(pointer(work), columns)
-    height, width = records.shape[1], records.shape[2]
-    size = (height - layout.STATE_ROWS) // 2
-    balanced = len(equilibration) > 0
-    stop, length = 0, MOST_ROWS if predictors > _WIDE else ROWS
+    _, height, width = records.shape
+    equilibrated = len(equilibration) > 0
+    weighted = weighting != layout.UNWEIGHTED
+    panel_rows = MOST_ROWS if predictors > _WIDE else ROWS
+    stop = 0
     for number in range(len(segments)):
-        segment = pointer(segments) + 3 * number
-        stop = segment[1]
-        record = pointer(records) + segment[2] * height * width
-        gram, state = (record, record + size * width), record + 2 * size * width
-        tally = state + layout.TOTALS * width
-        for start in range(segment[0], stop, length):
-            rows = min(length, stop - start)
+        segment = pointer(segments) + number * layout.SEGMENT_FIELDS
+        record = pointer(records) + segment[layout.SEGMENT_RECORD] * height * width
+        gram, state = gram_and_state(record, record_size(height), width)
+        stop = segment[layout.SEGMENT_STOP]
+        for start in range(segment[layout.SEGMENT_START], stop, panel_rows):
+            rows = min(panel_rows, stop - start)
             panels.load(panel, pointer(table), len(table), start, rows)
-            used, dropped = panels.screen(panel, rows, weighting, pointer(equilibration), balanced)
+            used, dropped = panels.weigh_rows(
+                panel, rows, weighting, pointer(equilibration), equilibrated
+            )
             if used == layout.BAD_ROW:
                 return layout.BAD_ROW
             if used > 0:
-                if state[layout.SCALE * width] == 0.0:
-                    panels.survey(panel, rows, state, width)
-                panels.note_rounding(panel, rows, state, width, balanced)
-                logs = _log_weights(panel, rows) if weighting != layout.UNWEIGHTED else 0.0
-                panels.condition(
-                    panel, rows, state, width, balanced or weighting != layout.UNWEIGHTED
-                )
-                error = panel_error(rows)
-                if _out_of_range(panel, rows, gram, width):
-                    if may_stop and tally[layout.USED] > 0:
+                if state[layout.SCALE, 0] == 0.0:
+                    panels.choose_units(panel, rows, state)
+                panels.note_rounding(panel, rows, state, equilibrated)
+                log_weights = _log_weights(panel, rows) if weighted else 0.0
+                panels.transform(panel, rows, state, equilibrated or weighted)
+                if _out_of_range(panel, rows, gram[0]):
+                    if may_stop and state[layout.TOTALS, layout.USED] > 0:
                         return start
-                    state[layout.GRAM_ERROR * width + columns - 1] = math.inf
+                    state[layout.GRAM_ERROR, columns - 1] = math.inf
+                error = panel_error(rows)
                 for j in range(columns):
-                    after = gram[0][j * width + j] + panel.squares[j]
-                    state[layout.GRAM_ERROR * width + j] += (
-                        error * panel.squares[j] + ADD_ERROR * after
-                    )
-                add_panel(panel, rows, gram, width, predictors)
-                tally[layout.LOG_WEIGHTS] += logs
-            tally[layout.USED] += used
-            tally[layout.DROPPED] += dropped
+                    squares = panel.squares[j]
+                    diagonal = gram[0][j, j] + squares
+                    state[layout.GRAM_ERROR, j] += error * squares + ADD_ERROR * diagonal
+                add_panel(panel, rows, gram, predictors)
+                state[layout.TOTALS, layout.LOG_WEIGHTS] += log_weights
+            state[layout.TOTALS, layout.USED] += used
+            state[layout.TOTALS, layout.DROPPED] += dropped
     return stop
 
 
@@ -156,130 +165,135 @@ def add_indicators(
 ) -> None:
     """Add the products of indicator columns, for rows that `add_rows` has just taken.
 
-    In row r, term t has the value of dense column carriers[t] in column slots[t, r], and is zero
-    in its other columns. So the cost does not depend on the number of levels.
+    Only a row's own level is touched, so the cost does not depend on the number of levels.
     """
     panel, _ = panels.lay_out(pointer(work), columns)
-    planes = panel.high, panel.low
-    width = record.shape[1]
-    size = (len(record) - layout.STATE_ROWS) // 2
-    gram = pointer(record), pointer(record) + size * width
-    state = pointer(record) + 2 * size * width
-    balanced = len(equilibration) > 0
-    used = 0.0
-    for start in range(span[0], span[1], ROWS):
-        rows = min(ROWS, span[1] - start)
+    cells = panels.as_floats(panel)
+    size = record_size(len(record))
+    gram, state = gram_and_state(pointer(record), size, record.shape[1])
+    equilibrated = len(equilibration) > 0
+    first, stop = span
+    all_used = 0.0
+    for start in range(first, stop, ROWS):
+        rows = min(ROWS, stop - start)
         panels.load(panel, pointer(table), len(table), start, rows)
-        used += panels.screen(panel, rows, weighting, pointer(equilibration), balanced)[0]
-        panels.condition(panel, rows, state, width, balanced or weighting != layout.UNWEIGHTED)
+        used, _ = panels.weigh_rows(panel, rows, weighting, pointer(equilibration), equilibrated)
+        all_used += used
+        panels.transform(panel, rows, state, equilibrated or weighting != layout.UNWEIGHTED)
         panels.clear_lows(panel, rows)
         for term in range(len(carriers)):
             for r in range(rows):
-                if panel.high[r] == 0.0:
+                if panel.high[r] == 0.0:  # an unused row
                     continue
                 slot = slots[term, start + r]
-                value = fetch(planes, carriers[term] * STRIDE + r)
-                state[layout.COUNT * width + slot] += 1.0
-                state[layout.GRAM_ERROR * width + slot] += layout.TINY if value[0] != 0.0 else 0.0
-                line = vectors(gram[0] + slot * width), vectors(gram[1] + slot * width)
+                value = fetch(cells, (carriers[term], r))
+                state[layout.COUNT, slot] += 1.0
+                state[layout.GRAM_ERROR, slot] += layout.TINY if value[0] != 0.0 else 0.0
+
+                # Its products with the dense columns, and then with the indicators so far.
+                products = vectors_at(gram, (slot, 0))
                 for v in range((columns + LANES - 1) // LANES):
-                    cells = panels.row_of(planes, r, v * LANES, columns)
-                    put(line, v, accumulate(fetch(line, v), value, cells))
+                    dense = panels.row_of(panel, r, v * LANES)
+                    put(products, v, accumulate(fetch(products, v), value, dense))
                 for other in range(term + 1):
-                    crossing = slots[other, start + r]
-                    cell = max(slot, crossing) * width + min(slot, crossing)
-                    factor = fetch(planes, carriers[other] * STRIDE + r)
-                    put(gram, cell, accumulate(fetch(gram, cell), value, factor))
+                    other_slot = slots[other, start + r]
+                    other_value = fetch(cells, (carriers[other], r))
+                    cell = max(slot, other_slot), min(slot, other_slot)
+                    put(gram, cell, accumulate(fetch(gram, cell), value, other_value))
     for j in range(size):
-        state[layout.GRAM_ERROR * width + j] += ADD_ERROR * used * gram[0][j * width + j]
+        state[layout.GRAM_ERROR, j] += ADD_ERROR * all_used * gram[0][j, j]
 
 
 @kernel
 def common_frame(target: np.ndarray, one: np.ndarray, other: np.ndarray, columns: int) -> None:
-    """Prepare an empty record for the sum of two others, in its first `columns` columns."""
-    new, width = (
-        pointer(target) + (len(target) - layout.STATE_ROWS) * target.shape[1],
-        target.shape[1],
-    )
-    tally, heaviest = new + layout.TOTALS * width, -math.inf
+    """Set the state of an empty record for the sum of two others, in its first `columns` columns.
+
+    The larger values set the scales, and the record of greater total weight sets the shifts.
+    """
+    _, new = gram_and_state(pointer(target), record_size(len(target)), target.shape[1])
+    totals = pointer(target) + (len(target) - layout.STATE_ROWS + layout.TOTALS) * target.shape[1]
+    heaviest = -math.inf
     for record in (one, other):
-        step = record.shape[1]
-        gram, old = pointer(record), pointer(record) + (len(record) - layout.STATE_ROWS) * step
-        for cell in range(layout.ROOT_SCALE):
-            tally[cell] += old[layout.TOTALS * step + cell]
-        if old[layout.TOTALS * step + layout.USED] == 0:
+        (gram, _), old = gram_and_state(pointer(record), record_size(len(record)), record.shape[1])
+        for cell in range(layout.ROOT_SCALE):  # USED, DROPPED and LOG_WEIGHTS
+            totals[cell] += old[layout.TOTALS, cell]
+        if old[layout.TOTALS, layout.USED] == 0:
             continue
-        # The largest values set the scales, and the heavier record the shifts.
-        root_scale = old[layout.TOTALS * step + layout.ROOT_SCALE]
-        tally[layout.ROOT_SCALE] = min(tally[layout.ROOT_SCALE] or math.inf, root_scale)
-        weight = math.log(gram[0]) - 2 * math.log(root_scale)
+        root_scale = old[layout.TOTALS, layout.ROOT_SCALE]
+        if totals[layout.ROOT_SCALE] == 0.0 or root_scale < totals[layout.ROOT_SCALE]:
+            totals[layout.ROOT_SCALE] = root_scale
+        log_weight = math.log(gram[0, 0]) - 2 * math.log(root_scale)
         for j in range(columns):
-            scale, shift = old[layout.SCALE * step + j], old[layout.SHIFT * step + j]
-            if gram[j * step + j] != 0.0 or shift != 0.0:
-                new[layout.SCALE * width + j] = min(
-                    new[layout.SCALE * width + j] or math.inf, scale
-                )
-            if weight > heaviest:
-                new[layout.SHIFT * width + j] = shift / scale
-            for row in range(layout.ROUNDING, layout.COUNT):
-                new[row * width + j] = max(new[row * width + j], old[row * step + j])
-        heaviest = max(weight, heaviest)
-    for j in range(columns if tally[layout.USED] else 0):
-        new[layout.SCALE * width + j] = new[layout.SCALE * width + j] or 1.0
-        new[layout.SHIFT * width + j] *= new[layout.SCALE * width + j]
+            scale, shift = old[layout.SCALE, j], old[layout.SHIFT, j]
+            is_zero = gram[j, j] == 0.0 and shift == 0.0
+            if not is_zero and (new[layout.SCALE, j] == 0.0 or scale < new[layout.SCALE, j]):
+                new[layout.SCALE, j] = scale
+            if log_weight > heaviest:
+                new[layout.SHIFT, j] = (
+                    shift / scale
+                )  # in the data's units, until the scale is known
+            for row in range(layout.ROUNDING, layout.COUNT):  # ROUNDING, INPUT_ERROR and FLAGS
+                new[row, j] = max(new[row, j], old[row, j])
+        heaviest = max(log_weight, heaviest)
+    if totals[layout.USED] == 0:
+        return
+    for j in range(columns):
+        if new[layout.SCALE, j] == 0.0:
+            new[layout.SCALE, j] = 1.0
+        new[layout.SHIFT, j] *= new[layout.SCALE, j]
 
 
 @kernel
 def add_record(
     target: np.ndarray, source: np.ndarray, places: np.ndarray, columns: int, work: np.ndarray
 ) -> None:
-    """Add column j of `source` to column places[j] of `target`, in the target's frame.
+    """Add column j of `source` to column places[j] of `target`, in the target's working units.
 
+    There the column is x'ⱼ = aⱼxⱼ + cⱼx₀, with a ratio a of scales and an offset c between shifts.
     With no `places`, the first `columns` stay where they are. `work` has 4 floats for each.
     """
-    size, source_size = (
-        (len(target) - layout.STATE_ROWS) // 2,
-        (len(source) - layout.STATE_ROWS) // 2,
-    )
-    width, step, count = target.shape[1], source.shape[1], len(places) or columns
-    into = pointer(target), pointer(target) + size * width
-    gram = pointer(source), pointer(source) + source_size * step
-    new, old = into[1] + size * width, gram[1] + source_size * step
-    if old[layout.TOTALS * step + layout.USED] == 0:
+    total, new = gram_and_state(pointer(target), record_size(len(target)), target.shape[1])
+    gram, old = gram_and_state(pointer(source), record_size(len(source)), source.shape[1])
+    if old[layout.TOTALS, layout.USED] == 0:
         return
-    reweigh = (
-        new[layout.TOTALS * width + layout.ROOT_SCALE]
-        / old[layout.TOTALS * step + layout.ROOT_SCALE]
-    )
-    # The target's column is a ratio times the source's, plus a move times the source's column 0.
-    ratios, moves = pointer(work), (pointer(work) + count, pointer(work) + 2 * count)
-    homes, as_they_are = simd.integers(pointer(work) + 3 * count), True
+    count = len(places) if len(places) else columns
+    ratios = pointer(work)
+    offsets = ratios + count, ratios + 2 * count
+    new_places = simd.integers(ratios + 3 * count)
+    weight_ratio = new[layout.TOTALS, layout.ROOT_SCALE] / old[layout.TOTALS, layout.ROOT_SCALE]
+    unchanged = True  # so far, x' = x in the same place
     for j in range(count):
-        homes[j] = home = places[j] if len(places) else j
-        shift = old[layout.SHIFT * step + j]
-        is_zero = gram[0][j * step + j] == 0.0 and shift == 0.0
-        ratio = 1.0 if is_zero else new[layout.SCALE * width + home] / old[layout.SCALE * step + j]
-        move = times(two_sum(ratio * shift, -new[layout.SHIFT * width + home]), reweigh)
-        ratios[j] = ratio = ratio * reweigh
-        put(moves, j, move)
-        as_they_are = as_they_are and home == j and ratio == 1.0 and move[0] == 0.0
-        if as_they_are:
+        place = places[j] if len(places) else j
+        shift = old[layout.SHIFT, j]
+        is_zero = gram[0][j, j] == 0.0 and shift == 0.0
+        scale_ratio = 1.0 if is_zero else new[layout.SCALE, place] / old[layout.SCALE, j]
+        ratio = scale_ratio * weight_ratio
+        offset = times(two_sum(scale_ratio * shift, -new[layout.SHIFT, place]), weight_ratio)
+        has_offset = offset[0] != 0.0
+        new_places[j] = place
+        ratios[j] = ratio
+        put(offsets, j, offset)
+
+        unchanged = unchanged and place == j and ratio == 1.0 and not has_offset
+        if unchanged:
             for i in range(j + 1):
-                put(into, j * width + i, add(fetch(into, j * width + i), fetch(gram, j * step + i)))
+                put(total, (j, i), add(fetch(total, (j, i)), fetch(gram, (j, i))))
         else:
-            ones = add(times(fetch(gram, j * step), ratio), multiply(move, fetch(gram, 0)))
+            # x'ⱼᵀx'ᵢ = aᵢ x'ⱼᵀxᵢ + cᵢ x'ⱼᵀx₀, where x'ⱼᵀxᵢ = aⱼ G[j, i] + cⱼ G[i, 0].
+            with_x0 = add(times(fetch(gram, (j, 0)), ratio), multiply(offset, fetch(gram, (0, 0))))
             for i in range(j + 1):
-                value = times(fetch(gram, j * step + i), ratio)
-                if move[0] != 0.0:
-                    value = add(value, multiply(move, fetch(gram, i * step)))
-                value = add(times(value, ratios[i]), multiply(fetch(moves, i), ones))
-                cell = max(homes[i], home) * width + min(homes[i], home)
-                put(into, cell, add(fetch(into, cell), value))
-        error = ratio * math.sqrt(old[layout.GRAM_ERROR * step + j])
-        if move[0] != 0.0:
-            error = 1.1 * (error + abs(move[0]) * math.sqrt(old[layout.GRAM_ERROR * step]))
-        new[layout.GRAM_ERROR * width + home] += error**2 + 4 * ADD_ERROR * abs(
-            into[0][home * (width + 1)]
-        )
-        new[layout.GRAM_ERROR * width + home] += layout.TINY if error > 0.0 else 0.0
-        new[layout.COUNT * width + home] += old[layout.COUNT * step + j]
+                with_xi = times(fetch(gram, (j, i)), ratio)
+                if has_offset:
+                    with_xi = add(with_xi, multiply(offset, fetch(gram, (i, 0))))
+                product = add(times(with_xi, ratios[i]), multiply(fetch(offsets, i), with_x0))
+                cell = max(new_places[i], place), min(new_places[i], place)
+                put(total, cell, add(fetch(total, cell), product))
+
+        # As norms, the errors combine as the columns do. A tenth more covers the rounding above.
+        error = ratio * math.sqrt(old[layout.GRAM_ERROR, j])
+        if has_offset:
+            error = 1.1 * (error + abs(offset[0]) * math.sqrt(old[layout.GRAM_ERROR, 0]))
+        new[layout.GRAM_ERROR, place] += error**2 + 4 * ADD_ERROR * abs(total[0][place, place])
+        if error > 0.0:
+            new[layout.GRAM_ERROR, place] += layout.TINY
+        new[layout.COUNT, place] += old[layout.COUNT, j]

@@ -12,8 +12,12 @@ from sumsq.kernels.cache import KernelCache
 from sumsq.kernels.layout import CHECK_BOUNDS
 
 # fastmath stays off: it would erase the rounding errors that the kernels collect.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_OPTIONS["boundscheck"] = CHECK_BOUNDS
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "boundscheck": CHECK_BOUNDS,
+}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 # Numba watches only a function's own file, but a kernel holds code from its neighbours.
@@ -39,7 +43,11 @@ def _refuse_to_interpret(*_: Any) -> None:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call."""
+    """A function that only kernels call.
+
+    Numba optimises it again within each caller, so every level of calls above a large function
+    adds to the first compile. That is why the outermost loops are not split further.
+    """
     return numba.njit(**_INNER)(function)
 
 

@@ -1,4 +1,10 @@
-"""How Python and the kernels lay out the arrays they share. This module needs no Numba."""
+"""The layout of every array that Python and the kernels share. This module needs no Numba.
+
+A double-double array is two planes: all the high parts, and then all the low parts.
+Throughout the kernels, u is the unit roundoff, G is the Gram matrix of [1 X y], and q is the
+number of its columns that a fit uses. Working units are those of the scaled, shifted and
+weighted columns. Arrays are C-contiguous, except for the caller's data behind a table.
+"""
 
 import os
 from typing import NamedTuple
@@ -10,28 +16,52 @@ CHECK_BOUNDS = os.environ.get("SUMSQ_CHECK_BOUNDS", "0") not in ("", "0")
 
 UNIT_ROUNDOFF = 2.0**-53  # float64's relative rounding error
 
-TINY = 1e-300  # the least slack of a column that is not all zeros; below it, low parts underflow
+TINY = 1e-300  # the least GRAM_ERROR of a column that is not all zeros: low parts underflow here
 
 # A column is aliased when earlier ones explain it to within this share of its inputs' size.
 ALIAS_TOLERANCE = 1e-13
 ALIAS_TOLERANCE_FLOAT32 = 5e-7
 
-# A table has one row for each run of columns:
-# address, bytes between rows, bytes between columns, columns, dtype, address of low parts or 0.
-# With CHECK_BOUNDS, the start and the end in memory of the high and then the low parts follow.
+# `table` (int64) describes the caller's data, with a row of these fields for each ColumnView.
+(
+    VIEW_ADDRESS,
+    VIEW_ROW_STRIDE,  # in bytes
+    VIEW_COLUMN_STRIDE,
+    VIEW_COLUMNS,
+    VIEW_DTYPE,  # an index into DTYPES
+    VIEW_LOW_ADDRESS,  # 0 if there are no low parts
+) = range(6)
+# With CHECK_BOUNDS, two pairs follow: the addresses at which each plane starts and ends.
+VIEW_BOUNDS, VIEW_LOW_BOUNDS = 6, 8
 VIEW_FIELDS = 10 if CHECK_BOUNDS else 6
 DTYPES = tuple(map(np.dtype, ["f8", "f4", "i8", "u8", "i4", "u4", "i2", "u2", "i1", "u1"]))
 FLOAT64, FLOAT32, INT64, UINT64 = range(4)
 
-# What the run after the response means.
+# `weighting` says what the view after the response holds: w, or errors σ with w = 1 / σ².
 UNWEIGHTED, WEIGHTS, ERRORS = range(3)
 
-# A record of `size` columns has 2 * size + STATE_ROWS rows: the high parts of the Gram matrix's
-# lower triangle, its low parts, and then these. Column j enters as x * SCALE - SHIFT.
+# Indicator columns are sparse. In row r, term t has the value of dense column carriers[t] in
+# column slots[t, r], and is zero in its other columns. `slots` is int32 and `carriers` int64.
+
+# `segments` (int64) has a row for each range of rows, and names the record that it is added to.
+SEGMENT_START, SEGMENT_STOP, SEGMENT_RECORD, SEGMENT_FIELDS = range(4)
+
+# `tasks` (int64) has a row for each range of windows, which are known by their last rows.
+(
+    TASK_SERIES_START,  # no window reaches back before this row
+    TASK_FIRST,
+    TASK_STOP,
+    TASK_TARGET,  # the first window's row of the outcomes
+    TASK_FIELDS,
+) = range(5)
+
+# A `record` holds the moments of `size` columns in 2 * size + STATE_ROWS rows: the two planes of
+# G's lower triangle, and then the `state`, which has the rows below. Column j enters G as
+# (x * SCALE[j] - SHIFT[j]) * sqrt(w) * ROOT_SCALE.
 (
     SHIFT,
     SCALE,  # a power of two; 0 until rows have been seen
-    GRAM_ERROR,  # cell (i, j) is off by at most sqrt(GRAM_ERROR[i] * GRAM_ERROR[j])
+    GRAM_ERROR,  # G[i, j] is off by at most sqrt(GRAM_ERROR[i] * GRAM_ERROR[j])
     ROUNDING,  # the alias tolerance once a value with input rounding was seen, else 0
     INPUT_ERROR,  # the relative error of the column's own values
     FLAGS,  # a sum of the flags below
@@ -40,34 +70,56 @@ UNWEIGHTED, WEIGHTS, ERRORS = range(3)
     STATE_ROWS,
 ) = range(9)
 UNSHIFTED, WHOLE_NUMBERS = 1, 2
-USED, DROPPED, LOG_WEIGHTS, ROOT_SCALE, TOTALS_CELLS = range(5)  # the cells of the TOTALS row
-
-# The solver's facts have a row for each of these. The first five are the record's own.
+# The TOTALS row is about the whole record, and has these cells.
 (
-    DECISION,
-    PENALTY,
+    USED,  # rows
+    DROPPED,  # rows with a missing value
+    LOG_WEIGHTS,  # Σ log w
+    ROOT_SCALE,  # the power of two that scales sqrt(w)
+    TOTALS_CELLS,
+) = range(5)
+
+# `factors` is 4 × q × q, for G = LDLᵀ: the two planes of L⁻¹, and then those of DLᵀ. The
+# factorisation is in place, so DLᵀ starts as G's upper triangle, and what lies below its diagonal
+# is scratch. In the end, column 0 of L⁻¹ is that of the unshifted columns.
+
+# `stats` is FACT_ROWS × q: the solver's settings, results and error bounds, in working units.
+# SHIFT, SCALE and ROUNDING are rows of it as of a state. So are GRAM_ERROR and INPUT_ERROR, but
+# here both are norms: G[i, j] is off by at most GRAM_ERROR[i] * GRAM_ERROR[j], the rounding of the
+# factorisation included, and column j by at most INPUT_ERROR[j].
+(
+    DECISION,  # given: UNDECIDED leaves the column to the rank test
+    PENALTY,  # the ridge
     NORM,  # of the column before shifting
-    RANK_TOLERANCE,  # how much of the column is input rounding
-    INVERSE_HIGH,  # 1 / pivot, or 0 for an aliased column
+    RANK_TOLERANCE,  # how much of that norm may be input rounding
+    INVERSE_HIGH,  # D⁻¹, with 0 for an aliased column
     INVERSE_LOW,
-    COEF,
-    UNIT_SE,  # the standard error for a residual variance of 1 in working units
+    COEF,  # in the data's units
+    UNIT_SE,  # the standard error in the data's units, for a residual variance of 1 in working ones
+    UNIT_VARIANCE,  # the diagonal of (XᵀX)⁻¹
+    RECORD_GRAM_ERROR,  # the record's GRAM_ERROR, a squared norm
+    RECORD_INPUT_ERROR,  # the record's INPUT_ERROR, a ratio
     # From here on, only the first cell of the row is used.
+    WHITENED_GRAM_ERROR,  # ‖D^-½ |L⁻¹| GRAM_ERROR‖², over the predictors eliminated so far
+    WHITENED_INPUT_ERROR,  # the same of INPUT_ERROR
     NOBS,
     RANK,
-    SUSPECTS,  # columns dropped on the word of the Gram matrix alone
+    SUSPECTS,  # columns that failed the rank test, which a second pass has yet to confirm
     RSS,
     MSS,
     VARIANCE_ERROR,  # a bound on the relative error of variances
-    EFFECT_ERROR,  # a bound on the error of the fit, in orthonormal coordinates
+    EFFECT_ERROR,  # a bound on ‖X(b - exact b)‖, which is the error of the effects Qᵀy
     RSS_ERROR,
-    RSS_FLOOR,  # the RSS that rounding y would cause
-    COEF_ERROR,
+    RSS_FLOOR,  # the RSS that rounding y would cause, or more if more is given
+    COEF_ERROR,  # a bound on the relative error of any coefficient
     STATUS,
     FACT_ROWS,
-) = range(5, 25)
+) = range(5, 30)
+# For many fits, each cell of `factors` and `stats` is a vector, with one fit in each lane. Once
+# they are solved, `lanes.flush` overwrites MSS with R², RANK with the residual degrees of freedom
+# and UNIT_SE with the standard errors, on their way to the Outcomes.
 UNDECIDED, KEEP, DROP = 0.0, 1.0, 2.0
-# STATUS is a sum of these.
+# STATUS is a sum of these. A bound is short if it misses its goal below.
 RANK_UNCONFIRMED, RSS_SHORT, BOUND_SHORT = 1, 2, 4
 DEGENERATE, SKIPPED = 8, 16  # for many fits: something is undefined; there are too few rows
 

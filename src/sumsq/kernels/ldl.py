@@ -1,9 +1,14 @@
-"""Factor a Gram matrix as LDLᵀ in double-double, and bound the error of the result.
+"""Factor a Gram matrix as G = LDLᵀ in double-double, test its rank, and bound the errors.
 
-The response is the last column. Row j of the basis L⁻¹ combines the columns into what earlier
-columns leave of column j, so the last row holds the coefficients and the last pivot is the RSS.
+Row k of L⁻¹ is (-γ, 1), where γ regresses column k on the earlier ones, and the pivot D[k] is that
+regression's RSS. The response is the last column, so the last row and pivot are the fit.
+
+The bounds all come from those rows. If G[i, j] is off by at most gᵢgⱼ (GRAM_ERROR) and column j by
+at most eⱼ (INPUT_ERROR), then D[k] is off by at most (|L⁻¹|g)ₖ² to first order, and the residual of
+column k by at most (|L⁻¹|e)ₖ.
 
 Branches only skip needless work, so one source solves one fit in floats or one in every lane.
+`factors` and `cells` point to the factors and the stats of layout.py.
 """
 
 import math
@@ -16,238 +21,286 @@ from sumsq.kernels.double_double import (
     add,
     add_product,
     fetch,
+    matrix_planes,
     multiply,
+    normalised,
     put,
     reciprocal,
+    starting_at,
     times,
-    two_sum,
 )
 from sumsq.kernels.jit import inlined, inner, kernel
-from sumsq.kernels.simd import anywhere, larger, pointer, sqrt, where
+from sumsq.kernels.parts import gram_and_state, inverse_pivots, record_size, triangles
+from sumsq.kernels.simd import anywhere, larger, matrix, pointer, sqrt, where
+
+_U2 = layout.UNIT_ROUNDOFF**2
+_RIDGE_VARIANCE_GOAL = 0.1  # a ridge has no standard errors, so its bounds need only be valid
 
 
 @inlined
-def stage(
-    record: Any,
-    size: int,
-    width: int,
-    order: Any,
-    q: int,
-    ridge: float,
-    w: Any,
-    facts: Any,
-    lanes: int,
+def copy_in(
+    gram: Any, state: Any, order: Any, q: int, ridge: float, factors: Any, cells: Any, lanes: int
 ) -> None:
-    """Copy the columns `order` of a record into every `lanes`-th float of `w` and `facts`.
+    """Copy the columns `order` of a record to every `lanes`-th float of the solver's arrays.
 
-    `w` has four q × q planes: the basis (high, low), and DLᵀ (high, low) which starts as the Gram
-    matrix. A negative entry of `order` is a column of zeros.
+    A negative entry of `order` is a column of zeros.
     """
-    state = record + 2 * size * width
+    d_lt = matrix_planes(factors + 2 * q * q * lanes, q, q * lanes)
+    stats = matrix(cells, q * lanes)
     for i in range(q):
-        a = order[i]
+        column = order[i]
         for j in range(i, q):
-            b = order[j]
-            high = low = 0.0
-            if min(a, b) >= 0:
-                cell = max(a, b) * width + min(a, b)
-                high, low = record[cell], record[size * width + cell]
-            w[((2 * q + i) * q + j) * lanes], w[((3 * q + i) * q + j) * lanes] = high, low
-        for row in range(layout.DECISION):
-            blank = 1.0 if row == layout.SCALE else 0.0
-            facts[(row * q + i) * lanes] = state[row * width + a] if a >= 0 else blank
-        penalty = 0.0
-        if ridge > 0.0 and a != 0 and i < q - 1:
-            scale = (
-                facts[(layout.SCALE * q + i) * lanes]
-                * state[layout.TOTALS * width + layout.ROOT_SCALE]
-            )
-            penalty = max(ridge * scale * scale, layout.TINY)
-        facts[(layout.PENALTY * q + i) * lanes] = penalty
-    facts[layout.NOBS * q * lanes] = state[layout.TOTALS * width + layout.USED]
+            other = order[j]
+            product = 0.0, 0.0
+            if min(column, other) >= 0:
+                product = fetch(gram, (max(column, other), min(column, other)))
+            put(d_lt, (i, j * lanes), product)
+
+        shift = rounding = gram_error = input_error = penalty = 0.0
+        scale = 1.0
+        if column >= 0:
+            shift = state[layout.SHIFT, column]
+            scale = state[layout.SCALE, column]
+            rounding = state[layout.ROUNDING, column]
+            gram_error = state[layout.GRAM_ERROR, column]
+            input_error = state[layout.INPUT_ERROR, column]
+        if ridge > 0.0 and column != 0 and i < q - 1:  # neither the intercept nor the response
+            units = scale * state[layout.TOTALS, layout.ROOT_SCALE]
+            penalty = max(ridge * units * units, layout.TINY)
+        place = i * lanes
+        stats[layout.SHIFT, place] = shift
+        stats[layout.SCALE, place] = scale
+        stats[layout.ROUNDING, place] = rounding
+        stats[layout.RECORD_GRAM_ERROR, place] = gram_error
+        stats[layout.RECORD_INPUT_ERROR, place] = input_error
+        stats[layout.PENALTY, place] = penalty
+    stats[layout.NOBS, 0] = state[layout.TOTALS, layout.USED]
 
 
 @inlined
-def _subtract_row(planes: Any, target: int, source: int, count: int, factor: Any) -> None:
-    for j in range(count):
-        updated = add_product(fetch(planes, target + j), factor, fetch(planes, source + j))
-        put(planes, target + j, updated)
-
-
-@inlined
-def _measure(upper: Any, facts: Any, q: int) -> None:
-    """Add the ridge, and turn each column's errors into lengths."""
-    ones = upper[0][0]
+def _prepare_columns(factors: Any, cells: Any, q: int) -> None:
+    """Find each column's norm, rank tolerance and error bounds, and add the ridge to G."""
+    _, gram = triangles(factors, q)
+    high, stats = gram[0], matrix(cells, q)
+    total_weight = high[0, 0]
     for j in range(q):
-        squares, shift = upper[0][j * q + j], facts[layout.SHIFT * q + j]
-        apart = squares + shift * shift * ones
-        norm = sqrt(larger(apart * (1 - 1e-15) + 2.0 * shift * upper[0][j], 0.0))
-        rough = facts[layout.ROUNDING * q + j]
-        facts[layout.NORM * q + j] = norm
-        facts[layout.RANK_TOLERANCE * q + j] = rough * norm
-        if anywhere(rough == 0.0):
+        # For x = x̃ + s, ‖x‖² = ‖x̃‖² + s²Σw + 2sΣwx̃. It is rounded down, in case it cancels.
+        squares, shift = high[j, j], stats[layout.SHIFT, j]
+        both_squares = squares + shift * shift * total_weight
+        norm = sqrt(larger(both_squares * (1 - 1e-15) + 2.0 * shift * high[0, j], 0.0))
+        stats[layout.NORM, j] = norm
+
+        rounding = stats[layout.ROUNDING, j]
+        tolerance, is_whole = rounding * norm, rounding == 0.0
+        if anywhere(is_whole):
             # Whole numbers have no input rounding, so their distance from zero does not count.
-            facts[layout.RANK_TOLERANCE * q + j] += where(
-                rough == 0.0, layout.ALIAS_TOLERANCE * sqrt(squares), 0.0
-            )
-        if anywhere(facts[layout.INPUT_ERROR * q + j] != 0.0):
-            facts[layout.INPUT_ERROR * q + j] *= sqrt(2.0 * apart)
-        diagonal = add(fetch(upper, j * q + j), (facts[layout.PENALTY * q + j], 0.0))
-        put(upper, j * q + j, diagonal)
-        own_error = (2.0 * q * q + 24.0 * q) * layout.UNIT_ROUNDOFF**2 * diagonal[0]
-        facts[layout.GRAM_ERROR * q + j] = sqrt(facts[layout.GRAM_ERROR * q + j] + own_error)
+            tolerance += where(is_whole, layout.ALIAS_TOLERANCE * sqrt(squares), 0.0)
+        stats[layout.RANK_TOLERANCE, j] = tolerance
 
+        input_error = stats[layout.RECORD_INPUT_ERROR, j]
+        if anywhere(input_error != 0.0):
+            input_error *= sqrt(2.0 * both_squares)  # ‖x‖² <= 2 (‖x̃‖² + s²Σw)
+        stats[layout.INPUT_ERROR, j] = input_error
 
-@inner
-def eliminate(w: Any, facts: Any, q: int, centred: bool, start: int, stop: int) -> None:
-    """Finish rows start to stop, dropping the undecided columns that earlier ones explain.
-
-    Rows before `start` must have been subtracted from them, by `bands.subtract_band`.
-    """
-    basis, upper = (w, w + q * q), (w + 2 * q * q, w + 3 * q * q)
-    inverses = facts + layout.INVERSE_HIGH * q, facts + layout.INVERSE_LOW * q
-    rank = suspects = slack_share = drift_share = slack = input_error = zero = (
-        facts[layout.NOBS * q] * 0.0
-    )
-    if start == 0:
-        _measure(upper, facts, q)
-    else:
-        rank, suspects = facts[layout.RANK * q], facts[layout.SUSPECTS * q]
-        slack_share, drift_share = facts[layout.VARIANCE_ERROR * q], facts[layout.EFFECT_ERROR * q]
-    for k in range(start, stop):
-        put(basis, k * q + k, (zero + 1.0, zero))
-        for j in range(k, q):
-            put(upper, k * q + j, two_sum(upper[0][k * q + j], upper[1][k * q + j]))
-        slack = input_error = grain = zero
-        for j in range(k + 1):
-            entry = two_sum(basis[0][k * q + j], basis[1][k * q + j])
-            put(basis, k * q + j, entry)
-            slack += abs(entry[0]) * facts[layout.GRAM_ERROR * q + j]
-            input_error += abs(entry[0]) * facts[layout.INPUT_ERROR * q + j]
-            grain += abs(entry[0]) * facts[layout.RANK_TOLERANCE * q + j]
-        if k == q - 1:
-            break
-        pivot, decision = fetch(upper, k * q + k), facts[layout.DECISION * q + k]
-        limit = grain + 2.0 * (slack + input_error)
-        suspect = (pivot[0] <= limit * limit) & (decision == layout.UNDECIDED)
-        dropped = suspect | (decision == layout.DROP)
-        suspects += where(suspect & (slack > 0.0), 1.0, 0.0)
-        rank += where(dropped, 0.0, 1.0)
-        # A pivot that is mere noise still has to give a usable basis.
-        noise = slack * slack * 1e-4
-        pivot = larger(pivot[0], noise), where(pivot[0] > noise, pivot[1], 0.0)
-        put(upper, k * q + k, pivot)
-        high, low = reciprocal(pivot)
-        put(inverses, k, (where(dropped, 0.0, high), where(dropped, 0.0, low)))
-        slack_share += slack * slack * inverses[0][k]
-        drift_share += input_error * input_error * inverses[0][k]
-        for i in range(k + 1, stop):
-            factor = times(multiply(fetch(upper, k * q + i), fetch(inverses, k)), -1.0)
-            put(basis, i * q + k, factor)
-            if anywhere(factor[0] != 0.0):
-                _subtract_row(basis, i * q, k * q, k, factor)
-                _subtract_row(upper, i * q + i, k * q + i, q - i, factor)
-    facts[layout.RANK * q], facts[layout.SUSPECTS * q] = rank, suspects
-    facts[layout.VARIANCE_ERROR * q], facts[layout.EFFECT_ERROR * q] = slack_share, drift_share
-    if stop == q:
-        _conclude(w, facts, q, centred, slack, input_error)
+        diagonal = add(fetch(gram, (j, j)), (stats[layout.PENALTY, j], 0.0))
+        put(gram, (j, j), diagonal)
+        backward_error = (2.0 * q * q + 24.0 * q) * _U2 * diagonal[0]  # of the elimination
+        stats[layout.GRAM_ERROR, j] = sqrt(stats[layout.RECORD_GRAM_ERROR, j] + backward_error)
 
 
 @inlined
-def _conclude(w: Any, facts: Any, q: int, centred: bool, slack: Any, input_error: Any) -> None:
-    """The sums of squares and their bounds. `slack` and `input_error` are the residual's."""
-    basis, upper = (w, w + q * q), (w + 2 * q * q, w + 3 * q * q)
-    inverses, zero = facts + layout.INVERSE_HIGH * q, facts[layout.NOBS * q] * 0.0
-    y = q - 1
-    rss, penalty, mss = fetch(upper, y * q + y), zero, zero
-    least, ridged = larger(rss[0], 0.0), zero
-    for j in range(y):
-        coefficient = fetch(basis, y * q + j)
-        shrunk = multiply(coefficient, (facts[layout.PENALTY * q + j], zero))
-        rss = add_product(rss, times(shrunk, -1.0), coefficient)
-        penalty += shrunk[0] * coefficient[0]
-        ridged += facts[layout.PENALTY * q + j]
-        if j > 0 or not centred:
-            mss += upper[0][j * q + y] * inverses[j] * upper[0][j * q + y]
-    # First-order bounds in orthonormal coordinates, stretched to cover the higher orders.
-    slack_share, drift_share = (
-        facts[layout.VARIANCE_ERROR * q],
-        sqrt(facts[layout.EFFECT_ERROR * q]),
-    )
-    doubt = slack_share + drift_share * (2.0 + drift_share)
-    stretch = 1.0 / larger(1.0 - 2.0 * doubt, 0.0)
-    residual = sqrt(least) + slack + input_error
-    effect_error = (sqrt(slack_share) * slack + drift_share * residual + input_error) * stretch
-    rss_error = (slack * slack + 2.0 * input_error * residual) * stretch
-    rss_error += 2.0 * sqrt(penalty) * effect_error
-    passes_through = (facts[layout.RANK * q] == facts[layout.NOBS * q]) & (ridged == 0.0)
-    facts[layout.RSS * q] = where(passes_through, 0.0, larger(rss[0] + rss[1], 0.0))
-    facts[layout.RSS_ERROR * q] = where(passes_through, 0.0, rss_error)
-    facts[layout.MSS * q] = mss + penalty
-    facts[layout.VARIANCE_ERROR * q], facts[layout.EFFECT_ERROR * q] = doubt, effect_error
-    floor = layout.UNIT_ROUNDOFF * facts[layout.NORM * q + y]
-    facts[layout.RSS_FLOOR * q] = larger(floor * floor, facts[layout.RSS_FLOOR * q])
+def fails_rank_test(pivot: Any, tolerance: Any, gram_error: Any, input_error: Any) -> Any:
+    """Whether earlier columns explain column k to within the rounding of the inputs.
 
-    for k in range(1, q):  # undo the shifts, which only the intercept feels
-        intercept = fetch(basis, k * q)
-        for j in range(1, k + 1):
-            shift = facts[layout.SHIFT * q + j]
-            if anywhere(shift != 0.0):
-                intercept = add_product(intercept, fetch(basis, k * q + j), (-shift, 0.0))
-        put(basis, k * q, two_sum(intercept[0], intercept[1]))
+    With t the rank tolerances, that is sqrt(D[k]) <= (|L⁻¹|t)ₖ + 2 (|L⁻¹|g + |L⁻¹|e)ₖ.
+    """
+    limit = tolerance + 2.0 * (gram_error + input_error)
+    return pivot <= limit * limit
+
+
+@inlined
+def _add_multiple(target: Any, source: Any, count: int, multiplier: Any) -> None:
+    for j in range(count):
+        put(target, j, add_product(fetch(target, j), multiplier, fetch(source, j)))
 
 
 @inner
-def assess(w: Any, facts: Any, q: int) -> None:
-    """Read coefficients and standard errors off the basis, and hold them against the promise."""
-    y = q - 1
-    zero = facts[layout.NOBS * q] * 0.0
-    worst = shifted = penalty = zero
-    for j in range(q):
-        facts[layout.UNIT_SE * q + j] = zero
-        shifted += abs(w[y * q + j] * facts[layout.SHIFT * q + j])
-        penalty += facts[layout.PENALTY * q + j]
-    for k in range(y):
-        for j in range(k + 1):
-            facts[layout.UNIT_SE * q + j] += (
-                w[k * q + j] * facts[layout.INVERSE_HIGH * q + k] * w[k * q + j]
-            )
-    for j in range(y):
-        dropped = facts[layout.INVERSE_HIGH * q + j] == 0.0
-        coefficient, unit_se = 0.0 - w[y * q + j], sqrt(facts[layout.UNIT_SE * q + j])
-        error = unit_se * facts[layout.EFFECT_ERROR * q]
-        if j == 0:
-            error += (q * q + 8.0) * layout.UNIT_ROUNDOFF**2 * shifted
-        size = larger(
-            abs(coefficient),
-            layout.SMALL_SHARE * facts[layout.NORM * q + y] / facts[layout.NORM * q + j],
-        )
-        share = where(dropped | (error == 0.0), 0.0, error / size)
-        worst = larger(worst, where(share == share, share, math.inf))
-        units = where(dropped, math.nan, facts[layout.SCALE * q + j] / facts[layout.SCALE * q + y])
-        facts[layout.COEF * q + j], facts[layout.UNIT_SE * q + j] = (
-            coefficient * units,
-            unit_se * units,
-        )
-    facts[layout.COEF_ERROR * q] = worst
+def eliminate(factors: Any, cells: Any, q: int, centred: bool, start: int, stop: int) -> None:
+    """Gaussian elimination of [G | I] to [DLᵀ | L⁻¹], in rows start to stop, with no pivoting.
 
-    rss, rss_error, slack = (
-        facts[layout.RSS * q],
-        facts[layout.RSS_ERROR * q],
-        facts[layout.GRAM_ERROR * q + y],
-    )
-    sound = (worst <= layout.COEF_GOAL) & (slack < math.inf)
-    sound = sound & (
-        facts[layout.VARIANCE_ERROR * q] <= where(penalty > 0.0, 0.1, layout.VARIANCE_GOAL)
-    )
-    sound = sound & (4.0 * slack * slack <= layout.VARIANCE_GOAL * (rss + facts[layout.MSS * q]))
-    settled = (rss_error <= layout.VARIANCE_GOAL * rss) | (
-        rss + rss_error <= facts[layout.RSS_FLOOR * q]
-    )
-    facts[layout.STATUS * q] = (
-        where(facts[layout.SUSPECTS * q] > 0.0, float(layout.RANK_UNCONFIRMED), 0.0)
-        + where(settled, 0.0, float(layout.RSS_SHORT))
-        + where(sound, 0.0, float(layout.BOUND_SHORT))
+    Earlier rows must have been subtracted from these, by `bands.subtract_band`. An aliased column
+    gets 0 in D⁻¹, and so takes no part.
+    """
+    l_inverse, d_lt = triangles(factors, q)
+    stats = matrix(cells, q)
+    d_inverse = inverse_pivots(stats)
+    zero = stats[layout.NOBS, 0] * 0.0  # a float or a vector, as the cells are
+    rank = suspects = whitened_gram_error = whitened_input_error = gram_error = input_error = zero
+    if start == 0:
+        _prepare_columns(factors, cells, q)
+    else:
+        rank = stats[layout.RANK, 0]
+        suspects = stats[layout.SUSPECTS, 0]
+        whitened_gram_error = stats[layout.WHITENED_GRAM_ERROR, 0]
+        whitened_input_error = stats[layout.WHITENED_INPUT_ERROR, 0]
+
+    for k in range(start, stop):
+        # Row k is complete. Normalise it, and form its entries of |L⁻¹|g, |L⁻¹|e and |L⁻¹|t.
+        put(l_inverse, (k, k), (zero + 1.0, zero))
+        for j in range(k, q):
+            put(d_lt, (k, j), normalised(fetch(d_lt, (k, j))))
+        gram_error = input_error = tolerance = zero
+        for j in range(k + 1):
+            entry = normalised(fetch(l_inverse, (k, j)))
+            put(l_inverse, (k, j), entry)
+            magnitude = abs(entry[0])
+            gram_error += magnitude * stats[layout.GRAM_ERROR, j]
+            input_error += magnitude * stats[layout.INPUT_ERROR, j]
+            tolerance += magnitude * stats[layout.RANK_TOLERANCE, j]
+        if k == q - 1:  # the response
+            break
+
+        pivot_high, pivot_low = fetch(d_lt, (k, k))
+        decision = stats[layout.DECISION, k]
+        fails = fails_rank_test(pivot_high, tolerance, gram_error, input_error)
+        fails = fails & (decision == layout.UNDECIDED)
+        aliased = fails | (decision == layout.DROP)
+        suspects += where(fails & (gram_error > 0.0), 1.0, 0.0)  # a column of zeros is certain
+        rank += where(aliased, 0.0, 1.0)
+
+        # A column kept by decision may have a pivot that is mere noise. It must stay positive.
+        least_pivot = gram_error * gram_error * 1e-4
+        pivot = larger(pivot_high, least_pivot), where(pivot_high > least_pivot, pivot_low, 0.0)
+        put(d_lt, (k, k), pivot)
+        high, low = reciprocal(pivot)
+        high, low = where(aliased, 0.0, high), where(aliased, 0.0, low)
+        put(d_inverse, k, (high, low))
+        whitened_gram_error += gram_error * gram_error * high
+        whitened_input_error += input_error * input_error * high
+
+        for i in range(k + 1, stop):
+            multiplier = times(multiply(fetch(d_lt, (k, i)), fetch(d_inverse, k)), -1.0)
+            put(l_inverse, (i, k), multiplier)
+            if anywhere(multiplier[0] != 0.0):
+                target, source = starting_at(l_inverse, (i, 0)), starting_at(l_inverse, (k, 0))
+                _add_multiple(target, source, k, multiplier)
+                target, source = starting_at(d_lt, (i, i)), starting_at(d_lt, (k, i))
+                _add_multiple(target, source, q - i, multiplier)
+
+    stats[layout.RANK, 0] = rank
+    stats[layout.SUSPECTS, 0] = suspects
+    stats[layout.WHITENED_GRAM_ERROR, 0] = whitened_gram_error
+    stats[layout.WHITENED_INPUT_ERROR, 0] = whitened_input_error
+    if stop == q:
+        _sums_of_squares(factors, cells, q, centred, gram_error, input_error)
+        _undo_shifts(factors, cells, q)
+
+
+@inlined
+def _sums_of_squares(
+    factors: Any, cells: Any, q: int, centred: bool, gram_error: Any, input_error: Any
+) -> None:
+    """The RSS, the MSS and the fit's bounds, given the last entries of |L⁻¹|g and |L⁻¹|e."""
+    l_inverse, d_lt = triangles(factors, q)
+    stats, y = matrix(cells, q), q - 1
+    nobs = stats[layout.NOBS, 0]
+    zero = nobs * 0.0
+
+    # The last pivot is RSS + Σ λⱼbⱼ², and the squared effects are (DLᵀ)[j, y]² / D[j].
+    rss = fetch(d_lt, (y, y))
+    last_pivot = larger(rss[0], 0.0)
+    mss = penalty = total_ridge = zero
+    for j in range(y):
+        coefficient, ridge = fetch(l_inverse, (y, j)), stats[layout.PENALTY, j]
+        gradient = multiply(coefficient, (ridge, zero))
+        rss = add_product(rss, times(gradient, -1.0), coefficient)
+        penalty += gradient[0] * coefficient[0]
+        total_ridge += ridge
+        if j > 0 or not centred:
+            product = d_lt[0][j, y]
+            mss += product * stats[layout.INVERSE_HIGH, j] * product
+
+    # Where the predictors are orthonormal, XᵀX = I + E with ‖E‖ <= δ = ‖g‖² + 2‖e‖ + ‖e‖², for the
+    # whitened g and e. The factor 1 / (1 - 2δ) lets first-order bounds cover the higher orders.
+    g_squared = stats[layout.WHITENED_GRAM_ERROR, 0]
+    e_norm = sqrt(stats[layout.WHITENED_INPUT_ERROR, 0])
+    variance_error = g_squared + e_norm * (2.0 + e_norm)
+    higher_orders = 1.0 / larger(1.0 - 2.0 * variance_error, 0.0)
+    residual_norm = sqrt(last_pivot) + gram_error + input_error  # at most
+    first_order = sqrt(g_squared) * gram_error + e_norm * residual_norm + input_error
+    effect_error = first_order * higher_orders
+    rss_error = (gram_error * gram_error + 2.0 * input_error * residual_norm) * higher_orders
+    rss_error += 2.0 * sqrt(penalty) * effect_error
+
+    interpolates = (stats[layout.RANK, 0] == nobs) & (total_ridge == 0.0)
+    stats[layout.RSS, 0] = where(interpolates, 0.0, larger(rss[0] + rss[1], 0.0))
+    stats[layout.RSS_ERROR, 0] = where(interpolates, 0.0, rss_error)
+    stats[layout.MSS, 0] = mss + penalty
+    stats[layout.VARIANCE_ERROR, 0] = variance_error
+    stats[layout.EFFECT_ERROR, 0] = effect_error
+    y_rounding = layout.UNIT_ROUNDOFF * stats[layout.NORM, y]
+    stats[layout.RSS_FLOOR, 0] = larger(y_rounding * y_rounding, stats[layout.RSS_FLOOR, 0])
+
+
+@inlined
+def _undo_shifts(factors: Any, cells: Any, q: int) -> None:
+    """Only the intercept depends on the shifts: b₀ = b̃₀ - Σ sⱼbⱼ, in each row b of L⁻¹."""
+    l_inverse, _ = triangles(factors, q)
+    shifts = cells + layout.SHIFT * q
+    for k in range(1, q):
+        intercept = fetch(l_inverse, (k, 0))
+        for j in range(1, k + 1):
+            shift = shifts[j]
+            if anywhere(shift != 0.0):
+                intercept = add_product(intercept, fetch(l_inverse, (k, j)), (-shift, 0.0))
+        put(l_inverse, (k, 0), normalised(intercept))
+
+
+@inner
+def assess(factors: Any, cells: Any, q: int) -> None:
+    """Read coefficients and standard errors off L⁻¹, and hold the bounds against their goals."""
+    l_inverse, stats, y = matrix(factors, q), matrix(cells, q), q - 1  # the high parts suffice
+    zero = stats[layout.NOBS, 0] * 0.0
+    shift_terms = total_ridge = zero
+    for j in range(q):
+        stats[layout.UNIT_VARIANCE, j] = zero
+        shift_terms += abs(l_inverse[y, j] * stats[layout.SHIFT, j])
+        total_ridge += stats[layout.PENALTY, j]
+    for k in range(y):  # (XᵀX)⁻¹ = L⁻ᵀD⁻¹L⁻¹
+        inverse_pivot = stats[layout.INVERSE_HIGH, k]
+        for j in range(k + 1):
+            entry = l_inverse[k, j]
+            stats[layout.UNIT_VARIANCE, j] += entry * inverse_pivot * entry
+
+    coef_error = zero
+    for j in range(y):
+        aliased = stats[layout.INVERSE_HIGH, j] == 0.0
+        coefficient = 0.0 - l_inverse[y, j]  # negation would turn 0 into -0
+        unit_se = sqrt(stats[layout.UNIT_VARIANCE, j])
+        error = unit_se * stats[layout.EFFECT_ERROR, 0]  # by Cauchy and Schwarz
+        if j == 0:
+            error += (q * q + 8.0) * _U2 * shift_terms  # the rounding in `_undo_shifts`
+        negligible = layout.SMALL_SHARE * stats[layout.NORM, y] / stats[layout.NORM, j]
+        size = larger(abs(coefficient), negligible)
+        relative = where(aliased | (error == 0.0), 0.0, error / size)
+        coef_error = larger(coef_error, where(relative == relative, relative, math.inf))
+        units = where(aliased, math.nan, stats[layout.SCALE, j] / stats[layout.SCALE, y])
+        stats[layout.COEF, j] = coefficient * units
+        stats[layout.UNIT_SE, j] = unit_se * units
+    stats[layout.COEF_ERROR, 0] = coef_error
+
+    rss, rss_error = stats[layout.RSS, 0], stats[layout.RSS_ERROR, 0]
+    y_error = stats[layout.GRAM_ERROR, y]  # infinite if a panel was out of range
+    variance_goal = where(total_ridge > 0.0, _RIDGE_VARIANCE_GOAL, layout.VARIANCE_GOAL)
+    coef_holds = (coef_error <= layout.COEF_GOAL) & (y_error < math.inf)
+    variance_holds = stats[layout.VARIANCE_ERROR, 0] <= variance_goal
+    r2_holds = 4.0 * y_error * y_error <= layout.VARIANCE_GOAL * (rss + stats[layout.MSS, 0])
+    rss_holds = rss_error <= layout.VARIANCE_GOAL * rss
+    rss_is_rounding = rss + rss_error <= stats[layout.RSS_FLOOR, 0]
+    stats[layout.STATUS, 0] = (
+        where(stats[layout.SUSPECTS, 0] > 0.0, float(layout.RANK_UNCONFIRMED), 0.0)
+        + where(rss_holds | rss_is_rounding, 0.0, float(layout.RSS_SHORT))
+        + where(coef_holds & variance_holds & r2_holds, 0.0, float(layout.BOUND_SHORT))
     )
 
 
@@ -257,17 +310,17 @@ def solve(
     order: np.ndarray,
     centred: bool,
     ridge: float,
-    w: np.ndarray,
-    facts: np.ndarray,
+    factors: np.ndarray,
+    stats: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     """Take one fit through rows start to stop. With none left, only assess it again."""
-    q, size, width = facts.shape[1], (len(record) - layout.STATE_ROWS) // 2, record.shape[1]
-    cells, known = pointer(w), pointer(facts)
+    q = stats.shape[1]
     if start == 0:
-        stage(pointer(record), size, width, pointer(order), q, ridge, cells, known, 1)
+        gram, state = gram_and_state(pointer(record), record_size(len(record)), record.shape[1])
+        copy_in(gram, state, pointer(order), q, ridge, pointer(factors), pointer(stats), 1)
     if start < stop:
-        eliminate(cells, known, q, centred, start, stop)
+        eliminate(pointer(factors), pointer(stats), q, centred, start, stop)
     if stop == q:
-        assess(cells, known, q)
+        assess(pointer(factors), pointer(stats), q)

@@ -1,6 +1,7 @@
 """Copy a few hundred rows of the caller's data into a cache-sized panel, ready to multiply.
 
 The data is read through raw addresses, so no layout or dtype ever compiles a second time.
+A pass calls `load`, `weigh_rows` and `transform` on each panel, in that order.
 """
 
 import math
@@ -13,32 +14,58 @@ from numba.core import cgutils
 
 from sumsq.errors import DATA_CHANGED, SumsqError
 from sumsq.kernels import layout, simd
-from sumsq.kernels.double_double import add, fetch, multiply, put, reciprocal, root, times, two_sum
+from sumsq.kernels.double_double import (
+    add,
+    fetch,
+    multiply,
+    put,
+    reciprocal,
+    root,
+    starting_at,
+    times,
+    two_sum,
+)
 from sumsq.kernels.jit import inner
-from sumsq.kernels.simd import LANES, Value, anywhere, fma, larger, largest, spread, vectors, where
+from sumsq.kernels.simd import (
+    LANES,
+    MatrixValue,
+    Value,
+    anywhere,
+    fma,
+    larger,
+    largest,
+    spread,
+    vectors,
+    where,
+)
 
 ROWS, MOST_ROWS = 512, 1024
 STRIDE = MOST_ROWS + 8  # off a power of two, so that columns fall in different cache sets
-STEP = STRIDE // LANES  # the same, in vectors
 _SAFE = 2.0**60  # columns within this factor of 1 need no scaling
-_GAUGE = 2.0**-16  # keeps a row's sum of magnitudes finite
+_SHRINK = 2.0**-16  # keeps a row's sum of magnitudes finite
+_DOUBLE_DOUBLE = -1  # in place of a dtype, for a view with low parts
 
 
 class Panel(NamedTuple):
-    """Column 0 is the root of the weight, 0 in unused rows. Raw weights follow the last column."""
+    """Some rows, column by column, with STRIDE floats for each column.
+
+    Column 0 is the constant, so it holds sqrt(w), and 0 marks an unused row. The weights as they
+    were given follow the last column. The other pointers have a cell for each column.
+    """
 
     high: Any
-    low: Any
-    squares: Any  # each column's sum of squares
+    low: Any  # unwritten where `has_low` is 0, until `clear_lows`
+    squares: Any  # ‖x‖², from `transform`
+    norms: Any  # ‖x‖, from `gram.add_panel`
     has_low: Any
     dtypes: Any
-    ahead: Any  # for each column, the address of its share of the next rows, to prefetch
+    ahead: Any  # the address of the column's share of the next rows, to prefetch
     columns: int
 
 
 def scratch(columns: int, extra: int = 0) -> np.ndarray:
     """Room for a panel, and for `extra` floats after it. `row_of` reads past its end."""
-    return np.empty((2 * STRIDE + 4) * (columns + 1) + max(LANES * STRIDE, extra) + 3 * simd.LINE)
+    return np.empty((2 * STRIDE + 5) * (columns + 1) + max(LANES * STRIDE, extra) + 3 * simd.LINE)
 
 
 @inner
@@ -46,16 +73,33 @@ def lay_out(work: Any, columns: int) -> tuple[Panel, Any]:
     """The panel in a scratch array, and the room after it."""
     count = columns + 1
     high = simd.aligned(work)
-    small = high + 2 * count * STRIDE
-    whole = simd.integers(small + count)
-    panel = Panel(
-        high, high + count * STRIDE, small, whole, whole + count, whole + 2 * count, columns
-    )
-    return panel, simd.aligned(small + 4 * count)
+    low = high + count * STRIDE
+    squares = low + count * STRIDE
+    norms = squares + count
+    has_low = simd.integers(norms + count)
+    dtypes = has_low + count
+    ahead = dtypes + count
+    panel = Panel(high, low, squares, norms, has_low, dtypes, ahead, columns)
+    return panel, simd.aligned(squares + 5 * count)
+
+
+@simd.native(types.UniTuple(simd.Matrix(types.float64), 2))
+def as_floats(panel: Panel) -> list[MatrixValue]:
+    """The planes, in which [j, r] is row r of column j."""
+    width = Value(panel.high.builder, simd.INT64(STRIDE))
+    return [MatrixValue(plane, width) for plane in (panel.high, panel.low)]
+
+
+@simd.native(types.UniTuple(simd.Matrix(simd.vector), 2))
+def as_vectors(panel: Panel) -> list[MatrixValue]:
+    """The planes, in which [j, v] is the v-th vector of rows of column j."""
+    width = Value(panel.high.builder, simd.INT64(STRIDE // LANES))
+    return [MatrixValue(vectors(plane), width) for plane in (panel.high, panel.low)]
 
 
 @simd.native(types.UniTuple(types.int64, LANES))
 def _offsets(first: Value, last: Value, stride: Value) -> list[Value]:
+    """The offsets in bytes of a vector of rows, none past the row `last`."""
     rows = (first + lane for lane in range(LANES))
     return [where(row.emit("icmp_signed", "<", row, last), row, last) * stride for row in rows]
 
@@ -67,6 +111,7 @@ def _read_as(dtype: np.dtype, addresses: list[Value]) -> tuple[Value, Value]:
     convert = {"f": "fpext", "i": "sitofp", "u": "uitofp"}[dtype.kind]
     if dtype.kind == "f" or dtype.itemsize < 8:
         return lanes.emit(convert, lanes, simd.VECTOR), Value(lanes.builder, simd.VECTOR(0.0))
+    # A 64-bit integer may not fit in a float, but each of its halves does.
     bottom = lanes.emit("and_", *lanes.alike(lanes, 0xFFFFFFFF))
     return two_sum(*(half.emit(convert, half, simd.VECTOR) for half in (lanes - bottom, bottom)))
 
@@ -88,117 +133,130 @@ def _read(address: Value, offsets: tuple[Value, ...], dtype: Value) -> list[Valu
     return [result.read() for result in results]
 
 
-def _bytes_of(run: Value, field: int, bounds_field: int) -> Value:
-    address = (run + field).read()
+def _bytes_of(view: Value, field: int, bounds_field: int) -> Value:
+    address = (view + field).read()
     cells = address.emit("inttoptr", address, ir.IntType(8).as_pointer())
     if layout.CHECK_BOUNDS:
-        cells.bounds = [(run + bounds_field + end).read().raw for end in range(2)]
+        cells.bounds = [(view + bounds_field + end).read().raw for end in range(2)]
     return cells
 
 
 @simd.native(types.UniTuple(simd.Pointer(types.uint8), 2))
-def _addresses(run: Value) -> tuple[Value, Value]:
-    """Where a run's high parts and its low parts begin."""
-    return _bytes_of(run, 0, 6), _bytes_of(run, 5, 8)
+def _addresses(view: Value) -> tuple[Value, Value]:
+    """Where a view's high parts and its low parts begin."""
+    return (
+        _bytes_of(view, layout.VIEW_ADDRESS, layout.VIEW_BOUNDS),
+        _bytes_of(view, layout.VIEW_LOW_ADDRESS, layout.VIEW_LOW_BOUNDS),
+    )
 
 
 @inner
-def _load_run(panel: Panel, planes: Any, run: Any, address: Any, start: int, rows: int) -> None:
-    down, across, count, dtype = run[1], run[2], run[3], run[4]
-    high, low = planes
-    done = 0
-    if dtype == layout.FLOAT64 and down == 8:
-        done = rows // LANES
-        for j in range(count):
-            source = vectors(address + (j * across + start * down))
-            for v in range(done):
-                high[j * STEP + v] = source[v]
+def _load_view(high: Any, low: Any, view: Any, address: Any, start: int, rows: int) -> None:
+    """Copy one plane of a view to `high`. Only 64-bit integers spill into `low`."""
+    row_stride, column_stride = view[layout.VIEW_ROW_STRIDE], view[layout.VIEW_COLUMN_STRIDE]
+    columns, dtype = view[layout.VIEW_COLUMNS], view[layout.VIEW_DTYPE]
+    step = STRIDE // LANES
+    copied = 0
+    if dtype == layout.FLOAT64 and row_stride == 8:  # whole vectors can be copied as they are
+        copied = rows // LANES
+        for j in range(columns):
+            source = vectors(address + (j * column_stride + start * row_stride))
+            for v in range(copied):
+                high[j * step + v] = source[v]
     # Walk along whichever way the data lies in memory.
-    together = count if abs(across) < abs(down) else 1
-    for first in range(0, count, together):
-        for v in range(done, (rows + LANES - 1) // LANES):
-            offsets = _offsets(start + v * LANES, start + rows - 1, down)
+    together = columns if abs(column_stride) < abs(row_stride) else 1
+    for first in range(0, columns, together):
+        for v in range(copied, (rows + LANES - 1) // LANES):
+            offsets = _offsets(start + v * LANES, start + rows - 1, row_stride)
             for j in range(first, first + together):
-                value = _read(address + j * across, offsets, dtype)
-                high[j * STEP + v] = value[0]
+                value_high, value_low = _read(address + j * column_stride, offsets, dtype)
+                high[j * step + v] = value_high
                 if dtype == layout.INT64 or dtype == layout.UINT64:
-                    low[j * STEP + v] = value[1]
+                    low[j * step + v] = value_low
 
 
 @inner
-def load(panel: Panel, table: Any, runs: int, start: int, rows: int) -> None:
+def load(panel: Panel, table: Any, views: int, start: int, rows: int) -> None:
     """Copy some rows. The last is repeated to fill its vector."""
-    column = 1
-    for number in range(runs):
-        run = table + number * layout.VIEW_FIELDS
-        high, low = vectors(panel.high + column * STRIDE), vectors(panel.low + column * STRIDE)
-        if column + run[3] > panel.columns + 1:
+    first = 1
+    for number in range(views):
+        view = table + number * layout.VIEW_FIELDS
+        columns, dtype = view[layout.VIEW_COLUMNS], view[layout.VIEW_DTYPE]
+        if first + columns > panel.columns + 1:
             raise SumsqError(DATA_CHANGED)
-        highs, lows = _addresses(run)
-        _load_run(panel, (high, low), run, highs, start, rows)
-        if run[5]:
-            _load_run(panel, (low, low), run, lows, start, rows)
-        by_rows = run[3] > 1 and abs(run[2]) < abs(run[1])
-        share = rows * run[1] // run[3] if by_rows else run[2]
-        for j in range(column, column + run[3]):
-            panel.ahead[j] = run[0] + (start + rows) * run[1] + (j - column) * share
-            panel.dtypes[j] = run[4] if run[5] == 0 else -1
-            panel.has_low[j] = int(run[5] != 0 or run[4] == layout.INT64 or run[4] == layout.UINT64)
-        column += run[3]
+        high, low = vectors(panel.high + first * STRIDE), vectors(panel.low + first * STRIDE)
+        high_address, low_address = _addresses(view)
+        _load_view(high, low, view, high_address, start, rows)
+        if view[layout.VIEW_LOW_ADDRESS]:
+            _load_view(low, low, view, low_address, start, rows)
+            dtype = _DOUBLE_DOUBLE
+        has_low = dtype == _DOUBLE_DOUBLE or dtype == layout.INT64 or dtype == layout.UINT64
+
+        # If the data lies by rows, each column prefetches an equal share of the next ones' bytes.
+        row_stride, column_stride = view[layout.VIEW_ROW_STRIDE], view[layout.VIEW_COLUMN_STRIDE]
+        by_rows = columns > 1 and abs(column_stride) < abs(row_stride)
+        share = rows * row_stride // columns if by_rows else column_stride
+        next_row = view[layout.VIEW_ADDRESS] + (start + rows) * row_stride
+        for j in range(columns):
+            panel.ahead[first + j] = next_row + j * share
+            panel.dtypes[first + j] = dtype
+            panel.has_low[first + j] = int(has_low)
+        first += columns
 
 
 @inner
-def screen(
-    panel: Panel, rows: int, weighting: int, equilibration: Any, balanced: bool
+def weigh_rows(
+    panel: Panel, rows: int, weighting: int, equilibration: Any, equilibrated: bool
 ) -> tuple[float, float]:
     """Fill column 0. Return the rows used and the rows dropped, or BAD_ROW for the former.
 
-    For the rank test, `balanced` weighs every row to about the same size instead, where
-    `equilibration` holds one over each column's typical magnitude.
+    To confirm the rank test, rows are `equilibrated` instead: each is divided by about
+    1 + Σ |xⱼ| equilibration[j], where `equilibration` is one over a column's typical magnitude.
     """
-    high = vectors(panel.high)
+    high, low = as_vectors(panel)
     zero, one = spread(0.0), spread(1.0)
     used = dropped = bad = zero
     for v in range((rows + LANES - 1) // LANES):
-        size = zero
+        row_norm = zero  # NaN if any value is missing, and otherwise infinite if any is
         for j in range(1, panel.columns):
-            size = fma(abs(high[j * STEP + v]), equilibration[j] if balanced else _GAUGE, size)
-        weight, factor = one, (one, zero)
+            row_norm = fma(abs(high[j, v]), equilibration[j] if equilibrated else _SHRINK, row_norm)
+        weight, root_weight = one, (one, zero)
         if weighting != layout.UNWEIGHTED:
-            weight = high[panel.columns * STEP + v]
+            weight = high[panel.columns, v]
             bad = where((weight < 0.0) | (weight == math.inf), one, bad)
             if weighting == layout.ERRORS:
                 bad = where(weight == 0.0, one, bad)
-                factor = reciprocal((weight, zero))
+                root_weight = reciprocal((weight, zero))
             else:
-                factor = root(weight)
-        counts = (simd.counting_from(v * LANES) < float(rows)) & (weight != 0.0)
-        is_used = counts & (size == size) & (weight == weight)
-        if balanced:
-            factor = 1.0 / simd.binade(size + 1.0), zero
+                root_weight = root(weight)
+        is_counted = (simd.counting_from(v * LANES) < float(rows)) & (weight != 0.0)
+        is_used = is_counted & (row_norm == row_norm) & (weight == weight)
+        if equilibrated:
+            root_weight = 1.0 / simd.binade(row_norm + 1.0), zero
         else:
-            bad = where(is_used & (size == math.inf), one, bad)
+            bad = where(is_used & (row_norm == math.inf), one, bad)
         used += where(is_used, one, zero)
-        dropped += where(is_used, zero, where(counts, one, zero))
-        high[v] = where(is_used, factor[0], zero)
-        vectors(panel.low)[v] = where(is_used, factor[1], zero)
+        dropped += where(is_used, zero, where(is_counted, one, zero))
+        high[0, v] = where(is_used, root_weight[0], zero)
+        low[0, v] = where(is_used, root_weight[1], zero)
     return float(layout.BAD_ROW) if anywhere(bad > 0.0) else simd.total(used), simd.total(dropped)
 
 
 @inner
 def extremes(panel: Panel, column: int, rows: int) -> tuple[float, float]:
     """The least and the greatest value of a column's used rows."""
-    high = vectors(panel.high)
-    bottom = top = spread(-math.inf)
+    high, _ = as_vectors(panel)
+    minus_least = greatest = spread(-math.inf)
     for v in range((rows + LANES - 1) // LANES):
-        value = where(high[v] > 0.0, high[column * STEP + v], math.nan)
-        bottom, top = larger(bottom, -value), larger(top, value)
-    return -largest(bottom), largest(top)
+        value = where(high[0, v] > 0.0, high[column, v], math.nan)
+        minus_least = larger(minus_least, -value)
+        greatest = larger(greatest, value)
+    return -largest(minus_least), largest(greatest)
 
 
 @inner
-def survey(panel: Panel, rows: int, state: Any, width: int) -> None:
-    """Choose each column's scale and shift from a first panel."""
+def choose_units(panel: Panel, rows: int, state: Any) -> None:
+    """From a first panel, scale the columns of extreme size, and shift those far from zero."""
     for j in range(panel.columns):
         least, greatest = extremes(panel, j, rows)
         peak = max(-least, greatest)
@@ -206,94 +264,97 @@ def survey(panel: Panel, rows: int, state: Any, width: int) -> None:
         if peak > _SAFE or 0.0 < peak < 1.0 / _SAFE:
             scale = 1.0 / simd.binade(min(max(peak, 2.0**-1000), 2.0**1000))
         if j == 0:
-            state[layout.TOTALS * width + layout.ROOT_SCALE], scale = scale, 1.0
-        elif (
-            greatest - least < peak / 16
-            and not int(state[layout.FLAGS * width + j]) & layout.UNSHIFTED
-        ):
-            state[layout.SHIFT * width + j] = least * scale
-        state[layout.SCALE * width + j] = scale
+            state[layout.TOTALS, layout.ROOT_SCALE] = scale
+            state[layout.SCALE, j] = 1.0
+            continue
+        state[layout.SCALE, j] = scale
+        if greatest - least < peak / 16 and not int(state[layout.FLAGS, j]) & layout.UNSHIFTED:
+            state[layout.SHIFT, j] = least * scale
 
 
 @inner
-def note_rounding(panel: Panel, rows: int, state: Any, width: int, balanced: bool) -> None:
-    """Mark the columns that hold anything but whole numbers.
+def note_rounding(panel: Panel, rows: int, state: Any, equilibrated: bool) -> None:
+    """Set ROUNDING for the columns that hold anything but exact whole numbers.
 
-    The `balanced` pass confirms only what float64's rounding explains. float32's takes more care.
+    An `equilibrated` pass confirms only what float64's rounding explains, so it takes float32 as
+    float64.
     """
-    high, low = vectors(panel.high), vectors(panel.low)
+    high, low = as_vectors(panel)
     for j in range(1, panel.columns):
         dtype = panel.dtypes[j]
-        is_coarse = dtype == layout.FLOAT32 and not balanced
-        tolerance = layout.ALIAS_TOLERANCE_FLOAT32 if is_coarse else layout.ALIAS_TOLERANCE
-        if dtype > layout.FLOAT32 or state[layout.ROUNDING * width + j] >= tolerance:
+        as_float32 = dtype == layout.FLOAT32 and not equilibrated
+        tolerance = layout.ALIAS_TOLERANCE_FLOAT32 if as_float32 else layout.ALIAS_TOLERANCE
+        is_integer = dtype > layout.FLOAT32
+        if is_integer or state[layout.ROUNDING, j] >= tolerance:
             continue
-        if int(state[layout.FLAGS * width + j]) & layout.WHOLE_NUMBERS:
+        if int(state[layout.FLAGS, j]) & layout.WHOLE_NUMBERS:
             continue
-        ceiling = math.inf if dtype < 0 else 2.0**24 if dtype == layout.FLOAT32 else 2.0**53
+        # From this size on, a float is whole only because it was rounded.
+        limit = 2.0**24 if dtype == layout.FLOAT32 else 2.0**53
+        if dtype == _DOUBLE_DOUBLE:
+            limit = math.inf
         for v in range((rows + LANES - 1) // LANES):
-            value = high[j * STEP + v]
-            rest = low[j * STEP + v] if dtype < 0 else value
-            broken = (simd.floor(value) != value) | (simd.floor(rest) != rest)
-            if anywhere((broken | (abs(value) >= ceiling)) & (high[v] > 0.0)):
-                state[layout.ROUNDING * width + j] = tolerance
+            value = high[j, v]
+            last_part = low[j, v] if dtype == _DOUBLE_DOUBLE else value
+            has_fraction = (simd.floor(value) != value) | (simd.floor(last_part) != last_part)
+            if anywhere((has_fraction | (abs(value) >= limit)) & (high[0, v] > 0.0)):
+                state[layout.ROUNDING, j] = tolerance
                 break
 
 
 @inner
-def condition(panel: Panel, rows: int, state: Any, width: int, weighted: bool) -> None:
-    """Scale, shift and weigh every column, zero the unused rows, and sum the squares."""
-    planes = high, low = vectors(panel.high), vectors(panel.low)
+def transform(panel: Panel, rows: int, state: Any, weighted: bool) -> None:
+    """Bring every column to working units, zero the unused rows, and sum the squares."""
+    planes = high, low = as_vectors(panel)
     count = (rows + LANES - 1) // LANES
-    zero = spread(0.0)
-    root_scale = state[layout.TOTALS * width + layout.ROOT_SCALE]
+    zero, one = spread(0.0), spread(1.0)
+    root_scale = state[layout.TOTALS, layout.ROOT_SCALE]
     # Column 0 goes last, because it tells the others which rows are used.
     for j in range(panel.columns - 1, -1, -1):
-        scale, shift = state[layout.SCALE * width + j], state[layout.SHIFT * width + j]
+        scale, shift = state[layout.SCALE, j], state[layout.SHIFT, j]
         has_low = j > 0 and panel.has_low[j] != 0
-        squares = lows = zero
+        squares = largest_low = zero
         if weighted or has_low or shift != 0.0:
             for v in range(count):
-                value = spread(1.0), zero
+                value = one, zero
                 if j > 0:
-                    value = (
-                        high[j * STEP + v] * scale,
-                        low[j * STEP + v] * scale if has_low else zero,
-                    )
+                    value = high[j, v] * scale, (low[j, v] * scale if has_low else zero)
                 if shift != 0.0:
                     value = add(value, (-shift, 0.0))
                 if weighted:
-                    value = multiply(value, times(fetch(planes, v), root_scale))
-                is_used = high[v] > 0.0
+                    value = multiply(value, times(fetch(planes, (0, v)), root_scale))
+                is_used = high[0, v] > 0.0
                 value = where(is_used, value[0], zero), where(is_used, value[1], zero)
-                put(planes, j * STEP + v, value)
-                squares, lows = fma(value[0], value[0], squares), larger(lows, abs(value[1]))
-        else:
+                put(planes, (j, v), value)
+                squares = fma(value[0], value[0], squares)
+                largest_low = larger(largest_low, abs(value[1]))
+        else:  # scaling by a power of two is exact, so no low parts arise
             other = zero
             for v in range(count):
-                plain = where(high[v] > 0.0, high[j * STEP + v] * scale if j else spread(1.0), zero)
-                high[j * STEP + v] = plain
-                squares, other = other, fma(plain, plain, squares)  # two chains hide the latency
+                scaled = where(high[0, v] > 0.0, high[j, v] * scale if j else one, zero)
+                high[j, v] = scaled
+                squares, other = other, fma(scaled, scaled, squares)  # two chains hide the latency
             squares += other
         panel.squares[j] = simd.total(squares)
-        panel.has_low[j] = int(anywhere(lows > 0.0))
+        panel.has_low[j] = int(anywhere(largest_low > 0.0))
 
 
 @inner
 def clear_lows(panel: Panel, rows: int) -> None:
     """Make the low parts readable in the columns that have none."""
+    _, low = as_vectors(panel)
     for j in range(panel.columns):
         if not panel.has_low[j]:
             for v in range((rows + LANES - 1) // LANES):
-                vectors(panel.low)[j * STEP + v] = spread(0.0)
+                low[j, v] = spread(0.0)
 
 
 @simd.native(types.UniTuple(simd.vector, 2))
-def row_of(planes: Any, row: Value, first: Value, columns: Value) -> list[Value]:
-    """One row's cells from column `first` on, and zeros past the last column."""
-    limit = columns.emit("sitofp", columns, simd.DOUBLE).spread()
+def row_of(panel: Any, row: Value, first: Value) -> list[Value]:
+    """A vector of one row's cells from column `first` on, with zeros past the last column."""
+    limit = row.emit("sitofp", panel.columns, simd.DOUBLE).spread()
     exists = limit.emit("fcmp_ordered", ">", limit, simd.counting_from(first))
-    stride, zero = Value(row.builder, simd.INT64(STRIDE)), Value(row.builder, simd.DOUBLE(0.0))
-    return [
-        where(exists, simd.strided(each + row + first * STRIDE, stride), zero) for each in planes
-    ]
+    zero = Value(row.builder, simd.DOUBLE(0.0))
+    stride = Value(row.builder, simd.INT64(STRIDE))
+    starts = starting_at(as_floats(panel), (first, row))
+    return [where(exists, simd.strided(start, stride), zero) for start in starts]

@@ -14,32 +14,40 @@ from sumsq.kernels.double_double import (
     accumulate,
     add_product,
     fetch,
+    matrix_planes,
     multiply,
+    normalised,
     put,
     times,
     two_sum,
 )
 from sumsq.kernels.jit import inlined, kernel
-from sumsq.kernels.panel import ROWS, STEP, STRIDE
-from sumsq.kernels.simd import LANES, floats_at, fma, pointer, prefetch, spread, vectors
+from sumsq.kernels.panel import ROWS
+from sumsq.kernels.simd import LANES, floats_at, fma, matrix, pointer, prefetch, spread, vectors
 
-SCRATCH = 5 * ROWS  # three parts of each residual, and two of the root of its weight
+SCRATCH = 7 * ROWS  # for each row: three parts of r, two of sqrt(w) and two of w·r
 
 
 @inlined
 def _plus_product(total: Any, a: Any, b: Any, b_has_low: bool) -> Any:
-    """total + a·b, for a total of three floats and factors of two."""
-    leading, second = a[0] * b[0], a[1] * b[0]
-    high, carried = two_sum(total[0], leading)
-    middle, lost = two_sum(carried, fma(a[0], b[0], -leading))
+    """total + a·b, for a total of three floats and factors of two.
+
+    Each product is split exactly by a fused step, and each rounding error passes down one part.
+    """
+    total_high, total_middle, total_low = total
+    a_high, a_low = a
+    b_high, b_low = b
+    leading, second = a_high * b_high, a_low * b_high
+    high, carried = two_sum(total_high, leading)
+    middle, lost = two_sum(carried, fma(a_high, b_high, -leading))
     middle, also_lost = two_sum(middle, second)
-    low = (lost + also_lost) + fma(a[1], b[0], -second)
+    low = (lost + also_lost) + fma(a_low, b_high, -second)
     if b_has_low:
-        third = a[0] * b[1]
+        third = a_high * b_low
         middle, lost = two_sum(middle, third)
-        low += fma(a[1], b[1], lost + fma(a[0], b[1], -third))
-    middle, lost = two_sum(total[1], middle)
-    return high, middle, total[2] + (low + lost)
+        low += fma(a_low, b_low, lost + fma(a_high, b_low, -third))
+    middle, lost = two_sum(total_middle, middle)
+    return high, middle, total_low + (low + lost)
 
 
 @inlined
@@ -81,77 +89,93 @@ def add_residual_products(
     `sums` is columns × 3 × LANES, and all of a column's floats add up to its sum.
     Return 0, or BAD_ROW.
     """
-    panel, rest = panels.lay_out(pointer(work), columns)
-    cells, cell_vectors = (panel.high, panel.low), (vectors(panel.high), vectors(panel.low))
-    factors = pointer(combination), pointer(combination) + combination.shape[1]
-    residuals, per_part = vectors(rest), ROWS // LANES
-    root_weights = residuals + 3 * per_part, residuals + 4 * per_part
-    weighted, weighted_vectors = (rest, rest + ROWS), (residuals, residuals + per_part)
-    root_scale, zero = state[layout.TOTALS, layout.ROOT_SCALE], spread(0.0)
+    panel, room = panels.lay_out(pointer(work), columns)
+    cells, cell_vectors = panels.as_floats(panel), panels.as_vectors(panel)
+    units = matrix(pointer(state), state.shape[1])
+    coefficients = pointer(combination), pointer(combination) + combination.shape[1]
+    residuals, part_vectors = vectors(room), ROWS // LANES
+    root_weights = vectors(room + 3 * ROWS), vectors(room + 4 * ROWS)
+    weighted = room + 5 * ROWS, room + 6 * ROWS
+    weighted_vectors = vectors(weighted[0]), vectors(weighted[1])
+    sum_vectors = vectors(pointer(sums))
+    root_scale = units[layout.TOTALS, layout.ROOT_SCALE]
     response = columns - 1
+    zero = spread(0.0)
     for start in range(0, rows, ROWS):
         height = min(ROWS, rows - start)
         count = (height + LANES - 1) // LANES
         panels.load(panel, pointer(table), len(table), start, height)
-        if panels.screen(panel, height, weighting, pointer(work), False)[0] == layout.BAD_ROW:
+        used, _ = panels.weigh_rows(panel, height, weighting, pointer(work), False)
+        if used == layout.BAD_ROW:
             return layout.BAD_ROW
         for v in range(count):
-            put(root_weights, v, times(fetch(cell_vectors, v), root_scale))
-            _write(residuals, v, per_part, (zero, zero, zero))
-        panels.condition(panel, height, pointer(state), state.shape[1], False)
+            put(root_weights, v, times(fetch(cell_vectors, (0, v)), root_scale))
+            _write(residuals, v, part_vectors, (zero, zero, zero))
+        panels.transform(panel, height, units, False)
         if len(carriers) or not rss_only:
             panels.clear_lows(panel, height)
 
+        # r, from the dense columns and then from the indicators.
         for j in range(columns):
-            factor, has_low = fetch(factors, j), panel.has_low[j] != 0
+            coefficient, has_low = fetch(coefficients, j), panel.has_low[j] != 0
             ahead = floats_at(panel.ahead[max(j, 1)])
             for v in range(count):
                 prefetch(ahead + v * LANES)
-                total, cell = _read(residuals, v, per_part), fetch(cell_vectors, j * STEP + v)
-                _write(residuals, v, per_part, _plus_product(total, factor, cell, has_low))
+                total = _read(residuals, v, part_vectors)
+                total = _plus_product(total, coefficient, fetch(cell_vectors, (j, v)), has_low)
+                _write(residuals, v, part_vectors, total)
         for term in range(len(carriers)):
             for r in range(height):
-                factor = fetch(factors, slots[term, start + r])
-                value = fetch(cells, carriers[term] * STRIDE + r)
-                _write(rest, r, ROWS, _plus_product(_read(rest, r, ROWS), factor, value, True))
+                coefficient = fetch(coefficients, slots[term, start + r])
+                value = fetch(cells, (carriers[term], r))
+                _write(room, r, ROWS, _plus_product(_read(room, r, ROWS), coefficient, value, True))
 
-        # The residual takes the response's place in the panel, and w·r takes the residual's.
+        # w·r. The residual replaces the response in the panel, so that column's sum is the RSS.
         for v in range(count):
-            high, middle, low = _renormalised(_read(residuals, v, per_part))
+            high, middle, low = _renormalised(_read(residuals, v, part_vectors))
             residual, root_weight = (high, middle + low), fetch(root_weights, v)
-            put(cell_vectors, response * STEP + v, residual)
+            put(cell_vectors, (response, v), residual)
             put(weighted_vectors, v, multiply(multiply(residual, root_weight), root_weight))
         panel.has_low[response] = 1
 
+        # Xᵀ(w·r), for the dense columns and then for the indicators.
         for j in range(response if rss_only else 0, columns):
-            total, has_low = _read(vectors(pointer(sums)), 3 * j, 1), panel.has_low[j] != 0
+            total, has_low = _read(sum_vectors, 3 * j, 1), panel.has_low[j] != 0
             for v in range(count):
-                cell = fetch(cell_vectors, j * STEP + v)
+                cell = fetch(cell_vectors, (j, v))
                 total = _plus_product(total, fetch(weighted_vectors, v), cell, has_low)
-            _write(vectors(pointer(sums)), 3 * j, 1, _renormalised(total))
-        for term in range(0 if rss_only else len(carriers)):
+            _write(sum_vectors, 3 * j, 1, _renormalised(total))
+        if rss_only:
+            continue
+        for term in range(len(carriers)):
             for r in range(height):
                 first = 3 * LANES * slots[term, start + r]
-                value = fetch(cells, carriers[term] * STRIDE + r)
-                own = _read(pointer(sums), first, LANES)
-                own = _plus_product(own, fetch(weighted, r), value, True)
-                _write(pointer(sums), first, LANES, _renormalised(own))
+                value = fetch(cells, (carriers[term], r))
+                level_total = _read(pointer(sums), first, LANES)
+                level_total = _plus_product(level_total, fetch(weighted, r), value, True)
+                _write(pointer(sums), first, LANES, _renormalised(level_total))
     return 0
 
 
 @kernel
 def solve_factored(
-    w: np.ndarray, inverses: np.ndarray, right: np.ndarray, products: np.ndarray, out: np.ndarray
+    factors: np.ndarray,
+    d_inverse: np.ndarray,
+    right: np.ndarray,
+    products: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Add L⁻ᵀD⁻¹L⁻¹·right to `out`, in double-double, and set `products` to L⁻¹·right."""
-    q, p = w.shape[1], len(products)
-    basis = pointer(w), pointer(w) + q * q
-    given, solved = (pointer(right), pointer(right) + p), (pointer(out), pointer(out) + q)
+    q, p = factors.shape[1], len(products)
+    l_inverse = matrix_planes(pointer(factors), q, q)
+    right_side = pointer(right), pointer(right) + p
+    solution = pointer(out), pointer(out) + q
     for k in range(p):
         product = 0.0, 0.0
         for j in range(k + 1):
-            product = add_product(product, fetch(basis, k * q + j), fetch(given, j))
-        product = two_sum(product[0], product[1])
-        products[k], share = product[0], multiply(product, (inverses[0, k], inverses[1, k]))
+            product = add_product(product, fetch(l_inverse, (k, j)), fetch(right_side, j))
+        product = normalised(product)
+        products[k] = product[0]
+        scaled = multiply(product, (d_inverse[0, k], d_inverse[1, k]))
         for j in range(k + 1):
-            put(solved, j, accumulate(fetch(solved, j), share, fetch(basis, k * q + j)))
+            put(solution, j, accumulate(fetch(solution, j), scaled, fetch(l_inverse, (k, j))))

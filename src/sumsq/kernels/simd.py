@@ -7,6 +7,7 @@ Kernels call it like any other function, on floats or on vectors alike.
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numba
@@ -48,6 +49,14 @@ class Pointer(types.Type):
         super().__init__(f"sumsq.Pointer({cell})")
 
 
+class Matrix(types.Type):
+    """A pointer and the length of a row. Kernels index it as NumPy would: matrix[i, j]."""
+
+    def __init__(self, cell: types.Type) -> None:
+        self.cell = cell
+        super().__init__(f"sumsq.Matrix({cell})")
+
+
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: Lanes) -> None:
@@ -61,6 +70,12 @@ class _PointerModel(models.PrimitiveModel):
         address = manager.lookup(kind.cell).get_data_type().as_pointer()
         with_bounds = ir.LiteralStructType([address, INT64, INT64])
         super().__init__(manager, kind, with_bounds if CHECK_BOUNDS else address)
+
+
+@register_model(Matrix)
+class _MatrixModel(models.StructModel):
+    def __init__(self, manager: Any, kind: Matrix) -> None:
+        super().__init__(manager, kind, [("cells", Pointer(kind.cell)), ("width", types.int64)])
 
 
 vector, mask = Lanes(64), Lanes(1)
@@ -163,6 +178,18 @@ class Value:
         return self.emit("fneg", self)
 
 
+@dataclass
+class MatrixValue:
+    """A Matrix while code is being emitted. Adding (i, j) gives the address of that cell."""
+
+    cells: Value
+    width: Value
+
+    def __add__(self, place: tuple[Any, Any]) -> Value:
+        row, column = place
+        return self.cells + (self.width * row + column)
+
+
 def _members(tuple_type: Any) -> tuple[types.Type, ...]:
     return tuple_type.types
 
@@ -174,10 +201,18 @@ def _extent(context: Any, builder: ir.IRBuilder, kind: types.Array, array: Any) 
 
 
 def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Adapt a function of `Value`s to Numba, which lowers calls on raw LLVM values."""
+
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
         def wrap(kind: Any, raw: Any) -> Any:
             if isinstance(kind, types.BaseTuple):
-                return tuple(map(wrap, _members(kind), cgutils.unpack_tuple(builder, raw)))
+                members = map(wrap, _members(kind), cgutils.unpack_tuple(builder, raw))
+                if isinstance(kind, types.NamedTuple):
+                    return kind.instance_class(*members)
+                return tuple(members)
+            if isinstance(kind, Matrix):
+                cells, width = cgutils.unpack_tuple(builder, raw, 2)
+                return MatrixValue(wrap(Pointer(kind.cell), cells), Value(builder, width))
             if isinstance(kind, types.Array):
                 array = context.make_array(kind)(context, builder, raw)
                 bounds = _extent(context, builder, kind, array) if CHECK_BOUNDS else ()
@@ -192,6 +227,9 @@ def _lower(emit: Callable[..., Any]) -> Callable[..., Any]:
         def unwrap(kind: Any, value: Any) -> Any:
             if isinstance(kind, types.BaseTuple):
                 return context.make_tuple(builder, kind, list(map(unwrap, _members(kind), value)))
+            if isinstance(kind, Matrix):
+                cells = unwrap(Pointer(kind.cell), value.cells)
+                return cgutils.make_anonymous_struct(builder, [cells, value.width.raw])
             if isinstance(kind, Pointer) and CHECK_BOUNDS:
                 bounds = value.bounds or (INT64(0), INT64(0))  # a bare address has no cells
                 return cgutils.make_anonymous_struct(builder, [value.raw, *bounds])
@@ -251,33 +289,28 @@ def _define_operators() -> None:
     for name in ("add", "sub", "mul", "truediv"):
         for spelling in (name, "i" + name):
             _operator(getattr(operator, spelling), vector, getattr(operator, name), *mixed)
-    for name, sign in {
-        "lt": "<",
-        "le": "<=",
-        "gt": ">",
-        "ge": ">=",
-        "eq": "==",
-        "ne": "!=",
-    }.items():
+    signs = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+    for name, sign in signs.items():
         _operator(getattr(operator, name), mask, _comparison(sign), *mixed)
     _operator(operator.neg, vector, operator.neg, (Lanes,))
     _operator(abs, vector, lambda a: a.call("fabs"), (Lanes,))
     _operator(operator.and_, mask, lambda a, b: a.emit("and_", a, b), (Lanes, Lanes))
     _operator(operator.or_, mask, lambda a, b: a.emit("or_", a, b), (Lanes, Lanes))
-    indexed = Pointer, types.Integer
-    _operator(operator.add, lambda p, _: p, operator.add, indexed)
-    _operator(operator.getitem, lambda p, _: p.cell, lambda p, i: (p + i).read(), indexed)
-    stored = (*indexed, Lanes), (*indexed, types.Number)
+    _operator(operator.add, lambda p, _: p, operator.add, (Pointer, types.Integer))
+    indexed = (Pointer, types.Integer), (Matrix, types.BaseTuple)
+    _operator(operator.getitem, lambda p, _: p.cell, lambda p, i: (p + i).read(), *indexed)
+    stored = [(*form, value) for form in indexed for value in (Lanes, types.Number)]
     _operator(operator.setitem, _type_of_store, _store, *stored)
 
 
-def _store(cells: Value, place: Value, value: Value) -> None:
+def _store(cells: Value | MatrixValue, place: Any, value: Value) -> None:
+    address = cells + place
     if value.raw.type == INT64:  # every integer arrives widened
-        value = value.emit("trunc", value, cells.raw.type.pointee)
-    (cells + place).write(value)
+        value = value.emit("trunc", value, address.raw.type.pointee)
+    address.write(value)
 
 
-def _type_of_store(pointer: Pointer, _: Any, value: Any) -> Any:
+def _type_of_store(pointer: Pointer | Matrix, _: Any, value: Any) -> Any:
     return types.none if types.unliteral(value) == pointer.cell else None
 
 
@@ -287,6 +320,11 @@ _define_operators()
 @native(lambda array: Pointer(array.dtype))
 def pointer(array: Value) -> Value:
     return array
+
+
+@native(lambda cells, _: Matrix(cells.cell))
+def matrix(cells: Value, width: Value) -> MatrixValue:
+    return MatrixValue(cells, width)
 
 
 @native(lambda floats: floats)
@@ -318,13 +356,14 @@ def prefetch(floats: Value) -> None:
     byte = ir.IntType(8).as_pointer()
     signature = ir.FunctionType(ir.VoidType(), [byte, INT32, INT32, INT32])
     function = cgutils.get_or_insert_function(floats.builder.module, signature, "llvm.prefetch.p0")
-    floats.emit(
-        "call", function, [floats.emit("bitcast", floats, byte).raw, *map(INT32, (0, 2, 1))]
-    )
+    for_reading, into_l2, as_data = INT32(0), INT32(2), INT32(1)
+    address = floats.emit("bitcast", floats, byte)
+    floats.emit("call", function, [address.raw, for_reading, into_l2, as_data])
 
 
 @native(vector)
 def spread(value: Value) -> Value:
+    """The same float in every lane."""
     return value
 
 
@@ -405,6 +444,7 @@ def exponent(a: Value) -> Value:
 
 
 def _across(combine: Callable[[Value, Value], Value], lanes: Value) -> Value:
+    """Reduce a vector to one float, by combining its halves."""
     while half := lanes.raw.type.count // 2:
         lanes = combine(lanes.pick(range(half)), lanes.pick(range(half, 2 * half)))
     return lanes.emit("extract_element", lanes, INT32(0))

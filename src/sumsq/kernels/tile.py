@@ -1,4 +1,7 @@
-"""The innermost loop: dot products of a few columns with a few others, to about 28 digits."""
+"""The innermost loop: dot products of a few columns with a few others, to about 28 digits.
+
+This is the register-blocked micro-kernel of a matrix product, with offset sums for accumulators.
+"""
 
 import itertools
 from typing import Any
@@ -8,13 +11,13 @@ from numba import types
 from numba.core import cgutils
 
 from sumsq.kernels import simd
-from sumsq.kernels.double_double import Pair, add, add_to_offset, fetch, put
-from sumsq.kernels.panel import STRIDE
-from sumsq.kernels.simd import LANES, VECTOR, Value
+from sumsq.kernels.double_double import Pair, add, add_to_offset, fetch, put, starting_at
+from sumsq.kernels.panel import STRIDE, Panel
+from sumsq.kernels.simd import LANES, VECTOR, MatrixValue, Value
 
 # A tile keeps 2 * SIDE² running sums in registers: AVX-512 has 32 of them, AVX2 has 16.
 SIDE = 3 if simd.WIDE else 2
-PLAIN, FETCHING, WITH_LOWS = range(3)
+PLAIN, PREFETCHING, WITH_LOWS = range(3)  # the variants; the last prefetches too
 
 
 def _totals(sums: list[Value]) -> Value:
@@ -28,94 +31,105 @@ def _totals(sums: list[Value]) -> Value:
 
 
 def _emit(
-    panel: Any,
-    gram: Pair,
-    width: Value,
+    panel: Panel,
+    gram: tuple[MatrixValue, MatrixValue],
     i: Value,
     j: Value,
     rows: Value,
     widths: list[int],
-    lows: bool,
+    with_lows: bool,
     ahead: tuple[Value, ...],
 ) -> None:
+    """Emit the loop for one shape of tile, whose row m has widths[m] cells."""
     builder = i.builder
-    high, low, norms = panel[:3]
-    cells = [(m, n) for m, across in enumerate(widths) for n in range(across)]
-    targets = [[plane + (i + m) * width + j for plane in gram] for m in range(len(widths))]
+    planes = (panel.high, panel.low) if with_lows else (panel.high,)
+    cells = [(m, n) for m, width in enumerate(widths) for n in range(width)]
+    targets = [starting_at(gram, (i + m, j)) for m in range(len(widths))]
     for target in itertools.chain(*targets):
         simd.prefetch(target)
 
     def variable(value: Value) -> Value:
         return Value(builder, cgutils.alloca_once_value(builder, value.raw))
 
-    # No partial sum exceeds the product of the norms.
+    # The offset is 4‖xᵢ‖‖xⱼ‖: by Cauchy and Schwarz, no partial sum exceeds ‖xᵢ‖‖xⱼ‖.
     offsets = {
-        (m, n): ((norms + i + m).read() * 4.0 * (norms + j + n).read()).spread() for m, n in cells
+        (m, n): ((panel.norms + i + m).read() * 4.0 * (panel.norms + j + n).read()).spread()
+        for m, n in cells
     }
-    kept = {cell: variable(offsets[cell]) for cell in cells}
-    done = Value(builder, simd.INT64(0))
-    lost = {cell: variable(Value(builder, VECTOR(0.0))) for cell in cells}
+    highs = {cell: variable(offsets[cell]) for cell in cells}
+    lows = {cell: variable(Value(builder, VECTOR(0.0))) for cell in cells}
 
-    def advance(row: Value) -> None:
+    def add_vector_of_rows(row: Value) -> None:
         def column(first: Value, k: int) -> list[Value]:
-            planes = (high, low) if lows else (high,)
             return [(plane + first * STRIDE + row + k * STRIDE).read(VECTOR) for plane in planes]
 
         for address in ahead:
             simd.prefetch(simd.floats_at(address) + row)
         for m, n in cells:
-            sums = kept[m, n], lost[m, n]
-            put(sums, 0, add_to_offset(fetch(sums, 0), column(i, m), column(j, n)))
+            total = highs[m, n], lows[m, n]
+            put(total, 0, add_to_offset(fetch(total, 0), column(i, m), column(j, n)))
 
-    # Two steps a turn let old and new sums swap registers, where one step would copy them all.
-    for steps in (2, 1) if len(cells) == SIDE**2 and not lows else (1,):
-        span = steps * LANES
-        stop = rows.emit("and_", rows, simd.INT64(-span)) if steps > 1 else rows
-        with cgutils.for_range_slice(builder, done.raw, stop.raw, simd.INT64(span)) as (row, _):
-            for step in range(steps):
-                advance(Value(builder, row) + step * LANES)
-        done = stop
+    def loop(start: Value, stop: Value, unrolled: int) -> None:
+        step = simd.INT64(unrolled * LANES)
+        with cgutils.for_range_slice(builder, start.raw, stop.raw, step) as (row, _):
+            for k in range(unrolled):
+                add_vector_of_rows(Value(builder, row) + k * LANES)
 
-    for m, across in enumerate(widths):
-        part = (
-            _totals([kept[m, n].read() - offsets[m, n] for n in range(across)]),
-            _totals([lost[m, n].read() for n in range(across)]),
+    done = Value(builder, simd.INT64(0))
+    if len(cells) == SIDE**2 and not with_lows:
+        # Two steps a turn let old and new sums swap registers, where one step would copy them all.
+        in_pairs = rows.emit("and_", rows, simd.INT64(-2 * LANES))
+        loop(done, in_pairs, unrolled=2)
+        done = in_pairs
+    loop(done, rows, unrolled=1)
+
+    for m, width in enumerate(widths):
+        products = (
+            _totals([highs[m, n].read() - offsets[m, n] for n in range(width)]),
+            _totals([lows[m, n].read() for n in range(width)]),
         )
-        before = [target.read(ir.VectorType(simd.DOUBLE, across)) for target in targets[m]]
-        for target, after in zip(targets[m], add(before, part), strict=True):
+        before = [target.read(ir.VectorType(simd.DOUBLE, width)) for target in targets[m]]
+        for target, after in zip(targets[m], add(before, products), strict=True):
             target.write(after)
+
+
+def _case(height: Any, on_diagonal: Any, variant: Any) -> Any:
+    """A number for each shape and variant of tile, from integers or from `Value`s."""
+    return height * 8 + on_diagonal * 4 + variant
 
 
 @simd.native(types.none)
 def tile(
-    panel: Any,
-    gram: Pair,
-    width: Value,
+    panel: Panel,
+    gram: tuple[MatrixValue, MatrixValue],
     i: Value,
     j: Value,
     height: Value,
     rows: Value,
-    flags: Value,
+    variant: Value,
     ahead: Pair,
 ) -> None:
     """Add the products of `height` columns from i with SIDE columns from j <= i to `gram`.
 
-    `panel.squares` must hold the columns' norms by now.
+    Each shape has a loop of its own, and a switch chooses among them.
     """
     builder = i.builder
     on_diagonal = i.emit("zext", i.emit("icmp_signed", "==", i, j), simd.INT64)
     end = builder.append_basic_block()
-    switch = builder.switch((height * 8 + on_diagonal * 4 + flags).raw, end)
-    for down, diagonal in itertools.product(range(1, SIDE + 1), (0, 1)):
-        widths = [m + 1 if diagonal else SIDE for m in range(down)]
-        # Only the full tile is common enough to earn code of its own for not fetching.
-        is_full = down == SIDE and not diagonal
-        for habits in [[WITH_LOWS], *([[PLAIN], [FETCHING]] if is_full else [[FETCHING, PLAIN]])]:
-            case = builder.append_basic_block()
-            for each in habits:
-                switch.add_case(simd.INT64(down * 8 + diagonal * 4 + each), case)
-            builder.position_at_end(case)
-            fetched = () if habits == [PLAIN] else ahead
-            _emit(panel, gram, width, i, j, rows, widths, habits == [WITH_LOWS], fetched)
+    switch = builder.switch(_case(height, on_diagonal, variant).raw, end)
+    for tile_rows, is_diagonal in itertools.product(range(1, SIDE + 1), (False, True)):
+        widths = [m + 1 if is_diagonal else SIDE for m in range(tile_rows)]
+        # Only the full tile is common enough to earn a loop of its own for not prefetching.
+        if tile_rows == SIDE and not is_diagonal:
+            loops = [[WITH_LOWS], [PLAIN], [PREFETCHING]]
+        else:
+            loops = [[WITH_LOWS], [PREFETCHING, PLAIN]]
+        for variants in loops:
+            block = builder.append_basic_block()
+            for each in variants:
+                switch.add_case(simd.INT64(_case(tile_rows, is_diagonal, each)), block)
+            builder.position_at_end(block)
+            prefetched = () if variants == [PLAIN] else ahead
+            _emit(panel, gram, i, j, rows, widths, variants == [WITH_LOWS], prefetched)
             builder.branch(end)
     builder.position_at_end(end)
