@@ -18,7 +18,9 @@ from distributed import Client, LocalCluster
 from oracles import Exact, digits
 
 import sumsq
-from sumsq.sources import dask as sumsq_dask
+from sumsq.sources.dask import DaskSource
+from sumsq.sources.dask_files import connect
+from sumsq.sources.dask_passes import RemoteSource
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -85,15 +87,15 @@ def test_arrays(client):
 @pytest.fixture
 def rows_stay_away(monkeypatch):
     """Fail if a batch is read in this process, or a result with a row for each comes to it."""
-    remote = sumsq_dask._Remote.map
+    remote = RemoteSource.map
 
     def only_summaries(self, request, work, cores):
         for result in remote(self, request, work, cores):
             assert len(cloudpickle.dumps(result)) < FRAME.y.nbytes
             yield result
 
-    monkeypatch.setattr(sumsq_dask.DaskSource, "parts", None)
-    monkeypatch.setattr(sumsq_dask._Remote, "map", only_summaries)
+    monkeypatch.setattr(DaskSource, "parts", None)
+    monkeypatch.setattr(RemoteSource, "map", only_summaries)
 
 
 def test_groups_reduce_on_the_workers(client, rows_stay_away):
@@ -149,7 +151,7 @@ def test_no_rows(client, fit):
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(sumsq.SumsqError, match=r"pip install .*\[dask\]"):
-        sumsq_dask.connect("tcp://127.0.0.1:0")
+        connect("tcp://127.0.0.1:0")
 
 
 def test_files_on_a_scheduler(client, tmp_path):

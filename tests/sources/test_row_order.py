@@ -72,7 +72,7 @@ def test_nothing_is_paired_with_such_a_query(name):
         lambda: sumsq.fit("y ~ x", DATA, cluster=query.select("id")),
         lambda: sumsq.fit_groups("y ~ x", query, by=w > 0.5),
         lambda: fit.residuals((query.select("x"), DATA["y"], w)),
-        lambda: fit.predict(query, interval="prediction", weights=w),
+        lambda: fit.predict(DATA, interval="prediction", weights=query.select("w")),
     ):
         with refused():
             attempt()
@@ -95,6 +95,55 @@ def test_queries_in_a_fixed_order_stream_and_pair(tmp_path):
         fit = sumsq.fit(x, y)
         assert fit.coef[1] == pytest.approx(SLOPE)
         assert np.allclose(fit.residuals((x, y)), fit.residuals())
+
+
+SIDE = pl.LazyFrame({"id": rng.permutation(ROWS)}).with_columns(z=np.sin(pl.col("id") + 0.5))
+ORDERED = {
+    "left": LAZY.join(SIDE.collect().lazy(), on="id", maintain_order="left"),
+    "right": LAZY.join(SIDE.collect().lazy(), on="id", how="right", maintain_order="right"),
+    "both": LAZY.join(SIDE.collect().lazy(), on="id", how="full", maintain_order="left_right"),
+    "rank": LAZY.with_columns(pl.col("x").rank()),
+    "numpy": LAZY.with_columns(np.tanh(pl.col("x"))),
+    "all": LAZY.join(SIDE, on="id", maintain_order="left").with_columns(x=pl.col("z").rank()),
+}
+
+
+@pytest.mark.parametrize("name", ORDERED)
+def test_joins_and_functions_that_keep_the_order_pair_and_predict(name):
+    query, frame = ORDERED[name], ORDERED[name].collect()
+    line = np.polyfit(frame["x"], frame["y"], 1)
+    fit = sumsq.fit(query.select("x"), query.select("y"))
+    np.testing.assert_allclose(fit.coef, line[::-1], rtol=1e-9)
+    np.testing.assert_allclose(fit.predict(query), np.polyval(line, frame["x"]), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        LAZY.with_columns(x=(pl.col("id") // 2).rank("random")),
+        LAZY.with_columns(pl.col("x").map_batches(lambda x: x.shuffle(), pl.Float64)),
+        LAZY.join(SIDE, on="id", how="full", maintain_order="left"),
+        LAZY.join(SIDE, on="id").join(SIDE, on="id", maintain_order="left"),
+    ],
+)
+def test_those_that_only_seem_to_keep_it_are_refused(query):
+    with refused():
+        sumsq.fit(query.select("x"), query.select("y"))
+
+
+@pytest.mark.parametrize("name", UNORDERED)
+def test_predictions_in_an_unknown_order_are_refused(name):
+    fit = sumsq.fit("y ~ x", query := UNORDERED[name])
+    with pytest.raises(sumsq.SumsqError, match=r"matched with their rows.*\.collect\(\)"):
+        fit.predict(query)
+
+
+def test_predictions_after_a_dask_shuffle_are_refused():
+    frame = dd.from_pandas(pd.DataFrame(DATA), npartitions=2)
+    fit = sumsq.fit("y ~ x", frame)
+    for new in (frame.shuffle("id"), frame.map_partitions(lambda part: part.sample(frac=1))):
+        with pytest.raises(sumsq.SumsqError, match=r"matched with their rows.*\.compute\(\)"):
+            fit.predict(new)
 
 
 @pytest.mark.parametrize("scan", [pl.scan_csv, dd.read_csv])

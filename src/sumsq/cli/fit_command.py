@@ -80,7 +80,7 @@ def fit(
     with contextlib.ExitStack() as stack:
         data: Source = source
         if scheduler:
-            from sumsq.sources.dask import OnCluster, connect
+            from sumsq.sources.dask_files import OnCluster, connect
 
             stack.enter_context(connect(scheduler))
             data = OnCluster(source)

@@ -1,7 +1,7 @@
 """Lists, arrays and series as columns."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Any
 
@@ -49,11 +49,10 @@ def _blurs_types(array: np.ndarray) -> bool:
 def _ragged(rows: Any, name: str) -> SumsqError:
     widths = [len(row) if hasattr(row, "__len__") else None for row in rows]
     odd = next((r for r, width in enumerate(widths) if width != widths[0]), None)
-    place = (
-        ""
-        if odd is None
-        else f": row 0 has {widths[0] or 1} values and row {odd} has {widths[odd] or 1}"
-    )
+    place = ""
+    if odd is not None:
+        first, other = (1 if widths[row] is None else widths[row] for row in (0, odd))
+        place = f": row 0 has {first} values and row {odd} has {other}"
     return SumsqError(f"{name} is ragged{place}. Give every row the same number of plain values.")
 
 
@@ -114,7 +113,9 @@ def has_many_responses(X: Any, y: Any) -> bool:
         return False
     if isinstance(y, list | tuple):
         return len(y) > 0 and isinstance(y[0], list | tuple | np.ndarray) and np.size(y[0]) > 1
-    shape: Sequence[int] = (0, len(y)) if isinstance(y, Mapping) else getattr(y, "shape", ())
+    if isinstance(y, Mapping):
+        return len(y) > 1
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     return len(shape) == 2 and shape[1] > 1
 
 

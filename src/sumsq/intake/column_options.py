@@ -1,5 +1,6 @@
 """Options that are columns: weights, errors, clusters, times and keys."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from sumsq.intake.array_input import is_frame, is_single, responses_of
 from sumsq.sources.base import Source
 from sumsq.sources.opening import extended
 
+_MOST_MISSPELT_NAMES = 3  # a longer list of unknown strings is taken for labels
+
 
 def ways_of(cluster: Any, source: Source) -> list[Any]:
     """One entry for each way of clustering or grouping: a name, or values."""
@@ -16,20 +19,24 @@ def ways_of(cluster: Any, source: Source) -> list[Any]:
         return []
     if is_frame(cluster) or getattr(cluster, "ndim", 1) == 2:
         return list(responses_of(cluster, False).values())
-    several = isinstance(cluster, list | tuple) and all(
-        hasattr(each, "__len__") for each in cluster
-    )
-    if several and cluster and isinstance(cluster[0], str) and source.find(cluster[0]) is None:
-        # Either misspelt names, or a label for each row.
-        several = len(cluster) != source.rows and len(cluster) < 4
-    return list(cluster) if several else [cluster]
+    return list(cluster) if _lists_columns(cluster, source) else [cluster]
+
+
+def _lists_columns(given: Any, source: Source) -> bool:
+    """Whether this is a list of names or columns, as opposed to a label for each row."""
+    if not isinstance(given, list | tuple) or not all(isinstance(each, Sized) for each in given):
+        return False
+    if given and isinstance(given[0], str) and source.find(given[0]) is None:
+        return len(given) != source.rows and len(given) <= _MOST_MISSPELT_NAMES
+    return True
 
 
 class Extras:
     """Names for options that may be a column's name or values of their own."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._values = source, dict[str, Any]()
+        self._source = source
+        self._values: dict[str, Any] = {}
 
     def name(self, keyword: str, given: Any) -> str:
         if not isinstance(given, str):
@@ -43,9 +50,9 @@ class Extras:
 
     def names(self, keyword: str, given: Any) -> tuple[str, ...]:
         ways = ways_of(given, self._source)
-        return tuple(
-            self.name(f"{keyword}{k + 1 if ways[1:] else ''}=", way) for k, way in enumerate(ways)
-        )
+        if len(ways) == 1:
+            return (self.name(f"{keyword}=", ways[0]),)
+        return tuple(self.name(f"{keyword}{number}=", way) for number, way in enumerate(ways, 1))
 
     @property
     def source(self) -> Source:

@@ -19,24 +19,44 @@ from sumsq.sources.opening import extended, open_source, table_source
 
 
 def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
-    """Rows to predict for. Columns match by name, and bare arrays by the order of `predictors`."""
-    is_text = isinstance(new, list | tuple) and len(new) > 0 and isinstance(new[0], str)
-    if isinstance(new, Mapping):
-        rows = max(
-            (len(v) for v in new.values() if isinstance(v, Sized) and not is_single(v)), default=1
+    """Rows to predict for, in an order by which the user can match them with the predictions."""
+    source = _source_of(new, predictors, exact)
+    if not source.has_row_order():
+        raise SumsqError(
+            "The predictions could not be matched with their rows: a lazy query that groups, "
+            "joins, sorts, samples or calls a function may give its rows in another order at each "
+            "run. Run it once, with .collect() or Dask's .compute(), and predict for the result."
         )
-        new = {name: [v] * rows if is_single(v) else v for name, v in new.items()}
-    elif isinstance(new, list | tuple) and new and all(isinstance(row, Mapping) for row in new):
+    return source
+
+
+def _source_of(new: Any, predictors: Sequence[str], exact: bool) -> Source:
+    """Columns match by name, and bare arrays by the order of `predictors`."""
+    if isinstance(new, Mapping):
+        return open_source(_with_cells_repeated(new))
+    is_list = isinstance(new, list | tuple) and len(new) > 0
+    if is_list and all(isinstance(row, Mapping) for row in new):
         names = dict.fromkeys(name for row in new for name in row)
-        new = {name: [row.get(name) for row in new] for name in names}
-    is_cells = is_text and not os.path.exists(new[0])
-    if not is_cells and (source := table_source(new, keep_empty_rows=True)) is not None:
+        return open_source({name: [row.get(name) for row in new] for name in names})
+    is_words = is_list and isinstance(new[0], str) and not os.path.exists(new[0])  # not paths
+    if not is_words and (source := table_source(new, keep_empty_rows=True)) is not None:
         return source
     if is_column(new):
-        if is_a(new, "pandas", "Series") and predictors[1:] and set(predictors) <= set(new.index):
-            return open_source(new[list(predictors)].to_frame().T)  # one row of a frame
         if len(predictors) <= 1:
             return column_source(predictors[0] if predictors else "x1", new)
+        if is_a(new, "pandas", "Series") and set(predictors) <= set(new.index):
+            return open_source(new[list(predictors)].to_frame().T)  # one row of a frame
+    return open_source(_columns_by_position(new, predictors, exact))
+
+
+def _with_cells_repeated(columns: Mapping[Any, Any]) -> dict[Any, Any]:
+    """A single value stands for a column of it."""
+    sized = (each for each in columns.values() if isinstance(each, Sized) and not is_single(each))
+    rows = max(map(len, sized), default=1)
+    return {name: [each] * rows if is_single(each) else each for name, each in columns.items()}
+
+
+def _columns_by_position(new: Any, predictors: Sequence[str], exact: bool) -> dict[str, Any]:
     if isinstance(new, np.ndarray):
         new = np.atleast_1d(new)
     matrix = as_array([new] if is_single(new) and new is not None else new, "The new data", exact)
@@ -48,7 +68,7 @@ def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
             f"The new data has {counted(matrix.shape[1], 'column')}, but the model needs "
             f"{len(predictors)}: {listed(predictors)}. Pass rows × columns, or columns by name."
         )
-    return open_source(dict(zip(predictors or ["x1"], matrix.T, strict=False)))
+    return dict(zip(predictors or ["x1"], matrix.T, strict=False))
 
 
 def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
@@ -56,7 +76,7 @@ def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
     is_short = isinstance(data, list | tuple) and len(data) in (2, 3)
     if is_short and not isinstance(data[0], str | os.PathLike):
         names = [*names_in(spec.formula.response.expression), roles.weights or "weights="]
-        source = new_source(data[0], spec.predictors, roles.exact)
+        source = _source_of(data[0], spec.predictors, roles.exact)
         source = extended(source, dict(zip(names, data[1:], strict=False)))
     elif isinstance(data, np.ndarray) and not data.dtype.names:
         raise SumsqError("data= needs the response too. Pass data=(X, y).")

@@ -11,7 +11,6 @@ import numpy as np
 from sumsq import progress, threads
 from sumsq.ratios import Ratio
 from sumsq.sources.changes import unpaired
-from sumsq.sources.text_rule import Verdict
 
 S = TypeVar("S")
 
@@ -57,15 +56,12 @@ class Request(NamedTuple):
     columns: tuple[Wanted, ...]  # one column may be wanted for two uses
     exact: bool = False
     rows: int = 1 << 17  # the most rows in a batch from memory; files choose their own
-    # For a partition of a longer table: what the text of a whole column holds.
-    verdicts: Callable[[str], Verdict] | None = None
 
 
 class Batch(NamedTuple):
     rows: int
     columns: Mapping[Wanted, ColumnValues]
     locate: Callable[[int], str]  # "row 3", or "line 5 of 'a.csv'", for a row of this batch
-    notes: Any = None
 
 
 # The reading of one batch, put off so that any thread may do it.

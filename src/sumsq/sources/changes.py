@@ -1,4 +1,4 @@
-"""Noticing that data held by reference has changed, from a sample of its rows."""
+"""Noticing that the user's data has changed, from a sample of its rows."""
 
 from typing import Any
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from sumsq.errors import SumsqError
-from sumsq.sources.base import Use
+from sumsq.sources.base import Labels, Use
+from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Verdict
 
 
@@ -17,8 +18,12 @@ class ColumnRequest(NamedTuple):
     use: Use
     exact: bool
     locate: Callable[[int], str] = row_at
-    # For a batch of a longer column: what the text of the whole column holds.
-    verdicts: Callable[[str], Verdict] | None = None
+    judge: "Judge | None" = None  # None where the cells at hand are the whole column
+    notes: ReadingNotes | None = None
+
+    def note(self, before: str, after: str = ".") -> None:
+        if self.notes is not None:
+            self.notes.add(before, self.name, after)
 
     @property
     def wants_labels(self) -> bool:
@@ -27,3 +32,7 @@ class ColumnRequest(NamedTuple):
     def unusable(self, contents: str, remedy: str = "") -> SumsqError:
         remedy = remedy or "Convert it to one real number, date or piece of text for each row."
         return SumsqError(f"Column {self.name!r} holds {contents}. {remedy}")
+
+
+# Given a batch of text that may spell values: what the whole of its column holds.
+Judge = Callable[[Labels, ColumnRequest], Verdict]

@@ -19,7 +19,7 @@ from sumsq.sources.factorize import factorize, relabel
 from sumsq.sources.libraries import is_a
 from sumsq.sources.times import from_times
 
-Reader = Callable[[Any, ColumnRequest], ColumnValues]
+_Converter = Callable[[Any, ColumnRequest], ColumnValues]
 
 
 def to_column(values: Any, name: str, use: Use, exact: bool) -> ColumnValues:
@@ -44,8 +44,8 @@ def sliceable(values: Any, name: str) -> Any:
         return _unwrap_pandas(values, name)
     if is_a(values, "pyarrow", "Array", "ChunkedArray"):
         # Chunks may each declare only some of the levels.
-        in_pieces = getattr(values.type, "ordered", False) and hasattr(values, "chunks")
-        return values.unify_dictionaries() if in_pieces else values
+        in_chunks = getattr(values.type, "ordered", False) and hasattr(values, "chunks")
+        return values.unify_dictionaries() if in_chunks else values
     if isinstance(values, range) and max(abs(values.start), abs(values.stop)) < 2**53:
         return np.arange(values.start, values.stop, values.step)
     if hasattr(values, "__array__"):
@@ -83,7 +83,7 @@ def holds_dates(values: Any) -> bool:
 
 def read_rows(values: Any, request: ColumnRequest) -> ColumnValues:
     """Convert a sliceable column, or a slice of one."""
-    column = _reader(values)(values, request)
+    column = _converter_for(values)(values, request)
     if isinstance(column, Numbers) and request.wants_labels:
         column = factorize(column.values, column.missing)
     if isinstance(column, Labels) and request.use is Use.TEXT:
@@ -91,7 +91,7 @@ def read_rows(values: Any, request: ColumnRequest) -> ColumnValues:
     return column
 
 
-def _reader(values: Any) -> Reader:
+def _converter_for(values: Any) -> _Converter:
     if isinstance(values, np.ndarray):
         return _read_numpy if type(values) is np.ndarray else _read_masked
     if isinstance(values, list | tuple):
@@ -101,12 +101,18 @@ def _reader(values: Any) -> Reader:
     return _read_arrow if is_a(values, "pyarrow", "Array", "ChunkedArray") else _read_pandas
 
 
+def _native(array: np.ndarray) -> np.ndarray:
+    """In this machine's byte order and alignment, which the kernels need."""
+    if array.dtype.isnative and array.flags.aligned:
+        return array
+    return array.astype(array.dtype.newbyteorder("="))
+
+
 def _read_numpy(array: np.ndarray, request: ColumnRequest) -> ColumnValues:
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
+    array = _native(array)
     kind = array.dtype.kind
     if kind in "iub" or array.dtype.char in "df":
-        return Numbers(array if array.flags.aligned else array.copy())
+        return Numbers(array)
     if kind == "f":  # float16 and longdouble
         if request.exact or request.wants_labels:
             return from_cells(list(array), request)
@@ -128,7 +134,7 @@ def _read_with_gaps(array: np.ndarray, missing: np.ndarray, request: ColumnReque
     if kind in "cSV" or not missing.any():
         return _read_numpy(array, request)
     if kind in "iub":
-        return Numbers(_read_numpy(array, request)[0], missing)
+        return Numbers(_native(array), missing)
     array = array.astype(array.dtype if kind in "fMm" else object)
     array[missing] = None  # NaN and NaT, in arrays that have them
     return _read_numpy(array, request)

@@ -36,6 +36,11 @@ _ISO_FORMATS = {
     rf"{_ISO_DAY} {_ISO_CLOCK}(?:Z|[+-][0-9:]+)$": "%Y-%m-%d %H:%M:%S%.f%#z",
     rf"{_ISO_DAY}T{_ISO_CLOCK}(?:Z|[+-][0-9:]+)$": "%Y-%m-%dT%H:%M:%S%.f%#z",
 }
+_CONVENTIONS = {
+    r"^\d\d?[-/.]\d\d?[-/.]": "Read dates with the {order} in",
+    r"^\d\d?\D+(?:\d\d?\D)?\d\d(?:[ T]|$)": "Read two-digit years as 1969 to 2068 in",
+    r"^(?:\d{4}[-/]\d\d|[A-Za-z]+\W+\d{4})$": "Read months as their first days in",
+}
 NANOSECONDS = r":\d\d[.,]\d{6}\d{0,2}[1-9]"
 
 
@@ -64,6 +69,15 @@ def orders_that_fit(text: pl.Series) -> tuple[Sequence[str], pl.Series]:
     counts = {DAY_FIRST: day.count(), MONTH_FIRST: month.count()}
     best = [order for order, count in counts.items() if count == max(counts.values())]
     return best, day.ne_missing(month)
+
+
+def conventions_used(text: pl.Series, style: DateStyle) -> list[str]:
+    """What reading these cells takes for granted, as notes that a column's name completes."""
+    return [
+        note.format(order=style.order)
+        for pattern, note in _CONVENTIONS.items()
+        if text.str.contains(pattern).any()
+    ]
 
 
 def iso_ticks(text: pl.Series, unit: Unit) -> pl.Series | None:

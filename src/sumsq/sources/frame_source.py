@@ -1,6 +1,5 @@
 """What tables in memory share: columns found by name, and read a span of rows at a time."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,16 +13,15 @@ from sumsq.sources.base import (
     Part,
     Request,
     Source,
-    Use,
     Wanted,
 )
 from sumsq.sources.batches import take_rows
-from sumsq.sources.cells import judge_text
 from sumsq.sources.changes import Sample, sample_of
-from sumsq.sources.column_request import ColumnRequest, row_at
+from sumsq.sources.column_request import ColumnRequest, Judge, row_at
 from sumsq.sources.conversion import holds_dates, holds_objects, read_rows
 from sumsq.sources.pandas_index import first_index
-from sumsq.sources.text_rule import Verdict
+from sumsq.sources.reading_notes import ReadingNotes
+from sumsq.sources.verdicts import ColumnJudge
 
 _REPEATED = -1
 
@@ -36,8 +34,10 @@ class FrameSource(Source):
 
     _sample_of: Callable[[Any], Sample] = staticmethod(sample_of)
 
-    def __init__(self, data: Any) -> None:
-        self.data = data
+    def __init__(self, data: Any, judge: Judge | None = None) -> None:
+        """A partition of a longer table needs a `judge` of its text."""
+        self.data, self._judge = data, judge
+        self.noted = ReadingNotes()
         self._samples: dict[str, Sample] = {}  # of each column, when it was first read
         self._refresh()
 
@@ -73,6 +73,9 @@ class FrameSource(Source):
     def dates(self) -> list[str]:
         return [name for at, name in enumerate(self.names) if holds_dates(self._column(at))]
 
+    def notes(self) -> list[str]:
+        return self.noted.sentences()
+
     def stamp(self) -> bool:
         """Whether a column that was read has changed since. Others may come and go."""
         if not self._samples:
@@ -94,7 +97,8 @@ class FrameSource(Source):
 
     def parts(self, request: Request) -> Iterator[Part]:
         read = self.reader(request)
-        rows = self.rows or 0
+        rows = self.rows
+        assert rows is not None
         count = max(1, -(-rows // request.rows))
         for part in range(count):
             yield partial(read, rows * part // count, rows * (part + 1) // count)
@@ -109,18 +113,18 @@ class FrameSource(Source):
             if name not in self._samples:
                 self._samples[name] = self._sample_of(values)
             if holds_objects(values):
-                values = read_rows(
-                    values, ColumnRequest(name, use, request.exact, verdicts=request.verdicts)
-                )
+                whole = ColumnRequest(name, use, request.exact, row_at, self._judge, self.noted)
+                values = read_rows(values, whole)
             columns[wanted] = values
-        verdicts = request.verdicts or TextVerdicts(self, request)
-        return partial(read_batch, columns, request.exact, verdicts, 0)
+        judge = self._judge or ColumnJudge(self)
+        return partial(read_batch, columns, request.exact, judge, self.noted, 0)
 
 
 def read_batch(
     columns: Mapping[Wanted, Any],
     exact: bool,
-    verdicts: Callable[[str], Verdict],
+    judge: Judge,
+    notes: ReadingNotes,
     offset: int,
     start: int,
     stop: int,
@@ -133,26 +137,5 @@ def read_batch(
             batch[wanted] = take_rows(values, slice(start, stop))
         else:
             rows = values if stop - start == len(values) else values[start:stop]
-            batch[wanted] = read_rows(rows, ColumnRequest(*wanted, exact, locate, verdicts))
+            batch[wanted] = read_rows(rows, ColumnRequest(*wanted, exact, locate, judge, notes))
     return Batch(stop - start, batch, locate)
-
-
-class TextVerdicts:
-    """Judges doubtful text on its whole column, once a pass, so that all batches agree."""
-
-    def __init__(self, source: Source, request: Request) -> None:
-        self._source, self._request = source, request
-        self._known: dict[str, Verdict] = {}
-        self._lock = threading.Lock()
-
-    def __call__(self, name: str) -> Verdict:
-        with self._lock:
-            if name not in self._known:
-                self._known[name] = judge_text(self._labels(name), name, self._request.exact)
-            return self._known[name]
-
-    def _labels(self, name: str) -> Iterator[tuple[Any, Callable[[int], str]]]:
-        wanted = name, Use.LABEL
-        for part in self._source.parts(self._request._replace(columns=(wanted,))):
-            batch = part()
-            yield batch.columns[wanted], batch.locate

@@ -16,8 +16,9 @@ from sumsq.errors import SumsqError
 from sumsq.forks import require_polars
 from sumsq.sources.base import LazySource, Part, Request
 from sumsq.sources.changes import changed_data
-from sumsq.sources.frame_source import FrameSource, TextVerdicts, read_batch
+from sumsq.sources.frame_source import FrameSource, read_batch
 from sumsq.sources.plans import Runs, runs_of
+from sumsq.sources.verdicts import ColumnJudge
 
 _KEPT_BYTES = 1 << 26  # of a query's result in memory; the rest goes to a temporary file
 _KEPT_BATCH_ROWS = 1 << 17
@@ -32,7 +33,7 @@ class Query(FrameSource, LazySource):
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         self._checksums: dict[str, int] = {}
-        self._result: _Result | None = None
+        self._result: _KeptRun | None = None
 
     def _keys(self) -> Sequence[Any]:
         require_polars()
@@ -53,7 +54,20 @@ class Query(FrameSource, LazySource):
         return runs_of(self.data)
 
     def has_row_order(self) -> bool:
-        return self._runs is not Runs.ANY
+        return self._runs_agree if self._runs is Runs.UNPROVEN else self._runs is not Runs.ANY
+
+    @cached_property
+    def _runs_agree(self) -> bool:
+        return self._checksum_of_run() == self._checksum_of_run()
+
+    def _checksum_of_run(self) -> int:
+        """Of every cell, in float32: a sum that rounds otherwise is no change of order."""
+        pl = sys.modules["polars"]
+        checksum = 0
+        for frame in self._run(set(range(len(self.names))), _KEPT_BATCH_ROWS):
+            cells = frame.select(pl.exclude(pl.Object)).cast({pl.Float64: pl.Float32})
+            checksum = zlib.crc32(cells.hash_rows().to_numpy(), checksum)
+        return checksum
 
     @classmethod
     def collect(cls, values: Any) -> Any:
@@ -65,12 +79,14 @@ class Query(FrameSource, LazySource):
         return frame.to_series() if frame.width == 1 else frame
 
     def parts(self, request: Request) -> Iterator[Part]:
-        verdicts, offset = TextVerdicts(self, request), 0
+        judge = ColumnJudge(self)
+        offset = 0
         for frame in self._frames(request):
-            for piece in frame.iter_slices(request.rows) if len(frame) else [frame]:
-                columns = {wanted: piece.get_column(wanted[0]) for wanted in request.columns}
-                yield partial(read_batch, columns, request.exact, verdicts, offset, 0, len(piece))
-                offset += len(piece)
+            for rows in frame.iter_slices(request.rows) if len(frame) else [frame]:
+                columns = {wanted: rows.get_column(wanted[0]) for wanted in request.columns}
+                read = partial(read_batch, columns, request.exact, judge, self.noted, offset)
+                yield partial(read, 0, len(rows))
+                offset += len(rows)
 
     def _frames(self, request: Request) -> Iterable[Any]:
         places = {self._place(name) for name, _ in request.columns}
@@ -79,7 +95,7 @@ class Query(FrameSource, LazySource):
         if self._result is None:
             # The first pass asks for all of the model's columns. Later ones look at dates too.
             places.update(map(self._place, self.dates()))
-            self._result = _Result(self._run(places, _KEPT_BATCH_ROWS))
+            self._result = _KeptRun(self._run(places, _KEPT_BATCH_ROWS))
         return self._result
 
     def _run(self, places: set[int], rows: int) -> Iterator[Any]:
@@ -120,7 +136,7 @@ def _bytes(column: Any) -> bytes:
     return "".join(map(repr, column.to_list())).encode()
 
 
-class _Result:
+class _KeptRun:
     """The frames of one run of a query, to be read any number of times."""
 
     def __init__(self, frames: Iterable[Any]) -> None:

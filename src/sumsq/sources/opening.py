@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -41,6 +42,10 @@ def _is_other_frame(data: Any) -> bool:
     return isinstance(frame, narwhals.DataFrame)
 
 
+def _is_dask_collection(data: Any) -> bool:
+    return "dask" in sys.modules and hasattr(data, "__dask_graph__")
+
+
 def _instance_of(library: str, *classes: str) -> Callable[[Any], bool]:
     return lambda data: is_a(data, library, *classes)
 
@@ -58,7 +63,7 @@ KINDS = [
 # Kinds whose class is a LazySource. They are apart since every y and weights= is tried on them.
 LAZY_KINDS = [
     SourceKind(_instance_of("polars", "LazyFrame"), "sumsq.sources.lazy:Query"),
-    SourceKind(lambda data: hasattr(data, "__dask_graph__"), "sumsq.sources.dask:DaskSource"),
+    SourceKind(_is_dask_collection, "sumsq.sources.dask:DaskSource"),
 ]
 
 

@@ -1,6 +1,7 @@
 """What a polars query's plan says of its runs. A step that is not listed here may do anything."""
 
 import re
+import sys
 from enum import Enum
 from typing import Any
 
@@ -8,6 +9,7 @@ from typing import Any
 class Runs(Enum):
     IDENTICAL = "identical"
     SAME_ORDER = "same order"  # but a sum may round otherwise, as threads finish in turn
+    UNPROVEN = "unproven"  # in order, unless a step that the plan does not show in full is random
     ANY = "any"
 
 
@@ -33,6 +35,11 @@ _ORDERED_FUNCTIONS = re.compile(
     r"sum|mean|median|quantile|std|var|min|max|first|last|count|null_count|n_unique|any|all"
     r"|over|sort|qcut|interpolate\w*|(forward|backward)_fill|(cum|rolling|ewm)_\w+"
 )
+_JOIN = re.compile(r"(END )?(INNER|LEFT|RIGHT|FULL|CROSS|SEMI|ANTI) JOIN")
+# The joins that have no rows but those of the side whose order they keep.
+_ONE_SIDED_JOINS = {"left": ("Inner", "Left", "Semi", "Anti"), "right": ("Inner", "Right")}
+# A plan shows neither how ties are ranked, nor whether a function is NumPy's or a random one.
+_OPAQUE_FUNCTIONS = {"rank", "python_udf"}
 _TEXT = re.compile(r'"[^"\n]*"')
 _CALL = re.compile(r"((?:[a-z_]\w*\.)?[a-z_]\w*)\(", re.IGNORECASE)
 
@@ -48,6 +55,35 @@ def runs_of(query: Any) -> Runs:
     ]
     if not steps and not functions:
         return Runs.IDENTICAL
-    if all(map(_ORDERED_STEPS.match, steps)) and all(map(_ORDERED_FUNCTIONS.fullmatch, functions)):
+    other_steps = [step for step in steps if not _ORDERED_STEPS.match(step)]
+    other_functions = {call for call in functions if not _ORDERED_FUNCTIONS.fullmatch(call)}
+    if not all(map(_JOIN.match, other_steps)) or other_functions - _OPAQUE_FUNCTIONS:
+        return Runs.ANY
+    joins = _runs_of_joins(query) if other_steps else {Runs.SAME_ORDER}
+    if not joins or Runs.ANY in joins:
+        return Runs.ANY
+    return Runs.UNPROVEN if other_functions or Runs.UNPROVEN in joins else Runs.SAME_ORDER
+
+
+def _runs_of_joins(query: Any) -> set[Runs]:
+    """The printed plan omits a join's maintain_order. The walker that GPU engines use has it."""
+    runs = set()
+    try:
+        walker = query._ldf.visit()
+        pending = [walker.get_node()]
+        while pending:
+            walker.set_node(pending.pop())
+            pending += walker.get_inputs()
+            node = walker.view_current_node()
+            if type(node).__name__ == "Join":
+                runs.add(_runs_of_join(how=node.options[0], maintain_order=node.options[-1]))
+    except (AttributeError, NotImplementedError, sys.modules["polars"].exceptions.PolarsError):
+        return {Runs.ANY}  # the walker is private, and does not know every step
+    return runs
+
+
+def _runs_of_join(how: Any, maintain_order: Any) -> Runs:
+    if maintain_order in ("left_right", "right_left"):
         return Runs.SAME_ORDER
-    return Runs.ANY
+    # Keeping one side's order leaves open that of a row's several matches.
+    return Runs.UNPROVEN if how in _ONE_SIDED_JOINS.get(maintain_order, ()) else Runs.ANY

@@ -1,52 +1,68 @@
-"""What was skipped or reinterpreted, gathered from any thread and said once."""
+"""What was skipped or reinterpreted, gathered from any thread or process and said once."""
 
-import threading
-from collections.abc import Hashable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
 
 from sumsq.errors import counted, listed
 
 
+class Remark(NamedTuple):
+    """A sentence about a column or a file. Those that differ only in the subject are joined."""
+
+    before: str
+    subject: str
+    after: str
+
+
+class EmptyRows(NamedTuple):
+    file: str
+    block: Hashable  # counted by block, so that a second pass adds nothing
+    rows: int
+
+
+ReadingNote = Remark | EmptyRows
+
+
 class ReadingNotes:
+    """A set of notes. Each operation on it is atomic, so threads need no lock."""
+
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._subjects: dict[tuple[str, str], set[str]] = {}
-        self._empty_rows: dict[tuple[str, Hashable], int] = {}
+        self._notes: set[ReadingNote] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ReadingNotes, ()
+        return ReadingNotes, ()  # a worker starts afresh, and sends its `entries` back
 
     def add(self, before: str, subject: str, after: str = ".") -> None:
-        """Note a sentence about a column or a file. Those that differ only in it are joined."""
-        with self._lock:
-            self._subjects.setdefault((before, after), set()).add(subject)
+        self._notes.add(Remark(before, subject, after))
 
     def count_empty_rows(self, file: str, block: Hashable, rows: int) -> None:
-        """The count is kept by block, so that a second pass adds nothing."""
-        with self._lock:
-            self._empty_rows[file, block] = rows
+        self._notes.add(EmptyRows(file, block, rows))
 
-    def entries(self) -> list[Any]:
-        """The notes as plain data, for the way back from another process."""
-        return [(self._subjects, self._empty_rows)] if self._subjects or self._empty_rows else []
+    def entries(self) -> set[ReadingNote]:
+        return self._notes.copy()
 
-    def absorb(self, entries: list[Any]) -> None:
-        with self._lock:
-            for subjects, empty_rows in entries:
-                self._empty_rows |= empty_rows
-                for sentence, names in subjects.items():
-                    self._subjects.setdefault(sentence, set()).update(names)
+    def absorb(self, entries: Iterable[ReadingNote]) -> None:
+        self._notes.update(entries)
 
     def sentences(self) -> list[str]:
-        with self._lock:
-            subjects = dict(self._subjects)
-            if rows := sum(self._empty_rows.values()):
-                files = {file for file, _ in self._empty_rows}
-                subjects[f"Skipped {counted(rows, 'empty row')} in", "."] = files
-            return sorted(
-                f"{before} {listed(sorted(names), 5)}{after}".lstrip()
-                for (before, after), names in subjects.items()
-            )
+        if not self._notes:
+            return []
+        subjects: dict[tuple[str, str], set[str]] = defaultdict(set)
+        empty_rows: dict[tuple[str, Hashable], int] = defaultdict(int)
+        for note in self.entries():
+            if isinstance(note, Remark):
+                subjects[note.before, note.after].add(note.subject)
+            else:
+                place = note.file, note.block
+                empty_rows[place] = max(empty_rows[place], note.rows)
+        if rows := sum(empty_rows.values()):
+            files = {file for file, _ in empty_rows}
+            subjects[f"Skipped {counted(rows, 'empty row')} in", "."] = files
+        return sorted(
+            f"{before} {listed(sorted(names), 5)}{after}".lstrip()
+            for (before, after), names in subjects.items()
+        )
 
 
 def quoted(cell: str) -> str:

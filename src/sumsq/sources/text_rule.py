@@ -1,16 +1,19 @@
 """The one rule for what a column of text holds, in a frame, a dict or a file."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
+from sumsq.sources.base import Use
 from sumsq.sources.cell_patterns import MISSING_VALUES, is_moment, is_number
 
 if TYPE_CHECKING:
     from sumsq.sources.dates import DateStyle
 
 BOOLEANS = ("true", "false")
+_TWO_YEARS = re.compile(r"([12][0-9]{3})[-/]([0-9]{2})")
 _DIGITS = frozenset("0123456789")
 _INFINITIES = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity"))
 # With more distinct numbers than this, and than words, a column is no category by itself.
@@ -21,6 +24,7 @@ class Kind(Enum):
     NUMBER = "numbers"
     BOOLEAN = "booleans"
     TIME = "dates"
+    SEASON = "seasons"  # of a cell such as 2010-11, which is a month only among other dates
     TEXT = "text"
 
 
@@ -43,10 +47,23 @@ def kind_of_cell(cell: str) -> Kind | None:
         return Kind.TEXT
     if is_number(cell):
         return Kind.NUMBER
+    if _is_season(cell):
+        return Kind.SEASON
     return Kind.TIME if is_moment(cell) else Kind.TEXT
 
 
-def kind_of_text(cells: Iterable[tuple[Kind | None, int]]) -> Kind | None:
+def _is_season(cell: str) -> bool:
+    years = _TWO_YEARS.fullmatch(cell)
+    return years is not None and int(years[2]) == (int(years[1]) + 1) % 100
+
+
+def may_be_months(cells: Iterable[str]) -> bool:
+    """Whether these are all seasons that an ordinary month among them would show to be months."""
+    present = {cell.strip() for cell in cells if cell.strip().lower() not in MISSING_VALUES}
+    return bool(present) and all(_is_season(cell) and 1 <= int(cell[-2:]) <= 12 for cell in present)
+
+
+def kind_of_text(cells: Iterable[tuple[Kind | None, int]], use: Use = Use.AUTO) -> Kind | None:
     """What a column holds, from the kind and the count of each distinct cell. None if only gaps.
 
     A word among numbers or dates is then an error, which whoever reads the cells reports.
@@ -58,6 +75,8 @@ def kind_of_text(cells: Iterable[tuple[Kind | None, int]]) -> Kind | None:
             distinct[kind] += 1
     if not rows:
         return None
+    if rows[Kind.TIME] or use is Use.NUMBER:
+        rows[Kind.TIME] += rows.pop(Kind.SEASON, 0)
     numbers, others = distinct[Kind.NUMBER], distinct.total() - distinct[Kind.NUMBER]
     if 2 * rows[Kind.NUMBER] > rows.total() or numbers > max(others, _MOST_NUMERIC_LEVELS):
         return Kind.NUMBER

@@ -32,11 +32,13 @@ def from_times(times: np.ndarray, request: ColumnRequest, zoned: bool = False) -
         unit = "D" if unit in ("Y", "M", "W", "generic") else "ns"
     times = times.astype(f"{kind}8[{unit}]", copy=False)
     absent = np.isnat(times)
-    ticks, missing = times.view(np.int64), absent if absent.any() else None
+    missing = absent if absent.any() else None
+    ticks = times.view(np.int64)
     if not request.wants_labels:
         return (Durations if kind == "m" else Numbers)(ticks, missing, _TICKS_PER_DAY[unit])
-    codes, distinct, _ = factorize(ticks, missing)
-    return Labels(codes, _levels(np.asarray(distinct, np.int64).view(times.dtype), request, zoned))
+    labels = factorize(ticks, missing)
+    distinct = np.asarray(labels.levels, np.int64).view(times.dtype)
+    return Labels(labels.codes, _levels(distinct, request, zoned))
 
 
 def numpy_time(cell: Any) -> np.datetime64 | np.timedelta64:

@@ -10,6 +10,7 @@ from sumsq.sources.dates import (
     TICKS_PER_DAY,
     DateStyle,
     Unit,
+    conventions_used,
     iso_ticks,
     orders_that_fit,
     ticks_of,
@@ -18,12 +19,6 @@ from sumsq.sources.files.failures import POLARS_FAILURES
 from sumsq.sources.files.numbers import as_numbers
 from sumsq.sources.files.read_options import option
 from sumsq.sources.files.text_cells import Cells
-
-_HABITS = {
-    r"^\d\d?[-/.]\d\d?[-/.]": "Read dates with the {order} in",
-    r"^\d\d?\D+(?:\d\d?\D)?\d\d(?:[ T]|$)": "Read two-digit years as 1969 to 2068 in",
-    r"^(?:\d{4}[-/]\d\d|[A-Za-z]+\W+\d{4})$": "Read months as their first days in",
-}
 
 
 def to_ticks(text: pl.Series, style: DateStyle) -> pl.Series:
@@ -75,9 +70,8 @@ def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:
             f"{cells.first(is_finer)[1]}. Round the times, or save the table as Parquet."
         )
     if style.order in SHAPES:
-        for pattern, note in _HABITS.items():
-            if text.str.contains(pattern).any():
-                cells.note(note.format(order=style.order))
+        for convention in conventions_used(text, style):
+            cells.note(convention)
     cells.note_missing(text)
     return ticks
 

@@ -20,7 +20,14 @@ from sumsq.sources.files.numbers import as_numbers, read_numbers, spells_number
 from sumsq.sources.files.read_options import option
 from sumsq.sources.files.text_cells import Cells
 from sumsq.sources.reading_notes import quoted
-from sumsq.sources.text_rule import BOOLEANS, Kind, category_of, kind_of_cell, kind_of_text
+from sumsq.sources.text_rule import (
+    BOOLEANS,
+    Kind,
+    category_of,
+    kind_of_cell,
+    kind_of_text,
+    may_be_months,
+)
 
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha)(?![a-z])")
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, where a spreadsheet lost a date's format
@@ -37,12 +44,26 @@ class Reading(NamedTuple):
 def settle(samples: Iterable[Cells | ColumnValues], use: Use) -> Reading:
     """Read no further into a column than it takes to know what it holds."""
     samples = iter(samples)
+    so_far = Reading(Kind.NUMBER)
     for sample in samples:
-        if not isinstance(sample, Cells):
-            return Reading(kind_of(sample), ticks_per_day=getattr(sample, "ticks_per_day", None))
-        if reading := _settle_cells(sample, samples, use):
+        reading: Reading | None
+        if isinstance(sample, Cells):
+            reading = _settle_cells(sample, samples, use)
+        else:
+            ticks_per_day = sample.ticks_per_day if isinstance(sample, Numbers) else None
+            reading = Reading(kind_of(sample), ticks_per_day=ticks_per_day)
+        if reading is None:
+            continue
+        if not (use is Use.AUTO and reading.kind is Kind.TEXT and _may_be_months(sample)):
             return reading
-    return Reading(Kind.NUMBER)
+        so_far = reading  # rows sorted by month may start with a long run of 2000-01
+    return so_far
+
+
+def _may_be_months(sample: Cells | ColumnValues) -> bool:
+    if isinstance(sample, Cells):
+        return may_be_months(sample.text.drop_nulls().unique())
+    return isinstance(sample, Labels) and may_be_months(map(str, sample.levels))
 
 
 def kind_of(column: ColumnValues) -> Kind:
@@ -135,7 +156,7 @@ def _settle_cells(cells: Cells, rest: Iterator[Cells | ColumnValues], use: Use) 
         if is_even if is_number.any() else parsed:
             return _reading_of_dates(style)
     counts = text.drop_nulls().alias("cell").value_counts().iter_rows()
-    kind = kind_of_text((kind_of_cell(cell), count) for cell, count in counts)
+    kind = kind_of_text(((kind_of_cell(cell), count) for cell, count in counts), use)
     if kind is Kind.TIME and not wants_labels:
         return _reading_of_dates(_date_style(cells, rest))
     if kind is not Kind.TEXT:

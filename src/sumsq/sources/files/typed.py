@@ -8,8 +8,8 @@ from typing import NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
-from sumsq.sources.column_request import ColumnRequest
+from sumsq.sources.base import Batch, ColumnValues, Labels, Part, Use, Wanted
+from sumsq.sources.column_request import ColumnRequest, Judge
 from sumsq.sources.conversion import read_rows
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.file_table import FilePart, FileTable, Needs
@@ -17,6 +17,8 @@ from sumsq.sources.files.kinds import blank, conform
 from sumsq.sources.files.labels import as_written
 from sumsq.sources.files.paths import File
 from sumsq.sources.reading_notes import ReadingNotes
+from sumsq.sources.text_rule import Kind, Verdict
+from sumsq.sources.verdicts import judge_batch
 from sumsq.threads import spans
 
 Scan = Callable[[str], pl.LazyFrame]
@@ -33,6 +35,7 @@ class RowRange(NamedTuple):
     scan: Scan
     start: int
     rows: int
+    notes: ReadingNotes
 
     def load(self, names: Sequence[str]) -> pl.DataFrame:
         what = f"rows {self.start + 1} to {self.start + self.rows} of {self.file.shown}"
@@ -48,12 +51,17 @@ class RowRange(NamedTuple):
     def locate(self, row: int) -> str:
         return f"row {self.start + row + 1} of {self.file.shown}"
 
-    def convert(self, series: pl.Series, use: Use, exact: bool) -> ColumnValues:
+    def convert(
+        self, series: pl.Series, use: Use, exact: bool, judge: Judge | None = None
+    ) -> ColumnValues:
         if use is Use.TEXT:
             return as_written(_as_text(series.alias("")))
         try:
             # Unnamed, since polars takes some names for patterns.
-            return read_rows(series.alias(""), ColumnRequest(series.name, use, exact, self.locate))
+            return read_rows(
+                series.alias(""),
+                ColumnRequest(series.name, use, exact, self.locate, judge, self.notes),
+            )
         except SumsqError as error:
             if self.file.shown in str(error):
                 raise
@@ -71,14 +79,15 @@ class TypedPart(NamedTuple):
 
     def split(self) -> Iterator[Part]:
         """Load now, on polars' threads, and share the rows out along its chunks, uncopied."""
-        frame, ends = self._load(), [0]
+        frame = self._load()
+        ends = [0]
         for end in itertools.accumulate(frame.to_series().chunk_lengths()):
             if end - ends[-1] >= _PART_ROWS // 4 or end == frame.height:
                 count = -(-(end - ends[-1]) // _PART_ROWS)
                 ends += [ends[-1] + stop for _, stop in spans(end - ends[-1], count)]
         for start, stop in itertools.pairwise(ends):
-            own = self._replace(rows=self.rows._replace(start=self.rows.start + start))
-            yield partial(own._use_up, [frame[start:stop]])
+            part = self._replace(rows=self.rows._replace(start=self.rows.start + start))
+            yield partial(part._use_up, [frame[start:stop]])
 
     def _use_up(self, frames: list[pl.DataFrame]) -> Batch:
         """A spent part must not keep its whole row group alive while the next one loads."""
@@ -96,7 +105,7 @@ class TypedPart(NamedTuple):
             elif series.null_count() == len(series) and not series.dtype.is_nested():
                 column = blank(settled, len(series))
             else:
-                column = self.rows.convert(series, use, self.exact)
+                column = self.rows.convert(series, use, self.exact, partial(_judge, settled.kind))
                 column = conform(column, settled, name, self.rows.locate)
             columns[asked, use] = column
         return Batch(frame.height, columns, self.rows.locate)
@@ -123,7 +132,7 @@ class TypedTable(FileTable):
     def samples(self, name: str, use: Use, exact: bool) -> Iterator[ColumnValues]:
         dtype = self._schema[name]
         if dtype not in (pl.String, pl.Null):
-            yield RowRange(self.file, self._scan, 0, 0).convert(
+            yield RowRange(self.file, self._scan, 0, 0, self._notes).convert(
                 pl.Series(name, [], dtype), use, False
             )
             return
@@ -145,7 +154,17 @@ class TypedTable(FileTable):
         if not self._can_seek:
             step = max(self._height, 1)
         for start in range(0, self._height, step):
-            yield RowRange(self.file, self._scan, start, min(step, self._height - start))
+            yield RowRange(
+                self.file, self._scan, start, min(step, self._height - start), self._notes
+            )
+
+
+def _judge(settled: Kind, labels: Labels, request: ColumnRequest) -> Verdict:
+    """Where a batch of text could be read in two ways, the start of its column chooses."""
+    if settled is Kind.TIME:
+        request = request._replace(use=Use.NUMBER)  # which makes 2010-11 a month
+    verdict = judge_batch(labels, request)
+    return Verdict(Kind.TEXT) if settled is Kind.TEXT and verdict.kind is Kind.BOOLEAN else verdict
 
 
 def _as_text(series: pl.Series) -> pl.Series:
