@@ -17,13 +17,16 @@ from sumsq.sources.cells import from_cells, from_coded
 from sumsq.sources.column_request import ColumnRequest, row_at
 from sumsq.sources.factorize import factorize, relabel
 from sumsq.sources.libraries import is_a
+from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.times import from_times
 
 _Converter = Callable[[Any, ColumnRequest], ColumnValues]
 
 
-def to_column(values: Any, name: str, use: Use, exact: bool) -> ColumnValues:
-    return read_rows(sliceable(values, name), ColumnRequest(name, use, exact))
+def to_column(
+    values: Any, name: str, use: Use, exact: bool, notes: ReadingNotes | None = None
+) -> ColumnValues:
+    return read_rows(sliceable(values, name), ColumnRequest(name, use, exact, notes=notes))
 
 
 def from_polars(
