@@ -1,7 +1,8 @@
 """The functions that users call."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, SupportsFloat, TypedDict, Unpack, overload
 
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError
@@ -14,10 +15,46 @@ from sumsq.results.fit import Fit
 if TYPE_CHECKING:
     from sumsq.many.fits import Fits
 
+# Users' data comes in more types than an annotation could list: lists, arrays, frames and paths.
+Data = Any
+Column = str | Data  # a name, or values
 
+
+class FitOptions(TypedDict, total=False):
+    """The keywords that `fit`, `fit_groups` and `fit_rolling` share. `fit` describes them."""
+
+    weights: Column
+    y_err: Column
+    intercept: bool
+    ridge: SupportsFloat
+    cov: str | None
+    lags: int | None
+    order: Column
+    cluster: Column | Sequence[Column]
+    aliased: Literal["drop", "pinv", "raise"]
+    missing: Literal["drop", "raise"]
+    exact: bool
+    threads: int | None
+
+
+@overload
+def fit(formula: str, data: Data, /, **options: Unpack[FitOptions]) -> Fit: ...
+@overload
+def fit(formula: str, /, *, data: Data, **options: Unpack[FitOptions]) -> Fit: ...
+@overload
+def fit(*, formula: str, data: Data, **options: Unpack[FitOptions]) -> Fit: ...
+@overload
+def fit(X: Data, y: Sequence[Sequence[float]], **options: Unpack[FitOptions]) -> "Fits": ...
+@overload
+def fit(X: Data, y: Data, **options: Unpack[FitOptions]) -> "Fit | Any": ...
 def fit(
-    X: Any = None, y: Any = None, *, formula: str | None = None, data: Any = None, **options: Any
-) -> Any:
+    X: Data = None,
+    y: Data = None,
+    *,
+    formula: str | None = None,
+    data: Data = None,
+    **options: Unpack[FitOptions],
+) -> "Fit | Fits":
     """Fit a linear model by least squares: `fit(X, y)`, or `fit("y ~ x", data)`.
 
     X and y are lists, arrays or frames. `data` is a frame, a dict of columns, a path, a glob, a
@@ -29,7 +66,8 @@ def fit(
         y_err: instead of weights, the known standard deviations of y.
         intercept: False leaves it out for X, y. A formula says `0 +` instead.
         ridge: adds this times the sum of squared slopes to the loss.
-        cov: "HC0" to "HC3", or "HAC" with `lags` and perhaps `order`. Classical by default.
+        cov: such as "HC3", or "HAC" with `lags`. Classical by default.
+        order: the column of times, for HAC and the Durbin-Watson test.
         cluster: one or two columns, for clustered errors.
         aliased: "drop" (NaN and a warning), "pinv" (the minimum norm) or "raise".
         missing: "drop" (with a warning) or "raise".
@@ -38,27 +76,36 @@ def fit(
     """
     if formula is not None or data is not None:
         X, y = inputs.by_keyword(X, y, formula, data)
-    return fit_with(X, y, Options.of(options))
+    if has_many_responses(X, y):
+        return fit_responses(X, y, Options.of(options))
+    chosen = Options.of(options)
+    return fit_design(inputs.single_design(X, y, chosen), chosen)
 
 
-def fit_with(X: Any, y: Any, options: Options) -> Any:
-    design: Design | None = inputs.array_design(X, y, options)
-    if design is None and has_many_responses(X, y):
-        from sumsq.many.fits import Fits
-        from sumsq.many.responses import Responses
+def fit_responses(X: Data, y: Data, options: Options) -> "Fits":
+    from sumsq.many.fits import Fits
+    from sumsq.many.responses import Responses
 
-        return Fits(Responses(X, y, options))
-    return fit_design(design or inputs.design_of(*inputs.model_of(X, y, options), options), options)
+    return Fits(Responses(X, y, options))
 
 
-def _keyed(X: Any, y: Any, by: Any, keywords: dict[str, Any]) -> tuple[Design, Options]:
-    if "formula" in keywords or "data" in keywords:
-        X, y = inputs.by_keyword(X, y, keywords.pop("formula", None), keywords.pop("data", None))
-    options = Options.of(keywords)
-    return inputs.design_of(*inputs.model_of(X, y, options, by), options, by), options
+def _keyed_design(
+    X: Data, y: Data, formula: str | None, data: Data, by: Column, options: Options
+) -> Design:
+    if formula is not None or data is not None:
+        X, y = inputs.by_keyword(X, y, formula, data)
+    return inputs.design_of(*inputs.model_of(X, y, options, by), options, by)
 
 
-def fit_groups(X: Any = None, y: Any = None, by: Any = None, **options: Any) -> "Fits":
+def fit_groups(
+    X: Data = None,
+    y: Data = None,
+    by: Column | Sequence[Column] = None,
+    *,
+    formula: str | None = None,
+    data: Data = None,
+    **options: Unpack[FitOptions],
+) -> "Fits":
     """One fit for each value of `by`, in sorted order: `fit_groups("y ~ x", data, by="store")`.
 
     `by` is a column name, values, or a list of either. The options are those of `fit`.
@@ -67,7 +114,8 @@ def fit_groups(X: Any = None, y: Any = None, by: Any = None, **options: Any) -> 
     from sumsq.many.groups import Groups
     from sumsq.many.streamed_groups import StreamedGroups, must_stream
 
-    design, chosen = _keyed(X, y, by, options)
+    chosen = Options.of(options)
+    design = _keyed_design(X, y, formula, data, by, chosen)
     if not design.roles.keys:
         raise SumsqError(
             'fit_groups needs by=, the column that names the groups, as in by="store".'
@@ -76,13 +124,15 @@ def fit_groups(X: Any = None, y: Any = None, by: Any = None, **options: Any) -> 
 
 
 def fit_rolling(
-    X: Any = None,
-    y: Any = None,
+    X: Data = None,
+    y: Data = None,
     window: int | None = None,
     *,
-    by: Any = None,
+    by: Column | Sequence[Column] = None,
     min_nobs: int | None = None,
-    **options: Any,
+    formula: str | None = None,
+    data: Data = None,
+    **options: Unpack[FitOptions],
 ) -> "Fits":
     """One fit for each row, of the `window` rows that end at it; of all rows so far if None.
 
@@ -92,11 +142,13 @@ def fit_rolling(
     from sumsq.many.fits import Fits
     from sumsq.many.windows import Windows
 
-    return Fits(Windows(*_keyed(X, y, by, options), window, min_nobs))
+    chosen = Options.of(options)
+    return Fits(Windows(_keyed_design(X, y, formula, data, by, chosen), chosen, window, min_nobs))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model that `Fit.save` wrote. Nothing in the file is run as code."""
     from sumsq.results import saving
 
-    return Fit(*saving.read(path))
+    saved = saving.read(path)
+    return Fit(saved.spec, saved.factorization, saved.covariance, saved.settings)

@@ -50,6 +50,12 @@ def warn(message: str) -> None:
     warnings.warn(message, SumsqWarning, stacklevel=level)
 
 
+def pass_on(notes: Sequence[str]) -> None:
+    """Say once what a reader skipped or reinterpreted."""
+    if notes:
+        warn(" ".join(notes))
+
+
 def listed(items: Iterable[object], most: int = 12) -> str:
     """Quote the first few items for a message."""
     items = list(items)

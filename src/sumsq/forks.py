@@ -11,7 +11,6 @@ import re
 import sys
 import threading
 import time
-from pathlib import Path
 
 from sumsq.errors import SumsqError
 
@@ -53,7 +52,8 @@ def _pool_is_alive(process: int) -> bool:
 
 def _was_forked() -> bool:
     try:
-        status = Path("/proc/self/stat").read_bytes()
+        with open("/proc/self/stat", "rb") as file:
+            status = file.read()
     except OSError:
         return False
     flags = status.rpartition(b")")[2].split()[6]
@@ -62,9 +62,11 @@ def _was_forked() -> bool:
 
 def _thread_names() -> dict[str, bytes]:
     names = {}
-    for thread in Path("/proc/self/task").glob("*"):
-        with contextlib.suppress(OSError):  # it has ended
-            names[thread.name] = (thread / "comm").read_bytes()
+    with contextlib.suppress(OSError):  # there is no /proc
+        for thread in os.listdir("/proc/self/task"):
+            path = f"/proc/self/task/{thread}/comm"
+            with contextlib.suppress(OSError), open(path, "rb") as file:  # it may have ended
+                names[thread] = file.read()
     return names
 
 

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from sumsq import api, limits
-from sumsq.design.design import Design
 from sumsq.design.plan import too_wide
 from sumsq.errors import SumsqError, missing_extra, quiet, warn
+from sumsq.fitting import pipeline
 from sumsq.fitting.one_pass import Totals
-from sumsq.fitting.pipeline import assemble, solve_design
 from sumsq.forks import require_polars
 from sumsq.intake import inputs
 from sumsq.intake.options import Options
+from sumsq.linalg import PROMISED_DIGITS
 from sumsq.results.fit import Fit
 from sumsq.sources.libraries import is_a
 
@@ -88,15 +88,17 @@ class LinearRegression(linear_model.LinearRegression):
     def _solve(self, X: Any, y: np.ndarray, options: Options) -> None:
         named = self._named(X)
         if y.ndim == 1 or y.shape[1] == 1:
-            design = _design(named, y, options)
+            design = inputs.single_design(named, y, options)
             self._totals = [totals := Totals.of(design)]
-            solved = solve_design(design, options, moments=totals.moments)
-            result = assemble(*solved, design, options)
-            self._learn(result, result, result.coef, X, y)
+            pipeline.require_rows(totals.moments, design)
+            spec = totals.spec()
+            problem = pipeline.rereadable_problem(design, spec, totals.moments, options)
+            fit = pipeline.fit_problem(spec, problem, design, options)
+            self._learn(fit, fit, fit.coef, X, y)
         else:
             with quiet():
-                result = api.fit_with(named, y, options)
-            self._learn(result, result[0], result.coef, X, y)
+                fits = api.fit_responses(named, y, options)
+            self._learn(fits, fits[0], fits.coef, X, y)
 
     def _add(self, X: Any, y: Any, weights: Any) -> None:
         fresh = not hasattr(self, "coef_")
@@ -106,11 +108,11 @@ class LinearRegression(linear_model.LinearRegression):
         targets, named = y.reshape(len(y), -1).T, self._named(X)
         if not fresh:
             self._require_alike(len(targets))
-        totals = [Totals.of(_design(named, target, options)) for target in targets]
+        totals = [Totals.of(inputs.single_design(named, target, options)) for target in targets]
         self._totals = totals if fresh else list(map(Totals.merged, self._totals, totals))
         with quiet():
             fits = [each.fit(options) for each in self._totals]
-        if (digits := min(fit.digits for fit in fits)) < 14:
+        if (digits := min(fit.digits for fit in fits)) < PROMISED_DIGITS:
             warn(
                 f"partial_fit vouches for {digits} digits on this data. "
                 "fit keeps 14, by reading it again."
@@ -186,17 +188,9 @@ class LinearRegression(linear_model.LinearRegression):
         """The singular values of X, centred and weighted, from the fit's triangular factor."""
         if "_first" not in self.__dict__:
             raise AttributeError("singular_ is known only after a fit of dense least squares.")
-        solution, intercept = self._first.solution, self._first.spec.formula.intercept
-        factor = solution.factor[intercept:, intercept:-1] / solution.scale[intercept:-1]
-        values = np.linalg.svd(factor / solution.root_scale, compute_uv=False)
+        values = self._first.factorization.singular_values()
         values = np.pad(values, (0, min(self._rows, self.n_features_in_) - len(values)))
         return values.astype(self.coef_.dtype)
-
-
-def _design(X: Any, y: np.ndarray, options: Options) -> Design:
-    return inputs.array_design(X, y, options) or inputs.design_of(
-        *inputs.model_of(X, y, options), options
-    )
 
 
 def _is_numeric_frame(X: Any) -> bool:

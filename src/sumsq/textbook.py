@@ -6,9 +6,9 @@ import numpy as np
 
 from sumsq.api import fit
 from sumsq.errors import SumsqError, listed
-from sumsq.inference.choices import choose
 from sumsq.intake.array_input import as_array
 from sumsq.results.fit import Fit
+from sumsq.variants import require_choice
 from sumsq.views import remarks
 
 
@@ -26,7 +26,7 @@ class LinearRegression:
 
         The two agree wherever the inverse exists.
         """
-        choose("method", method, ("pinv", "inv"))
+        require_choice("method", method, ("pinv", "inv"))
         as_array(self.X, "X")
         if (shape := as_array(self.y, "y").shape)[1:] not in ((), (1,)):
             raise SumsqError(f"y has the shape {shape}. Pass one value for each row of X.")
@@ -37,8 +37,9 @@ class LinearRegression:
                 "For categories, use sumsq.fit."
             )
         if method == "inv" and result.rank < len(result.names):
+            cause = remarks.aliased_columns(result.spec, result.factorization)
             raise SumsqError(
-                f"XᵀX is singular, so it has no inverse. {remarks.aliased_columns(result)} "
+                f"XᵀX is singular, so it has no inverse. {cause} "
                 'Remove the column, or use method="pinv".'
             )
         self._fit, self.w, self.b = result, result.coef[1:].copy(), float(result.coef[0])

@@ -2,12 +2,13 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from sumsq.errors import SumsqError
+from sumsq.variants import Keyword
 
 if TYPE_CHECKING:
     from sumsq.sources.files.source import Files
@@ -36,6 +37,18 @@ def _together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def flags_of(keywords: Iterable[Keyword]) -> Decorator:
+    """A flag for each keyword that some estimators or covariances declare."""
+    flags = [
+        click.option(
+            f"--{key.name.replace('_', '-')}", type=key.kind, default=key.default,
+            metavar=key.metavar, help=key.help,
+        )
+        for key in keywords
+    ]  # fmt: skip
+    return _together(*flags)
+
+
 file_options = _together(
     click.option("--encoding", metavar="NAME", help="Of text files; UTF-8 by default."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
@@ -52,9 +65,6 @@ file_options = _together(
 
 model_options = _together(
     click.option("--weights", metavar="COL", help="Relative inverse variances."),
-    click.option(
-        "--ridge", type=float, default=0, metavar="A", help="Penalise the squared slopes."
-    ),
     click.option(
         "--missing",
         type=click.Choice(["drop", "raise"]),

@@ -5,14 +5,16 @@ from typing import Any
 import click
 
 import sumsq
-from sumsq.cli.common import file_options, model_options, open_files, split_formula
+from sumsq.cli.common import file_options, flags_of, model_options, open_files, split_formula
 from sumsq.cli.guess import formula_for
 from sumsq.cli.output import show
+from sumsq.estimators.ridge import Ridge
 
 
 @click.command()
 @click.argument("arguments", nargs=-1, required=True, metavar="FILE FORMULA")
 @model_options
+@flags_of(Ridge.keywords())
 @file_options
 def derive(arguments: tuple[str, ...], style: str, **options: Any) -> None:
     """Differentiate the mean squared error and solve it exactly, step by step.

@@ -1,3 +1,5 @@
+"""`sumsq fit`."""
+
 import contextlib
 import json
 import sys
@@ -6,10 +8,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sumsq import progress
-from sumsq.cli.common import check_outputs, file_options, model_options, open_files, split_formula
+from sumsq.cli.common import (
+    check_outputs,
+    file_options,
+    flags_of,
+    model_options,
+    open_files,
+    split_formula,
+)
 from sumsq.cli.guess import formula_for, formula_of_columns
 from sumsq.cli.output import show
+from sumsq.covariance import COVARIANCES
 from sumsq.errors import SumsqError
+from sumsq.estimators import ESTIMATORS
 
 if TYPE_CHECKING:
     from sumsq.results.fit import Fit
@@ -18,6 +29,7 @@ if TYPE_CHECKING:
 _SHOWN = ("as_json", "style", "plot", "report", "save", "anova", "test", "diagnostics")
 _ONE_FIT_ONLY = ("report", "save", "anova", "test", "diagnostics")
 _MOST_ON_SCREEN = 2000
+_COV_NAMES = [name for name, kind in COVARIANCES.items() if kind.is_option]
 
 
 @click.command()
@@ -26,9 +38,10 @@ _MOST_ON_SCREEN = 2000
 @click.option("-x", "xs", multiple=True, metavar="COL", help="A predictor; all others by default.")
 @click.option("--intercept/--no-intercept", default=True, help="With -y and -x.")
 @model_options
+@flags_of(ESTIMATORS.keywords.values())
 @click.option("--y-err", metavar="COL", help="Known standard deviations of y.")
-@click.option("--cov", metavar="KIND", help="HC0, HC1, HC2, HC3 or HAC; classical by default.")
-@click.option("--lags", type=int, metavar="N", help="The longest lag, for HAC.")
+@click.option("--cov", metavar="KIND", help=f"{', '.join(_COV_NAMES)}; classical by default.")
+@flags_of(COVARIANCES.keywords.values())
 @click.option("--order", metavar="COL", help="The time, for HAC, Durbin-Watson and windows.")
 @click.option(
     "--cluster", multiple=True, metavar="COL", help="Clustered errors; twice for two ways."
@@ -118,6 +131,8 @@ def _formula(
 
 def _run(formula: str, source: "Source", options: dict[str, Any], shown: dict[str, Any]) -> Any:
     from sumsq import api
+    from sumsq.fitting.pipeline import fit_design
+    from sumsq.intake.inputs import single_design
     from sumsq.intake.options import Options
 
     by, window, expanding, min_nobs = (
@@ -132,7 +147,8 @@ def _run(formula: str, source: "Source", options: dict[str, Any], shown: dict[st
             "--min-nobs applies only to --window and --expanding. Add one, or leave it out."
         )
     if not (by or rolling):
-        return api.fit_with(formula, source, Options.of(options)._replace(one_off=True))
+        chosen = Options.of(options)
+        return fit_design(single_design(formula, source, chosen), chosen, is_only_fit=True)
     for name in filter(shown.get, _ONE_FIT_ONLY):
         raise SumsqError(f"--{name} needs a single fit. Leave it out, or --by and --window.")
     if rolling:
@@ -146,7 +162,7 @@ def _further_tables(result: "Fit", shown: dict[str, Any]) -> dict[str, tuple[str
     """Each by its JSON key, with its title."""
     tables = {}
     if kind := shown["anova"]:
-        from sumsq.inference.hypotheses import anova
+        from sumsq.inference.anova import anova
 
         tables["anova"] = f"Analysis of variance, type {kind}", anova(result, kind)
     if tests := [result.test(hypothesis)._asdict() for hypothesis in shown["test"]]:
@@ -161,7 +177,7 @@ def _further_tables(result: "Fit", shown: dict[str, Any]) -> dict[str, tuple[str
 
 def _show(result: Any, shown: dict[str, Any]) -> None:
     """Everything that can fail comes before anything is printed."""
-    from sumsq.views.export import json_ready
+    from sumsq.json_values import json_ready
     from sumsq.views.tables import render_table
 
     tables, style = _further_tables(result, shown), shown["style"]

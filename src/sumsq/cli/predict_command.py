@@ -10,7 +10,7 @@ import click
 
 from sumsq.cli.common import check_outputs, file_options, open_files
 from sumsq.cli.output import standard_output
-from sumsq.errors import SumsqError, unknown_name
+from sumsq.errors import SumsqError, pass_on, unknown_name
 from sumsq.writing import cannot_write, replacing
 
 if TYPE_CHECKING:
@@ -44,8 +44,7 @@ def predict(
 ) -> None:
     """Predict with a model that `sumsq fit --save` wrote, a row out for each row in."""
     from sumsq import api
-    from sumsq.inference.prediction import Asked, Predictor
-    from sumsq.intake.inputs import pass_on
+    from sumsq.inference.prediction import PredictOptions, Predictor
     from sumsq.sources.base import Use
 
     output = None if output == "-" else output
@@ -54,18 +53,19 @@ def predict(
         raise SumsqError(f"Cannot write {suffix} files. End the name in .csv or .parquet.")
     fit, source = api.load(model), open_files(files, options, keep_empty_rows=True)
     check_outputs([output], [model, *source.paths()])
+    outputs = ["fit", "low", "high"] if options["interval"] else ["fit"]
     for name in keep:
         if source.find(name) is None:
             raise unknown_name(name, source.names)
-        if name == "fit" or (options["interval"] and name in ("low", "high")):
+        if name in outputs:
             raise SumsqError(
                 f"--keep {name} clashes with a column of the output. Rename it in the file."
             )
     kept = [(name, Use.TEXT) for name in dict.fromkeys(keep)]
-    names = [*(name for name, _ in kept), "fit", *("low", "high") * bool(options["interval"])]
+    names = [*(name for name, _ in kept), *outputs]
     frames = (
         frame
-        for columns, batch in Predictor(fit, Asked(**options)).of_source(source, kept)
+        for columns, batch in Predictor(fit, PredictOptions(**options)).of_source(source, kept)
         for frame in _frames([*(batch.columns[each] for each in kept), *columns.values()])
     )
     if output:

@@ -1,55 +1,60 @@
 """Numeric arrays as a design: the kernels read the matrix whole, with no columns to look up."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from sumsq import limits, threads
+from sumsq import threads
 from sumsq.design.design import Design, cores_for
 from sumsq.design.observed import Observed
-from sumsq.design.plan import too_wide
 from sumsq.design.reader import Reader, Roles
-from sumsq.design.spec import Spec, array_names, array_spec
-from sumsq.kernels.layout import UNSHIFTED
-from sumsq.numerics.block import BadRow, Block, Cell, ColumnView
+from sumsq.design.spec import Spec
+from sumsq.errors import SumsqError
+from sumsq.linalg import BadRow, Block, ColumnView, Moments, accumulate
 from sumsq.sources.base import Source
 from sumsq.sources.changes import ArraySample, changed_data
+from sumsq.sources.opening import open_source
 
 S = TypeVar("S")
 
 _WORK_AT_ONCE = 2 * 10**10  # under a second in a kernel, so that Ctrl-C is answered
 
 
-class WholeBlock(NamedTuple):
-    """Rows that are all in memory, shared out among threads."""
+class BlockInMemory(NamedTuple):
+    """Rows that are all in one block, shared out among threads."""
 
     block: Block
     threads: int | None
 
-    def cut(self) -> tuple[list[Block], int]:
+    def _cut(self) -> tuple[list[Block], int]:
         whole = self.block
         cores = cores_for(whole.rows, whole.columns, self.threads)
         most = min(_WORK_AT_ONCE // whole.columns**2, 1 << 23) + 1
         if cores == 1 and whole.rows <= most:
             return [whole], 1
-        spans = threads.spans(whole.rows, cores * -(-whole.rows // (cores * most)))
-        return [whole.take(slice(*span)) for span in spans], cores
+        turns = -(-whole.rows // (cores * most))
+        return [
+            whole.take(slice(*span)) for span in threads.spans(whole.rows, cores * turns)
+        ], cores
 
-    def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
-        blocks, cores = self.cut()
+    def fold(self, step: Callable[[S | None, Block], S], merge: Callable[[S, S], S]) -> S:
+        blocks, cores = self._cut()
         if len(blocks) == 1:
             return step(None, blocks[0])
         return functools.reduce(merge, threads.fold(step, blocks, cores))
 
-    def equilibration(self) -> np.ndarray:
-        from sumsq.numerics.moments import equilibration_of
+    def map(self, work: Callable[[Block], S]) -> Iterator[S]:
+        return threads.ordered_map(work, *self._cut())
 
-        return equilibration_of(self.block)
+    def sample(self) -> Block:
+        return self.block
 
 
 class ArrayDesign(Design):
+    """Its `reader` and `source`, for the passes that need named columns, are made on demand."""
+
     library = "polars"
 
     def __init__(
@@ -58,20 +63,18 @@ class ArrayDesign(Design):
         y: np.ndarray,
         weights: np.ndarray | None,
         roles: Roles,
-        intercept: bool,
+        spec: Spec,
         threads: int | None,
     ) -> None:
-        given = (X, y) if weights is None else (X, y, weights)
-        self._samples = [(array, ArraySample(array)) for array in given]
-        X, y = X[:, None] if X.ndim == 1 else X, y[:, 0] if y.ndim == 2 else y
+        self._given = [X, y] if weights is None else [X, y, weights]
+        self._samples = list(map(ArraySample, self._given))
+        X = X[:, None] if X.ndim == 1 else X
+        y = y[:, 0] if y.ndim == 2 else y
         rows, predictors = X.shape
-        if predictors + intercept > limits.DESIGN_COLUMNS:
-            raise too_wide(predictors + intercept, {})
-        flags = 0 if intercept else UNSHIFTED
-        runs = ColumnView(X, None, 0.0, flags), ColumnView(y, None, 0.0, flags)
-        self.block = Block(rows, predictors + 2, runs, weights, roles.weighting)
-        self._rows = WholeBlock(self.block, threads)
-        self.roles, self.threads, self._spec = roles, threads, array_spec(predictors, intercept)
+        views, has_intercept = (ColumnView(X), ColumnView(y)), spec.formula.intercept
+        block = Block(rows, predictors + 2, views, weights, roles.weighting, (), has_intercept)
+        self._rows, self._X, self._y = BlockInMemory(block, threads), X, y
+        self.roles, self.threads, self._spec = roles, threads, spec
 
     @functools.cached_property
     def reader(self) -> Reader:  # type: ignore[override]
@@ -79,47 +82,47 @@ class ArrayDesign(Design):
 
     @functools.cached_property
     def source(self) -> Source:  # type: ignore[override]
-        from sumsq.sources.opening import open_source
-
-        X, y = (run.high for run in self.block.views)
-        columns = dict(zip(array_names(X.shape[1]), X.T, strict=True)) | {"y": y}
+        columns = {"y": self._y} | dict(zip(self._spec.predictors, self._X.T, strict=True))
         if self.roles.weights is not None:
-            columns[self.roles.weights] = self.block.weights
+            columns[self.roles.weights] = self._given[2]
         return open_source(columns)
-
-    @property
-    def observed(self) -> Observed:  # type: ignore[override]
-        return Observed(self._spec.plan, {}, {}, set())
-
-    @property
-    def general(self) -> Design:
-        return Design(self.reader, self.source, self.threads)
-
-    def require_unchanged(self) -> None:
-        if not all(sample.matches(array) for array, sample in self._samples):
-            raise changed_data()
-
-    def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
-        try:
-            return self._rows.fold(step, merge)
-        except BadRow:
-            return self.general.fold(step, merge)  # which names the cell
-
-    def map(self, work: Callable[[Block], S]) -> Iterator[S]:
-        try:
-            yield from threads.ordered_map(work, *self._rows.cut())
-        except BadRow:
-            list(self.general.map(work))
-            raise
 
     def notes(self) -> list[str]:
         return []
 
-    def equilibration(self, block_of: object = None) -> np.ndarray:
-        return self._rows.equilibration()
+    def require_unchanged(self) -> None:
+        if not all(map(ArraySample.matches, self._samples, self._given)):
+            raise changed_data()
 
-    def spec(self, cells: Iterable[Cell]) -> Spec:
-        return self._spec
+    def moments(self) -> tuple[Moments, Observed]:
+        return accumulate(self), _observed(self._spec)
 
     def survey(self) -> Spec:
         return self._spec
+
+    def fold(self, step: Callable[[S | None, Block], S], merge: Callable[[S, S], S]) -> S:
+        try:
+            return self._rows.fold(step, merge)
+        except BadRow:
+            self._name_the_cell()
+
+    def map(self, work: Callable[[Block], S]) -> Iterator[S]:
+        try:
+            yield from self._rows.map(work)
+        except BadRow:
+            self._name_the_cell()
+
+    def _name_the_cell(self) -> NoReturn:
+        try:
+            self.refuse_bad_cells()
+        except SumsqError as error:
+            raise error from None
+        raise changed_data()
+
+    def sample(self) -> Block:
+        return self._rows.sample()
+
+
+@functools.lru_cache(maxsize=16)
+def _observed(spec: Spec) -> Observed:
+    return Observed(spec.plan, {}, {}, frozenset())

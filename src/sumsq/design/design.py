@@ -1,122 +1,194 @@
-"""A reader and a source together: the passes over the rows that everything else is built on."""
+"""A formula applied to a source: the passes over the rows that everything else is built on.
 
-import collections
+A step of a pass may be sent to another machine, so it holds the reader and never the design.
+"""
+
 import contextlib
 import functools
-import operator
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
+from sumsq import limits
 from sumsq.design.observed import Observed
-from sumsq.design.plan import Plan, TooWide
 from sumsq.design.reader import Reader, indicators_of
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
-from sumsq.formula.tree import Factor
-from sumsq.numerics.block import BadRow, Block, Cell, ExactBlock
+from sumsq.linalg import BadRow, Block, Cell, Moments, RunningMoments, accumulate
 from sumsq.sources.base import Batch, Request, Source
 from sumsq.sources.batches import take
 from sumsq.sources.changes import changed_data
 from sumsq.threads import spans, usable_cores
 
+if TYPE_CHECKING:
+    from sumsq.linalg.rational import ExactMoments
+
 S = TypeVar("S")
 
 _WORK_PER_THREAD = 10**7  # about 0.2 ms, below which waking a thread costs more than it saves
-_LEVELS_COUNTED = 10**6  # past this, counting would take the memory that a refusal saves
 _COUNT_FIRST = 1_200  # columns; past that, levels are counted before their moments take memory
 _THREAD_CELLS = 1 << 26  # of all the threads' Gram matrices together
+_SAMPLE_ROWS = 255
 
 
 def cores_for(rows: int | None, columns: int, threads: int | None) -> int:
+    """How many threads the work is worth. A source of unknown length is taken to be long."""
     worthwhile = 1 << 10 if rows is None else rows * columns * (columns + 16) // _WORK_PER_THREAD
     if worthwhile < 2:
         return 1
     return max(1, min(threads or usable_cores(), worthwhile, _THREAD_CELLS // columns**2))
 
 
+def bad_row(reader: Reader, batch: Batch) -> SumsqError:
+    """Raise the error that names the cell which a kernel has refused, or else return one."""
+    reader.screen(batch)
+    return SumsqError("A term of the formula overflows. Rescale its columns.")
+
+
 @contextlib.contextmanager
-def blaming(reader: Reader, batch: Batch) -> Iterator[None]:
-    """Turn a kernel's complaint into an error that names the cell."""
+def naming_bad_rows(reader: Reader, batch: Batch) -> Iterator[None]:
     try:
         yield
     except BadRow:
-        reader.screen(batch)
-        raise SumsqError("A term of the formula overflows. Rescale its columns.") from None
+        raise bad_row(reader, batch) from None
+
+
+def no_rows(dropped: int) -> SumsqError:
+    cause = "the data is empty, or every row has a missing cell or a weight of 0"
+    if dropped:
+        cause = f"all {dropped:,} have a missing cell in a column that the model uses"
+    return SumsqError(f"There are no rows to fit: {cause}. Check the data and the columns chosen.")
+
+
+class _FirstPass(NamedTuple):
+    observed: Observed
+    running: RunningMoments | None  # given up once the levels are many
+
+    def merged(self, other: "_FirstPass") -> "_FirstPass":
+        observed = self.observed.merged(other.observed)
+        if observed.wider_than(_COUNT_FIRST) or not (self.running and other.running):
+            return _FirstPass(observed, None)
+        return _FirstPass(observed, self.running + other.running)
+
+
+class _Survey(NamedTuple):
+    observed: Observed
+    cells: set[Cell]  # those that usable rows fall in
+
+    def merged(self, other: "_Survey") -> "_Survey":
+        return _Survey(self.observed.merged(other.observed), self.cells | other.cells)
 
 
 class Design:
-    observed: Observed  # known after the first pass
-    _levels_fit = False  # they were counted, and are within the limit
-
     def __init__(self, reader: Reader, source: Source, threads: int | None) -> None:
         self.reader, self.source, self.threads = reader, source, threads
         self.roles, self.library = reader.roles, source.library
-        self.stamp = source.stamp()
+        self._stamp = source.stamp()
 
-    @property
-    def general(self) -> "Design":
-        """The same rows, in blocks that know their batch."""
-        return self
+    def notes(self) -> list[str]:
+        return self.source.notes()
 
     def require_unchanged(self) -> None:
         """Raise if the rows are known, without a pass, to differ from those first read."""
-        if self.source.stamp() != self.stamp:
+        if self.source.stamp() != self._stamp:
             raise changed_data()
 
+    def refuse_bad_cells(self) -> None:
+        """Raise for the first impossible cell, or missing one if the roles are strict."""
+        reader = self.reader
+        for _ in self.map_batches(lambda batch: reader.screen(batch)[1]):
+            pass
+
     def _request(self, most_rows: int | None = None) -> tuple[Request, int]:
-        wanted, rows = self.reader.wanted, self.source.rows
-        cores = cores_for(rows, len(wanted) + 2 * self.reader.computes + 1, self.threads)
-        most = most_rows or (
-            1 << 16 if self.reader.computes else max(1 << 15, (1 << 22) // len(wanted))
-        )
+        """What to ask the source for, in batches that share out evenly, and on how many threads."""
+        reader, rows = self.reader, self.source.rows
+        columns = len(reader.wanted) + (3 if reader.computes else 1)
+        cores = cores_for(rows, columns, self.threads)
+        if most_rows is None:
+            most_rows = (
+                1 << 16 if reader.computes else max(1 << 15, (1 << 22) // len(reader.wanted))
+            )
         if rows:
-            most = -(-rows // (cores * -(-rows // (cores * min(most, 1 << 20)))))
-        return Request(wanted, self.reader.roles.exact, most), cores
+            turns = -(-rows // (cores * min(most_rows, 1 << 20)))
+            most_rows = -(-rows // (cores * turns))
+        return Request(reader.wanted, reader.roles.exact, most_rows), cores
 
-    def fold(self, step: Callable[[Any, Block], S], merge: Callable[[S, S], S]) -> S:
-        # The steps may be sent to other machines, and must not hold the source.
-        reader, levels_fit = self.reader, self._levels_fit
+    # First passes, which learn the levels
 
-        def advance(state: tuple[S, Observed] | None, batch: Batch) -> tuple[S, Observed]:
-            plan, coded = reader.code(batch)
-            observed = Observed.of(reader, batch, plan, coded)
-            observed = state[1].merged(observed) if state else observed
-            if coded and not levels_fit and plan.width(observed.levels) > _COUNT_FIRST:
-                raise TooWide
-            with blaming(reader, batch):
-                return step(state and state[0], reader.block(batch, plan, coded)), observed
-
-        request, cores = self._request()
-        try:
-            result, self.observed = self.source.fold(request, advance, _with_traits(merge), cores)
-        except TooWide:
-            if levels_fit:
-                raise
-            self._count_levels()
-            return self.fold(step, merge)
-        return result
-
-    def _count_levels(self) -> None:
-        """Refuse a model with too many, with a message that counts those of all batches."""
-        reader, levels = self.reader, collections.defaultdict[Factor, set[Any]](set)
-        for coded in self.map_batches(lambda batch: reader.code(batch, False)[1]):
-            for factor, (_, found) in coded.items():
-                levels[factor].update(found)
-            if not coded or sum(map(len, levels.values())) >= _LEVELS_COUNTED:
-                break
-        Plan(reader.formula, frozenset(levels)).check_size(levels)
-        self._levels_fit = True
-
-    def map(self, work: Callable[[Block], S]) -> Iterator[S]:
+    def moments(self) -> tuple[Moments, Observed]:
+        """Many levels take two passes: one counts them, so that too many are refused unstored."""
         reader = self.reader
 
-        def apply(batch: Batch) -> S:
-            with blaming(reader, batch):
-                return work(reader.block(batch, *reader.code(batch)))
+        def step(state: _FirstPass | None, batch: Batch) -> _FirstPass:
+            plan, coded = reader.code(batch)
+            observed = Observed.of(reader, batch, plan, coded)
+            if state:
+                observed = state.observed.merged(observed)
+            if observed.wider_than(_COUNT_FIRST):
+                return _FirstPass(observed, None)
+            block = reader.block(batch, plan, coded)
+            running = (state and state.running) or RunningMoments(Moments(block.columns))
+            try:
+                return _FirstPass(observed, running.add(block))
+            except BadRow:
+                raise bad_row(reader, batch) from None
 
-        return self.map_batches(apply)
+        request, cores = self._request()
+        observed, running = self.source.fold(request, step, _FirstPass.merged, cores)
+        observed.require_within_limit()
+        return running.total() if running else accumulate(self), observed
+
+    def survey(self) -> Spec:
+        """The model's columns, found without fitting. Only categories take a whole pass."""
+        reader = self.reader
+
+        def look(batch: Batch) -> _Survey:
+            plan, coded = reader.code(batch)
+            observed, cells = Observed.of(reader, batch, plan, coded), set[Cell]()
+            if coded and not observed.wider_than(limits.DESIGN_COLUMNS):
+                usable = reader.screen(batch)[0]
+                for indicator in indicators_of(plan, coded):
+                    cells.update(indicator.cells[k] for k in np.unique(indicator.codes[usable]))
+            return _Survey(observed, cells)
+
+        def step(state: _Survey | None, batch: Batch) -> _Survey:
+            return state.merged(look(batch)) if state else look(batch)
+
+        request, cores = self._request()
+        request = request._replace(exact=False)
+        survey = next(self.source.map(request._replace(rows=1024), look, 1))
+        if survey.observed.levels:
+            survey = self.source.fold(request, step, _Survey.merged, cores)
+            survey.observed.require_within_limit()
+            if not survey.cells:
+                raise no_rows(0)
+        return survey.observed.spec(survey.cells)
+
+    # Later passes
+
+    def fold(self, step: Callable[[S | None, Block], S], merge: Callable[[S, S], S]) -> S:
+        """Reduce all blocks to one state. States start as None, and merge in any grouping."""
+        return self.fold_with_batches(lambda state, _, block: step(state, block), merge)
+
+    def map(self, work: Callable[[Block], S]) -> Iterator[S]:
+        """The result for each block, in row order."""
+        return self.map_with_batches(lambda _, block: work(block))
+
+    def fold_with_batches(
+        self, step: Callable[[S | None, Batch, Block], S], merge: Callable[[S, S], S]
+    ) -> S:
+        """For work that needs columns outside the model, or a row's place in the source."""
+        reader = self.reader
+
+        def advance(state: S | None, batch: Batch) -> S:
+            return _on_block(reader, functools.partial(step, state), batch)
+
+        request, cores = self._request()
+        return self.source.fold(request, advance, merge, cores)
+
+    def map_with_batches(self, work: Callable[[Batch, Block], S]) -> Iterator[S]:
+        return self.map_batches(functools.partial(_on_block, self.reader, work))
 
     def map_batches(self, work: Callable[[Batch], S], whole: bool = False) -> Iterator[S]:
         """With `whole`, a table in memory comes as one batch."""
@@ -125,94 +197,40 @@ class Design:
             request = request._replace(rows=self.source.rows)
         return self.source.map(request, work, cores)
 
-    def notes(self) -> list[str]:
-        return self.source.notes()
+    def sample_batch(self) -> Batch:
+        """Evenly spaced rows of the first batch that has any."""
 
-    def refuse_gaps(self) -> None:
-        """Raise for the first missing cell, if the roles are strict."""
-        reader = self.reader
-        for _ in self.general.map_batches(lambda batch: reader.screen(batch)[1]):
-            pass
+        def thinned(batch: Batch) -> Batch:
+            return take(batch, slice(None, None, batch.rows // _SAMPLE_ROWS + 1))
 
-    def equilibration(self, block_of: Callable[[Batch], Block] | None = None) -> np.ndarray:
-        from sumsq.numerics.moments import equilibration_of
+        return next(each for each in self.source.map(self._request()[0], thinned, 1) if each.rows)
 
-        reader = self.reader
+    def sample(self) -> Block:
+        return self.reader.read(self.sample_batch())
 
-        def measure(batch: Batch) -> np.ndarray | None:
-            batch = take(batch, slice(None, None, batch.rows // 255 + 1))
-            block = block_of(batch) if block_of else reader.block(batch, *reader.code(batch))
-            return equilibration_of(block) if batch.rows else None
+    def exact_moments(self, spec: Spec, equilibrate: bool = False) -> "ExactMoments":
+        """With `equilibrate`, the rows are made equal in size, not weighted."""
+        from sumsq.linalg.rational import ExactMoments, equilibrated
 
-        return next(g for g in self.source.map(self._request()[0], measure, 1) if g is not None)
+        reader, most_rows = self.reader, max(256, (1 << 19) // len(spec.columns))
 
-    def spec(self, cells: Iterable[Cell]) -> Spec:
-        return self.observed.spec(cells)
+        def step(state: ExactMoments | None, batch: Batch) -> ExactMoments:
+            found = [] if state is None else [state]
+            for start, stop in spans(batch.rows, -(-batch.rows // most_rows)):
+                block = reader.exact_block(take(batch, slice(start, stop)), spec)
+                block = equilibrated(block) if equilibrate else block
+                found.append(ExactMoments.of(block, with_sums=not spec.formula.intercept))
+            return functools.reduce(ExactMoments.merged, found)
 
-    def survey(self) -> Spec:
-        """The model's columns, found without fitting. Only categories take a whole pass."""
-        try:
-            return self._survey()
-        except TooWide:
-            self._count_levels()
-            raise
-
-    def _survey(self) -> Spec:
-        reader = self.reader
-
-        def look(batch: Batch) -> tuple[set[Cell], Observed]:
-            plan, coded = reader.code(batch)
-            observed = Observed.of(reader, batch, plan, coded)
-            if not coded:
-                return set(), observed
-            usable = reader.screen(batch)[0]
-            found = indicators_of(plan, coded)
-            return {cells[k] for codes, cells in found for k in np.unique(codes[usable])}, observed
-
-        merge = _with_traits(operator.or_)
-        request, cores = self._request()
-        cells, observed = next(self.source.map(request._replace(rows=1024, exact=False), look, 1))
-        if observed.levels:
-            cells, observed = self.source.fold(
-                request._replace(exact=False),
-                lambda state, batch: merge(state, look(batch)) if state else look(batch),
-                merge,
-                cores,
-            )
-            if not cells:
-                raise no_rows(0)
-        return observed.spec(cells)
-
-    def fold_exact(
-        self, spec: Spec, measure: Callable[[ExactBlock], S], merge: Callable[[S, S], S]
-    ) -> S:
-        reader, most = self.reader, max(256, (1 << 19) // len(spec.columns))
-
-        def advance(state: S | None, batch: Batch) -> S:
-            pieces = (
-                take(batch, slice(*span)) for span in spans(batch.rows, -(-batch.rows // most))
-            )
-            results = [measure(reader.exact_block(piece, spec)) for piece in pieces]
-            return functools.reduce(merge, results if state is None else [state, *results])
-
-        request, cores = self._request(most)
-        return self.source.fold(request, advance, merge, cores)
+        request, cores = self._request(most_rows)
+        moments = self.source.fold(request, step, ExactMoments.merged, cores)
+        if not moments.nobs:
+            raise no_rows(moments.dropped)
+        return moments
 
 
-def _with_traits(
-    merge: Callable[[S, S], S],
-) -> Callable[[tuple[S, Observed], tuple[S, Observed]], tuple[S, Observed]]:
-    def both(a: tuple[S, Observed], b: tuple[S, Observed]) -> tuple[S, Observed]:
-        observed = a[1].merged(b[1])
-        return merge(a[0], b[0]), observed
-
-    return both
-
-
-def no_rows(dropped: int) -> SumsqError:
-    cause = (
-        f"all {dropped:,} have a missing cell in a column that the model uses"
-        if dropped
-        else "the data is empty, or every row has a missing cell or a weight of 0"
-    )
-    return SumsqError(f"There are no rows to fit: {cause}. Check the data and the columns chosen.")
+def _on_block(reader: Reader, work: Callable[[Batch, Block], S], batch: Batch) -> S:
+    try:
+        return work(batch, reader.read(batch))
+    except BadRow:
+        raise bad_row(reader, batch) from None

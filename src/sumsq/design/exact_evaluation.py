@@ -8,19 +8,18 @@ import numpy as np
 
 from sumsq.design.evaluation import BaseEvaluator
 from sumsq.errors import SumsqError
-from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
-from sumsq.numerics.exact_moments import peak, product
+from sumsq.linalg import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
+from sumsq.linalg.rational import NO_ROUNDING, WHOLE_FLOATS, peak, product
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Numbers
 from sumsq.sources.decimals import ratio_as_printed
 
 _MOST_BITS = 3 * 10**8  # in one column of one batch
-EXACT, WHOLE = 0.0, -1.0
 
 
-class Exact(NamedTuple):
+class ExactColumn(NamedTuple):
     ratio: Ratio
-    roughness: float  # as in ExactBlock
+    rounding: float  # as in ExactBlock
 
 
 def as_written(column: Numbers) -> Ratio:
@@ -41,56 +40,59 @@ def _times(ratio: Ratio, factor: int) -> np.ndarray:
     return (tops if max(peak(tops), 1) * abs(factor) < 2**62 else tops.astype(object)) * factor
 
 
-class ExactEvaluator(BaseEvaluator[Exact]):
+class ExactEvaluator(BaseEvaluator[ExactColumn]):
     """With `literal`, as for exact=True. Otherwise floats mean their binary values."""
 
     def __init__(self, batch: Batch, literal: bool) -> None:
         super().__init__(batch)
         self.literal = literal
 
-    def column(self, column: Numbers) -> Exact:
+    def column(self, column: Numbers) -> ExactColumn:
         values = column.values
         if self.literal and column.ratio:
-            return Exact(column.ratio, EXACT)
+            return ExactColumn(column.ratio, NO_ROUNDING)
         if values.dtype.kind != "f":
             tops = values.astype(np.int64 if peak(values) < 2**63 else object)
-            return Exact(Ratio(tops, column.ticks_per_day or 1), EXACT if self.literal else WHOLE)
+            return ExactColumn(
+                Ratio(tops, column.ticks_per_day or 1),
+                NO_ROUNDING if self.literal else WHOLE_FLOATS,
+            )
         single = values.dtype == np.float32
         small = np.abs(values).max(initial=0) < 2 ** (24 if single else 53)
         if small and (values == np.rint(values)).all():
-            return Exact(Ratio(values.astype(np.int64)), WHOLE)
+            return ExactColumn(Ratio(values.astype(np.int64)), WHOLE_FLOATS)
         ratio = as_written(column) if self.literal else _as_stored(values)
-        return Exact(ratio, ALIAS_TOLERANCE_FLOAT32 if single else ALIAS_TOLERANCE)
+        return ExactColumn(ratio, ALIAS_TOLERANCE_FLOAT32 if single else ALIAS_TOLERANCE)
 
-    def constant(self, number: Fraction) -> Exact:
+    def constant(self, number: Fraction) -> ExactColumn:
         if not self.literal:
             return super().constant(number)
         kind = np.int64 if abs(number.numerator) < 2**63 else object
-        return Exact(
-            Ratio(np.full(self.batch.rows, number.numerator, kind), number.denominator), EXACT
+        return ExactColumn(
+            Ratio(np.full(self.batch.rows, number.numerator, kind), number.denominator), NO_ROUNDING
         )
 
-    def floats(self, a: Exact) -> np.ndarray:
+    def floats(self, a: ExactColumn) -> np.ndarray:
         tops, bottom = a.ratio
         if tops.dtype != object and max(peak(tops), bottom) <= 2**53:
             return tops / bottom
         return (tops.astype(object) / bottom).astype(np.float64)
 
-    def negate(self, a: Exact) -> Exact:
-        return Exact(Ratio(_times(a.ratio, -1), a.ratio.denominator), a.roughness)
+    def negate(self, a: ExactColumn) -> ExactColumn:
+        return ExactColumn(Ratio(_times(a.ratio, -1), a.ratio.denominator), a.rounding)
 
-    def add(self, a: Exact, b: Exact) -> Exact:
+    def add(self, a: ExactColumn, b: ExactColumn) -> ExactColumn:
         common = math.lcm(a.ratio.denominator, b.ratio.denominator)
         left, right = (_times(ratio, common // ratio.denominator) for ratio, _ in (a, b))
-        return Exact(Ratio(left + right, common), _roughness(a, b))
+        return ExactColumn(Ratio(left + right, common), _rounding(a, b))
 
-    def multiply(self, a: Exact, b: Exact) -> Exact:
-        return Exact(product(a.ratio, b.ratio), _roughness(a, b))
+    def multiply(self, a: ExactColumn, b: ExactColumn) -> ExactColumn:
+        return ExactColumn(product(a.ratio, b.ratio), _rounding(a, b))
 
-    def divide(self, a: Exact, b: Exact) -> Exact:
+    def divide(self, a: ExactColumn, b: ExactColumn) -> ExactColumn:
         return self.multiply(a, self.reciprocal(b)) if self.literal else super().divide(a, b)
 
-    def reciprocal(self, a: Exact) -> Exact:
+    def reciprocal(self, a: ExactColumn) -> ExactColumn:
         """Exact if literal, and otherwise to 60 digits."""
         tops, bottom = a.ratio
         if (tops == 0).any():
@@ -107,8 +109,8 @@ class ExactEvaluator(BaseEvaluator[Exact]):
                     "Compute the quotient as a column of its own (for y_err=, pass weights= of "
                     "1 / y_err²), or leave exact=True out."
                 )
-        return Exact(Ratio(common // tops.astype(object) * bottom, common), a.roughness)
+        return ExactColumn(Ratio(common // tops.astype(object) * bottom, common), a.rounding)
 
 
-def _roughness(a: Exact, b: Exact) -> float:
-    return ALIAS_TOLERANCE if max(a.roughness, b.roughness) > 0 else min(a.roughness, b.roughness)
+def _rounding(a: ExactColumn, b: ExactColumn) -> float:
+    return ALIAS_TOLERANCE if max(a.rounding, b.rounding) > 0 else min(a.rounding, b.rounding)

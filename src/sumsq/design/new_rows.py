@@ -11,9 +11,9 @@ from sumsq.design.spec import Spec, match_levels
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Formula, Number, Sum
-from sumsq.numerics.block import Block
+from sumsq.linalg import Block
 from sumsq.sources.base import Batch, Use
-from sumsq.sources.batches import absent, take
+from sumsq.sources.batches import absent
 
 _ZERO = Factor(Number(Fraction(0)), "0")
 
@@ -34,8 +34,8 @@ class NewRows(Reader):
             return Use.NUMBER
         return Use.LABEL if any(isinstance(level, str) for level in levels) else Use.CATEGORY
 
-    def encode(self, batch: Batch) -> Block:
-        plan, coded = self.code(batch, check_size=False)
+    def read(self, batch: Batch) -> Block:
+        plan, coded = self.code(batch)
         self._check_times(batch)
         unknown = np.zeros(batch.rows, bool)
         for factor, (codes, found) in coded.items():
@@ -58,19 +58,17 @@ class NewRows(Reader):
         numeric = (name for node in as_expressions(self.spec.plan) for name in names_in(node))
         for name in numeric:
             column = numbers_in(batch, name)
-            if bool(column.ticks_per_day) != (name in self.spec.times) and not np.all(
-                absent(column)
-            ):
+            has_changed = bool(column.ticks_per_day) != (name in self.spec.times)
+            if has_changed and not np.all(absent(column)):
                 then, now = ("numbers", "dates") if column.ticks_per_day else ("dates", "numbers")
                 raise SumsqError(
                     f"Column {name!r} held {then} in the fit, but holds {now} here. Pass {then}."
                 )
 
 
-def offset_of(formula: Formula, batch: Batch, rows: slice) -> np.ndarray | float:
-    if not formula.offsets:
-        return 0.0
+def offset_of(formula: Formula, batch: Batch) -> np.ndarray:
+    """The sum of a formula's offsets, of which it must have some."""
     with np.errstate(all="ignore"):
-        return Evaluator(take(batch, rows)).value(
+        return Evaluator(batch).value(
             Sum(tuple(("+", each.expression) for each in formula.offsets))
         )

@@ -8,36 +8,49 @@ from sumsq.design.reader import Coded, Reader
 from sumsq.design.spec import BOOLEAN, Spec, baseline_first, numeric_spec, sorted_levels
 from sumsq.formula import columns_of
 from sumsq.formula.tree import Factor
-from sumsq.numerics.block import Cell
-from sumsq.sources.base import Batch, Labels, Numbers
+from sumsq.linalg import Cell
+from sumsq.sources.base import Batch, Numbers
 from sumsq.sources.batches import mixed_types
 from sumsq.sources.levels import level_key, of_one_type
+
+_MOST_COUNTED = 10**6  # levels; past this, counting would take the memory that a refusal saves
 
 
 class Observed(NamedTuple):
     plan: Plan
     levels: dict[Factor, set[Any]]  # those of dropped rows too
-    declared: dict[Factor, list[Any]]
-    times: set[str]
+    declared: dict[Factor, list[Any]]  # the order of the levels, where a column gives one
+    times: frozenset[str]  # the columns that hold dates or times
     booleans: frozenset[Factor] = frozenset()  # those among the categories
 
     @classmethod
     def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Coded) -> "Observed":
-        columns = {f: batch.columns[reader.sources[f]] for f in coded}
-        declared = {
-            f: list(c.levels) for f, c in columns.items() if isinstance(c, Labels) and c.declared
-        }
-        times = {
-            n for (n, _), c in batch.columns.items() if isinstance(c, Numbers) and c.ticks_per_day
-        }
+        times = frozenset(
+            name
+            for (name, _), column in batch.columns.items()
+            if isinstance(column, Numbers) and column.ticks_per_day
+        )
         if times:
-            times &= set(columns_of(plan.formula))
-        levels = {f: set(found) for f, (_, found) in coded.items()}
-        booleans = frozenset([f for f, c in columns.items() if isinstance(c, Numbers)])
-        return cls(plan, levels, declared, times, booleans)
+            times = times.intersection(columns_of(plan.formula))
+        levels, declared, booleans = {}, {}, []
+        for factor, (_, found) in coded.items():
+            levels[factor] = set(found)
+            column = batch.columns[reader.sources[factor]]
+            if isinstance(column, Numbers):
+                booleans.append(factor)
+            elif column.declared:
+                declared[factor] = list(column.levels)
+        return cls(plan, levels, declared, times, frozenset(booleans))
+
+    def wider_than(self, columns: int) -> bool:
+        """Whether the levels so far take the model past this many columns."""
+        return bool(self.levels) and self.plan.width(self.levels) > columns
+
+    def require_within_limit(self) -> None:
+        self.plan.check_size(self.levels)
 
     def merged(self, other: "Observed") -> "Observed":
-        """Refuses before any moments are merged, if the columns disagree or grow too many."""
+        """Refuses if the columns disagree in type."""
         for factor in self.plan.categories ^ other.plan.categories:
             if factor in self.booleans | other.booleans:
                 raise mixed_types(factor.label, "booleans", "plain numbers")
@@ -45,7 +58,8 @@ class Observed(NamedTuple):
         for name in self.times ^ other.times:
             raise mixed_types(name, "dates", "plain numbers")
         levels = {factor: mine | other.levels[factor] for factor, mine in self.levels.items()}
-        self.plan.check_size(levels)
+        if sum(map(len, levels.values())) >= _MOST_COUNTED:
+            self.plan.check_size(levels)
         declared = {
             factor: max(self.declared.get(factor, []), other.declared.get(factor, []), key=len)
             for factor in self.declared.keys() | other.declared.keys()
@@ -55,7 +69,7 @@ class Observed(NamedTuple):
     def spec(self, cells: Iterable[Cell]) -> Spec:
         """The model's columns, given the cells that usable rows fall in."""
         if not self.levels:
-            return numeric_spec(self.plan.formula, frozenset(self.times))
+            return numeric_spec(self.plan.formula, self.times)
         factors = {each.term: each.factors for each in self.plan.category_terms}
         seen: dict[Factor, set[Any]] = {factor: set() for factor in self.levels}
         for cell in cells:

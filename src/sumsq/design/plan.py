@@ -9,13 +9,9 @@ from sumsq.errors import SumsqError
 from sumsq.formula.tree import Factor, Formula, Node, Sum
 
 
-class TooWide(SumsqError):
-    """The model is past the limit on design columns."""
-
-
 class CategoryTerm(NamedTuple):
     term: int
-    carrier: int  # the dense column that holds the product of the term's numeric factors
+    covariate: int  # the dense column that holds the product of the term's numeric factors
     factors: tuple[Factor, ...]  # its categories
 
 
@@ -27,19 +23,18 @@ class Plan:
         self.products: list[tuple[Node, ...]] = []  # dense columns 1, 2, ...; the response follows
         self.dense_terms: dict[int, int] = {}
         self.category_terms: list[CategoryTerm] = []
-        carriers: dict[tuple[Node, ...], int] = {(): 0}
+        covariates: dict[tuple[Node, ...], int] = {(): 0}
         for number, term in enumerate(formula.terms):
             numeric = tuple(factor.expression for factor in term if factor not in categories)
             if len(numeric) == len(term):
                 self.products.append(numeric)
                 self.dense_terms[number] = len(self.products)
                 continue
-            if numeric not in carriers:
+            if numeric not in covariates:
                 self.products.append(numeric)
-                carriers[numeric] = len(self.products)
+                covariates[numeric] = len(self.products)
             factors = tuple(factor for factor in term if factor in categories)
-            self.category_terms.append(CategoryTerm(number, carriers[numeric], factors))
-        self.carriers = set(carriers.values())
+            self.category_terms.append(CategoryTerm(number, covariates[numeric], factors))
         self.response = formula.response.expression
         if formula.offsets:
             offsets = (("-", offset.expression) for offset in formula.offsets)
@@ -54,7 +49,7 @@ class Plan:
             raise too_wide(columns, levels)
 
 
-def too_wide(columns: int, levels: Mapping[Factor, Collection[Any]]) -> TooWide:
+def too_wide(columns: int, levels: Mapping[Factor, Collection[Any]]) -> SumsqError:
     remedy = "Use fewer predictors."
     if levels:
         worst = max(levels, key=lambda factor: len(levels[factor]))
@@ -62,7 +57,7 @@ def too_wide(columns: int, levels: Mapping[Factor, Collection[Any]]) -> TooWide:
             f"Column {worst.label!r} has {len(levels[worst]):,} levels or more. "
             "Leave it out, merge its levels, or use it for cluster= or by= instead."
         )
-    return TooWide(
+    return SumsqError(
         f"The model needs {columns:,} design columns, and the limit is "
         f"{limits.DESIGN_COLUMNS:,}. {remedy}"
     )

@@ -2,27 +2,38 @@
 
 import functools
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from sumsq.design.date_rules import date_rules
 from sumsq.design.evaluation import Evaluator, floats_of, numbers_in
 from sumsq.design.plan import Plan
+from sumsq.design.precise_evaluation import DecimalEvaluator, DoubleDoubleEvaluator
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.formula import names_in, spell
 from sumsq.formula.coding import fully_coded, possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name, Node, Product
 from sumsq.formula.walk import term_factors
-from sumsq.kernels import layout
-from sumsq.numerics.block import Block, Cell, ColumnView, ExactBlock, Indicator, beyond_floats
+from sumsq.linalg import (
+    Block,
+    Cell,
+    ColumnView,
+    Indicator,
+    Weighting,
+    beyond_floats,
+    column_arithmetic,
+)
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, Labels, Numbers, Use, Wanted
 from sumsq.sources.batches import absent, take
 from sumsq.sources.codes import compact, in_use
 from sumsq.sources.factorize import factorize
 from sumsq.sources.levels import level_keys
+
+if TYPE_CHECKING:
+    from sumsq.linalg.rational import ExactBlock
 
 Coded = dict[Factor, tuple[np.ndarray, list[Any]]]  # each category's codes and levels in a batch
 
@@ -31,12 +42,17 @@ class Roles(NamedTuple):
     """The columns that a fit reads besides those of its formula, and how it reads them all."""
 
     weights: str | None = None
-    weighting: int = layout.UNWEIGHTED
+    weighting: Weighting = Weighting.NONE
     clusters: tuple[str, ...] = ()
     order: str | None = None
     strict: bool = False  # a missing cell is an error
     exact: bool = False
     keys: tuple[str, ...] = ()  # of groups
+
+
+def described(role: str) -> str:
+    """A role's column for a sentence. One that was given as values is named by its keyword."""
+    return f"the values of {role}" if role.endswith("=") else repr(role)
 
 
 class Reader:
@@ -82,7 +98,7 @@ class Reader:
         }
         return found and found & fully_coded(self.formula, found | coded.keys())
 
-    def code(self, batch: Batch, check_size: bool = True) -> tuple[Plan, Coded]:
+    def code(self, batch: Batch) -> tuple[Plan, Coded]:
         """Find the batch's categories, and the levels it uses."""
         coded: Coded = {
             factor: in_use(column)
@@ -97,77 +113,73 @@ class Reader:
         categories = frozenset(coded)
         if categories not in self._plans:
             self._plans[categories] = Plan(self.formula, categories)
-        plan = self._plans[categories]
-        if check_size:
-            plan.check_size({factor: levels for factor, (_, levels) in coded.items()})
-        return plan, coded
+        return self._plans[categories], coded
+
+    def read(self, batch: Batch) -> Block:
+        return self.block(batch, *self.code(batch))
 
     def block(
         self, batch: Batch, plan: Plan, coded: Coded, skip: np.ndarray | bool = False
     ) -> Block:
-        runs = self._runs(batch, plan)
-        # The kernel sees only numbers, so the response carries the other columns' gaps.
-        labels = [c for c in map(batch.columns.get, self.wanted) if isinstance(c, Labels)]
-        gaps = [absent(column) for column in labels if column.codes.min(initial=0) < 0]
-        for factor in coded:
-            if isinstance(boolean := batch.columns[self.sources[factor]], Numbers):
-                gaps.append(absent(boolean))
-        if self.roles.order is not None:
-            gaps.append(absent(numbers_in(batch, self.roles.order)))
-        if (gap := functools.reduce(np.logical_or, gaps, skip)) is not False and np.any(gap):
-            from sumsq.numerics.column_arithmetic import blanked
-
-            runs[-1] = blanked(runs[-1], np.asarray(gap))
+        """`skip` marks further rows to leave out."""
+        evaluator = DecimalEvaluator(batch) if self.roles.exact else DoubleDoubleEvaluator(batch)
+        predictors = [evaluator.term(nodes) for nodes in plan.products]
+        response = evaluator.term((plan.response,))
+        # The kernels see only numbers, so the response carries the other columns' gaps.
+        gaps = functools.reduce(np.logical_or, self._other_gaps(batch, coded), skip)
+        if gaps is not False and np.any(gaps):
+            response = column_arithmetic.blanked(response, np.asarray(gaps))
         weights = None
         if self.roles.weights is not None:
-            weights = floats_of(given := numbers_in(batch, self.roles.weights))
+            given = numbers_in(batch, self.roles.weights)
+            weights = floats_of(given)
             if beyond_floats(given.values):
-                # A rounded weight moves the fit no more than rounding the response would.
-                runs[-1] = runs[-1]._replace(
-                    input_error=runs[-1].input_error + 2 * layout.UNIT_ROUNDOFF
-                )
-        indicators = indicators_of(plan, coded)
+                response = column_arithmetic.with_rounded_weights(response)
+        views: list[ColumnView] = [*predictors, response]
+        indicators, intercept = indicators_of(plan, coded), self.formula.intercept
         return Block(
-            batch.rows, len(runs) + 1, runs, weights, self.roles.weighting, indicators, batch
+            batch.rows, len(views) + 1, views, weights, self.roles.weighting, indicators, intercept
         )
 
-    def _runs(self, batch: Batch, plan: Plan) -> list[ColumnView]:
-        from sumsq.design.precise_evaluation import DecimalEvaluator, DoubleDoubleEvaluator
+    def _other_gaps(self, batch: Batch, coded: Coded) -> Iterator[np.ndarray | bool]:
+        """The missing cells of categories, clusters, keys and times."""
+        for wanted in self.wanted:
+            column = batch.columns[wanted]
+            if isinstance(column, Labels) and column.codes.min(initial=0) < 0:
+                yield absent(column)
+        for factor in coded:
+            if isinstance(boolean := batch.columns[self.sources[factor]], Numbers):
+                yield absent(boolean)
+        if self.roles.order is not None:
+            yield absent(numbers_in(batch, self.roles.order))
 
-        evaluator = (DecimalEvaluator if self.roles.exact else DoubleDoubleEvaluator)(batch)
-        runs = [evaluator.term(nodes) for nodes in (*plan.products, (plan.response,))]
-        # Only an intercept can absorb a shift, and only in a column that is not split by levels.
-        for j in plan.carriers - {0} if self.formula.intercept else range(1, len(runs) + 1):
-            runs[j - 1] = runs[j - 1]._replace(flags=runs[j - 1].flags | layout.UNSHIFTED)
-        return runs
-
-    def exact_block(self, batch: Batch, spec: Spec) -> ExactBlock:
-        from sumsq.design.exact_evaluation import EXACT, Exact, ExactEvaluator
+    def exact_block(self, batch: Batch, spec: Spec) -> "ExactBlock":
+        from sumsq.design.exact_evaluation import ExactColumn, ExactEvaluator
+        from sumsq.linalg.rational import NO_ROUNDING, ExactBlock
 
         usable, dropped = self.screen(batch)
         if not usable.all():
             batch = take(batch, np.flatnonzero(usable))
         evaluator = ExactEvaluator(batch, self.roles.exact)
-        dense = [Exact(Ratio(np.ones(batch.rows, np.int64)), EXACT)]
+        dense = [ExactColumn(Ratio(np.ones(batch.rows, np.int64)), NO_ROUNDING)]
         dense += map(evaluator.product_of, (*spec.plan.products, (spec.plan.response,)))
         masks = dict(cell_masks(indicators_of(spec.plan, self.code(batch)[1])))
-        columns = []
+        ratios, roundings = [], []
         for key in spec.columns:
-            ratio, roughness = dense[key if isinstance(key, int) else key.carrier]
+            ratio, rounding = dense[key.covariate if isinstance(key, Cell) else key]
             if isinstance(key, Cell):
-                ratio = Ratio(
-                    np.where(masks.get(key, False), ratio.numerators, 0), ratio.denominator
+                ratio = ratio._replace(
+                    numerators=np.where(masks.get(key, False), ratio.numerators, 0)
                 )
-            columns.append(Exact(ratio, roughness))
+            ratios.append(ratio)
+            roundings.append(rounding)
         weights = None
         if self.roles.weights is not None:
             given = evaluator.value(Name(self.roles.weights))
-            if self.roles.weighting == layout.ERRORS:
+            if self.roles.weighting is Weighting.ERRORS:
                 given = evaluator.reciprocal(evaluator.multiply(given, given))
             weights = given.ratio
-        return ExactBlock(
-            [c.ratio for c in columns], weights, dropped, [c.roughness for c in columns]
-        )
+        return ExactBlock(ratios, weights, dropped, roundings)
 
     def screen(self, batch: Batch) -> tuple[np.ndarray, int]:
         """The rows that count, and how many were dropped. Raise for the first impossible cell."""
@@ -182,7 +194,7 @@ class Reader:
                     f"Column {name!r} has a missing cell in {_first(batch, gaps & counts)}. "
                     'Fill it in, or pass missing="drop" to leave such rows out.'
                 )
-        plan = self.code(batch, check_size=False)[0]
+        plan = self.code(batch)[0]
         expressions = [*as_expressions(plan), plan.response]
         evaluator = Evaluator(batch)
         names = dict.fromkeys(name for node in expressions for name in names_in(node))
@@ -195,7 +207,7 @@ class Reader:
 
     def _screen_weights(self, batch: Batch, name: str) -> np.ndarray:
         weights = floats_of(numbers_in(batch, name))
-        errors = self.roles.weighting == layout.ERRORS
+        errors = self.roles.weighting is Weighting.ERRORS
         if (wrong := (weights <= 0 if errors else weights < 0) | (weights == np.inf)).any():
             rule = (
                 "y_err must be finite and above 0"
@@ -217,7 +229,9 @@ def as_expressions(plan: Plan) -> list[Node]:
     """The dense predictors, each preceded by its factors."""
     nodes: list[Node] = []
     for factors in plan.products:
-        nodes += [*factors, Product(tuple(("*", f) for f in factors))] if factors[1:] else factors
+        nodes += factors
+        if len(factors) > 1:
+            nodes.append(Product(tuple(("*", factor) for factor in factors)))
     return nodes
 
 
@@ -240,20 +254,20 @@ def _not_finite(node: Node, evaluator: Evaluator, wrong: np.ndarray) -> SumsqErr
 
 
 def indicators_of(plan: Plan, coded: Coded) -> list[Indicator]:
+    """For each term with categories, the combinations of levels in a batch and each row's."""
     indicators = []
-    for term, carrier, factors in plan.category_terms:
+    for term, covariate, factors in plan.category_terms:
+        # A column that is all missing has no levels, and its rows are left out: None stands in.
         codes, levels = coded[factors[0]]
-        combinations = [(level,) for level in level_keys(levels) or [None]]
+        combinations = [(key,) for key in level_keys(levels) or [None]]
         for factor in factors[1:]:
-            more, levels = coded[factor]
-            count = len(levels := level_keys(levels) or [None])
-            codes, present = compact(
-                codes.astype(np.int64) * count + more, len(combinations) * count
-            )
-            combinations = [
-                (*combinations[k // count], levels[k % count]) for k in present.tolist()
-            ]
-        cells = [Cell(carrier, term, each) for each in combinations or [(None,)]]
+            more_codes, levels = coded[factor]
+            keys = level_keys(levels) or [None]
+            pairs = codes.astype(np.int64) * len(keys) + more_codes
+            codes, present = compact(pairs, len(combinations) * len(keys))
+            places = (divmod(pair, len(keys)) for pair in present.tolist())
+            combinations = [(*combinations[earlier], keys[key]) for earlier, key in places]
+        cells = [Cell(covariate, term, each) for each in combinations or [(None,)]]
         indicators.append(Indicator(codes, cells))
     return indicators
 

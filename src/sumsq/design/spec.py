@@ -10,12 +10,14 @@ from datetime import date, datetime
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from sumsq.design.plan import Plan
 from sumsq.errors import SumsqError, listed
-from sumsq.formula import columns_of, contrast_coding, formula_of, names_in
+from sumsq.formula import columns_of, contrast_coding, names_in
 from sumsq.formula.coding import possible_fully_coded
-from sumsq.formula.tree import Factor, Formula, Name
-from sumsq.numerics.block import Cell, ColumnKey
+from sumsq.formula.tree import Factor, Formula, Name, Node
+from sumsq.linalg import Cell, ColumnKey, Provenance
 from sumsq.sources.levels import level_key, level_keys
 
 # The levels of a boolean, even if the rows have one only. Other categories' levels are lists.
@@ -38,7 +40,7 @@ class Spec:
         self.columns: list[ColumnKey] = [0] * formula.intercept  # then the response
         self.term_columns: list[range] = []
         self.contrasts = contrast_coding(formula, levels.__contains__)
-        carriers = {each.term: each.carrier for each in plan.category_terms}
+        covariates = {each.term: each.covariate for each in plan.category_terms}
         for number, term in enumerate(formula.terms):
             first = len(self.names)
             choices = [
@@ -50,7 +52,7 @@ class Spec:
                 self.names.append(":".join(name for name, _ in chosen))
                 cell = tuple(key for _, key in chosen if key is not None)
                 self.columns.append(
-                    Cell(carriers[number], number, cell) if cell else plan.dense_terms[number]
+                    Cell(covariates[number], number, cell) if cell else plan.dense_terms[number]
                 )
             self.term_columns.append(range(first, len(self.names)))
         self.columns.append(-1)
@@ -72,6 +74,30 @@ class Spec:
             self.levels or self.times or self.formula.offsets
         )
 
+    @functools.cached_property
+    def provenance(self) -> Provenance:
+        count, terms = len(self.names), self.formula.terms
+        numeric = [[f.expression for f in term if f not in self.levels] for term in terms]
+        computed = [len(nodes) > 1 or not all(type(n) is Name for n in nodes) for nodes in numeric]
+        operands = {
+            Name(name)
+            for nodes in itertools.compress(numeric, computed)
+            for node in nodes
+            for name in names_in(node)
+        }
+        provenance = Provenance(np.zeros(count, bool), np.zeros(count, bool), np.arange(count))
+        main_effects: dict[Node, int] = {}  # terms come smallest first
+        for number, (nodes, columns) in enumerate(zip(numeric, self.term_columns, strict=True)):
+            provenance.is_computed[columns] = computed[number]
+            if computed[number] or not nodes:
+                continue
+            provenance.is_operand[columns] = nodes[0] in operands
+            if len(terms[number]) == 1:
+                main_effects[nodes[0]] = columns[0]
+            elif nodes[0] in main_effects:
+                provenance.main_effect[columns] = main_effects[nodes[0]]
+        return provenance
+
     @property
     def term_names(self) -> list[str]:
         return [":".join(factor.label for factor in term) for term in self.formula.terms]
@@ -92,11 +118,6 @@ def numeric_spec(formula: Formula, times: frozenset[str] = frozenset()) -> Spec:
 
 def array_names(count: int) -> list[str]:
     return [f"x{number}" for number in range(1, count + 1)]
-
-
-@functools.lru_cache(maxsize=16)
-def array_spec(predictors: int, intercept: bool) -> Spec:
-    return numeric_spec(formula_of("y", array_names(predictors), intercept))
 
 
 def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[Any]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sumsq.design.design import no_rows
-from sumsq.errors import SumsqError
+from sumsq.errors import SumsqError, pass_on
 from sumsq.fitting.one_pass import Totals
 from sumsq.formula import formula_text
 from sumsq.intake import inputs
@@ -48,12 +48,12 @@ class Accumulator:
         """Add a frame, a dict of columns or any other source. A refused batch changes nothing."""
         formula, source = inputs.model_of(self.formula, batch, self._options)
         if self._totals:
-            known = self._totals.observed.plan.formula
+            known = self._totals.formula
             if set(formula.terms) != set(known.terms):
                 raise self._other_model(formula_text(formula))
             formula = known
         totals = Totals.of(inputs.design_of(formula, source, self._options))
-        inputs.pass_on(source.notes())
+        pass_on(source.notes())
         if totals.moments.nobs:
             self._add(totals)
         else:
@@ -66,17 +66,15 @@ class Accumulator:
             raise SumsqError(
                 f"merge takes an Accumulator, not a {type(other).__name__}. Use update."
             )
-        mine, theirs = (each._options._replace(threads=None) for each in (self, other))
-        if mine != theirs:
-            name = next(f for f, a, b in zip(mine._fields, mine, theirs, strict=True) if a != b)
-            raise SumsqError(
-                f"The accumulators differ in {name}=. Make both with the same options."
-            )
+        mine, theirs = self._options.keywords(), other._options.keywords()
+        for name in sorted((mine | theirs).keys() - {"threads"}):
+            if mine.get(name) != theirs.get(name):
+                raise SumsqError(
+                    f"The accumulators differ in {name}=. Make both with the same options."
+                )
         if self._totals and other._totals:
-            if (
-                formula := other._totals.observed.plan.formula
-            ) != self._totals.observed.plan.formula:
-                raise self._other_model(formula_text(formula))
+            if other._totals.formula != self._totals.formula:
+                raise self._other_model(formula_text(other._totals.formula))
         elif "".join(self.formula.split()) != "".join(other.formula.split()):
             raise self._other_model(other.formula)
         if other._totals:
@@ -85,7 +83,7 @@ class Accumulator:
         return self
 
     def _other_model(self, formula: str) -> SumsqError:
-        mine = formula_text(self._totals.observed.plan.formula) if self._totals else self.formula
+        mine = formula_text(self._totals.formula) if self._totals else self.formula
         return SumsqError(
             f"This accumulator holds {mine!r}, which {formula!r} cannot be added to. "
             "Use one formula, and the same columns in every batch."

@@ -9,27 +9,31 @@ import math
 
 import numpy as np
 
-from sumsq.inference import distributions
-from sumsq.inference.row_pass import Piece
-from sumsq.inference.series import Series
+from sumsq import distributions
+from sumsq.covariance.lagged_sums import sum_over_windows
+from sumsq.design.time_order import RowsInTime
+from sumsq.linalg import Factorization, WhitenedRows
 
 _MOST_EXACT_DF = 100
 
 
-def durbin_watson(series: Series, nobs: int, df: int, rss: float) -> tuple[float, float]:
-    """The statistic and its p-value. `rss` is in working units."""
+def durbin_watson(series: RowsInTime, factorization: Factorization) -> tuple[float, float]:
+    """The statistic and its p-value."""
+    whitener, rss, df = factorization.whitener(), float(factorization.rss), factorization.df_resid
     if df <= _MOST_EXACT_DF:
-        rows = np.hstack(series.total(_coordinates_and_residuals, 0, lambda rows: [rows], False))
+        rows = np.hstack(sum_over_windows(series, whitener, _q_and_e, 0, lambda rows: [rows]))
         statistic = float(np.sum(np.diff(rows[-1]) ** 2)) / rss
         return statistic, _exact_p(statistic, rows[:-1])
-    products = series.total(_coordinates_and_residuals, 1, _step_products, False)
+    products = sum_over_windows(series, whitener, _q_and_e, 1, _step_products)
     statistic = products[-1, -1] / rss
-    neighbours = series.total(lambda piece: piece.coordinates, 2, _neighbouring_steps, False)
-    return statistic, _beta_p(statistic, products[:-1, :-1], neighbours, nobs, df)
+    neighbours = sum_over_windows(
+        series, whitener, lambda rows: rows.whitened, 2, _neighbouring_steps
+    )
+    return statistic, _beta_p(statistic, products[:-1, :-1], neighbours, factorization.nobs, df)
 
 
-def _coordinates_and_residuals(piece: Piece) -> np.ndarray:
-    return np.vstack([piece.coordinates, piece.residuals])
+def _q_and_e(rows: WhitenedRows) -> np.ndarray:
+    return np.vstack([rows.whitened, rows.residuals])
 
 
 def _step_products(rows: np.ndarray) -> np.ndarray:

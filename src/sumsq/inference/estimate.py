@@ -1,34 +1,33 @@
 """A fitted model as plain data, with every statistic that needs no rows."""
 
 import math
+import sys
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from sumsq import distributions, statistics
+from sumsq.covariance import Covariance, CovarianceEstimator
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
-from sumsq.errors import unknown_name
-from sumsq.inference import distributions
-from sumsq.inference.covariance import Covariance, length
-from sumsq.kernels.layout import ERRORS
-from sumsq.numerics.solution import TINY, Solution, rounded
+from sumsq.errors import SumsqError, unknown_name
+from sumsq.estimators import Estimator
+from sumsq.linalg import Combinations, Factorization, lengths, rounded
 
 if TYPE_CHECKING:
-    from sumsq.inference.sharp import Errors
-
-_NOISE = 1e-3  # an RSS with a larger relative error is not reported
-_COLLINEAR = 1e5  # a larger condition number leaves a Wald test too few digits
+    from sumsq.linalg.correctly_rounded import RoundedErrors
 
 
 class Settings(NamedTuple):
     """What was asked for, as far as later steps and the summary need it."""
 
-    roles: Roles = Roles()
-    ridge: float = 0.0
+    roles: Roles
+    estimator: Estimator
+    cov: CovarianceEstimator
     aliased: str = "drop"
-    library: str = "polars"
+    library: str = "polars"  # of the tables that the fit gives
     blank: tuple[int, ...] = ()  # coefficients that this fit, as one of many, cannot give
     predicts_any_row: bool = False  # even one that is not estimable, as format-1 models do
 
@@ -46,35 +45,22 @@ def _frozen(array: np.ndarray) -> np.ndarray:
     return array
 
 
-def classical(solution: Solution, settings: Settings) -> Covariance:
-    """Errors of equal variance, estimated on n - rank degrees of freedom unless they are known."""
-    if settings.ridge:
-        return Covariance("none", math.nan, math.nan)
-    if settings.roles.weighting == ERRORS:
-        return Covariance("known", math.inf, float(solution.scale[-1]) * solution.root_scale)
-    df = solution.nobs - solution.rank
-    if df <= 0:
-        return Covariance("classical", math.nan, math.nan)
-    sigma = math.sqrt(solution.rss / df) if solution.rss_doubt < _NOISE else math.nan
-    return Covariance("classical", df, sigma)
-
-
 class Estimate:
-    """Statistics follow R's definitions. What is undefined is NaN."""
+    """The formulas are in statistics.py. What is undefined is NaN."""
 
     spec: Spec
-    solution: Solution
+    factorization: Factorization
     covariance: Covariance
     settings: Settings
 
     def __init__(
-        self, spec: Spec, solution: Solution, covariance: Covariance, settings: Settings
+        self, spec: Spec, factorization: Factorization, covariance: Covariance, settings: Settings
     ) -> None:
-        if covariance.root is not None and solution.rss_is_rounding:
-            covariance = covariance._replace(perfect=True)
-        self.__dict__.update(spec=spec, solution=solution, covariance=covariance, settings=settings)
+        self.__dict__.update(
+            spec=spec, factorization=factorization, covariance=covariance, settings=settings
+        )
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(
             f"A fit cannot be changed, so {name!r} cannot be set. Fit again instead."
         )
@@ -82,8 +68,8 @@ class Estimate:
     def __delattr__(self, name: str) -> None:
         self.__setattr__(name, None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.spec, self.solution, self.covariance, self.settings)
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.spec, self.factorization, self.covariance, self.settings)
 
     # Per coefficient
 
@@ -98,105 +84,56 @@ class Estimate:
 
     @cached_property
     def coef(self) -> np.ndarray:
-        return self._shown(self.solution.coef.copy())
+        return self._shown(self.factorization.coef.copy())
 
     @property
     def exact_coef(self) -> list[Fraction | None] | None:
         """With exact=True, the coefficients as fractions, and None for an aliased one."""
-        exact = self.solution.exact_coef
-        return exact and [None if j in self.settings.blank else c for j, c in enumerate(exact)]
-
-    def _natural(self, working: np.ndarray) -> np.ndarray:
-        """Values in the units of the coefficients, which lie along the last axis."""
-        # The scales are powers of two, whose ratio may itself be beyond float64.
-        exponents = np.frexp(self.solution.scale)[1]
-        with np.errstate(all="ignore"):
-            return np.ldexp(working + self._voids, exponents[:-1] - exponents[-1])
-
-    @property
-    def _voids(self) -> np.ndarray:
-        """NaN for each coefficient that has no value, and 0 for the others."""
-        return np.where(np.isnan(self.coef), np.nan, 0.0)
-
-    def is_noise(self, gap: Any) -> Any:
-        """Whether testing a gap of this length among the effects would divide noise by noise."""
-        solution = self.solution
-        exact = solution.exact_coef and solution.rss and self.cov_type == "classical"
-        if exact or self.cov_type == "known" or not solution.rss_is_rounding:
-            return False
-        return gap <= solution.rounding
-
-    def wald(self, directions: np.ndarray, gaps: np.ndarray) -> float:
-        if len(gaps) and self.is_noise(math.hypot(*gaps)):
-            return math.nan
-        return self.covariance.wald(directions, gaps)
-
-    @property
-    def exact_variance(self) -> Fraction | None:
-        """The working variance behind the errors of an exact fit, unless 0, undefined or robust."""
-        if self.cov_type not in ("classical", "known") or not self.solution.exact_coef:
+        if (exact := self.factorization.exact_coef) is None:
             return None
-        variance = self._row_scale**2 if self.cov_type == "known" else self._variance
-        return Fraction(variance) if variance > 0 else None
-
-    @cached_property
-    def _sharp(self) -> "Errors | None":
-        if not (self.rank and (variance := self.exact_variance)):
-            return None
-        from sumsq.inference import sharp
-
-        vcov, se, t = sharp.errors(self.solution, variance)
-        voids = self._voids
-        return sharp.Errors(vcov + voids + voids[:, None], se + voids, t + voids)
-
-    @property
-    def _contrasts(self) -> np.ndarray:
-        contrasts, direct = self.solution.contrasts, self.covariance.direct
-        return contrasts if direct is None else np.hstack([contrasts, direct[0, :, :-1].T])
+        return [None if j in self.settings.blank else each for j, each in enumerate(exact)]
 
     @cached_property
     def se(self) -> np.ndarray:
-        solution, covariance = self.solution, self.covariance
-        if solution.exact_coef and self._sharp:
-            return _frozen(self._sharp.se)
-        if covariance.kind == "classical":
-            return self._shown(solution.unit_se * covariance.sigma)
-        return _frozen(self._natural(covariance.spread(self._contrasts)))
+        factorization, covariance = self.factorization, self.covariance
+        if factorization.exact_coef and self._rounded_once:
+            return self._rounded_once.se
+        if covariance.root is None and not self.settings.cov.errors_are_known:
+            return self._shown(factorization.unscaled_se * covariance.sigma)
+        with np.errstate(all="ignore"):
+            return self._shown(factorization.unscaled_se * covariance.spread(self._coefficients))
 
     @cached_property
     def vcov(self) -> np.ndarray:
-        if self._sharp:
-            return _frozen(self._sharp.vcov)
+        if self._rounded_once:
+            return self._rounded_once.vcov
         with np.errstate(all="ignore"):
-            loadings = self.covariance.loadings(self._contrasts)
-            sizes = length(loadings)
+            # By way of the correlations, so that it stays in range wherever the result does.
+            loadings = self.covariance.loadings(self._coefficients)
+            sizes = lengths(loadings)
             directions = loadings / np.where(sizes > 0, sizes, 1.0)[:, None]
-            # Correlations and errors stay in range wherever the result does.
             return _frozen(directions @ directions.T * np.outer(self.se, self.se))
 
     @cached_property
     def t(self) -> np.ndarray:
-        if self._sharp:
-            return _frozen(self._sharp.t)
-        solution = self.solution
-        working = 0.0 - solution.basis[0, -1, :-1]
-        with np.errstate(all="ignore"):
-            t, sizes = self.coef / self.se, np.abs([self.coef, self.se])
-            if (lost := ((sizes < TINY) | (sizes == np.inf)).any(axis=0)).any():
-                t[lost] = (working / self.covariance.spread(self._contrasts) + self._voids)[lost]
-            if solution.rss_is_rounding:
-                t[self.is_noise(np.abs(working) / length(solution.contrasts))] = np.nan
+        if self._rounded_once:
+            return self._rounded_once.t
+        t, sizes = statistics.t_statistic(self.coef, self.se), np.abs([self.coef, self.se])
+        out_of_range = ((sizes < sys.float_info.min) | (sizes == np.inf)).any(axis=0)
+        if out_of_range.any():
+            values, spreads = self._coefficients.values, self.covariance.spread(self._coefficients)
+            t[out_of_range] = statistics.t_statistic(values, spreads)[out_of_range]
+        if self.factorization.is_perfect:
+            t[self.is_noise(self._coefficients.values)] = np.nan
         return _frozen(t)
 
     @cached_property
     def p(self) -> np.ndarray:
-        return _frozen(distributions.t_two_sided(self.t, self.covariance.df))
+        return _frozen(statistics.p_value(self.t, self.covariance.df))
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Confidence intervals: a row of low and high for each coefficient."""
-        with np.errstate(all="ignore"):
-            reach = distributions.critical_t(level, self.covariance.df) * self.se
-            return np.column_stack([self.coef - reach, self.coef + reach])
+        return statistics.confidence_limits(self.coef, self.se, self.covariance.df, level)
 
     def __getitem__(self, name: str) -> Coefficient:
         if name not in self:
@@ -209,36 +146,48 @@ class Estimate:
 
     __iter__ = None  # or Python would try fit[0], fit[1], ...
 
+    @cached_property
+    def _coefficients(self) -> Combinations:
+        return self.factorization.coefficients(self.covariance.changes)
+
+    @cached_property
+    def _rounded_once(self) -> "RoundedErrors | None":
+        """An exact fit's classical errors."""
+        if not (self.rank and (variance := self.exact_variance)):
+            return None
+        errors, is_void = self.factorization.rounded_errors(variance), np.isnan(self.coef)
+        errors.se[is_void] = errors.t[is_void] = np.nan
+        errors.vcov[is_void] = errors.vcov[:, is_void] = np.nan
+        for array in errors:
+            _frozen(array)
+        return errors
+
     # Per model
 
     @property
     def nobs(self) -> int:
-        return self.solution.nobs
+        return self.factorization.nobs
 
     @property
     def dropped_rows(self) -> int:
-        return self.solution.dropped
+        return self.factorization.dropped
 
     @property
     def rank(self) -> int:
-        return self.solution.rank
+        return self.factorization.rank
 
     @property
     def aliased(self) -> list[str]:
-        return [self.spec.names[j] for j in np.flatnonzero(~self.solution.kept)]
-
-    def explainers(self, column: int) -> list[str]:
-        """The earlier columns that explain an aliased one; none if it is all zeros."""
-        return [self.spec.names[j] for j in np.flatnonzero(self.solution.involved(column))]
+        return [self.spec.names[j] for j in np.flatnonzero(~self.factorization.kept)]
 
     @property
     def digits(self) -> int:
         """Significant digits of the coefficients that an error bound vouches for."""
-        return self.solution.digits
+        return self.factorization.digits
 
     @property
     def df_resid(self) -> int:
-        return max(self.nobs - self.rank, 0)
+        return self.factorization.df_resid
 
     @property
     def df_model(self) -> int:
@@ -246,7 +195,7 @@ class Estimate:
 
     @property
     def cov_type(self) -> str:
-        return self.covariance.kind
+        return self.settings.cov.name
 
     @property
     def n_clusters(self) -> int | tuple[int, ...] | None:
@@ -254,88 +203,57 @@ class Estimate:
         counts = self.covariance.n_clusters
         return counts[0] if len(counts) == 1 else counts or None
 
-    def natural_squares(self, working: float | Fraction) -> float:
-        """A weighted sum of squares of the response, in the user's units."""
-        if not math.isfinite(working):
-            return float(working)
-        return rounded(Fraction(working) / self._row_scale**2)
-
-    @cached_property
-    def _row_scale(self) -> Fraction:
-        return Fraction(self.solution.scale[-1]) * Fraction(self.solution.root_scale)
-
-    @property
-    def _rss(self) -> float | Fraction:
-        return self.solution.rss if self.solution.rss_doubt < _NOISE else math.nan
-
     @property
     def rss(self) -> float:
-        return self.natural_squares(self._rss)
+        if not self.factorization.rss_is_known:
+            return math.nan
+        return rounded(self.factorization.user_squares(self.factorization.rss))
 
     @property
     def mse(self) -> float:
         """Σ w·e² / Σ w."""
-        weight_sum = Fraction(self.solution.weight_sum) / Fraction(self.solution.root_scale) ** 2
-        return (
-            self.natural_squares(Fraction(self._rss) / weight_sum) if self._rss >= 0 else math.nan
-        )
+        factorization = self.factorization
+        if not factorization.rss_is_known:
+            return math.nan
+        return rounded(factorization.user_squares(factorization.rss) / factorization.weight_sum)
 
     @property
     def _variance(self) -> float | Fraction:
-        return self._rss / self.df_resid if self.df_resid and not self.settings.ridge else math.nan
+        if not (self.factorization.rss_is_known and self.settings.estimator.has_errors):
+            return math.nan
+        return statistics.residual_variance(self.factorization.rss, self.df_resid)
 
     @property
     def sigma(self) -> float:
-        if self.solution.exact_coef and self._variance > 0:
-            from sumsq.inference import sharp
+        if self.factorization.exact_coef and self._variance > 0:
+            from sumsq.linalg.correctly_rounded import square_root
 
-            return sharp.root(Fraction(self._variance) / self._row_scale**2)
-        return math.sqrt(self._variance) / float(self.solution.scale[-1]) / self.solution.root_scale
+            return square_root(self.factorization.user_squares(self._variance))
+        return self.factorization.user_length(math.sqrt(self._variance))
 
     @property
     def r2(self) -> float:
         """About the mean if the model has an intercept, and about zero if not."""
-        total = self.solution.mss + self.solution.rss
-        return float(self.solution.mss / total) if total > 0 else math.nan
+        return float(statistics.r_squared(self.factorization.mss, self.factorization.rss))
 
     @property
     def adj_r2(self) -> float:
-        solution = self.solution
-        total = solution.mss + solution.rss
-        if not (total > 0 and self.df_resid) or self.settings.ridge:
+        if not self.settings.estimator.has_errors:
             return math.nan
-        return float((solution.mss - solution.rss * self.df_model / self.df_resid) / total)
+        mss, rss = self.factorization.mss, self.factorization.rss
+        return float(statistics.adjusted_r_squared(mss, rss, self.df_model, self.df_resid))
 
     @cached_property
     def f(self) -> float:
         """The Wald test that every coefficient but the intercept is zero."""
-        if not self.df_model or self.settings.ridge or self.is_noise(math.sqrt(self.solution.mss)):
+        mss, cov = self.factorization.mss, self.settings.cov
+        if not (self.df_model and self.settings.estimator.has_errors):
             return math.nan
-        if self.cov_type == "classical" and self._variance > 0:
-            return rounded(self.solution.mss / self.df_model / self._variance)
-        slopes = slice(self.spec.formula.intercept, None)
-        directions, gaps = np.eye(self.rank)[slopes], self.solution.effects[slopes]
-        if self.covariance.direct is not None:
-            directions = np.hstack(
-                [directions, self.solution.factor[slopes] @ self.covariance.direct[0].T]
-            )
-            directions, gaps = self._along_coefficients(slopes) or (directions, gaps)
-        return self.wald(directions, gaps) / self.df_model
-
-    def _along_coefficients(self, chosen: slice) -> tuple[np.ndarray, np.ndarray] | None:
-        """Directions and gaps of the coefficients themselves, unless they are nearly collinear.
-
-        The effects would mix a quiet group's gap with the rounding of a noisy group's.
-        """
-        solution = self.solution
-        if self.aliased and self.settings.aliased == "pinv":
-            return None
-        columns = np.flatnonzero(solution.kept)[chosen]
-        lengths = length(solution.contrasts[columns])
-        directions = self._contrasts[columns] / lengths[:, None]
-        if np.linalg.cond(directions[:, : self.rank]) > _COLLINEAR:
-            return None
-        return directions, -solution.basis[0, -1, columns] / lengths
+        if self.is_noise(math.sqrt(mss)):
+            return math.nan
+        if not (cov.is_robust or cov.errors_are_known) and self._variance > 0:
+            return rounded(mss / self.df_model / self._variance)
+        return self.wald(self.factorization.slopes(self.covariance.changes)) / self.df_model
 
     @property
     def f_p(self) -> float:
@@ -344,7 +262,7 @@ class Estimate:
     @property
     def chi2(self) -> float:
         """With y_err=, the sum of the squared residuals in units of their known errors."""
-        return self.rss if self.cov_type == "known" else math.nan
+        return self.rss if self.settings.cov.errors_are_known else math.nan
 
     @property
     def chi2_p(self) -> float:
@@ -353,17 +271,16 @@ class Estimate:
     @property
     def loglik(self) -> float:
         """Gaussian, at the maximum-likelihood variance unless the errors are known."""
-        n, constant = self.nobs, self.solution.log_weights - self.nobs * math.log(2 * math.pi)
-        if self.cov_type == "known":
-            return (constant - self.chi2) / 2
+        nobs, log_weights = self.nobs, self.factorization.log_weights
+        if self.settings.cov.errors_are_known:
+            return (log_weights - nobs * math.log(2 * math.pi) - self.chi2) / 2
         if not self._variance > 0:
             return math.inf if self._variance == 0 else math.nan
-        scales = math.log(self.solution.scale[-1]) + math.log(self.solution.root_scale)
-        return (constant - n * (1 + math.log(self._rss / n) - 2 * scales)) / 2
+        return float(statistics.log_likelihood(self.factorization.log_rss, nobs, log_weights))
 
     @property
     def _parameters(self) -> int:
-        return self.rank + (self.cov_type != "known")
+        return self.rank if self.settings.cov.errors_are_known else self.rank + 1  # with σ
 
     @property
     def aic(self) -> float:
@@ -372,3 +289,35 @@ class Estimate:
     @property
     def bic(self) -> float:
         return math.log(self.nobs) * self._parameters - 2 * self.loglik
+
+    # For the tests that are built on a fit
+
+    def require_errors(self, wanted: str) -> None:
+        if not (estimator := self.settings.estimator).has_errors:
+            without = " and ".join(f"{key.name}={key.default}" for key in estimator.keywords())
+            raise SumsqError(
+                f"A {estimator.name} fit has no standard errors, so it gives no {wanted}. "
+                f"Fit with {without} for that."
+            )
+
+    @property
+    def exact_variance(self) -> Fraction | None:
+        """The σ² behind the errors of an exact fit, unless it is 0 or undefined, or they robust."""
+        factorization, cov = self.factorization, self.settings.cov
+        if cov.is_robust or not factorization.exact_coef:
+            return None
+        if cov.errors_are_known:
+            return 1 / factorization.user_squares(1)
+        return Fraction(self._variance) if self._variance > 0 else None
+
+    def is_noise(self, values: statistics.Numeric) -> statistics.Numeric:
+        """Whether testing these `Combinations.values` would divide noise by noise."""
+        if self.settings.cov.errors_are_known or self.exact_variance:
+            return False
+        rss, rounding = self.factorization.rss, self.factorization.response_rounding
+        return statistics.is_noise(values, rss, rounding)
+
+    def wald(self, combinations: Combinations) -> float:
+        if len(combinations.values) and self.is_noise(math.hypot(*combinations.values)):
+            return math.nan
+        return self.covariance.wald(combinations)

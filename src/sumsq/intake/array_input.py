@@ -9,8 +9,10 @@ import numpy as np
 
 from sumsq.design.spec import array_names
 from sumsq.errors import SumsqError
-from sumsq.numerics.block import DTYPE_CODES
+from sumsq.linalg import READABLE_DTYPES
 from sumsq.sources.opening import collected, is_lazy, lazy_class
+
+_SEQUENCES = list, tuple, range, np.matrix, np.memmap
 
 
 def as_array(values: Any, name: str, exact: bool = False) -> np.ndarray:
@@ -119,10 +121,11 @@ def has_many_responses(X: Any, y: Any) -> bool:
     return len(shape) == 2 and shape[1] > 1
 
 
-def plain_numbers(values: Any, name: str) -> np.ndarray | None:
-    """The values as an array that the kernels can read in place, if they are that simple."""
-    if type(values) is not np.ndarray:
-        if not isinstance(values, list | tuple | range | np.matrix | np.memmap):
-            return None
-        values = as_array(values, name)
-    return values if values.dtype in DTYPE_CODES and 0 < values.ndim < 3 else None
+def is_array_like(values: Any) -> bool:
+    """Whether NumPy can take these values with no loss of names, masks or types."""
+    return type(values) is np.ndarray or isinstance(values, _SEQUENCES)
+
+
+def is_readable(array: np.ndarray) -> bool:
+    """Whether the kernels can read it in place."""
+    return array.dtype in READABLE_DTYPES

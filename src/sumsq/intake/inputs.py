@@ -1,50 +1,80 @@
 """The arguments of a fit as a design."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from sumsq import limits
 from sumsq.design.arrays import ArrayDesign
 from sumsq.design.design import Design
+from sumsq.design.plan import too_wide
 from sumsq.design.reader import Roles, reader_for
-from sumsq.errors import SumsqError, counted, warn
+from sumsq.design.spec import Spec, array_names, numeric_spec
+from sumsq.errors import SumsqError, counted
 from sumsq.formula import formula_of, parse_formula
 from sumsq.formula.tree import Formula
 from sumsq.intake.array_input import (
+    as_array,
     columns_of_matrix,
+    is_array_like,
     is_column,
-    plain_numbers,
+    is_readable,
     responses_of,
 )
 from sumsq.intake.column_options import Extras, ways_of
 from sumsq.intake.options import Options
-from sumsq.kernels.layout import ERRORS, UNWEIGHTED, WEIGHTS
-from sumsq.numerics.block import beyond_floats
+from sumsq.linalg import Weighting, beyond_floats
 from sumsq.sources.base import Source
 from sumsq.sources.frames import column_source
 from sumsq.sources.opening import extended, is_lazy, open_source, table_source
 from sumsq.sources.pandas_index import require_same_index
 
-_PLAIN_ROLES = Roles()
+_WEIGHT_KEYWORDS = {Weighting.NONE: None, Weighting.WEIGHTS: "weights=", Weighting.ERRORS: "y_err="}
 
 
-def array_design(X: Any, y: Any, options: Options) -> ArrayDesign | None:
-    """The short way, for numeric arrays and options that need no columns by name."""
-    if options.exact or options.cluster is not None or options.order is not None or type(X) is str:
-        return None
-    if (X := plain_numbers(X, "X")) is None or (y := plain_numbers(y, "y")) is None:
-        return None
-    roles, weights = _PLAIN_ROLES, options.y_err if options.weights is None else options.weights
-    if weights is not None:
-        weights = plain_numbers(weights, "weights")
-        if weights is None or weights.shape != (len(X),) or beyond_floats(weights):
-            return None
-        roles = Roles("weights=", WEIGHTS) if options.y_err is None else Roles("y_err=", ERRORS)
-    if len(X) != y.size or len(X) != len(y) or not X.size:
-        return None
-    if options.missing == "raise":
-        roles = roles._replace(strict=True)
-    return ArrayDesign(X, y, weights, roles, bool(options.intercept), options.threads)
+def single_design(X: Any, y: Any, options: Options) -> Design:
+    """The design of one fit. Numeric arrays are read whole, and anything else by its columns."""
+    needs_columns = options.exact or options.cluster is not None or options.order is not None
+    if not (isinstance(X, str) or needs_columns):
+        weights = options.y_err if options.weights is None else options.weights
+        given = {"X": X, "y": y} if weights is None else {"X": X, "y": y, "weights": weights}
+        arrays = [as_array(each, name) for name, each in given.items() if is_array_like(each)]
+        if len(arrays) == len(given) and _can_be_read_whole(*arrays):
+            return _array_design(options, *arrays)
+    return design_of(*model_of(X, y, options), options)
+
+
+def _can_be_read_whole(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> bool:
+    if not (is_readable(X) and is_readable(y) and X.size and len(X) == len(y) == y.size):
+        return False
+    if weights is None:
+        return True
+    return is_readable(weights) and weights.shape == (len(X),) and not beyond_floats(weights)
+
+
+def _array_design(
+    options: Options, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+) -> ArrayDesign:
+    predictors, intercept = X.shape[1] if X.ndim == 2 else 1, bool(options.intercept)
+    spec, roles = _array_model(predictors, intercept, _weighting(options), options.missing)
+    return ArrayDesign(X, y, weights, roles, spec, options.threads)
+
+
+@functools.lru_cache(maxsize=16)
+def _array_model(
+    predictors: int, intercept: bool, weighting: Weighting, missing: str
+) -> tuple[Spec, Roles]:
+    if predictors + intercept > limits.DESIGN_COLUMNS:
+        raise too_wide(predictors + intercept, {})
+    spec = numeric_spec(formula_of("y", array_names(predictors), intercept))
+    return spec, Roles(_WEIGHT_KEYWORDS[weighting], weighting, strict=missing == "raise")
+
+
+def _weighting(options: Options) -> Weighting:
+    if options.weights is not None:
+        return Weighting.WEIGHTS
+    return Weighting.NONE if options.y_err is None else Weighting.ERRORS
 
 
 def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula, Source]:
@@ -107,29 +137,28 @@ def _predictors(source: Source, by: Any) -> tuple[str, ...]:
 
 
 def design_of(formula: Formula, source: Source, options: Options, by: Any = None) -> Design:
-    extras = Extras(source)
-    weights, weighting = None, UNWEIGHTED
-    if options.weights is not None:
-        weights, weighting = extras.name("weights=", options.weights), WEIGHTS
-    elif options.y_err is not None:
-        weights, weighting = extras.name("y_err=", options.y_err), ERRORS
-    clusters = extras.names("cluster", options.cluster)
-    if options.cluster is not None and len(clusters) not in (1, 2):
-        raise SumsqError(
-            f"cluster= takes one or two columns, not {len(clusters)}. Choose the main ones."
+    extras, weighting = Extras(source), _weighting(options)
+    weights = None
+    if keyword := _WEIGHT_KEYWORDS[weighting]:
+        weights = extras.name(
+            keyword, options.y_err if options.weights is None else options.weights
         )
-    order = None if options.order is None else extras.name("order=", options.order)
-    keys = extras.names("by", by)
+    clusters = extras.names("cluster", options.cluster)
+    if options.cluster is not None and len(clusters) not in options.cov.cluster_ways:
+        allowed = "one or two columns"
+        if options.cov.cluster_ways == (1,):
+            allowed = f'one column with cov="{options.cov.name}"'
+        raise SumsqError(f"cluster= takes {allowed}, not {len(clusters)}. Choose the main ones.")
     roles = Roles(
-        weights, weighting, clusters, order, options.missing == "raise", bool(options.exact), keys
+        weights=weights,
+        weighting=weighting,
+        clusters=clusters,
+        order=None if options.order is None else extras.name("order=", options.order),
+        strict=options.missing == "raise",
+        exact=bool(options.exact),
+        keys=extras.names("by", by),
     )
     return Design(reader_for(formula, roles), extras.source, options.threads)
-
-
-def pass_on(notes: Sequence[str]) -> None:
-    """Say once what a reader skipped or reinterpreted."""
-    if notes:
-        warn(" ".join(notes))
 
 
 def by_keyword(X: Any, y: Any, formula: str | None, data: Any) -> tuple[Any, Any]:

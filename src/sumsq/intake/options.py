@@ -1,104 +1,143 @@
-"""The keywords of `sumsq.fit`, checked."""
+"""The keywords of `sumsq.fit`, checked. Estimators and covariances declare their own."""
 
-import math
-from decimal import Decimal
-from fractions import Fraction
-from numbers import Integral, Real
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from sumsq.covariance import COVARIANCES, CovarianceEstimator
+from sumsq.design.reader import Roles
 from sumsq.errors import SumsqError, unknown_name
-from sumsq.inference.choices import choose
+from sumsq.estimators import ESTIMATORS, Estimator
+from sumsq.inference.estimate import Settings
+from sumsq.linalg import Aliasing
+from sumsq.variants import require_choice, require_count
 
-COVARIANCES = ("HC0", "HC1", "HC2", "HC3", "HAC")
+_GENERAL = (
+    "weights", "y_err", "intercept", "order", "cluster", "aliased", "missing", "exact", "threads",
+)  # fmt: skip
 
 
 class Options(NamedTuple):
+    """The columns among them are still as the user gave them: names, or values."""
+
     weights: Any = None
     y_err: Any = None
     intercept: bool = True
-    ridge: Any = 0
-    cov: str | None = None
-    lags: int | None = None
     order: Any = None
     cluster: Any = None
     aliased: str = "drop"
     missing: str = "drop"
     exact: bool = False
     threads: int | None = None
-    # The rest are for the faces on the core, not for users.
+    estimator: Estimator = ESTIMATORS["ols"]()
+    cov: CovarianceEstimator = COVARIANCES["classical"]()
     free_intercept: bool = False  # leave it out of the pseudo-inverse's norm, as scikit-learn does
-    one_off: bool = False  # this process fits once, so a small fit is quicker without Numba
 
     @classmethod
-    def of(cls, keywords: dict[str, Any]) -> "Options":
+    def of(cls, keywords: Mapping[str, Any]) -> "Options":
         if not keywords:
             return _DEFAULTS
-        for name in keywords.keys() - (public := cls._fields[:-2]):
-            raise unknown_name(name, public, "option")
-        return cls(**keywords).checked()
+        known = option_names()
+        for name in keywords:
+            if name not in known:
+                raise unknown_name(name, known, "option")
+        general = {name: keywords[name] for name in _GENERAL if name in keywords}
+        _check_general(general)
+        estimator = _estimator(keywords)
+        return cls(**general, estimator=estimator, cov=_covariance(keywords, estimator))
+
+    def keywords(self) -> dict[str, Any]:
+        """The options again by their public names, with those of the other variants left out."""
+        general = {name: getattr(self, name) for name in _GENERAL}
+        return general | self.estimator.options() | self.cov.options()
 
     @property
-    def exact_ridge(self) -> Fraction:
-        return Fraction(str(self.ridge)) if self.exact else Fraction(float(self.ridge))
+    def aliasing(self) -> Aliasing:
+        if self.aliased != "pinv":
+            return Aliasing.DROP
+        return Aliasing.MINIMUM_NORM_OF_SLOPES if self.free_intercept else Aliasing.MINIMUM_NORM
 
-    def checked(self) -> "Options":
-        """The same options with `cov` in its standard spelling, None where it is classical."""
-        choose("aliased", self.aliased, ("drop", "pinv", "raise"))
-        choose("missing", self.missing, ("drop", "raise"))
-        if self.intercept is not True or self.exact is not False:
-            choose("intercept", self.intercept, (True, False))
-            choose("exact", self.exact, (True, False))
-        if self.threads is not None:
-            require_count("threads", self.threads, 1)
-        if not _is_penalty(self.ridge):
-            raise SumsqError(f"ridge must be a finite number, 0 or more, but is {self.ridge!r}.")
-        if self.y_err is not None and self.weights is not None:
-            raise _conflict("weights=", "y_err=", "y_err sets the weights to 1 / y_err²")
-        if self.cov is None and self.cluster is None and self.lags is None:
-            return self
-        return self._replace(cov=self._covariance())
-
-    def _covariance(self) -> str | None:
-        spellings = {kind.lower(): kind for kind in (*COVARIANCES, "classical", "cluster")}
-        kind = spellings.get(self.cov.lower(), self.cov) if isinstance(self.cov, str) else self.cov
-        choose("cov", kind, (None, *spellings.values()))
-        if self.cluster is not None:
-            if kind not in (None, "cluster"):
-                raise _conflict(f"cov={kind!r}", "cluster=", "cluster= chooses its own covariance")
-            kind = "cluster"
-        elif kind == "cluster":
-            raise SumsqError('cov="cluster" needs the clusters. Pass cluster= with their column.')
-        if kind == "HAC":
-            if self.lags is None:
-                raise SumsqError('cov="HAC" needs lags=, the longest lag with autocorrelation.')
-            require_count("lags", self.lags, 0)
-        elif self.lags is not None:
-            raise SumsqError('lags= applies only to cov="HAC". Add that, or leave lags= out.')
-        if kind in (None, "classical"):
-            return None
-        chosen = "cluster=" if kind == "cluster" else f"cov={kind!r}"
-        if self.ridge:
-            raise _conflict(chosen, "ridge=", "a ridge fit has no standard errors")
-        if self.y_err is not None:
-            raise _conflict(chosen, "y_err=", "y_err says that the errors are known")
-        return kind
+    def settings(self, roles: Roles, library: str, blank: tuple[int, ...] = ()) -> Settings:
+        return Settings(roles, self.estimator, self.cov, self.aliased, library, blank)
 
 
 _DEFAULTS = Options()
 
 
-def _is_penalty(value: Any) -> bool:
-    if isinstance(value, bool) or not isinstance(value, int | float | Real | Decimal):
-        return False
-    try:
-        return 0 <= float(value) < math.inf
-    except (OverflowError, ValueError):
-        return False
+def option_names() -> list[str]:
+    return [*_GENERAL, "cov", *ESTIMATORS.keywords, *COVARIANCES.keywords]
 
 
-def require_count(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise SumsqError(f"{name} must be a whole number, {least} or more, but is {value!r}.")
+def _check_general(given: Mapping[str, Any]) -> None:
+    choices = {
+        "aliased": ("drop", "pinv", "raise"),
+        "missing": ("drop", "raise"),
+        "intercept": (True, False),
+        "exact": (True, False),
+    }
+    for name in given.keys() & choices.keys():
+        require_choice(name, given[name], choices[name])
+    if given.get("threads") is not None:
+        require_count("threads", given["threads"], 1)
+    if given.get("y_err") is not None and given.get("weights") is not None:
+        raise _conflict("weights=", "y_err=", "y_err sets the weights to 1 / y_err²")
+
+
+def _estimator(keywords: Mapping[str, Any]) -> Estimator:
+    """The one whose keywords are not all at their defaults."""
+    if ESTIMATORS.keywords.keys().isdisjoint(keywords):
+        return _DEFAULTS.estimator
+    candidates = (kind.from_options(keywords) for kind in ESTIMATORS.values())
+    chosen = [each for each in candidates if each != type(each)()]
+    if len(chosen) > 1:
+        raise _conflict(
+            _chooser(chosen[0]), _chooser(chosen[1]), "each chooses an estimator of its own"
+        )
+    return chosen[0] if chosen else _DEFAULTS.estimator
+
+
+def _chooser(estimator: Estimator) -> str:
+    return f"{estimator.keywords()[0].name}="
+
+
+def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> CovarianceEstimator:
+    kind = _named_covariance(keywords.get("cov"), keywords.get("cluster") is not None)
+    for name, keyword in COVARIANCES.keywords.items():
+        if keywords.get(name, keyword.default) is not keyword.default:
+            owners = COVARIANCES.taking(name)
+            if kind not in owners:
+                named = " or ".join(f'cov="{each.name}"' for each in owners)
+                raise SumsqError(
+                    f"{name}= applies only to {named}. Add that, or leave {name}= out."
+                )
+    chosen, errors_are_known = kind.from_options(keywords), keywords.get("y_err") is not None
+    if not chosen.is_robust:
+        if not estimator.has_errors:
+            return COVARIANCES["none"]()
+        return COVARIANCES["known"]() if errors_are_known else chosen
+
+    asked = "cluster=" if kind.name == "cluster" else f"cov={kind.name!r}"
+    if not estimator.has_errors:
+        raise _conflict(
+            asked, _chooser(estimator), f"a {estimator.name} fit has no standard errors"
+        )
+    if errors_are_known:
+        raise _conflict(asked, "y_err=", "y_err says that the errors are known")
+    return chosen
+
+
+def _named_covariance(name: Any, has_clusters: bool) -> type[CovarianceEstimator]:
+    if name is None:
+        return COVARIANCES["cluster" if has_clusters else "classical"]
+    spellings = {each.lower(): each for each, kind in COVARIANCES.items() if kind.is_option}
+    if isinstance(name, str):
+        name = spellings.get(name.lower(), name)
+    require_choice("cov", name, (None, *spellings.values()))
+    kind = COVARIANCES[name]
+    if has_clusters and not any(kind.cluster_ways):
+        raise _conflict(f"cov={name!r}", "cluster=", "cluster= chooses its own covariance")
+    if not has_clusters and 0 not in kind.cluster_ways:
+        raise SumsqError(f'cov="{name}" needs the clusters. Pass cluster= with their column.')
+    return kind
 
 
 def _conflict(one: str, other: str, reason: str) -> SumsqError:

@@ -1,1 +1,20 @@
-"""Everything that Numba compiles. Importing these modules imports Numba, so do it late."""
+"""Everything that Numba compiles.
+
+Numba is slow to start, so a module here is imported on its first use as `kernels.name`.
+Only `layout` needs no Numba.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sumsq.kernels import bands, combine, gram, lanes, ldl, panel, residuals, rolling, simd
+
+__all__ = ["bands", "combine", "gram", "lanes", "ldl", "panel", "residuals", "rolling", "simd"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in __all__:
+        raise AttributeError(name)
+    return importlib.import_module(f"{__name__}.{name}")

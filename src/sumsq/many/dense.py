@@ -7,9 +7,8 @@ from sumsq.design.spec import Spec
 from sumsq.formula.tree import Factor
 from sumsq.intake.options import Options
 from sumsq.kernels import layout
-from sumsq.kernels.combine import ADD, MULTIPLY
 from sumsq.numerics.block import Block, Cell, ColumnView
-from sumsq.numerics.column_arithmetic import combined, parts_of
+from sumsq.numerics.column_arithmetic import parts_of, plus, times
 from sumsq.sources.base import Batch
 from sumsq.sources.levels import level_key, level_keys
 
@@ -29,8 +28,9 @@ class Dense:
         self.columns = first + len(places) + len(watched) + 1
         order = [c % self.columns if isinstance(c, int) else places[c] for c in spec.columns]
         self.model = layout.Model(
-            np.array(order), watched, spec.formula.intercept, float(options.ridge),
-            reader.roles.weighting, min_nobs, False,
+            np.array(order), watched, spec.formula.intercept,
+            float(options.estimator.quadratic_penalty),
+            int(reader.roles.weighting), min_nobs, False,
         )  # fmt: skip
 
     def block(self, batch: Batch) -> Block:
@@ -41,10 +41,10 @@ class Dense:
         runs = list(block.views[:-1])
         for cell in self._cells:
             mask = masks.get(cell, nowhere)
-            if not cell.carrier:
+            if not cell.covariate:
                 runs.append(ColumnView(mask, flags=flags))
                 continue
-            high, low, input_error, own = block.views[cell.carrier - 1]
+            high, low, input_error, own = block.views[cell.covariate - 1]
             low = None if low is None else np.where(mask, low, 0)
             runs.append(
                 ColumnView(
@@ -68,8 +68,8 @@ class Dense:
         response, ones = block.views[-1], ColumnView(np.ones(block.rows))
         for j, column in enumerate(self.model.order[:-1].tolist()):
             factor = ColumnView(-np.nan_to_num(coef[:, j])[fits])
-            term = combined(MULTIPLY, factor, block.views[column - 1] if column else ones)
-            response = combined(ADD, response, term)
+            term = times(factor, block.views[column - 1] if column else ones)
+            response = plus(response, term)
         high, low = parts_of(response)
         return block._replace(
             views=[*block.views[:-1], ColumnView(high, low, flags=layout.UNSHIFTED)]

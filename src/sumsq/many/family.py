@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from sumsq.covariance.classical import NoErrors
+from sumsq.covariance.sandwich import TooFewRows
 from sumsq.design.design import Design, no_rows
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError, counted, dropped_rows, quiet, warn
+from sumsq.errors import SumsqError, counted, dropped_rows, pass_on, quiet, warn
 from sumsq.fitting import pipeline
-from sumsq.inference.sandwich import TooFewRows
-from sumsq.intake.inputs import pass_on
 from sumsq.intake.options import Options
 from sumsq.kernels import layout
 from sumsq.many.dense import Dense
@@ -131,7 +131,7 @@ class Family:
 
     def refuse(self) -> None:
         """Raise for the first cell that is not allowed."""
-        self.design.refuse_gaps()
+        self.design.refuse_bad_cells()
 
     def equilibration(self) -> np.ndarray:
         return equilibration_of(self.block)
@@ -144,17 +144,13 @@ class Family:
         spec = self.dense.spec
         if design.reader.formula != spec.formula:  # a response under its own name
             spec = Spec(design.reader.formula, spec.levels, spec.times)
-        spec, solution = pipeline.solve_design(design, self.options, spec)
-        assemble = functools.partial(
-            pipeline.assemble, spec, solution, design, blank=self.dense.blank(absent)
-        )
-        if self.options.cov:
-            with contextlib.suppress(TooFewRows):
-                return assemble(self.options)
-            plain = assemble(self.options._replace(cov=None))
-            unknown = plain.covariance._replace(kind=self.options.cov, sigma=np.nan, df=np.nan)
-            return Fit(spec, solution, unknown, plain.settings, design)
-        return assemble(self.options)
+        options, blank = self.options, self.dense.blank(absent)
+        spec, problem = pipeline.problem_of(design, options, spec)
+        with contextlib.suppress(TooFewRows):
+            return pipeline.fit_problem(spec, problem, design, options, blank)
+        plain = pipeline.fit_problem(spec, problem, design, options._replace(cov=NoErrors()), blank)
+        settings = plain.settings._replace(cov=options.cov)
+        return Fit(spec, plain.factorization, plain.covariance, settings, design)
 
     def settle(self) -> layout.Outcomes:
         """Fit them all, then mend those whose bounds fall short, the cheapest way first."""
@@ -162,9 +158,11 @@ class Family:
         status, dropped = outcomes.status, self.dropped
         if dropped and options.missing == "raise":
             self.refuse()
-        if options.ridge or options.y_err is not None:  # then no error depends on the RSS
+        if (
+            not options.estimator.has_errors or options.y_err is not None
+        ):  # then no error depends on the RSS
             status &= ~np.uint8(layout.RSS_SHORT)
-        if options.exact or options.cov:
+        if options.exact or options.cov.is_robust or not options.estimator.is_quadratic:
             status[status != layout.SKIPPED] |= layout.BOUND_SHORT
         elif status.any():
             self._mend(outcomes)
@@ -203,7 +201,7 @@ class Family:
                 raise SumsqError(f"In {self.describe(k)}: {error}") from None
             outcomes.coef[k], outcomes.se[k], outcomes.r2[k] = fit.coef, fit.se, fit.r2
             outcomes.nobs[k], outcomes.df[k] = fit.nobs, fit.covariance.df
-            shown: Any = [fit.r2, *fit.coef, *(() if self.options.ridge else fit.se)]
+            shown: Any = [fit.r2, *fit.coef, *(fit.se if self.options.estimator.has_errors else ())]
             outcomes.status[k] = layout.DEGENERATE * np.isnan(shown).any()
 
     def _remark(self, outcomes: layout.Outcomes, dropped: int) -> None:
@@ -212,7 +210,7 @@ class Family:
         pass_on(self.design.notes())
         if dropped:
             warn(dropped_rows(dropped))
-        robust = ", or a robust variance that is undefined" if self.options.cov else ""
+        robust = ", or a robust variance that is undefined" if self.options.cov.is_robust else ""
         expected = layout.SKIPPED if self.ordered else 0  # the first windows are always too short
         if len(odd := np.flatnonzero(outcomes.status & ~np.uint8(expected))):
             warn(

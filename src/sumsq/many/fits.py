@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sumsq import distributions
 from sumsq.errors import SumsqError, counted, listed, quiet
 from sumsq.formula import formula_text
-from sumsq.inference import distributions
+from sumsq.json_values import json_ready
 from sumsq.kernels.layout import SKIPPED, Outcomes
 from sumsq.many.family import FEWER_ROWS, Family
 from sumsq.many.keys import values_of
@@ -19,7 +20,6 @@ from sumsq.sources.changes import changed_data
 from sumsq.sources.factorize import plain_level
 from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
-from sumsq.views.export import json_ready
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

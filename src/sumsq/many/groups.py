@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from sumsq import threads
-from sumsq.design.design import Design, blaming, cores_for
+from sumsq.design.design import Design, cores_for, naming_bad_rows
+from sumsq.design.time_order import TimeSeries
 from sumsq.intake.options import Options
 from sumsq.kernels import layout
 from sumsq.many import records as stacks
 from sumsq.many.dense import Dense
 from sumsq.many.family import HELD_ROWS, Family, hold
 from sumsq.many.keys import Grouping, keys_of, ranges, rounds
-from sumsq.many.series import Series
 from sumsq.numerics.block import Block
 from sumsq.numerics.moments import NO_EQUILIBRATION
 from sumsq.sources.batches import take
@@ -42,8 +42,10 @@ class Groups(Family):
         self.keys = dict(zip(design.roles.keys, self._grouping.keys, strict=True))
         self.block = self.dense.block(self.batch)
         self._cores = cores_for(4 * self.batch.rows, self.block.columns, options.threads)
-        if options.cov == "HAC" and design.roles.order is None:
-            Series(self.batch.rows, self._grouping.bounds, self._grouping.index).check_dates(design)
+        if options.cov.reads_time and design.roles.order is None:
+            TimeSeries(
+                self.batch.rows, self._grouping.bounds, self._grouping.index
+            ).check_given_order(design.source)
 
     def _fit(
         self, block: Block, index: np.ndarray | None, bounds: np.ndarray, equilibration: np.ndarray,
@@ -71,7 +73,7 @@ class Groups(Family):
             block, index = grouping.arranged(block, self._cores), None
         else:
             index = grouping.index
-        with blaming(self.design.reader, self.batch):
+        with naming_bad_rows(self.design.reader, self.batch):
             outcomes, dropped = self._fit(block, index, grouping.bounds, equilibration)
         self.dropped = dropped + grouping.keyless
         return outcomes

@@ -7,7 +7,7 @@ from sumsq.kernels.gram import add_rows
 from sumsq.kernels.lanes import queue_cells, solve_records
 from sumsq.kernels.panel import scratch
 from sumsq.numerics.block import BadRow, Block
-from sumsq.numerics.factors import factor
+from sumsq.numerics.factoring import factor
 from sumsq.numerics.moments import Moments, note_flags
 
 _WIDE = 128  # with more columns, a matrix in every lane no longer fits the cache
@@ -26,14 +26,14 @@ def add_to(
     equilibration: np.ndarray,
 ) -> None:
     """Add the rows from bounds[k] to bounds[k + 1] to records[slots[k]]."""
-    if any(run.flags or run.input_error for run in block.views):
+    if not block.has_intercept or any(run.flags or run.input_error for run in block.views):
         states = records[slots, -layout.STATE_ROWS :]
         note_flags(states, block)
         records[slots, -layout.STATE_ROWS :] = states
     segments, q = np.column_stack([bounds[:-1], bounds[1:], slots]), block.columns
     table, work = block.table(), scratch(q)
     if (
-        add_rows(table, segments, records, q, q, block.weighting, equilibration, False, work)
+        add_rows(table, segments, records, q, q, int(block.weighting), equilibration, False, work)
         == layout.BAD_ROW
     ):
         raise BadRow

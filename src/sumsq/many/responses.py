@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.design.arrays import WholeBlock
+from sumsq.design.arrays import BlockInMemory
 from sumsq.design.design import Design
 from sumsq.design.precise_evaluation import DoubleDoubleEvaluator
 from sumsq.design.reader import Reader
 from sumsq.errors import SumsqError, counted
 from sumsq.formula.tree import Factor, Name
 from sumsq.intake import inputs
-from sumsq.intake.array_input import plain_numbers, responses_of
+from sumsq.intake.array_input import as_array, is_array_like, is_readable, responses_of
 from sumsq.intake.options import Options
 from sumsq.kernels import layout
 from sumsq.many.dense import Dense
 from sumsq.many.family import Family, hold
 from sumsq.many.records import solve
 from sumsq.numerics.block import BadRow, ColumnView
-from sumsq.numerics.moments import gather
+from sumsq.numerics.moments import accumulate
 from sumsq.sources.base import Labels, Numbers, Use
 from sumsq.sources.batches import absent
 from sumsq.sources.changes import changed_data, sample_of
@@ -38,7 +38,8 @@ class Responses(Family):
     holds_rows = True
 
     def __init__(self, X: Any, Y: Any, options: Options) -> None:
-        self._matrix = plain_numbers(Y, "y")
+        matrix = as_array(Y, "y") if is_array_like(Y) else None
+        self._matrix = matrix if matrix is not None and is_readable(matrix) else None
         self._given = responses_of(Y, options.exact)
         require_order(self._given)
         others = {f"{name}=": getattr(options, name) for name in _BY_ROW}
@@ -106,7 +107,7 @@ class Responses(Family):
         equilibration = (
             np.r_[equilibration, np.zeros(len(fits))] if len(equilibration) else equilibration
         )
-        moments = gather(WholeBlock(block, self.options.threads), equilibration, len(fits))
+        moments = accumulate(BlockInMemory(block, self.options.threads), equilibration, len(fits))
         model = self.dense.model._replace(
             order=np.append(self.dense.model.order[:-1], shared.columns)
         )
@@ -138,7 +139,7 @@ class Responses(Family):
     def refuse(self) -> None:
         for k in range(len(self._names)):
             try:
-                self._design(k).refuse_gaps()
+                self._design(k).refuse_bad_cells()
             except SumsqError as error:
                 raise SumsqError(f"In {self.describe(k)}: {error}") from None
 

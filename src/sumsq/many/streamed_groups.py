@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.design.design import Design, blaming
+from sumsq.design.design import Design, naming_bad_rows
 from sumsq.intake.options import Options
 from sumsq.kernels import layout
 from sumsq.many import records as stacks
@@ -15,6 +15,7 @@ from sumsq.many.dense import Dense
 from sumsq.many.family import HELD_ROWS, Family
 from sumsq.many.keys import Grouping, keys_of, rounds, values_of
 from sumsq.numerics.block import Block
+from sumsq.numerics.moments import equilibration_of
 from sumsq.sources.base import Batch, Labels, Source
 from sumsq.sources.batches import joined, take
 from sumsq.sources.codes import Catalogue
@@ -61,9 +62,9 @@ class _Keys:
         return [[own[key[way]] for key in self._keys.numbers] for way, own in enumerate(levels)]
 
 
-def _sorted(dense: Dense, batch: Batch) -> tuple[Block, Grouping]:
+def _sorted(dense: Dense, batch: Batch) -> tuple[Batch, Block, Grouping]:
     grouping = Grouping(keys_of(batch, dense.reader.roles.keys))
-    return grouping.arranged(dense.block(batch), 1), grouping
+    return batch, grouping.arranged(dense.block(batch), 1), grouping
 
 
 class _Sums:
@@ -86,11 +87,11 @@ class _Sums:
         self.declared = [max(pair, key=len) for pair in zip(self.declared, declared, strict=True)]
         return slots
 
-    def add(self, block: Block, grouping: Grouping) -> "_Sums":
-        columns = keys_of(block.batch, self.dense.reader.roles.keys)
+    def add(self, batch: Batch, block: Block, grouping: Grouping) -> "_Sums":
+        columns = keys_of(batch, self.dense.reader.roles.keys)
         declared = (c.levels if c.declared else () for c in columns)
         slots = self._slots(map(values_of, grouping.keys), declared)
-        with blaming(self.dense.reader, block.batch):
+        with naming_bad_rows(self.dense.reader, batch):
             stacks.add_to(self.records, slots, block, grouping.bounds, self.equilibration)
         self.keyless += grouping.keyless
         return self
@@ -121,19 +122,19 @@ class StreamedGroups(Family):
         self.dense = Dense(design.reader, design.survey(), options)
 
     def equilibration(self) -> np.ndarray:
-        return self.design.equilibration(self.dense.block)
+        return equilibration_of(self.dense.block(self.design.sample_batch()))
 
     def _summed(self, equilibration: np.ndarray) -> _Sums:
         dense = self.dense  # steps that travel must not hold the source
 
-        def step(sums: _Sums | None, block: Block) -> _Sums:
-            return (sums or _Sums(dense, equilibration)).add(*_sorted(dense, block.batch))
+        def step(sums: _Sums | None, batch: Batch, _: Block) -> _Sums:
+            return (sums or _Sums(dense, equilibration)).add(*_sorted(dense, batch))
 
         if self.design.source.is_remote:
-            return self.design.fold(step, operator.add)
+            return self.design.fold_with_batches(step, operator.add)
         sums = _Sums(dense, equilibration)  # one for all threads, since the records may be many
-        for block, grouping in self.design.map_batches(functools.partial(_sorted, dense)):
-            sums.add(block, grouping)
+        for batch, block, grouping in self.design.map_batches(functools.partial(_sorted, dense)):
+            sums.add(batch, block, grouping)
         return sums
 
     def run(self, equilibration: np.ndarray) -> layout.Outcomes:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from sumsq import threads
-from sumsq.design.design import Design, blaming, cores_for, no_rows
+from sumsq.design.design import Design, cores_for, naming_bad_rows, no_rows
 from sumsq.design.evaluation import numbers_in
 from sumsq.design.reader import Roles
+from sumsq.design.time_order import TimeSeries
 from sumsq.errors import SumsqError
-from sumsq.intake.options import Options, require_count
+from sumsq.intake.options import Options
 from sumsq.kernels import layout, rolling
 from sumsq.kernels.lanes import queue_cells
 from sumsq.kernels.panel import scratch
@@ -18,11 +19,11 @@ from sumsq.many.dense import Dense
 from sumsq.many.family import HELD_ROWS, Family, hold
 from sumsq.many.keys import Grouping, keys_of, ranges, rounds
 from sumsq.many.scales import faint_rows, scaled_record
-from sumsq.many.series import Series
 from sumsq.numerics.block import BadRow, Block
 from sumsq.numerics.moments import NO_EQUILIBRATION
 from sumsq.sources.base import Batch, ColumnValues, Labels, Use, Wanted
 from sumsq.sources.batches import absent, take
+from sumsq.variants import require_count
 
 _TIME_UNITS = ("D", 1), ("ms", 86_400 * 10**3), ("us", 86_400 * 10**6), ("ns", 86_400 * 10**9)
 
@@ -55,12 +56,12 @@ class Windows(Family):
         self.dense = Dense(design.reader, spec, options, least)
         self.block = self.dense.block(self.batch)
         self.keys = {}
-        self.series = Series(rows, np.array([0, rows]))
+        self.series = TimeSeries(rows, np.array([0, rows]))
         if design.roles.keys:
             grouping = Grouping(keys_of(self.batch, design.roles.keys))
-            self.series = Series(rows, grouping.bounds, grouping.index)
+            self.series = TimeSeries(rows, grouping.bounds, grouping.index)
         if design.roles.order is None:
-            self.series.check_dates(design)
+            self.series.check_given_order(design.source)
         else:
             self.series = self.series.by_time(numbers_in(self.batch, design.roles.order))
         if not self.series.bounds[-1]:
@@ -116,7 +117,7 @@ class Windows(Family):
         bounds, index = self.series.bounds, self.series.index
         tasks = np.column_stack([bounds[:-1], bounds[:-1], bounds[1:]])
         block = self.block if index is None else self.block.take(index)
-        with blaming(self.design.reader, self.batch):
+        with naming_bad_rows(self.design.reader, self.batch):
             outcomes, dropped = self._fit(block, tasks, equilibration)
         self.dropped = dropped + self.batch.rows - block.rows
         self._doubt_faint(block, outcomes.status)

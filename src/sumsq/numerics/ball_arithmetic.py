@@ -51,6 +51,10 @@ def to_balls(numbers: np.ndarray) -> np.ndarray:
     return np.frompyfunc(lambda number: arb(to_rational(number)), 1, 1)(numbers)
 
 
+def from_floats(floats: np.ndarray) -> np.ndarray:
+    return np.frompyfunc(arb, 1, 1)(floats)
+
+
 def from_double_double(parts: np.ndarray) -> np.ndarray:
     return np.frompyfunc(lambda high, low: arb(high) + low, 2, 1)(parts[0], parts[1])
 

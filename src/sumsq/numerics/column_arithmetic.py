@@ -1,50 +1,117 @@
 """Arithmetic on single columns in double-double."""
 
+from collections.abc import Callable
+from fractions import Fraction
+
 import numpy as np
 
-from sumsq.kernels.combine import ADD, DIVIDE, elementwise
+from sumsq import kernels
 from sumsq.kernels.layout import UNIT_ROUNDOFF, WHOLE_NUMBERS
 from sumsq.numerics.block import ColumnView, beyond_floats
+from sumsq.ratios import Ratio
 
-STEP_ERROR = 8 * UNIT_ROUNDOFF**2
+_STEP_ERROR = 8 * UNIT_ROUNDOFF**2  # relative, of one operation
 
 
-def parts_of(run: ColumnView) -> np.ndarray:
-    """High and low parts as the two rows of one array."""
-    if run.low is not None:
-        both = run.high.base
-        shared = both is not None and both is run.low.base and both.shape == (2, len(run.high))
-        return both if shared else np.array([run.high, run.low])  # type: ignore[return-value]
-    parts = np.empty((2, len(run.high)))
-    parts[0], parts[1] = run.high, 0.0
-    if beyond_floats(run.high):
-        bottom = run.high & 0xFFFFFFFF
-        return parts_of(
-            combined(ADD, ColumnView((run.high - bottom) * 1.0), ColumnView(bottom * 1.0))
-        )
+def parts_of(column: ColumnView) -> np.ndarray:
+    """High and low parts as the two rows of one array, which may be the column's own."""
+    high, low = column.high, column.low
+    if low is not None:
+        both = high.base
+        if both is not None and both is low.base and both.shape == (2, len(high)):
+            return both
+        return np.array([high, low])
+    if beyond_floats(high):
+        bottom = high & 0xFFFFFFFF  # float64 holds each half exactly
+        halves = (ColumnView(half.astype(np.float64)) for half in (high - bottom, bottom))
+        return parts_of(plus(*halves))
+    parts = np.empty((2, len(high)))
+    parts[0], parts[1] = high, 0.0
     return parts
 
 
-def combined(operation: int, a: ColumnView, b: ColumnView) -> ColumnView:
+def to_floats(column: ColumnView) -> np.ndarray:
+    return column.high.astype(np.float64, copy=False)
+
+
+def _is_whole(column: ColumnView) -> bool:
+    return bool(column.flags & WHOLE_NUMBERS) or column.high.dtype.kind != "f"
+
+
+def _is_float(column: ColumnView) -> bool:
+    return column.low is None and column.high.dtype.kind == "f"
+
+
+def _combined(operation: int, a: ColumnView, b: ColumnView, is_exact: bool) -> ColumnView:
     out = np.empty((2, len(a.high)))
-    elementwise(operation, parts_of(a), parts_of(b), out)
-    exact = operation != DIVIDE and a.low is None and b.low is None
-    exact = exact and all(run.high.dtype.kind == "f" for run in (a, b))
-    whole = all(run.flags or run.high.dtype.kind != "f" for run in (a, b))
-    return ColumnView(
-        out[0],
-        out[1],
-        0.0 if exact else a.input_error + b.input_error + STEP_ERROR,
-        whole * WHOLE_NUMBERS,
-    )
+    kernels.combine.elementwise(operation, parts_of(a), parts_of(b), out)
+    error = 0.0 if is_exact else a.input_error + b.input_error + _STEP_ERROR
+    return ColumnView(out[0], out[1], error, WHOLE_NUMBERS if _is_whole(a) and _is_whole(b) else 0)
 
 
-def blanked(run: ColumnView, rows: np.ndarray) -> ColumnView:
-    """A copy of a column with NaN in some rows."""
-    if run.low is None and run.high.dtype.kind == "f":
-        return run._replace(high=np.where(rows, np.nan, run.high))
-    parts = parts_of(run).copy()
-    parts[0, rows] = np.nan
-    return ColumnView(
-        parts[0], parts[1], run.input_error, run.flags | WHOLE_NUMBERS * (run.low is None)
-    )
+def plus(a: ColumnView, b: ColumnView) -> ColumnView:
+    return _combined(kernels.combine.ADD, a, b, is_exact=_is_float(a) and _is_float(b))
+
+
+def times(a: ColumnView, b: ColumnView) -> ColumnView:
+    return _combined(kernels.combine.MULTIPLY, a, b, is_exact=_is_float(a) and _is_float(b))
+
+
+def over(a: ColumnView, b: ColumnView) -> ColumnView:
+    return _combined(kernels.combine.DIVIDE, a, b, is_exact=False)
+
+
+def negated(column: ColumnView) -> ColumnView:
+    high, low = -parts_of(column)
+    return column._replace(high=high, low=low)
+
+
+def blanked(column: ColumnView, rows: np.ndarray) -> ColumnView:
+    """A copy with NaN in some rows."""
+    if _is_float(column):
+        return column._replace(high=np.where(rows, np.nan, column.high))
+    high, low = parts_of(column).copy()
+    high[rows] = np.nan
+    return ColumnView(high, low, column.input_error, WHOLE_NUMBERS if _is_whole(column) else 0)
+
+
+def with_rounded_weights(response: ColumnView) -> ColumnView:
+    """Rounding the weights to float64 moves a fit no more than rounding its response would."""
+    return response._replace(input_error=response.input_error + 2 * UNIT_ROUNDOFF)
+
+
+def screened(column: ColumnView, missing: Callable[[], np.ndarray]) -> ColumnView:
+    """A computed column as a block needs it: NaN only where an operand is `missing`.
+
+    Where it is undefined it holds infinity, which the kernels refuse.
+    """
+    peak = max(float(column.high.max(initial=0)), -float(column.high.min(initial=0)))
+    if not peak < np.inf:
+        high, low = parts_of(column).copy()
+        undefined = ~np.isfinite(high)
+        high[undefined], low[undefined] = np.inf, 0.0
+        high[missing()] = np.nan
+        return column._replace(high=high, low=low)
+    if 0 < peak < 1e-270:  # near the bottom of float64's range, the low part has nowhere to go
+        return column._replace(input_error=column.input_error + 1e-322 / peak)
+    return column
+
+
+def repeated(number: Fraction, rows: int) -> ColumnView:
+    parts = np.empty((2, rows))
+    parts[0], parts[1] = float(number), float(number - Fraction(float(number)))
+    return ColumnView(parts[0], parts[1], _STEP_ERROR)
+
+
+def from_ratio(ratio: Ratio, floats: np.ndarray) -> ColumnView:
+    """Exact values to 32 digits. Where `floats`, their rounded values, is not finite, so is it."""
+    tops, bottom = ratio
+    if tops.dtype != object and bottom < 2**63:
+        parts = parts_of(over(ColumnView(tops), ColumnView(np.broadcast_to(bottom, len(tops)))))
+    else:
+        exact = [Fraction(top, bottom) for top in tops.tolist()]
+        highs = [float(number) for number in exact]
+        lows = [float(number - Fraction(high)) for number, high in zip(exact, highs, strict=True)]
+        parts = np.array([highs, lows])
+    np.copyto(parts[0], floats, where=~np.isfinite(floats))
+    return ColumnView(parts[0], parts[1], _STEP_ERROR)

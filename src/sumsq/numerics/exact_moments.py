@@ -8,48 +8,73 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpz_mat
 
-from sumsq.numerics.block import ExactBlock
 from sumsq.ratios import Ratio
 
 # Products of slices this wide, summed over this many rows, are exact in float64.
 _SLICE_BITS, _SLICE_ROWS = 20, 1 << 13
 
+# A column's input rounding is the share of it that the rank test may disregard, or one of these.
+NO_ROUNDING = 0.0
+WHOLE_FLOATS = -1.0  # no rounding, but the column is judged by its spread, as in double-double
+
+
+class ExactBlock(NamedTuple):
+    """The rows that count, with every column of the model spelled out and the response last."""
+
+    columns: Sequence[Ratio]
+    weights: Ratio | None
+    dropped: int
+    rounding: Sequence[float]
+
 
 class ExactMoments(NamedTuple):
     gram: np.ndarray  # of Fractions; the response is the last column
+    sums: np.ndarray  # Σ w·x for each column, or empty if they were not asked for
     nobs: int
     dropped: int
     weight_sum: Fraction
     log_weights: float
-    sums: np.ndarray  # Σ w·x for each column, or empty if they were not asked for
-    roughness: np.ndarray  # as in ExactBlock
+    rounding: np.ndarray
 
     @classmethod
     def of(cls, block: ExactBlock, with_sums: bool = False) -> "ExactMoments":
-        columns, weights, rows = block.columns, block.weights, len(block.columns[0].numerators)
-        left, weight_sum, log_weights = columns, Fraction(rows), 0.0
+        columns, weights = block.columns, block.weights
+        rows = len(columns[0].numerators)
+        weighted, weight_sum, log_weights = columns, Fraction(rows), 0.0
         if weights is not None:
-            left = [product(column, weights) for column in columns]
+            weighted = [product(column, weights) for column in columns]
             tops = weights.numerators.tolist()
             weight_sum = Fraction(sum(tops), weights.denominator)
             log_weights = math.fsum(map(math.log, tops)) - rows * math.log(weights.denominator)
-        sums = _integer_products(left, columns)
-        gram = np.array(
-            [
-                [Fraction(sums[i][j], a.denominator * b.denominator) for j, b in enumerate(columns)]
-                for i, a in enumerate(left)
-            ]
+        products = _integer_products(weighted, columns)
+        gram = [
+            [Fraction(products[i][j], a.denominator * b.denominator) for j, b in enumerate(columns)]
+            for i, a in enumerate(weighted)
+        ]
+        sums = []
+        if with_sums:
+            sums = [Fraction(sum(each.numerators.tolist()), each.denominator) for each in weighted]
+        return cls(
+            gram=np.array(gram),
+            sums=np.array(sums),
+            nobs=rows,
+            dropped=block.dropped,
+            weight_sum=weight_sum,
+            log_weights=log_weights,
+            rounding=np.array(block.rounding),
         )
-        totals = [Fraction(sum(tops.tolist()), bottom) for tops, bottom in left if with_sums]
-        roughness = np.array(block.roughness)
-        return cls(gram, rows, block.dropped, weight_sum, log_weights, np.array(totals), roughness)
 
     def merged(self, other: "ExactMoments") -> "ExactMoments":
-        mine, theirs = self.roughness, other.roughness
-        roughest = np.maximum(mine, theirs)
-        roughness = np.where(roughest > 0, roughest, np.minimum(mine, theirs))
-        sums = [a + b for a, b in zip(self[:-1], other[:-1], strict=True)]  # type: ignore[operator]
-        return ExactMoments._make([*sums, roughness])
+        coarser = np.maximum(self.rounding, other.rounding)
+        return ExactMoments(
+            gram=self.gram + other.gram,
+            sums=self.sums + other.sums,
+            nobs=self.nobs + other.nobs,
+            dropped=self.dropped + other.dropped,
+            weight_sum=self.weight_sum + other.weight_sum,
+            log_weights=self.log_weights + other.log_weights,
+            rounding=np.where(coarser > 0, coarser, np.minimum(self.rounding, other.rounding)),
+        )
 
 
 def peak(numerators: np.ndarray) -> int:
@@ -64,6 +89,7 @@ def product(a: Ratio, b: Ratio) -> Ratio:
 
 
 def _integer_products(left: Sequence[Ratio], right: Sequence[Ratio]) -> list[list[int]]:
+    """The numerators' dot products. int64 is cut into slices that BLAS multiplies exactly."""
     if any(column.numerators.dtype == object for column in (*left, *right)):
         a = fmpz_mat([column.numerators.tolist() for column in left])
         b = a if left is right else fmpz_mat([column.numerators.tolist() for column in right])
@@ -91,7 +117,7 @@ def _sliced(columns: Sequence[Ratio]) -> tuple[np.ndarray, list[int]]:
     return np.array(slices, np.float64), places
 
 
-def balanced(block: ExactBlock) -> ExactBlock:
+def equilibrated(block: ExactBlock) -> ExactBlock:
     """The block with weights that give every row about the same size, for the rank test."""
     excess = np.zeros(len(block.columns[0].numerators), np.int64)
     for numerators, _ in block.columns[:-1]:

@@ -10,74 +10,81 @@ from flint import arb, fmpq_mat
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE
 from sumsq.numerics import ball_arithmetic as balls
-from sumsq.numerics.block import ColumnKey, ExactBlock
-from sumsq.numerics.exact_moments import ExactMoments
-from sumsq.numerics.float32 import needed_tolerances
-from sumsq.numerics.solution import Solution, rounded
-from sumsq.ratios import Ratio
+from sumsq.numerics import rank
+from sumsq.numerics.exact_moments import WHOLE_FLOATS, ExactMoments
+from sumsq.numerics.solution import Model, Solution, rounded
 
-_SHARP = 2.0**-130  # balls this narrow round correctly to double-double
+_NARROW = 2.0**-130  # balls this narrow round correctly to double-double
 
 
 class BallFactors(NamedTuple):
-    basis: np.ndarray
-    upper: np.ndarray
+    """As in `Solution`, but in balls of `bits` bits."""
+
+    l_inverse: np.ndarray
+    d_lt: np.ndarray
     kept: np.ndarray
     norm: np.ndarray
-    grain: np.ndarray
+    rank_tolerance: np.ndarray
     bits: int
+    is_precise: bool  # False if the balls grew too wide, and the rest is unfinished
 
 
-def _grain(gram: np.ndarray, roughness: np.ndarray, centred: bool) -> np.ndarray:
-    """How much of each column's length is input rounding. Whole floats count from their mean."""
-    grain = []
-    for j, rough in enumerate(roughness.tolist()):
+def _rank_tolerances(gram: np.ndarray, rounding: np.ndarray, centred: bool) -> np.ndarray:
+    """How much of each column's length is input rounding."""
+    tolerances = []
+    for j, share in enumerate(rounding.tolist()):
         squares = gram[j, j]
-        if rough < 0 and centred and j:
-            squares = squares - gram[0, j] ** 2 / gram[0, 0]
-        grain.append(abs(squares.mid()).sqrt() * (ALIAS_TOLERANCE if rough < 0 else rough))
-    return np.array(grain, object)
+        if share == WHOLE_FLOATS:
+            share = ALIAS_TOLERANCE
+            if centred and j:
+                squares = squares - gram[0, j] ** 2 / gram[0, 0]
+        tolerances.append(abs(squares.mid()).sqrt() * share)
+    return np.array(tolerances, object)
 
 
 def _eliminate(
-    gram: np.ndarray, kept: np.ndarray, grain: np.ndarray, bits: int
-) -> BallFactors | None:
-    """LDLᵀ as in kernels/ldl.py, or None if the balls have grown too wide."""
+    gram: np.ndarray, kept: np.ndarray, tolerances: np.ndarray, bits: int
+) -> BallFactors:
+    """LDLᵀ and the rank test, as in kernels/ldl.py."""
     q = len(gram)
-    basis, upper, kept = np.full((q, q), arb(0)), np.full((q, q), arb(0)), kept.copy()
+    l_inverse, d_lt, kept = np.full((q, q), arb(0)), np.full((q, q), arb(0)), kept.copy()
     norm = np.array([cell.sqrt() for cell in gram.diagonal()], object)
+    is_precise = True
     for i in range(q):
         earlier = np.flatnonzero(kept[:i])
-        factors = upper[earlier, i] / upper[earlier, earlier]
-        basis[i, i], upper[i, i:] = arb(1), gram[i, i:]
-        for k, factor in zip(earlier, factors, strict=True):
-            basis[i, : k + 1] -= basis[k, : k + 1] * factor
-            upper[i, i:] -= upper[k, i:] * factor
-        pivot, sizes = upper[i, i], np.abs(basis[i, : i + 1])
-        spread = np.array([cell.rad() for cell in basis[i, : i + 1]]) @ norm[: i + 1]
-        enough = abs(pivot.mid())
-        if i < q - 1 and kept[i] and (limit := (sizes @ grain[: i + 1]).mid() ** 2) > enough:
-            kept[i], enough = False, limit
-        elif i == q - 1 or not kept[i]:
-            enough += gram[i, i].mid() * _SHARP**2
-        if not (pivot.rad() <= enough * _SHARP and spread**2 <= enough * _SHARP**2):
-            return None
-        if i < q - 1 and kept[i] and not pivot > 0:
-            return None
-    return BallFactors(basis, upper, kept, norm, grain, bits)
+        multipliers = d_lt[earlier, i] / d_lt[earlier, earlier]
+        l_inverse[i, i], d_lt[i, i:] = arb(1), gram[i, i:]
+        for k, multiplier in zip(earlier, multipliers, strict=True):
+            l_inverse[i, : k + 1] -= l_inverse[k, : k + 1] * multiplier
+            d_lt[i, i:] -= d_lt[k, i:] * multiplier
+
+        pivot, row = d_lt[i, i], l_inverse[i, : i + 1]
+        size = abs(pivot.mid())  # what the radii must be small against
+        if i == q - 1 or not kept[i]:  # such a pivot may be exactly 0
+            size += gram[i, i].mid() * _NARROW**2
+        elif (least := (np.abs(row) @ tolerances[: i + 1]).mid() ** 2) > size:
+            kept[i], size = False, least
+        elif not pivot > 0:
+            is_precise = False
+        row_radius = np.array([cell.rad() for cell in row]) @ norm[: i + 1]
+        is_precise &= bool(pivot.rad() <= size * _NARROW and row_radius**2 <= size * _NARROW**2)
+        if not is_precise:
+            break
+    return BallFactors(l_inverse, d_lt, kept, norm, tolerances, bits, is_precise)
 
 
 def factor_exactly(
-    gram: np.ndarray, kept: np.ndarray, roughness: np.ndarray | None = None, centred: bool = False
+    gram: np.ndarray, kept: np.ndarray, rounding: np.ndarray | None = None, centred: bool = False
 ) -> BallFactors:
-    """Factor the columns `kept`. With `roughness`, also drop those within rounding of others."""
+    """Factor the columns `kept`. With `rounding`, also drop those within rounding of others."""
+    rounding = np.zeros(len(gram)) if rounding is None else rounding
     bits = 512 + 2 * len(gram)
     while True:
         with balls.precision(bits):
             cells = balls.to_balls(gram)
-            grain = _grain(cells, np.zeros(len(gram)) if roughness is None else roughness, centred)
-            if factors := _eliminate(cells, kept, grain, bits):
-                return factors
+            factors = _eliminate(cells, kept, _rank_tolerances(cells, rounding, centred), bits)
+        if factors.is_precise:
+            return factors
         bits *= 2
 
 
@@ -121,102 +128,99 @@ def _scale_for(squares: Fraction) -> Fraction:
     return Fraction(2) ** (-max(-1000, min(1000, exponent)) if abs(exponent) > 60 else 0)
 
 
+def _judged_factors(
+    gram: np.ndarray,
+    sums: np.ndarray,
+    rounding: np.ndarray,
+    model: Model,
+    equilibrated: Callable[[], ExactMoments],
+) -> BallFactors:
+    """Factor, and confirm on equilibrated rows any column that is aliased only within rounding."""
+    centred = model.columns[0] == 0
+    if rank.has_float32(rounding):
+        squares = gram.diagonal()
+        about_means = squares - sums[:-1] ** 2 / sums[-1]
+        norms, spreads = np.sqrt(np.array([squares, about_means], float))
+        rounding = rank.capped(rounding, norms, spreads, model.provenance)
+    independent = independent_columns(gram[:-1, :-1])
+    factors = factor_exactly(gram, independent, rounding, centred)
+    if (factors.kept == independent).all():
+        return factors
+    judged = equilibrated().gram
+
+    def test(rounding: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+        return factor_exactly(judged, independent & candidates, rounding, centred).kept
+
+    kept = rank.kept_columns(test, rounding, model)
+    return factor_exactly(gram, kept)._replace(rank_tolerance=factors.rank_tolerance)
+
+
+def _unscaled_errors(factors: BallFactors, units: np.ndarray) -> np.ndarray:
+    """The roots of the diagonal of L⁻ᵀD⁻¹L⁻¹, times the Fractions `units`."""
+    variances = np.full(len(units), arb(0))
+    for k in np.flatnonzero(factors.kept):
+        row = factors.l_inverse[k, :-1]
+        variances += row * row / factors.d_lt[k, k]
+    pairs = zip(variances, balls.to_balls(units), strict=True)
+    errors = [float(abs(variance.mid()).sqrt() * unit) for variance, unit in pairs]
+    return np.where(factors.kept, errors, np.nan)
+
+
 def solve_exactly(
     moments: ExactMoments,
-    columns: Sequence[ColumnKey],
+    model: Model,
     ridge: Fraction,
     rational: bool,
-    balanced: Callable[[], ExactMoments],
-    inputs: Sequence[int | None],
+    equilibrated: Callable[[], ExactMoments],
 ) -> Solution:
-    """`balanced` makes the pass that confirms a doubtful rank. `rational` asks for Fractions."""
-    centred, p = columns[0] == 0, len(columns) - 1
+    """`equilibrated` makes the pass that confirms a rank. `rational` asks for Fractions."""
+    centred, p = model.columns[0] == 0, len(model.columns) - 1
     root_scale = _scale_for(moments.weight_sum)
     scale = np.array([_scale_for(cell / moments.weight_sum) for cell in moments.gram.diagonal()])
-    natural = with_ridge(moments.gram, ridge, centred)
-    gram = natural * np.outer(scale, scale * root_scale**2)
-    roughness = None if ridge else moments.roughness
-    if roughness is not None and roughness[:p].max() > ALIAS_TOLERANCE:
-        about_means = gram - np.outer(gram[0], gram[0] / gram[0, 0]) if centred else gram
-        norms = np.sqrt(gram.diagonal().astype(float))
-        roughness = needed_tolerances(about_means.astype(float), norms, roughness, inputs)
-    independent = independent_columns(gram[:p, :p])
-    factors = factor_exactly(gram, independent, roughness, centred)
-    if (factors.kept != independent).any():
-        kept = factor_exactly(balanced().gram, independent, roughness, centred).kept
-        factors = factor_exactly(gram, kept)._replace(grain=factors.grain)
-    basis, upper, kept, norm, grain, bits = factors
+    units = scale[:p] / scale[p]
+    gram = with_ridge(moments.gram, ridge, centred) * np.outer(scale, scale * root_scale**2)
+    # Σ w·x for each column, and last Σ w.
+    sums = moments.gram[0] if centred else moments.sums
+    sums = np.array([*sums * scale, moments.weight_sum]) * root_scale**2
+    rounding = np.zeros(p + 1) if ridge else moments.rounding
+    factors = _judged_factors(gram, sums, rounding, model, equilibrated)
+    kept = factors.kept
 
-    used = np.flatnonzero(kept)
-    with balls.precision(bits):
-        variances = np.full(p, arb(0))
-        for k in used:
-            variances += basis[k, :p] * basis[k, :p] / upper[k, k]
-        units = scale[:p] / scale[p]
-        unit_se = [
-            float(abs(v.mid()).sqrt() * u)
-            for v, u in zip(variances, balls.to_balls(units), strict=True)
-        ]
-        parts = [balls.to_double_double(cells) for cells in (basis, upper, norm, grain)]
-        sums = None
-        if len(moments.sums):
-            totals = np.array([*(moments.sums * scale)[:p], moments.weight_sum]) * root_scale**2
-            sums = balls.to_double_double(balls.to_balls(totals))
     if rational:
         working = np.full(p, Fraction(0))
-        working[used] = regress_exactly(gram, kept, [p])[:, 0]
-        least = gram[p, p] - gram[p, :p] @ working
+        working[kept] = regress_exactly(gram, kept, [p])[:, 0]
+        loss = gram[p, p] - gram[p, :p] @ working
     else:
-        working = -np.array([balls.to_fraction(cell) for cell in basis[p, :p]])
-        least = balls.to_fraction(upper[p, p])
+        working = -np.array([balls.to_fraction(cell) for cell in factors.l_inverse[p, :p]])
+        loss = balls.to_fraction(factors.d_lt[p, p])
     coef = working * units
-    rss = least - ridge * sum(coef[int(centred) :] ** 2) * (scale[p] * root_scale) ** 2
-    total = gram[p, p] - (gram[0, p] ** 2 / gram[0, 0] if centred else 0)
-    rss = min(max(rss, Fraction(0)), total) if len(used) > centred else total
+    penalty = ridge * sum(coef[int(centred) :] ** 2) * (scale[p] * root_scale) ** 2
+    total = gram[p, p] - gram[0, p] ** 2 / gram[0, 0] if centred else gram[p, p]
+    has_slopes = kept.sum() > centred
+    rss = min(max(loss - penalty, Fraction(0)), total) if has_slopes else total
     exact_coef = [value if keep else None for value, keep in zip(coef, kept, strict=True)]
-    return Solution(
-        columns=columns,
-        scale=scale.astype(np.float64),
-        root_scale=float(root_scale),
-        basis=parts[0],
-        upper=parts[1],
-        kept=kept,
-        norm=parts[2][0],
-        grain=parts[3][0],
-        coef=np.array([math.nan if c is None else rounded(c) for c in exact_coef]),
-        unit_se=np.where(kept, unit_se, np.nan),
-        nobs=moments.nobs,
-        dropped=moments.dropped,
-        weight_sum=moments.weight_sum * root_scale**2,
-        log_weights=moments.log_weights,
-        rss=rss,
-        mss=total - rss,
-        digits=15,
-        doubt=0.0,
-        rss_doubt=0.0,
-        exact_coef=exact_coef if rational else None,
-        sums=sums,
-    )
 
-
-def leave_one_out(
-    moments: ExactMoments, solution: Solution, rows: Sequence[ExactBlock]
-) -> list[tuple[np.ndarray, float, float, float]]:
-    """For single rows x, in working units: G⁻¹x, residual, 1 - leverage, and the RSS without x."""
-    factors = factor_exactly(moments.gram, solution.kept)
-    kept, results = np.flatnonzero(solution.kept), []
     with balls.precision(factors.bits):
-        units = np.array([arb(scale) * solution.root_scale for scale in solution.scale.tolist()])
-        for row in rows:
-            ratios = [*row.columns, row.weights or Ratio(np.ones(1, int))]
-            *cells, weight = balls.to_balls(np.array([Fraction(int(t[0]), b) for t, b in ratios]))
-            parts = factors.basis @ np.array(cells) * weight.sqrt()
-            shares = parts[kept] / factors.upper[kept, kept]
-            rest = arb(1) - shares @ parts[kept]
-            without = (factors.upper[-1, -1] - parts[-1] * parts[-1] / rest) * units[-1] ** 2
-            e, complement, rss = balls.to_double_double(
-                np.array([parts[-1] * units[-1], rest, without])
-            )[0]
-            pull = balls.to_double_double(shares @ factors.basis[kept] / units)
-            results.append((pull, e, complement, rss if complement else math.nan))
-    return results
+        return Solution(
+            columns=model.columns,
+            scale=scale.astype(np.float64),
+            root_scale=float(root_scale),
+            l_inverse=balls.to_double_double(factors.l_inverse),
+            d_lt=balls.to_double_double(factors.d_lt),
+            kept=kept,
+            norm=balls.to_double_double(factors.norm)[0],
+            rank_tolerance=balls.to_double_double(factors.rank_tolerance)[0],
+            coef=np.array([math.nan if each is None else rounded(each) for each in exact_coef]),
+            unscaled_se=_unscaled_errors(factors, units),
+            nobs=moments.nobs,
+            dropped=moments.dropped,
+            weight_sum=sums[-1],
+            log_weights=moments.log_weights,
+            rss=rss,
+            mss=total - rss,
+            digits=15,
+            variance_error=0.0,
+            rss_error=0.0,
+            exact_coef=exact_coef if rational else None,
+            sums=None if centred else balls.to_double_double(balls.to_balls(np.delete(sums, p))),
+        )

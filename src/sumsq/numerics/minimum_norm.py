@@ -1,4 +1,8 @@
-"""The pseudo-inverse's answer: of all coefficients that fit equally well, the shortest."""
+"""The pseudo-inverse's answer: of all coefficients that fit equally well, the shortest.
+
+Let the aliased columns be the kept ones times Γ, and b the fit on the kept columns alone. All the
+fits are (b - Γa, a), and the shortest has a = (I + ΓᵀΓ)⁻¹Γᵀb.
+"""
 
 import math
 from fractions import Fraction
@@ -14,7 +18,7 @@ from sumsq.numerics.solution import Solution, rounded
 
 
 class _Dependencies(NamedTuple):
-    """Kept × aliased: how the kept columns make each aliased one, in working units."""
+    """What is known of Γ, as arrays of kept × aliased in working units."""
 
     real: np.ndarray  # False for a weight that is only the noise of rounding
     errors: np.ndarray  # bounds on the weights' errors
@@ -23,34 +27,32 @@ class _Dependencies(NamedTuple):
 
 def _dependencies(solution: Solution) -> _Dependencies:
     """Noise in a weight would tie a column to others of wildly different size, so it is dropped."""
-    p, kept = len(solution.kept), np.flatnonzero(solution.kept)
-    aliased = np.flatnonzero(~solution.kept)
-    weights = np.abs(solution.basis[0][np.ix_(aliased, kept)]).T
-    large = np.array([np.pad(solution.involved(a), (0, p - a))[kept] for a in aliased.tolist()]).T
+    kept, aliased = np.flatnonzero(solution.kept), np.flatnonzero(~solution.kept)
+    weights = np.abs(solution.l_inverse[0][np.ix_(aliased, kept)]).T
+    large = np.array([solution.explainers(column)[kept] for column in aliased.tolist()]).T
     # An error of length e moves a weight by at most e times the root of (XᵀX)⁻¹'s diagonal,
     # where X holds the kept columns before the aliased one.
-    variances = np.cumsum(np.c_[np.zeros(len(kept)), solution.contrasts[kept] ** 2], axis=1)
+    variances = np.cumsum(np.c_[np.zeros(len(kept)), solution.r_inverse[kept] ** 2], axis=1)
     sensitivity = np.sqrt(variances[:, np.searchsorted(kept, aliased)])
-    if solution.row_errors is None or solution.tolerances is None:
+    if solution.bounds is None:
         # The exact tier knows what each dependency leaves over, which is the size of the noise.
-        noise = 100 * np.sqrt(np.abs(solution.upper[0].diagonal()[aliased]))
+        noise = 100 * np.sqrt(np.abs(solution.d_lt[0].diagonal()[aliased]))
         noise += 2.0**-120 * solution.norm[aliased]
-        return _Dependencies(large | (weights > sensitivity * noise), 0 * weights, True)
+        return _Dependencies(large | (weights > sensitivity * noise), np.zeros_like(weights), True)
 
     # Whole numbers have no rounding. Other columns' is about a thousandth of their tolerance.
-    rounding = solution.tolerances * solution.norm / 1000
+    rounding = solution.bounds.rounding * solution.norm / 1000
     noise = rounding[aliased] + rounding[kept] @ (weights * large)
-    errors = sensitivity * solution.row_errors[aliased]
+    errors = sensitivity * solution.bounds.fit_errors[aliased]
     unclear = ~large & (weights > sensitivity * noise + errors)
-    errors = np.where(large, errors, np.where(noise > 0, 0.0, errors + weights))
-    return _Dependencies(large, errors, not unclear.any())
+    dropped_errors = np.where(noise > 0, 0.0, errors + weights)
+    return _Dependencies(large, np.where(large, errors, dropped_errors), not unclear.any())
 
 
-def _shortest(matrix: Any, recipes: np.ndarray, vectors: np.ndarray, free: int) -> np.ndarray:
-    """Spread each column of `vectors` over the kept and then the aliased columns.
+def _shortest(matrix: Any, gamma: np.ndarray, vectors: np.ndarray, free: int) -> np.ndarray:
+    """(b - Γa, a) for each column b of `vectors`, in python-flint's `matrix` type.
 
-    Column a of `recipes` makes aliased column a from the kept ones. The first `free` coefficients
-    do not count towards the length. `matrix` is python-flint's type for the cells.
+    The first `free` coefficients do not count towards the length.
     """
 
     def convert(cells: np.ndarray) -> Any:
@@ -61,20 +63,67 @@ def _shortest(matrix: Any, recipes: np.ndarray, vectors: np.ndarray, free: int) 
             square[j, j] += 1
         return square
 
-    counted = recipes.copy()
+    counted = gamma.copy()
     counted[:free] = 0
-    g, t = convert(counted), convert(vectors)
+    g, b = convert(counted), convert(vectors)
     options = {"algorithm": "approx"} if matrix is arb_mat else {}
     if g.ncols() <= g.nrows():
-        aliased = plus_identity(g.transpose() * g).solve(g.transpose() * t, **options)
-    else:
-        aliased = g.transpose() * plus_identity(g * g.transpose()).solve(t, **options)
-    cells = (t - convert(recipes) * aliased).entries() + aliased.entries()
+        a = plus_identity(g.transpose() * g).solve(g.transpose() * b, **options)
+    else:  # the same, through the smaller system
+        a = g.transpose() * plus_identity(g * g.transpose()).solve(b, **options)
+    cells = (b - convert(gamma) * a).entries() + a.entries()
     return np.array(cells, object).reshape(-1, vectors.shape[1])
 
 
-def _balls(floats: np.ndarray) -> np.ndarray:
-    return np.frompyfunc(arb, 1, 1)(floats)
+class _MinimumNorm:
+    """The map from b to the shortest fit. Use it within `balls.precision(bits)`."""
+
+    def __init__(self, solution: Solution, free_intercept: bool) -> None:
+        self._solution, self._dependencies = solution, _dependencies(solution)
+        self.kept, self._aliased = np.flatnonzero(solution.kept), np.flatnonzero(~solution.kept)
+        self._order = np.argsort(np.r_[self.kept, self._aliased])
+        self._free = int(free_intercept and solution.has_intercept)
+        nonzero = solution.norm > 0
+        exponents = np.log2(solution.norm[nonzero]) - np.log2(solution.scale[nonzero])
+        self.bits = 512 + 4 * int(np.ptp(exponents))
+
+    def apply(self, vectors: np.ndarray, gamma_moves: np.ndarray | None = None) -> np.ndarray:
+        """Balls of kept × m to balls of p × m. Lengths are measured in the user's units."""
+        kept, aliased, scale = self.kept, self._aliased, balls.from_floats(self._solution.scale)
+        gamma = -balls.from_double_double(self._solution.l_inverse[:, aliased][:, :, kept]).T
+        gamma = np.where(self._dependencies.real, gamma, np.array(arb(0)))
+        if gamma_moves is not None:
+            gamma = gamma + balls.from_floats(gamma_moves)
+        gamma = gamma * scale[kept, None] / scale[aliased]
+        shortest = _shortest(arb_mat, gamma, vectors * scale[kept, None], self._free)
+        return shortest[self._order] / scale[:-1, None]
+
+    def digits(self, basic: np.ndarray, shortest: np.ndarray) -> int:
+        """Move Γ and b by their error bounds, and see how many digits of the result stay."""
+        solution = self._solution
+        if solution.bounds is None:
+            return solution.digits
+        if not self._dependencies.settled:
+            return 0
+        sensitivity = np.hypot.reduce(solution.r_inverse[self.kept], axis=1)
+        errors = np.c_[self._dependencies.errors, sensitivity * solution.bounds.fit_errors[-1]]
+        factors = np.random.default_rng(0).uniform(-2, 2, errors.shape)
+        moves = np.nan_to_num(errors * (factors + np.sign(factors)))
+        moved = self.apply((basic + balls.from_floats(moves[:, -1]))[:, None], moves[:, :-1])
+        changes = np.abs(balls.to_double_double(moved[:, 0] - shortest)[0])
+        floors = SMALL_SHARE * solution.norm[-1] / solution.norm[:-1]
+        sizes = np.fmax(np.abs(balls.to_double_double(shortest)[0]), floors)
+        error = np.fmax.reduce(changes / sizes, initial=0)
+        return min(solution.digits, int(-math.log10(min(error + 2 * UNIT_ROUNDOFF, 1.0))))
+
+    def fractions(self, gram: np.ndarray) -> list[Fraction]:
+        """The shortest fit of an exact Gram matrix."""
+        targets = [*self._aliased, len(gram) - 1]
+        fits = regress_exactly(gram, self._solution.kept, targets)
+        fits = np.frompyfunc(balls.to_rational, 1, 1)(fits)
+        gamma = np.where(self._dependencies.real, fits[:, :-1], 0)
+        shortest = _shortest(fmpq_mat, gamma, fits[:, -1:], self._free)
+        return [balls.to_fraction(cell) for cell in shortest[self._order, 0]]
 
 
 @np.errstate(all="ignore")
@@ -83,52 +132,34 @@ def minimum_norm(
 ) -> Solution:
     """Its `digits` falls below 14 where the dependencies are not known well enough."""
     p = len(solution.kept)
-    kept, aliased = np.flatnonzero(solution.kept), np.flatnonzero(~solution.kept)
-    if not len(kept):
+    if not solution.rank:
         zeros: list[Fraction | None] | None = [Fraction(0)] * p if solution.exact_coef else None
-        return solution._replace(coef=np.zeros(p), unit_se=np.zeros(p), exact_coef=zeros)
-    order, rows = np.r_[kept, aliased], np.r_[kept, p]
-    real, errors, settled = _dependencies(solution)
-    free = int(free_intercept and solution.columns[0] == 0)
-    lengths = np.log2(solution.norm[solution.norm > 0]) - np.log2(solution.scale[solution.norm > 0])
-    digits = solution.digits if settled else 0
-    with balls.precision(512 + 4 * int(np.ptp(lengths))):
-        scale = _balls(solution.scale)
-        to_natural = scale[kept, None] / scale[aliased]
-        recipes = -balls.from_double_double(solution.basis[:, aliased][:, :, kept]).T
-        recipes = np.where(real, recipes * to_natural, np.array(arb(0)))
-        vectors = (
-            balls.from_double_double(solution.basis[:, rows][:, :, kept]).T * scale[kept, None]
-        )
-        spread = _shortest(arb_mat, recipes, vectors, free) / scale[order, None]
-        basis = solution.basis.copy()
-        basis[:, rows[:, None], order] = balls.to_double_double(spread.T)
-        if solution.row_errors is not None:
-            # Move the weights and the coefficients by their error bounds, and see what follows.
-            signs = np.random.default_rng(0).uniform(-2, 2, (len(kept), len(aliased) + 1))
-            coef_errors = np.hypot.reduce(solution.contrasts[kept], 1) * solution.row_errors[-1]
-            moves = _balls(np.nan_to_num(np.c_[errors, coef_errors] * (signs + np.sign(signs))))
-            recipes, vectors = recipes + moves[:, :-1] * to_natural, vectors[:, -1:]
-            moved = _shortest(arb_mat, recipes, vectors + moves[:, -1:] * scale[kept, None], free)
-            changes = np.abs(balls.to_double_double(moved[:, 0] / scale[order] - spread[:, -1])[0])
-            floors = SMALL_SHARE * solution.norm[-1] / solution.norm[order]
-            error = np.fmax.reduce(changes / np.fmax(np.abs(basis[0, p, order]), floors), initial=0)
-            digits = min(digits, int(-math.log10(min(error + 2 * UNIT_ROUNDOFF, 1.0))))
+        return solution._replace(coef=np.zeros(p), unscaled_se=np.zeros(p), exact_coef=zeros)
 
+    # R⁻¹'s columns are mapped as the coefficients are, so that their covariance follows.
+    shortest = _MinimumNorm(solution, free_intercept)
+    rows, l_inverse = np.r_[shortest.kept, p], solution.l_inverse.copy()
+    with balls.precision(shortest.bits):
+        basic = balls.from_double_double(l_inverse[:, rows][:, :, shortest.kept]).T
+        mapped = shortest.apply(basic)
+        l_inverse[:, rows, :p] = balls.to_double_double(mapped.T)
+        digits = min(shortest.digits(basic[:, -1], mapped[:, -1]), 14)
+
+    solution = solution._replace(l_inverse=l_inverse, is_minimum_norm=True)
     units = solution.scale[:p] / solution.scale[p]
-    coef = 0.0 - basis[0, p, :p] * units
-    contrasts = solution._replace(basis=basis).contrasts
-    exact_coef: list[Fraction] = []
-    if exact_gram is not None:
-        fractions = regress_exactly(exact_gram, solution.kept, [*aliased, p])
-        cells = np.frompyfunc(balls.to_rational, 1, 1)(fractions)
-        spread = _shortest(fmpq_mat, np.where(real, cells[:, :-1], 0), cells[:, -1:], free)
-        exact_coef = [balls.to_fraction(cell) for cell in spread[np.argsort(order), 0]]
-        coef = np.array([rounded(value) for value in exact_coef])
-    return solution._replace(
-        basis=basis,
-        coef=coef,
-        unit_se=np.hypot.reduce(contrasts, axis=1, initial=0.0) * units,
-        digits=digits if exact_coef else min(digits, 14),
-        exact_coef=[*exact_coef] or None,
-    )
+    unscaled_se = np.hypot.reduce(solution.r_inverse, axis=1, initial=0.0) * units
+    if exact_gram is None:
+        coef = solution.working_coef * units
+        return solution._replace(coef=coef, unscaled_se=unscaled_se, digits=digits)
+    fractions = shortest.fractions(exact_gram)
+    coef = np.array([rounded(value) for value in fractions])
+    return solution._replace(coef=coef, unscaled_se=unscaled_se, exact_coef=[*fractions])
+
+
+def shortest_change(solution: Solution, change: np.ndarray) -> np.ndarray:
+    """A double-double change of the kept coefficients, spread as the minimum norm spreads them."""
+    shortest, spread = _MinimumNorm(solution, free_intercept=False), np.zeros_like(change)
+    with balls.precision(shortest.bits):
+        mapped = shortest.apply(balls.from_double_double(change[:, shortest.kept, None]))
+        spread[:, :-1] = balls.to_double_double(mapped[:, 0])
+    return spread

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.kernels import layout, residuals
-from sumsq.kernels.panel import scratch
-from sumsq.kernels.simd import LANES
+from sumsq import kernels
+from sumsq.kernels import layout
 from sumsq.numerics.block import BadRow, Block, ColumnKey, Rows
 from sumsq.numerics.moments import Moments
 
@@ -25,28 +24,28 @@ def sum_residuals(
     combination: np.ndarray,
     rss_only: bool,
 ) -> ResidualSums:
-    """The residual is `columns`, in the scales of `moments`, combined by high and low parts."""
+    """The residual is `columns`, in the scales of `moments`, combined by a double-double vector."""
     places, cells, dense = moments.places(columns), moments.cells, moments.dense
     nowhere = moments.size  # the place of the cells that the model has no column for
     arranged = np.zeros((2, nowhere + 1))
     arranged[:, places[places >= 0]] = combination[:, places >= 0]
-    state = moments.state.copy()
+    lanes, state = kernels.simd.LANES, moments.state.copy()
     state[layout.SHIFT] = 0.0
 
     def step(sums: np.ndarray | None, block: Block) -> np.ndarray:
-        sums = np.zeros((nowhere + 1, 3 * LANES)) if sums is None else sums
-        slots, carriers = block.slots(lambda cell: cells.get(cell, nowhere))
-        work = scratch(dense, residuals.SCRATCH)
-        if residuals.add_residual_products(
-            block.table(), slots, carriers, state, block.weighting, dense, arranged, rss_only,
-            sums, block.rows, work,
+        sums = np.zeros((nowhere + 1, 3 * lanes)) if sums is None else sums
+        slots, covariates = block.slots(lambda cell: cells.get(cell, nowhere))
+        work = kernels.panel.scratch(dense, kernels.residuals.SCRATCH)
+        if kernels.residuals.add_residual_products(
+            block.table(), slots, covariates, state, int(block.weighting), dense, arranged,
+            rss_only, sums, block.rows, work,
         ):  # fmt: skip
             raise BadRow
         return sums
 
     def merge(some: np.ndarray, others: np.ndarray) -> np.ndarray:
         total = np.zeros_like(some)
-        total[:, ::LANES] = leading_parts(np.hstack([some, others]), 3)
+        total[:, ::lanes] = leading_parts(np.hstack([some, others]), 3)
         return total
 
     sums = rows.fold(step, merge)

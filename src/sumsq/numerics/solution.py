@@ -1,40 +1,59 @@
 """What solving leaves behind, whichever way it was done."""
 
 import math
-import sys
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sumsq.kernels.layout import ALIAS_TOLERANCE, UNIT_ROUNDOFF
 from sumsq.numerics.block import ColumnKey
 
-TINY = sys.float_info.min  # smaller floats lose digits
+
+class Provenance(NamedTuple):
+    """Where each predictor's values come from, which tells what was rounded apart from what."""
+
+    is_computed: np.ndarray  # a power, a product or a function of the data's own columns
+    is_operand: np.ndarray  # the data's own values, which some computed column reads too
+    main_effect: np.ndarray  # for x:g[b] the position of x, if the model has it; else its own
+
+
+class Model(Protocol):
+    """The columns to regress."""
+
+    @property
+    def columns(self) -> Sequence[ColumnKey]:
+        """The predictors, with any intercept first, and then the response."""
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+
+class DependencyBounds(NamedTuple):
+    """What the minimum norm must know of a double-double solution, for each column."""
+
+    fit_errors: np.ndarray  # bounds on the length of the error in its fit on the earlier columns
+    rounding: np.ndarray  # the share of it that is input rounding
 
 
 class Solution(NamedTuple):
-    """A fit of p columns, with the response as column p.
+    """The Gram matrix of p columns and the response, factored as LDLᵀ.
 
-    Working units keep everything within float64's range: column j is multiplied by scale[j], and
-    every row by root_scale times the root of its weight. Only `coef`, `unit_se` and `exact_coef`
-    are in the user's units. Arrays with a first axis of 2 hold high and low parts.
+    Only `coef`, `unscaled_se` and `exact_coef` are in the user's units.
     """
 
     columns: Sequence[ColumnKey]
     scale: np.ndarray
     root_scale: float
-    # Row j combines the columns into the part of column j that earlier ones do not explain.
-    basis: np.ndarray
-    # The upper triangle of those parts' products with the columns. Its diagonal holds the pivots.
-    upper: np.ndarray
+    # Row j combines the columns into what the earlier ones leave of column j: the last row is
+    # (-b, 1). Both are double-double.
+    l_inverse: np.ndarray
+    d_lt: np.ndarray  # only its upper triangle counts; the diagonal holds the pivots
     kept: np.ndarray  # False for an aliased column
-    # Per column, its length and the length of its input rounding.
-    norm: np.ndarray
-    grain: np.ndarray
+    norm: np.ndarray  # each column's length
+    rank_tolerance: np.ndarray  # how much of that length may be input rounding
     coef: np.ndarray
-    unit_se: np.ndarray  # the standard errors if the residual variance were 1 in working units
+    unscaled_se: np.ndarray  # the standard errors if σ were 1 in working units
     nobs: int
     dropped: int
     weight_sum: float | Fraction
@@ -42,54 +61,54 @@ class Solution(NamedTuple):
     rss: float | Fraction
     mss: float | Fraction  # what the model explains beyond the intercept, if it has one
     digits: int
-    doubt: float  # a bound on the relative error of variances and leverages
-    rss_doubt: float  # the same for the RSS; 0 where that keeps the promise
+    variance_error: float  # a bound on the relative error of variances and leverages
+    rss_error: float  # the same for the RSS; 0 where that keeps the promise
     exact_coef: list[Fraction | None] | None = None
-    # For the pseudo-inverse: bounds on the error of each column's fit on the earlier ones, as
-    # lengths, and each column's share of input rounding. None in the exact tier.
-    row_errors: np.ndarray | None = None
-    tolerances: np.ndarray | None = None
-    # With no intercept, Σ w·x for each predictor and then Σ w: enough to find the constant.
-    sums: np.ndarray | None = None
+    sums: np.ndarray | None = None  # with no intercept: each predictor's Σ w·x, and then Σ w
+    bounds: DependencyBounds | None = None  # with aliased columns, outside the exact tier
+    is_minimum_norm: bool = False  # then the kept rows of L⁻¹ reach into the aliased columns
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.columns[0] == 0
 
     @property
     def rank(self) -> int:
-        return self.kept.tobytes().count(1)
+        return self.kept.tobytes().count(1)  # far quicker than a sum, for a small fit
+
+    @property
+    def working_coef(self) -> np.ndarray:
+        return 0.0 - self.l_inverse[0, -1, :-1]
 
     @property
     def pivots(self) -> np.ndarray:
-        """The squared lengths of the kept columns' new parts."""
-        return self.upper[0].diagonal()[:-1][self.kept]
+        """The kept columns' entries of D, in double-double."""
+        return self.d_lt.diagonal(axis1=1, axis2=2)[:, :-1][:, self.kept]
 
     @property
-    def factor(self) -> np.ndarray:
-        """R: each column and the response in orthonormal coordinates. Row 0 feels the shifts."""
-        return np.triu(self.upper[0])[:-1][self.kept] / np.sqrt(self.pivots)[:, None]
+    def r(self) -> np.ndarray:
+        """R = D^½·Lᵀ, of X = QR, with Qᵀy as its last column.
+
+        With an intercept, row 0 is that of columns which were shifted by a constant.
+        """
+        return np.triu(self.d_lt[0])[:-1][self.kept] / np.sqrt(self.pivots[0])[:, None]
 
     @property
     def effects(self) -> np.ndarray:
-        """The response in orthonormal coordinates. An intercept's entry depends on the shifts."""
-        return self.upper[0, :-1, -1][self.kept] / np.sqrt(self.pivots)
+        """Qᵀy, the last column of `r`."""
+        return self.d_lt[0, :-1, -1][self.kept] / np.sqrt(self.pivots[0])
 
     @property
-    def contrasts(self) -> np.ndarray:
-        """R⁻¹: row j turns the effects into working coefficient j."""
-        return self.basis[0, :-1, :-1][self.kept].T / np.sqrt(self.pivots)
+    def r_inverse(self) -> np.ndarray:
+        """R⁻¹ = L⁻ᵀ·D^-½, p × rank: row j turns the effects into coefficient j."""
+        return self.l_inverse[0, :-1, :-1][self.kept].T / np.sqrt(self.pivots[0])
 
-    @property
-    def rounding(self) -> float:
-        """The length of the response's rounding. Whole numbers have only that of the arithmetic."""
-        norm, grain = float(self.norm[-1]), float(self.grain[-1])
-        return UNIT_ROUNDOFF * min(norm, max(grain / ALIAS_TOLERANCE, norm * 1e-8))
-
-    @property
-    def rss_is_rounding(self) -> bool:
-        return self.rss <= self.rounding**2
-
-    def involved(self, row: int) -> np.ndarray:
-        """Which columns take part in explaining an aliased one, by more than rounding."""
-        weights = np.abs(self.basis[0, row, :row])
-        return weights * self.norm[:row] > weights @ self.grain[:row] + self.grain[row]
+    def explainers(self, column: int) -> np.ndarray:
+        """A mask of the predictors that explain more of an aliased one than rounding does."""
+        weights = np.abs(self.l_inverse[0, column, :-1])
+        is_large = weights * self.norm[:-1] > weights @ self.rank_tolerance[:-1]
+        is_large[column:] = False
+        return is_large
 
 
 def rounded(number: Fraction | float) -> float:

@@ -5,17 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sumsq.covariance import Covariance
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError
-from sumsq.inference.covariance import Covariance
+from sumsq.errors import SumsqError, pass_on
 from sumsq.inference.estimate import Estimate, Settings
-from sumsq.intake.array_input import is_frame, plain_numbers
+from sumsq.intake.array_input import is_frame
 from sumsq.intake.column_options import Extras
-from sumsq.intake.inputs import pass_on
 from sumsq.intake.new_data import design_again, new_source
-from sumsq.kernels.layout import ERRORS
-from sumsq.numerics.solution import Solution
+from sumsq.linalg import Factorization, Weighting
 from sumsq.sources.base import Source
 from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
@@ -25,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from sumsq.inference.hypotheses import Test
+    from sumsq.inference.prediction import Predictor
 
 Path = str | os.PathLike[str]
 
@@ -37,16 +36,17 @@ class Fit(Estimate):
     """
 
     _design: Design | None
+    _last_predictor: "Predictor | None" = None
 
     def __init__(
         self,
         spec: Spec,
-        solution: Solution,
+        factorization: Factorization,
         covariance: Covariance,
         settings: Settings,
         design: Design | None = None,
     ) -> None:
-        super().__init__(spec, solution, covariance, settings)
+        super().__init__(spec, factorization, covariance, settings)
         self.__dict__["_design"] = design
 
     def _table(self, columns: dict[str, Any]) -> Any:
@@ -82,44 +82,49 @@ class Fit(Estimate):
         y_err: Any = None,
     ) -> Any:
         """An array of predictions, or with `interval` a table of `fit`, `low` and `high`."""
-        from sumsq.inference.prediction import Asked, Predictor
-
-        roles, source = self.settings.roles, None
         keyword, given, other = "weights=", weights, y_err
-        if roles.weighting == ERRORS:
+        if self.settings.roles.weighting is Weighting.ERRORS:
             keyword, given, other = "y_err=", y_err, weights
         if other is not None:
             raise SumsqError(
                 f"The new rows' spread must be given as the fit's was. Pass {keyword}."
             )
         column = given if given is None or isinstance(given, str) else keyword
-        asked = Asked(interval, level, unseen, column)
-        asked.check()
-        # The last predictor is kept: setting one up costs more than predicting a few rows.
-        predictor = self.__dict__.get("_predictor")
-        if predictor is None or predictor.asked != asked:
-            predictor = self.__dict__["_predictor"] = Predictor(
-                Estimate(self.spec, self.solution, self.covariance, self.settings), asked
-            )
-        matrix = plain_numbers(new, "The new data") if type(new) is np.ndarray else None
-        parts = None if matrix is None else predictor.of_matrix(matrix)
-        if parts is None:
-            extras = Extras(new_source(new, self.spec.predictors, roles.exact))
+        predictor, source = self._predictor(interval, level, unseen, column), None
+        if predictor.reads_in_place(new):
+            parts = predictor.of_matrix(new)
+        else:
+            extras = Extras(new_source(new, self.spec.predictors, self.settings.roles.exact))
             if given is not None:
                 extras.name(keyword, given)
             source = extras.source
             parts = [columns for columns, _ in predictor.of_source(source)]
             pass_on(source.notes())
         columns = parts[0]
-        if parts[1:]:
+        if len(parts) > 1:
             columns = {name: np.concatenate([part[name] for part in parts]) for name in columns}
         return self._row_table(columns, source, new) if interval else columns["fit"]
 
+    def _predictor(
+        self, interval: str | None, level: float, unseen: str, weights: str | None
+    ) -> "Predictor":
+        """The last one is kept, since setting one up costs more than predicting a few rows."""
+        from sumsq.inference.prediction import PredictOptions, Predictor
+
+        options = PredictOptions(interval, level, unseen, weights)
+        options.check()
+        if self._last_predictor is None or self._last_predictor.options != options:
+            # Not self: the cycle would keep the rows in memory after the fit is gone.
+            estimate = Estimate(self.spec, self.factorization, self.covariance, self.settings)
+            self.__dict__["_last_predictor"] = Predictor(estimate, options)
+        assert self._last_predictor is not None
+        return self._last_predictor
+
     def anova(self, type: int = 1) -> Any:
         """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""
-        from sumsq.inference import hypotheses
+        from sumsq.inference.anova import anova
 
-        return self._table(hypotheses.anova(self, type))
+        return self._table(anova(self, type))
 
     def test(self, hypothesis: str) -> "Test":
         """The Wald test of linear restrictions such as "a = b, c = 0", with `.f` and `.p`."""
@@ -129,28 +134,28 @@ class Fit(Estimate):
 
     def vif(self) -> Any:
         """A table of `term` and its variance inflation factor `vif`."""
-        from sumsq.inference import hypotheses
+        from sumsq.inference.inflation import vif
 
-        return self._table(hypotheses.vif(self))
+        return self._table(vif(self))
 
     def residuals(self, data: Any = None) -> np.ndarray:
         """Unweighted, one for each input row, NaN where the row was left out."""
-        from sumsq.inference import rows
+        from sumsq.inference import per_row
 
-        return rows.residuals(self, self._rows(data))
+        return per_row.residuals(self, self._rows(data))
 
     def fitted(self, data: Any = None) -> np.ndarray:
         """One for each input row, NaN where the row was left out."""
-        from sumsq.inference import rows
+        from sumsq.inference import per_row
 
-        return rows.fitted(self, self._rows(data))
+        return per_row.fitted(self, self._rows(data))
 
     def influence(self, data: Any = None) -> Any:
         """A table of each row's `leverage`, `studentized` residual and `cooks_distance`."""
-        from sumsq.inference import rows
+        from sumsq.inference.influence import influence
 
         design = self._rows(data)
-        return self._row_table(rows.influence(self, design), design.source, data)
+        return self._row_table(influence(self, design), design.source, data)
 
     def diagnostics(self, data: Any = None) -> Any:
         """A table of `test`, `statistic` and `p`: Durbin-Watson, Breusch-Pagan, Jarque-Bera."""

@@ -9,8 +9,8 @@ from sympy import QQ, Eq, Expr, Rational, Symbol
 from sumsq.document import render
 from sumsq.document.elements import Document
 from sumsq.symbolic.calculus import minimise
+from sumsq.symbolic.exercise import Exercise
 from sumsq.symbolic.matrices import MatrixForm, matrix_form
-from sumsq.symbolic.problem import Problem
 from sumsq.symbolic.steps import steps_of
 from sumsq.typeset import for_stdout
 
@@ -23,15 +23,15 @@ class Derivation:
     Unknowns are keyed by name, in the order of a fit's coefficients: the intercept comes first.
     """
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
-        self._calculus = minimise(problem)
+    def __init__(self, exercise: Exercise) -> None:
+        self._exercise = exercise
+        self._calculus = minimise(exercise)
 
-    def __reduce__(self) -> tuple[type["Derivation"], tuple[Problem]]:
-        return Derivation, (self._problem,)
+    def __reduce__(self) -> tuple[type["Derivation"], tuple[Exercise]]:
+        return Derivation, (self._exercise,)
 
     def _by_name(self, values: Iterable[T]) -> dict[str, T]:
-        return dict(zip(self._problem.unknowns, values, strict=True))
+        return dict(zip(self._exercise.unknowns, values, strict=True))
 
     @property
     def unknowns(self) -> dict[str, Symbol]:
@@ -40,7 +40,7 @@ class Derivation:
     @property
     def columns(self) -> dict[str, str]:
         """The column that each unknown multiplies."""
-        return self._by_name(self._problem.spec.names)
+        return self._by_name(self._exercise.spec.names)
 
     @cached_property
     def loss(self) -> Expr:
@@ -70,11 +70,11 @@ class Derivation:
     @cached_property
     def matrix(self) -> MatrixForm:
         """`XtX`, `Xty`, the (pseudo-)`inverse`, and the `solution` that they give."""
-        return matrix_form(self._problem)
+        return matrix_form(self._exercise)
 
     @cached_property
     def _steps(self) -> Document:
-        return steps_of(self._problem, self._calculus, self.matrix)
+        return steps_of(self._exercise, self._calculus, self.matrix)
 
     def __repr__(self) -> str:
         return for_stdout(render(self._steps, "text"))

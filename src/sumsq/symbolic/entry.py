@@ -1,16 +1,15 @@
 """From a call, or from a fit's design, to a derivation."""
 
-from fractions import Fraction
-from typing import Any
+from typing import Any, SupportsFloat
 
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader
-from sumsq.errors import SumsqError, dropped_rows, unknown_name, warn
+from sumsq.errors import SumsqError, dropped_rows, pass_on, unknown_name, warn
 from sumsq.intake import inputs
-from sumsq.intake.options import Options
+from sumsq.intake.options import Options, option_names
 from sumsq.symbolic.derivation import Derivation
 from sumsq.symbolic.equation import equation_model, is_equation
-from sumsq.symbolic.problem import problem_of
+from sumsq.symbolic.exercise import exercise_of
 
 _KEYWORDS = ("weights", "intercept", "ridge", "missing", "threads")
 
@@ -37,22 +36,22 @@ def derive(
     else:
         model, source = inputs.model_of(X, y, chosen)
     design = inputs.design_of(model, source, chosen)
-    problem = problem_of(design, chosen.exact_ridge, unknowns)
-    inputs.pass_on(design.notes())
-    if problem.dropped:
-        warn(f'{dropped_rows(problem.dropped)} Pass missing="raise" to find such rows.')
-    return Derivation(problem)
+    exercise = exercise_of(design, chosen.estimator.quadratic_penalty, unknowns)
+    pass_on(design.notes())
+    if exercise.dropped:
+        warn(f'{dropped_rows(exercise.dropped)} Pass missing="raise" to find such rows.')
+    return Derivation(exercise)
 
 
-def derive_design(design: Design, ridge: Fraction = Fraction(0)) -> Derivation:
+def derive_design(design: Design, ridge: SupportsFloat = 0) -> Derivation:
     """The derivation for a fit's own rows. It repeats none of the fit's warnings."""
     reader = Reader(design.reader.formula, design.roles._replace(exact=True))
-    return Derivation(problem_of(Design(reader, design.source, design.threads), ridge))
+    return Derivation(exercise_of(Design(reader, design.source, design.threads), ridge))
 
 
 def _options(keywords: dict[str, Any]) -> Options:
     for name in keywords.keys() - _KEYWORDS:
-        if name not in Options._fields:
+        if name not in option_names():
             raise unknown_name(name, _KEYWORDS, "option")
         raise SumsqError(
             f"derive does not take {name}=, only {', '.join(_KEYWORDS)}. "

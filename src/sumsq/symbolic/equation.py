@@ -9,7 +9,7 @@ from sumsq.formula import names_in, parse_equation, spell
 from sumsq.formula.tokens import quoted, require_short, shown, tokenize, unquoted_column
 from sumsq.formula.tree import Factor, Formula, Name, Node, Number, Product, Sum
 from sumsq.sources.base import Source
-from sumsq.symbolic.problem import require_few
+from sumsq.symbolic.exercise import require_few
 
 Linear = dict[str | None, Node]  # what each unknown multiplies; under None, the part without one
 

@@ -9,10 +9,10 @@ from sympy.polys.matrices import DomainMatrix
 from sumsq.document import render
 from sumsq.document.elements import Document
 from sumsq.document.maths import Upright
-from sumsq.numerics.exact_solver import with_ridge
+from sumsq.linalg.rational import with_ridge
 from sumsq.symbolic import numerals
 from sumsq.symbolic.calculus import rational
-from sumsq.symbolic.problem import Problem
+from sumsq.symbolic.exercise import Exercise
 from sumsq.typeset import for_stdout
 
 
@@ -36,10 +36,10 @@ class MatrixForm(NamedTuple):
         return for_stdout(render(Document("derivation", matrices), "text"))
 
 
-def matrix_form(problem: Problem) -> MatrixForm:
-    gram = with_ridge(problem.gram, problem.ridge, problem.spec.formula.intercept)
+def matrix_form(exercise: Exercise) -> MatrixForm:
+    gram = with_ridge(exercise.gram, exercise.ridge, exercise.spec.formula.intercept)
     XtX, Xty = _matrix(gram[:-1, :-1]), _matrix(gram[:-1, -1:])
-    if problem.aliased:
+    if exercise.aliased:
         # If the rows of N span A's null space, F = (A + NᵀN)⁻¹ exists, and A⁺ = F A F.
         null = XtX.nullspace()
         filled = (XtX + null.transpose() * null).inv()
@@ -51,7 +51,7 @@ def matrix_form(problem: Problem) -> MatrixForm:
         Xty=_immutable(Xty),
         inverse=_immutable(inverse),
         solution=_immutable(inverse * Xty),
-        invertible=not problem.aliased,
+        invertible=not exercise.aliased,
     )
 
 

@@ -22,11 +22,11 @@ from sumsq.document.maths import (
 )
 from sumsq.errors import counted, dropped_rows
 from sumsq.formula.walk import factors_of, rounded_in
-from sumsq.kernels.layout import ERRORS
+from sumsq.linalg import Weighting
 from sumsq.symbolic import numerals
 from sumsq.symbolic.calculus import Calculus, rational
+from sumsq.symbolic.exercise import Exercise
 from sumsq.symbolic.matrices import MatrixForm
-from sumsq.symbolic.problem import Problem
 
 
 class _Summand(NamedTuple):
@@ -34,8 +34,8 @@ class _Summand(NamedTuple):
     negative: bool = False
 
 
-def steps_of(problem: Problem, calculus: Calculus, matrix: MatrixForm) -> Document:
-    narrator = _Narrator(problem, calculus, matrix)
+def steps_of(exercise: Exercise, calculus: Calculus, matrix: MatrixForm) -> Document:
+    narrator = _Narrator(exercise, calculus, matrix)
     steps = {
         "The model": narrator.model,
         "The loss": narrator.loss,
@@ -53,25 +53,25 @@ def steps_of(problem: Problem, calculus: Calculus, matrix: MatrixForm) -> Docume
 
 
 class _Narrator:
-    def __init__(self, problem: Problem, calculus: Calculus, matrix: MatrixForm) -> None:
-        self.problem = problem
+    def __init__(self, exercise: Exercise, calculus: Calculus, matrix: MatrixForm) -> None:
+        self.exercise = exercise
         self.calculus = calculus
         self.matrix = matrix
-        self.formula = problem.spec.formula
+        self.formula = exercise.spec.formula
         self.first_slope = 1 if self.formula.intercept else 0
-        self.unknowns = [variable(name) for name in problem.unknowns]
+        self.unknowns = [variable(name) for name in exercise.unknowns]
         self.response = UserText(self.formula.response.label)
-        self.weighted = problem.roles.weights is not None
+        self.weighted = exercise.roles.weights is not None
         # The mean's 1/n stays outside the brackets, so that the same sums show in every step.
-        self.divisor = rational(problem.weight_sum)
+        self.divisor = rational(exercise.weight_sum)
         self.mean_factor = numerals.reciprocal(self.divisor)
 
     def model(self) -> Iterator[Element]:
-        problem = self.problem
-        spec = problem.spec
+        exercise = self.exercise
+        spec = exercise.spec
         yield DisplayMath([self.response, Signs("≈"), *_sum(self._prediction())])
-        roles = [f"{problem.unknowns[0]} is the intercept"] if self.formula.intercept else []
-        slopes = list(zip(problem.unknowns, spec.names, strict=True))[self.first_slope :]
+        roles = [f"{exercise.unknowns[0]} is the intercept"] if self.formula.intercept else []
+        slopes = list(zip(exercise.unknowns, spec.names, strict=True))[self.first_slope :]
         roles += [f"{name} multiplies {column}" for name, column in slopes]
         sentences = [f"Here {_with_and(roles)}."]
         if spec.levels:
@@ -80,13 +80,13 @@ class _Narrator:
             sentences.append(f"Times in {_with_and(spec.times)} count days since 1970-01-01 UTC.")
         if any(any(rounded_in(factor.expression)) for factor in factors_of(self.formula)):
             sentences.append("Functions and roots are rounded to float64; all else is exact.")
-        if problem.dropped:
-            sentences.append(dropped_rows(problem.dropped))
+        if exercise.dropped:
+            sentences.append(dropped_rows(exercise.dropped))
         yield Paragraph(" ".join(sentences))
 
     def loss(self) -> Iterator[Element]:
-        problem = self.problem
-        sentences = [f"The loss L is the mean squared error over {counted(problem.nobs, 'row')}."]
+        exercise = self.exercise
+        sentences = [f"The loss L is the mean squared error over {counted(exercise.nobs, 'row')}."]
         subtracted = [_Summand(term.size, negative=True) for term in self._prediction()]
         error = bracketed(_sum([_Summand(self.response), *subtracted]))
         error[-1] = raised(error[-1], "2")
@@ -95,9 +95,9 @@ class _Narrator:
             sentences.append(f"{self._weights()} The mean divides by the sum of the weights.")
             squares.append(product(UserText("weight"), Signs("×")))
         squares += error
-        if problem.ridge and (slopes := self.unknowns[self.first_slope :]):
+        if exercise.ridge and (slopes := self.unknowns[self.first_slope :]):
             sentences.append("The ridge adds a penalty on each squared slope.")
-            ridge = numerals.number(problem.ridge)
+            ridge = numerals.number(exercise.ridge)
             penalty = [joined("+ ", product(ridge, raised(slope, "2"))) for slope in slopes]
             squares = bracketed(squares + penalty)
         yield Paragraph(" ".join(sentences))
@@ -124,7 +124,7 @@ class _Narrator:
 
     def solution(self) -> Iterator[Element]:
         calculus = self.calculus
-        if self.problem.aliased:
+        if self.exercise.aliased:
             yield from self._many_solutions()
         values = [value.const() for value in calculus.solution]
         for name, value in zip(self.unknowns, values, strict=True):
@@ -133,7 +133,7 @@ class _Narrator:
         fitted = [_Summand(numerals.decimal(abs(value)), negative=value < 0) for value in values]
         terms = self._times_columns(fitted)
         yield DisplayMath([self.response, Signs("≈"), *_sum(terms)])
-        penalty = ", with its penalty," if self.problem.ridge else ""
+        penalty = ", with its penalty," if self.exercise.ridge else ""
         yield Paragraph(f"and the least loss{penalty} is")
         yield DisplayMath([Signs("L"), *numerals.answer(calculus.least_loss)])
 
@@ -143,11 +143,11 @@ class _Narrator:
         if self.weighted:
             transposed = joined(transposed, "W")
         left, right = joined(transposed, "X"), joined(transposed, "y")
-        if self.problem.ridge:
+        if self.exercise.ridge:
             left = joined(left, " + R")
         yield Paragraph(self._matrix_legend())
         grouped = joined("(", left, ")")
-        factor = grouped if self.problem.ridge else left
+        factor = grouped if self.exercise.ridge else left
         yield DisplayMath([product(factor, Signs("θ")), joined("= ", right)])
         yield numerals.named_matrix(left, matrix.XtX)
         yield numerals.named_matrix(right, matrix.Xty)
@@ -162,11 +162,11 @@ class _Narrator:
         yield numerals.named_matrix(inverse, matrix.inverse)
         answers = [[numerals.matrix_answer(value)] for value in matrix.solution]
         yield NamedMatrix(joined("θ = ", product(inverse, right)), answers)
-        yield Paragraph(f"Both routes give the same {_with_and(self.problem.unknowns)}.")
+        yield Paragraph(f"Both routes give the same {_with_and(self.exercise.unknowns)}.")
 
     def _matrix_legend(self) -> str:
-        problem = self.problem
-        columns = list(problem.spec.names)
+        exercise = self.exercise
+        columns = list(exercise.spec.names)
         if self.formula.intercept:
             columns[0] = "ones"
         response = " − ".join(
@@ -175,40 +175,40 @@ class _Narrator:
         parts = [
             f"the columns of X be {_with_and(columns)}",
             f"y hold {response}",
-            f"θ hold {_with_and(problem.unknowns)}",
+            f"θ hold {_with_and(exercise.unknowns)}",
         ]
         if self.weighted:
             parts.append("W have the weights on its diagonal")
-        if problem.ridge:
+        if exercise.ridge:
             parts.append("R have the ridge on its diagonal, once for each slope")
         return f"Let {'; let '.join(parts)}. Then the equations of step 4 are"
 
     def _many_solutions(self) -> Iterator[Element]:
-        problem = self.problem
-        names = problem.spec.names
+        exercise = self.exercise
+        names = exercise.spec.names
         causes = [
             f"{names[j]} is a linear combination of {_with_and([names[k] for k in others])}"
             if others
             else f"{names[j]} is 0 in every row"
-            for j, others in problem.aliased.items()
+            for j, others in exercise.aliased.items()
         ]
         sentences = [f"The equations have many solutions, because {'; '.join(causes)}."]
-        if problem.snapped:
+        if exercise.snapped:
             sentences.append(
                 "That holds within the rounding of the data, and every step takes it as exact."
             )
-        free = _with_and([problem.unknowns[j] for j in problem.aliased])
+        free = _with_and([exercise.unknowns[j] for j in exercise.aliased])
         sentences.append(f"Choose {free} freely, and the rest follow:")
         yield Paragraph(" ".join(sentences))
         for j, value in enumerate(self.calculus.general):
-            if j not in problem.aliased:
+            if j not in exercise.aliased:
                 yield DisplayMath([self.unknowns[j], Signs("="), *self._polynomial(value)])
         yield Paragraph("The shortest solution, whose squares have the least sum, is")
 
     def _weights(self) -> str:
-        roles = self.problem.roles
+        roles = self.exercise.roles
         given = str(roles.weights).removesuffix("=")
-        if roles.weighting == ERRORS:
+        if roles.weighting is Weighting.ERRORS:
             return f"Each row is weighted by 1/{_grouped(given)}²."
         return f"Each row is weighted by {'the weights given' if given == 'weights' else given}."
 
@@ -219,7 +219,7 @@ class _Narrator:
         """The terms of the model: each coefficient times its column, and then the offsets."""
         terms = list(coefficients)
         for j in range(self.first_slope, len(terms)):
-            column = UserText(_grouped(self.problem.spec.names[j]))
+            column = UserText(_grouped(self.exercise.spec.names[j]))
             terms[j] = _Summand(joined(terms[j].size, "·", column), terms[j].negative)
         return terms + [_Summand(UserText(_grouped(each.label))) for each in self.formula.offsets]
 

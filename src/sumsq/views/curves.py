@@ -14,7 +14,7 @@ from sumsq.errors import quiet
 from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Name
 from sumsq.inference.estimate import Estimate
-from sumsq.inference.prediction import Asked, Predictor
+from sumsq.inference.prediction import PredictOptions, Predictor
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use, Wanted
 from sumsq.sources.batches import take
 from sumsq.sources.in_memory import InMemory
@@ -65,11 +65,11 @@ def curve(
     with np.errstate(all="ignore"):
         for node in as_expressions(spec.plan):  # such as 1/x, between rows on both sides of 0
             defined &= np.isfinite(evaluator.value(node))
-    plain = Estimate(spec, estimate.solution, estimate.covariance, settings)
+    plain = Estimate(spec, estimate.factorization, estimate.covariance, settings)
     source = InMemory(take(batch, np.flatnonzero(defined)), settings.library)
-    asked = Asked(None if settings.ridge else "confidence")
+    options = PredictOptions("confidence" if settings.estimator.has_errors else None)
     with quiet():  # the user asked for none of these rows, so a gap in the line needs no warning
-        predictions = Predictor(plain, asked).of_source(source)
+        predictions = Predictor(plain, options).of_source(source)
         parts = [np.array(list(part.values())) for part, _ in predictions]
     result = np.full((3, len(x)), np.nan)
     result[: len(parts[0]), defined] = np.hstack(parts)

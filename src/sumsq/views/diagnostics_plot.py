@@ -1,6 +1,5 @@
 """Four views of the residuals, as R's plot.lm draws them."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from sumsq.design.design import Design
 from sumsq.errors import counted, listed
 from sumsq.inference.estimate import Estimate
+from sumsq.inference.influence import residual_sigma
 from sumsq.views import drawing
 from sumsq.views.cloud import Cloud
 from sumsq.views.drawing import GREY, RED
@@ -26,13 +26,13 @@ _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--"}
 
 
 def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
-    spread, is_ridge = _spread(estimate), bool(estimate.settings.ridge)
+    spread, estimator = residual_sigma(estimate), estimate.settings.estimator
     residuals, scales, leverages = Cloud(3), Cloud(3), Cloud(3)
     quantiles = Cloud(1, [_QUANTILE_CELLS])
     alone: list[int] = []  # no more than the rank, which the leverages add up to
-    for rows in observations(estimate, design, leverage=not is_ridge):
+    for rows in observations(estimate, design, leverage=estimator.has_errors):
         complement = np.where(rows.leverage < 1 - _ROUNDING, 1 - rows.leverage, np.nan)
-        standardised = rows.working_residual / (spread * np.sqrt(complement))
+        standardised = rows.weighted_residual / (spread * np.sqrt(complement))
         residuals.add(rows.fitted, rows.residual, rows.position)
         quantiles.add(standardised)
         scales.add(rows.fitted, np.sqrt(np.abs(standardised)), rows.position)
@@ -58,8 +58,8 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
     _normal_quantiles(panels[1], quantiles)
     _along_fitted(panels[2], scales)
     panels[2].set_ylim(bottom=0)
-    if is_ridge:
-        _explain(panels[3], "A ridge fit has no Cook's distance.")
+    if not estimator.has_errors:
+        _explain(panels[3], f"A {estimator.name} fit has no Cook's distance.")
     else:
         notes.append(_leverage(panels[3], leverages, max(estimate.rank, 1)))
     if alone:
@@ -67,15 +67,6 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
         notes.append(f"Only the first panel shows the {rows_of}. The fit follows such a row.")
     drawing.caption(figure, notes + drawing.thinning(residuals))
     return figure
-
-
-def _spread(estimate: Estimate) -> float:
-    """Of an error, in working units. NaN if the residuals are only the rounding of y."""
-    if estimate.cov_type == "known":
-        return estimate.covariance.sigma
-    rss, df = estimate.solution.rss, estimate.nobs if estimate.settings.ridge else estimate.df_resid
-    meaningful = df and not estimate.solution.rss_is_rounding
-    return math.sqrt(rss / df) if meaningful and not math.isnan(estimate.rss) else math.nan
 
 
 def _explain(axes: Axes, reason: str) -> None:

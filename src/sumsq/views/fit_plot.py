@@ -51,7 +51,7 @@ def _columns_where(design: Design, test: Callable[[Numbers], bool]) -> list[str]
         columns = batch.columns.items()
         return [name for (name, _), each in columns if isinstance(each, Numbers) and test(each)]
 
-    return next(design.general.map_batches(names))
+    return next(design.map_batches(names))
 
 
 def _label(axes: Axes, estimate: Estimate, x: str, y: str) -> None:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
+from sumsq.design.reader import described
 from sumsq.errors import counted, dropped_rows, listed
 from sumsq.formula.walk import factors_of, rounded_in
 from sumsq.inference.estimate import Estimate
-from sumsq.kernels.layout import WEIGHTS
+from sumsq.linalg import PROMISED_DIGITS, Weighting
 from sumsq.views import remarks
-from sumsq.views.tables import number_text
 
-_PROMISED_DIGITS = 14
 _MOST_BASELINES = 8
 
 
@@ -18,17 +17,12 @@ def notes_on(estimate: Estimate) -> list[str]:
     return [sentence for topic in topics for sentence in topic(estimate)]
 
 
-def _given(name: str) -> str:
-    """An option passed as values is known by its keyword, such as "weights="."""
-    return f"the values of {name}" if name.endswith("=") else repr(name)
-
-
 def _rows(estimate: Estimate) -> Iterator[str]:
     roles = estimate.settings.roles
     if estimate.dropped_rows:
         yield dropped_rows(estimate.dropped_rows)
-    if roles.weights and roles.weighting == WEIGHTS:
-        yield f"Rows are weighted by {_given(roles.weights)}; a row of weight 0 counts nowhere."
+    if roles.weights and roles.weighting is Weighting.WEIGHTS:
+        yield f"Rows are weighted by {described(roles.weights)}; a row of weight 0 counts nowhere."
 
 
 def _columns(estimate: Estimate) -> Iterator[str]:
@@ -41,11 +35,11 @@ def _columns(estimate: Estimate) -> Iterator[str]:
             else "An aliased column is left out, and its coefficient is NaN."
         )
         dependent = remarks.dependent_terms(estimate)
-        yield " ".join([remarks.aliased_columns(estimate), outcome, *dependent])
+        yield " ".join([remarks.aliased_columns(spec, estimate.factorization), outcome, *dependent])
     if settings.blank:
         blank = listed(spec.names[j] for j in settings.blank)
         yield f"The rows of this fit lack a level that {blank} would need, so NaN is shown."
-    yield from remarks.single_levels(estimate)
+    yield from remarks.single_levels(spec)
     if spec.times:
         yield (
             f"Dates and times in {listed(spec.times)} count days since 1970-01-01 UTC, "
@@ -71,39 +65,13 @@ def _baselines(estimate: Estimate) -> Iterator[str]:
 
 
 def _errors(estimate: Estimate) -> Iterator[str]:
-    covariance, roles = estimate.covariance, estimate.settings.roles
-    wald = " F is the Wald test." * bool(estimate.df_model)
-    match covariance.kind:
-        case "none":
-            yield (
-                f"Ridge adds {number_text(estimate.settings.ridge)} times the sum of the squared "
-                "slopes to the sum of squares. That pulls the slopes towards 0 on purpose, so "
-                "standard errors and p-values would mislead, and there are none."
-            )
-        case "classical":
-            spread = "variances inverse to the weights" if roles.weights else "equal variance"
-            yield f"Standard errors are classical: they assume independent errors of {spread}."
-        case "known":
-            yield (
-                f"The errors of the response are known, from {_given(roles.weights or 'y_err=')}: "
-                "standard errors are not rescaled by the residuals, tests use z, and chi2 tests "
-                "whether the residuals are as small as those errors claim."
-            )
-        case "cluster":
-            ways = " and by ".join(
-                f"{_given(name)} ({counted(count, 'cluster')})"
-                for name, count in zip(roles.clusters, covariance.n_clusters, strict=False)
-            )
-            df = min(covariance.n_clusters, default=1) - 1
-            yield f"Standard errors are clustered by {ways}, with t on {df:,} df.{wald}"
-        case "HAC":
-            order = f"the order of {_given(roles.order)}" if roles.order else "row order"
-            yield (
-                f"Standard errors are HAC (Newey-West, {counted(covariance.lags or 0, 'lag')}, in "
-                f"{order}): they allow for autocorrelation and unequal variance.{wald}"
-            )
-        case kind:
-            yield f"Standard errors are robust ({kind}): they allow for unequal variance.{wald}"
+    settings = estimate.settings
+    yield from settings.estimator.notes()
+    sentences = settings.cov.notes(estimate.covariance, settings.roles)
+    if settings.cov.is_robust and estimate.df_model:
+        sentences = [*sentences, "F is the Wald test."]
+    if sentences:
+        yield " ".join(sentences)
 
 
 def _statistics(estimate: Estimate) -> Iterator[str]:
@@ -112,9 +80,14 @@ def _statistics(estimate: Estimate) -> Iterator[str]:
             "With no intercept, R-squared is uncentred: it measures variation about 0, not about "
             "the mean, and cannot be compared with that of a model with an intercept."
         )
-    if estimate.solution.mss + estimate.solution.rss == 0:
+    if estimate.factorization.mss + estimate.factorization.rss == 0:
         yield "The response does not vary, so R-squared is undefined."
-    if not estimate.df_resid and estimate.cov_type not in ("none", "known"):
+    settings = estimate.settings
+    if (
+        not estimate.df_resid
+        and settings.estimator.has_errors
+        and not settings.cov.errors_are_known
+    ):
         yield (
             "There are 0 degrees of freedom: the model passes through every row, which leaves "
             "nothing to estimate errors from. Add rows, or use fewer terms."
@@ -130,9 +103,9 @@ def _accuracy(estimate: Estimate) -> Iterator[str]:
                 f"The values of {', '.join(rounded)} were rounded to float64 first, "
                 "and the fractions are exact for those rounded values."
             )
-    if estimate.digits < _PROMISED_DIGITS:
+    if estimate.digits < PROMISED_DIGITS:
         yield (
             f"The coefficients are vouched for to only {counted(estimate.digits, 'digit')}, "
-            f"not the usual {_PROMISED_DIGITS}. Centre or rescale the columns, "
+            f"not the usual {PROMISED_DIGITS}. Centre or rescale the columns, "
             "or drop one that nearly repeats others."
         )

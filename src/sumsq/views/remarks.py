@@ -2,20 +2,21 @@
 
 import numpy as np
 
+from sumsq.design.spec import Spec
 from sumsq.errors import listed
-from sumsq.inference.estimability import NullSpace
 from sumsq.inference.estimate import Estimate
+from sumsq.linalg import Factorization
 
 _MOST_NAMED = 5
 _MOST_TERMS = 30  # a longer list of all the model's terms is not spelled out
 
 
-def aliased_columns(estimate: Estimate) -> str:
+def aliased_columns(spec: Spec, factorization: Factorization) -> str:
     """Names each aliased column, and the earlier ones that explain it."""
-    names, aliased = estimate.spec.names, np.flatnonzero(~estimate.solution.kept)
+    names, aliased = spec.names, np.flatnonzero(~factorization.kept)
     sentences = []
     for j in aliased[:_MOST_NAMED]:
-        others = estimate.explainers(j)
+        others = [names[k] for k in factorization.explainers(j)]
         cause = f"a linear combination of {listed(others, 6)}" if others else "zero in every row"
         sentences.append(f"{names[j]!r} is aliased: it is {cause}.")
     if rest := [names[j] for j in aliased[_MOST_NAMED:]]:
@@ -25,12 +26,14 @@ def aliased_columns(estimate: Estimate) -> str:
 
 def dependent_terms(estimate: Estimate) -> list[str]:
     """Names every term in each dependency, since none of their coefficients can be read alone."""
-    spec, has_intercept = estimate.spec, estimate.spec.formula.intercept
-    terms = ["Intercept"] * has_intercept + spec.term_names
-    widths = [1] * has_intercept + [len(span) for span in spec.term_columns]
+    spec = estimate.spec
+    terms, widths = spec.term_names, [len(columns) for columns in spec.term_columns]
+    if spec.formula.intercept:
+        terms, widths = ["Intercept", *terms], [1, *widths]
     term_of = np.repeat(np.arange(len(terms)), widths)
+    dependencies = estimate.factorization.null_space().dependencies()
     # A column of zeros depends on no other, so dropping it changes nothing.
-    shared = [each for each in NullSpace(estimate.solution).dependencies() if each.sum() > 1]
+    shared = [each for each in dependencies if each.sum() > 1]
     groups = list(dict.fromkeys(frozenset(term_of[each].tolist()) for each in shared))
     if not groups:
         return []
@@ -52,9 +55,8 @@ def dependent_terms(estimate: Estimate) -> list[str]:
     ]
 
 
-def single_levels(estimate: Estimate) -> list[str]:
+def single_levels(spec: Spec) -> list[str]:
     """Categories that a term's baseline leaves with no column at all."""
-    spec = estimate.spec
     empty = [
         term for term, span in zip(spec.formula.terms, spec.term_columns, strict=True) if not span
     ]

@@ -2,7 +2,6 @@
 
 import base64
 import os
-from fractions import Fraction
 from importlib import resources
 
 import jinja2
@@ -49,10 +48,12 @@ def _derivation(estimate: Estimate, design: Design) -> Markup:
             f"A report shows the steps for up to {_MOST_DERIVED_COEFFICIENTS} coefficients and "
             f"{_MOST_DERIVED_ROWS:,} rows. For a larger model, use sumsq.derive."
         )
+    if not (estimator := estimate.settings.estimator).is_quadratic:
+        return _paragraph(f"A {estimator.name} fit has no closed form, so there are no steps.")
     from sumsq.symbolic import derive_design
 
     try:
-        steps = Markup(derive_design(design, Fraction(str(estimate.settings.ridge))).to_html())
+        steps = Markup(derive_design(design, estimator.quadratic_penalty).to_html())
     except SumsqError as error:  # a fit in floats may have no exact counterpart of a sane size
         return _paragraph(f"The steps cannot be shown. {error}")
     if estimate.aliased and estimate.settings.aliased != "pinv":

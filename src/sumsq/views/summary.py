@@ -17,7 +17,7 @@ from sumsq.document.elements import (
 )
 from sumsq.formula import formula_text, spell
 from sumsq.inference.estimate import Estimate
-from sumsq.views.export import fraction_text
+from sumsq.json_values import fraction_text
 from sumsq.views.notes import notes_on
 from sumsq.views.tables import DIGITS, number_text, shortened
 
@@ -69,9 +69,10 @@ def equation(estimate: Estimate) -> str:
 
 def _usable_digits(estimate: Estimate) -> int:
     """So many that rounding the coefficients hardly moves a fitted value, however terms cancel."""
-    solution = estimate.solution
-    terms = float(np.abs(solution.basis[0, -1, :-1]) @ solution.norm[:-1])
-    spread, residual = (math.sqrt(max(s, 0)) for s in (solution.mss + solution.rss, solution.rss))
+    factorization = estimate.factorization
+    terms = float(factorization.contributions.sum())
+    spread = math.sqrt(max(factorization.mss + factorization.rss, 0))
+    residual = math.sqrt(max(factorization.rss, 0))
     unnoticed = min(1e-4 * spread, max(1e-2 * residual, 1e-7 * spread))
     if not unnoticed:
         return 15
@@ -79,9 +80,8 @@ def _usable_digits(estimate: Estimate) -> int:
 
 
 def _document(estimate: Estimate) -> Document:
-    kind = "Ridge" if estimate.settings.ridge else "Linear"
     elements: list[Element] = [
-        Title(f"{kind} regression: {short_formula(estimate)}"),
+        Title(f"{estimate.settings.estimator.title}: {short_formula(estimate)}"),
         Unwrapped(equation(estimate)),
         _coefficients(estimate),
         *_exact_coefficients(estimate),
@@ -106,14 +106,14 @@ def _coefficients(estimate: Estimate) -> Tabular:
         TabularColumn("Term", estimate.names, numeric=False),
         _numbers("Coefficient", estimate.coef, _usable_digits(estimate)),
     ]
-    if not estimate.settings.ridge:
+    if estimate.settings.estimator.has_errors:
         low, high = estimate.conf_int().T
         # The two ends of a narrow interval must not look alike.
         largest_t = np.abs(estimate.t[np.isfinite(estimate.t)]).max(initial=1)
         digits = min(max(DIGITS, math.ceil(math.log10(largest_t)) + 2), 15)
         columns += [
             _numbers("Std. error", estimate.se),
-            _numbers("z" if estimate.cov_type == "known" else "t", estimate.t, 4),
+            _numbers("z" if estimate.settings.cov.errors_are_known else "t", estimate.t, 4),
             TabularColumn("p", [_p_text(p) for p in estimate.p.tolist()], numeric=True),
             _numbers("95% low", low, digits),
             _numbers("95% high", high, digits),
@@ -154,7 +154,7 @@ def _tests(estimate: Estimate) -> dict[str, str]:
         freedom = f" on {estimate.df_model:,} and {df:,.0f} df" if math.isfinite(df) else ""
         tests[f"F{freedom}"] = number_text(estimate.f)
         tests["p of F"] = _p_text(estimate.f_p)
-    if estimate.cov_type == "known":
+    if estimate.settings.cov.errors_are_known:
         tests[f"chi2 on {estimate.df_resid:,} df"] = number_text(estimate.chi2)
         tests["p of chi2"] = _p_text(estimate.chi2_p)
     return tests
@@ -167,7 +167,7 @@ def _statistics(estimate: Estimate) -> Tabular:
         "Residual sum of squares": number_text(estimate.rss),
         "Mean squared error": number_text(estimate.mse),
     }
-    if estimate.settings.ridge:
+    if not estimate.settings.estimator.has_errors:
         statistics |= loss
     else:
         statistics |= {

@@ -1,0 +1,128 @@
+"""Cluster-robust errors (Liang and Zeger, 1986), in one or two ways."""
+
+import math
+
+import numpy as np
+
+from sumsq.covariance import degenerate, sandwich
+from sumsq.covariance.cluster_sums import Clustering, cluster_meats
+from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
+from sumsq.covariance.matrix import NOISE, Covariance
+from sumsq.covariance.two_way import with_two_way_root
+from sumsq.covariance.white import white_meat
+from sumsq.design.reader import Roles, described
+from sumsq.errors import counted
+from sumsq.linalg import PrincipalAxes, Whitener, lengths
+
+_CANCELLED_TWO_WAY = 2e-3  # there, squares are subtracted, which loses twice the digits
+
+
+@COVARIANCES.register
+class Clustered(sandwich.Sandwich):
+    """The meat is Σ s·sᵀ over the G clusters' summed scores, times G/(G - 1)·(n - 1)/(n - rank)."""
+
+    name = "cluster"
+    cluster_ways = (1, 2)
+
+    def robust(self, fit: Solved, classical: Covariance) -> Covariance:
+        ways, roots = _cluster_roots(fit, fit.factorization.whitener())
+        counts = tuple(len(way.keys) for way in ways)
+        if not fit.factorization.df_resid:
+            return classical._replace(n_clusters=counts)
+        # Scores that cancel within a cluster leave noise the size of the scores, not of their sum.
+        size = max(sandwich.size_of_scores(root, classical) for root in roots)
+        covariance = classical._replace(
+            df=min(counts) - 1, root=roots[0], floor=NOISE * size, n_clusters=counts
+        )
+        least = size * (sandwich.CANCELLED if len(ways) == 1 else _CANCELLED_TWO_WAY)
+        singular = [
+            (way, root)
+            for way, root in zip(ways, roots, strict=False)
+            if not (classical.is_perfect or sandwich.is_regular(root, least))
+        ]
+        if not singular and len(ways) == 1:
+            return covariance
+
+        axes = None
+        if singular:
+            covariance, has_cancelled = _find_nested(fit, covariance, singular, least)
+            if has_cancelled or _has_small_variance(fit, covariance, roots, least):
+                axes = _axes_of_scores(fit, least)
+        if axes:
+            roots = _cluster_roots(fit, axes.whitener)[1]
+        if len(ways) == 2:
+            covariance = with_two_way_root(fit, covariance, roots, axes)
+        elif axes:
+            covariance = sandwich.along_axes(fit, covariance, axes, roots[0])
+        sandwich.warn_of_zeros(fit, covariance)
+        return covariance
+
+    def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
+        ways = " and by ".join(
+            f"{described(name)} ({counted(count, 'cluster')})"
+            for name, count in zip(roles.clusters, covariance.n_clusters, strict=False)
+        )
+        df = min(covariance.n_clusters, default=1) - 1
+        return [f"Standard errors are clustered by {ways}, with t on {df:,} df."]
+
+
+def require_two_clusters(clusters: Clustering) -> None:
+    if len(clusters.keys) < 2:
+        raise sandwich.TooFewRows(
+            f"Clustered errors need at least 2 clusters, but {clusters.ways[0][0]!r} has only "
+            'one in the rows used. Choose another column, or use cov="HC1".'
+        )
+
+
+def _cluster_roots(fit: Solved, whitener: Whitener) -> tuple[list[Clustering], list[np.ndarray]]:
+    """The clusters of each way; and the root of the meat for each, and then for two ways' cells."""
+    factorization, meats = fit.factorization, cluster_meats(fit, whitener)
+    correction = (factorization.nobs - 1) / max(factorization.df_resid, 1)
+    roots = []
+    for clusters, meat in meats:
+        require_two_clusters(clusters)
+        count = len(clusters.keys)
+        roots.append(meat.root() * math.sqrt(correction * count / (count - 1)))
+    return [clusters for clusters, _ in meats[: len(fit.design.roles.clusters)]], roots
+
+
+def without_nested(
+    fit: Solved, covariance: Covariance, clusters: Clustering, directions: np.ndarray
+) -> Covariance:
+    """Make the variance undefined in directions that each lie within one of the clusters."""
+    return sandwich.without_directions(
+        fit,
+        covariance,
+        directions,
+        f"the model fits something that lies within a single cluster of {clusters.ways[0][0]!r}, "
+        "such as a dummy for it. Its scores there sum to 0 whatever the noise. "
+        'To test these coefficients, use smaller clusters or cov="HC1".',
+    )
+
+
+def _find_nested(
+    fit: Solved, covariance: Covariance, singular: list[tuple[Clustering, np.ndarray]], least: float
+) -> tuple[Covariance, bool]:
+    """Also says whether a meat has lost more directions than those."""
+    has_cancelled, noise = False, sandwich.residual_noise(fit.factorization)
+    for way, root in singular:
+        nested = degenerate.within_clusters(fit, way, noise)
+        covariance = without_nested(fit, covariance, way, nested)
+        # The clusters' scores sum to 0, so G of them span at most G - 1 directions.
+        most = min(fit.factorization.rank - nested.shape[1], len(way.keys) - 1)
+        has_cancelled |= sandwich.rank_above(root, least) < most
+    return covariance, has_cancelled
+
+
+def _has_small_variance(
+    fit: Solved, covariance: Covariance, roots: list[np.ndarray], least: float
+) -> bool:
+    directions = fit.factorization.coefficients().directions
+    directions = directions[directions.any(axis=1) & ~covariance.is_undefined(directions)]
+    return bool((lengths(directions @ np.hstack(roots)) < least).any())
+
+
+def _axes_of_scores(fit: Solved, least: float) -> PrincipalAxes | None:
+    """Unless the rows' own scores are very unequal, no other coordinates would do better."""
+    root = white_meat(fit.design, fit.factorization.whitener()).products.root()
+    return None if sandwich.is_regular(root, least) else fit.factorization.principal_axes(root)

@@ -1,0 +1,48 @@
+"""What a way of estimating the covariance must say of itself."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+from sumsq import statistics
+from sumsq.covariance.matrix import Covariance
+from sumsq.design.design import Design
+from sumsq.design.reader import Roles
+from sumsq.design.spec import Spec
+from sumsq.linalg import Factorization
+from sumsq.variants import Registry, Variant
+
+
+class Solved(NamedTuple):
+    """A model with its coefficients and its rows, but no errors yet."""
+
+    spec: Spec
+    factorization: Factorization
+    design: Design
+
+
+class CovarianceEstimator(Variant, ABC):
+    """Its `name` is the fit's `cov_type`."""
+
+    is_option: ClassVar[bool] = True  # whether cov= may name it
+    cluster_ways: ClassVar[tuple[int, ...]] = (0,)  # how many columns cluster= may give
+    is_robust: ClassVar[bool] = False  # it reads the rows again, and is no multiple of (XᵀWX)⁻¹
+    reads_time: ClassVar[bool] = False  # the order of the rows matters
+    errors_are_known: ClassVar[bool] = False
+
+    def estimate(self, fit: Solved) -> Covariance:
+        return self.without_rows(fit.factorization)
+
+    def without_rows(self, factorization: Factorization) -> Covariance:
+        """σ²·(XᵀWX)⁻¹, with σ² = Σ w·e² / (n - rank)."""
+        df = factorization.df_resid
+        variance = statistics.residual_variance(factorization.rss, df)
+        sigma = math.sqrt(variance) if factorization.rss_is_known else math.nan
+        return Covariance(statistics.positive(df), sigma)
+
+    @abstractmethod
+    def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
+        """Sentences for the summary."""
+
+
+COVARIANCES = Registry[CovarianceEstimator]()

@@ -1,0 +1,94 @@
+"""A covariance as that of the effects Qᵀy, where it is well conditioned."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.linalg import CoefficientChanges, Combinations, lengths
+
+NOISE = 1e-14  # of a standard deviation, relative to what it was summed from
+_TOUCHES = 1e-10  # a smaller share of an undefined direction is rounding
+_TOUCHES_CLUSTERS = 1e-5  # those directions are found less sharply
+
+
+class Covariance(NamedTuple):
+    """σ² times the identity; or if it is robust, root·rootᵀ plus δ·δᵀ for each of `changes`."""
+
+    df: float  # of t and F tests
+    sigma: float
+    root: np.ndarray | None = None
+    changes: CoefficientChanges | None = None
+    floor: float = 0.0  # a direction with a smaller standard deviation has none
+    undefined: np.ndarray | None = None  # columns: directions in which the variance is unknown
+    negative: np.ndarray | None = None  # a root of what was added to remove negative eigenvalues
+    n_clusters: tuple[int, ...] = ()
+    is_perfect: bool = False  # the residuals are only rounding, so a variance of 0 is real
+
+    def spread(self, combinations: Combinations) -> np.ndarray:
+        """Each combination's standard error, over its unscaled one."""
+        if self.root is None:
+            return np.full(len(combinations.values), self.sigma)
+        return lengths(self.loadings(combinations))
+
+    @np.errstate(all="ignore")
+    def loadings(self, combinations: Combinations) -> np.ndarray:
+        """Rows whose products are the combinations' covariances. NaN where that is unknown."""
+        directions = combinations.directions
+        if self.root is None:
+            return directions * self.sigma
+        loadings = directions @ self.root
+        noise = NOISE * lengths(np.abs(directions) @ np.abs(self.root))
+        if self.n_clusters:  # there, scores have cancelled before they came here
+            noise = np.maximum(noise, self.floor)
+        loadings[lengths(loadings) <= noise] = 0.0
+        if self.changes is not None:
+            loadings = np.hstack([loadings, combinations.moves])
+
+        unknown = self.is_undefined(directions)
+        if not self.is_perfect:
+            # Residuals that are not all 0 show noise, so a variance of 0 would be false certainty.
+            least: np.ndarray | float = 0.0 if self.root.any() else self.floor
+            if self.negative is not None:
+                least = lengths(directions @ self.negative)
+            unknown |= (lengths(loadings) <= least) & directions.any(axis=1)
+        loadings[unknown] = np.nan
+        return loadings
+
+    def is_undefined(self, directions: np.ndarray) -> np.ndarray:
+        """Which directions have a share in an undefined one."""
+        if self.undefined is None:
+            return np.zeros(len(directions), bool)
+        share = _TOUCHES_CLUSTERS if self.n_clusters else _TOUCHES
+        return lengths(directions @ self.undefined) > share
+
+    def also_undefined(self, directions: np.ndarray) -> "Covariance":
+        if self.undefined is not None:
+            directions = np.hstack([self.undefined, directions])
+        return self._replace(undefined=directions)
+
+    @np.errstate(all="ignore")
+    def wald(self, combinations: Combinations) -> float:
+        """χ² = vᵀV⁻¹v for the hypothesis that the combinations are 0.
+
+        Unless the covariance is robust, their directions must be orthogonal.
+        """
+        values, count = combinations.values, len(combinations.values)
+        if self.root is None or not count:
+            return float(np.sum(np.square(values / self.sigma)))
+        loadings = self.loadings(combinations)
+        if loadings.shape[1] < count or not np.isfinite(loadings).all():
+            return math.nan
+        from scipy.linalg import qr, solve_triangular
+
+        # Largest first and with pivoting, QR is accurate however unequal the loadings are.
+        sizes = lengths(loadings.T)
+        r, order = qr(loadings.T[np.argsort(-sizes)], mode="r", pivoting=True)
+        if abs(r[count - 1, -1]) <= self.floor:
+            return math.nan
+        if self.floor and not self.root.any():
+            # The floor is that of the smallest scores. Larger ones are singular at their own size.
+            relative = loadings / np.maximum(sizes, self.floor / NOISE)
+            if np.linalg.matrix_rank(relative, tol=NOISE) < count:
+                return math.nan
+        return float(np.sum(solve_triangular(r[:count], values[order], "T") ** 2))

@@ -1,0 +1,82 @@
+"""Analysis of variance: sequential (type 1), or marginal as in Fox and Weisberg's car (type 2)."""
+
+import math
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq import distributions
+from sumsq.errors import SumsqError
+from sumsq.inference.estimate import Estimate
+from sumsq.linalg import Combinations, rounded
+from sumsq.variants import require_choice
+
+
+class _TermTest(NamedTuple):
+    df: int
+    sum_sq: float | Fraction
+    chi2: float | Fraction
+
+
+def anova(estimate: Estimate, kind: int) -> dict[str, np.ndarray | list[str]]:
+    require_choice("type", kind, (1, 2))
+    estimate.require_errors("analysis of variance")
+    if estimate.settings.cov.is_robust and (kind == 1 or estimate.aliased):
+        raise SumsqError(
+            f"With a {estimate.cov_type} covariance there are no sequential sums of squares "
+            "to test. Use anova(type=2) on a model with no aliased column, or test()."
+        )
+    test_term = _sequential if kind == 1 else _marginal
+    rows = []
+    for term in range(len(estimate.spec.formula.terms)):
+        df, sum_sq, chi2 = test_term(estimate, term)
+        f = rounded(chi2 / df) if df else math.nan
+        p = distributions.f_above(f, df, estimate.covariance.df)
+        rows.append((df, rounded(estimate.factorization.user_squares(sum_sq)), f, p))
+    rows.append((estimate.df_resid, estimate.rss, math.nan, math.nan))
+    columns = zip(("df", "sum_sq", "f", "p"), map(np.array, zip(*rows, strict=True)), strict=True)
+    return {"term": [*estimate.spec.term_names, "Residuals"], **dict(columns)}
+
+
+def _of_effects(estimate: Estimate, effects: np.ndarray) -> _TermTest:
+    """Under a covariance that is not robust, their directions do not matter."""
+    nowhere = np.empty((len(effects), 0))
+    chi2 = estimate.wald(Combinations(nowhere, effects, nowhere))
+    return _TermTest(len(effects), float(effects @ effects), chi2)
+
+
+def _sequential(estimate: Estimate, term: int) -> _TermTest:
+    """A term after those before it."""
+    factorization = estimate.factorization
+    own = np.isin(np.flatnonzero(factorization.kept), estimate.spec.term_columns[term])
+    if variance := estimate.exact_variance:
+        sum_sq = factorization.squared_effects(own)
+        return _TermTest(int(own.sum()), sum_sq, sum_sq / variance)
+    return _of_effects(estimate, factorization.effects[own])
+
+
+def _marginal(estimate: Estimate, term: int) -> _TermTest:
+    """A term after all that do not contain it."""
+    spec, factorization, covariance = estimate.spec, estimate.factorization, estimate.covariance
+    own, factors = list(spec.term_columns[term]), set(spec.formula.terms[term])
+    containing: list[int] = []
+    for other, columns in zip(spec.formula.terms, spec.term_columns, strict=True):
+        if factors < set(other):
+            containing += columns
+    if not (own and estimate.df_model):
+        return _of_effects(estimate, np.empty(0))
+    if estimate.aliased:  # which rules out a Wald test
+        others = sorted(set(range(len(spec.names))) - {*own, *containing})
+        return _of_effects(estimate, factorization.effects_after(others, own))
+
+    restrictions, before = factorization.zero(containing + own), len(containing)
+    both = restrictions.orthonormal(covariance.changes)
+    effects = both.values[before:]
+    if covariance.root is None:
+        return _of_effects(estimate, effects)
+    if covariance.changes is not None:
+        both = restrictions.for_wald(covariance.changes)
+    chi2 = covariance.wald(both) - covariance.wald(both.take(slice(before)))
+    sum_sq = float(effects @ effects)
+    return _TermTest(len(own), sum_sq, math.nan if estimate.is_noise(math.sqrt(sum_sq)) else chi2)

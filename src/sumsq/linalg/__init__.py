@@ -1,0 +1,43 @@
+"""Least squares as a statistician sees it: blocks of rows in, and a factorisation out.
+
+This is the only door to `numerics` and `kernels`, whose scales and extra digits stay behind it.
+`linalg.rational` holds what needs python-flint, which is slow to import.
+"""
+
+from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
+from sumsq.linalg.combinations import CoefficientChanges, Combinations, lengths
+from sumsq.linalg.cross_products import CrossProducts, add_by_key
+from sumsq.linalg.factorization import PROMISED_DIGITS, Factorization
+from sumsq.linalg.least_squares import (
+    Aliasing,
+    ExactProblem,
+    OnePassProblem,
+    Problem,
+    RereadableProblem,
+)
+from sumsq.linalg.principal_axes import PrincipalAxes
+from sumsq.linalg.whitening import WhitenedRows, Whitener
+from sumsq.numerics import column_arithmetic
+from sumsq.numerics.block import (
+    READABLE_DTYPES,
+    BadRow,
+    Block,
+    Cell,
+    ColumnKey,
+    ColumnView,
+    Indicator,
+    Weighting,
+    beyond_floats,
+)
+from sumsq.numerics.moments import Moments, RunningMoments, accumulate
+from sumsq.numerics.solution import Provenance, rounded
+
+__all__ = [
+    "ALIAS_TOLERANCE", "ALIAS_TOLERANCE_FLOAT32", "PROMISED_DIGITS", "READABLE_DTYPES",
+    "Aliasing", "BadRow", "Block",
+    "Cell", "CoefficientChanges", "ColumnKey", "ColumnView", "Combinations", "CrossProducts",
+    "ExactProblem", "Factorization", "Indicator", "Moments", "OnePassProblem", "PrincipalAxes",
+    "Problem", "Provenance", "RereadableProblem", "RunningMoments", "Weighting", "WhitenedRows",
+    "Whitener", "accumulate", "add_by_key", "beyond_floats", "column_arithmetic", "lengths",
+    "rounded",
+]  # fmt: skip

@@ -1,0 +1,110 @@
+"""A least-squares problem, in each of the three ways that its rows may be at hand."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from fractions import Fraction
+from typing import TYPE_CHECKING, SupportsFloat
+
+import numpy as np
+
+from sumsq.kernels.layout import RANK_UNCONFIRMED
+from sumsq.linalg.factorization import PROMISED_DIGITS, Factorization
+from sumsq.numerics import rank
+from sumsq.numerics.block import Rows
+from sumsq.numerics.moments import Moments
+from sumsq.numerics.normal_equations import NormalEquations
+from sumsq.numerics.precision import raise_precision
+from sumsq.numerics.solution import Model, Solution
+
+if TYPE_CHECKING:
+    from sumsq.numerics.exact_moments import ExactMoments
+
+# Makes a pass in fractions. Its argument asks for rows that are equilibrated, and not weighted.
+ExactPass = Callable[[bool], "ExactMoments"]
+
+
+class Aliasing(Enum):
+    """Which coefficients to give, where aliased columns let many fit equally well."""
+
+    DROP = auto()
+    MINIMUM_NORM = auto()
+    MINIMUM_NORM_OF_SLOPES = auto()
+
+
+@dataclass(slots=True)
+class Problem(ABC):
+    model: Model
+    aliasing: Aliasing
+
+    @abstractmethod
+    def solve(self, ridge: SupportsFloat = 0) -> Factorization:
+        """Minimise Σ w·e² + ridge · Σ slope²."""
+
+    def _chosen(self, solution: Solution, exact_gram: np.ndarray | None = None) -> Solution:
+        if self.aliasing is Aliasing.DROP or solution.rank == len(solution.kept):
+            return solution
+        from sumsq.numerics.minimum_norm import minimum_norm
+
+        return minimum_norm(solution, self.aliasing is Aliasing.MINIMUM_NORM_OF_SLOPES, exact_gram)
+
+
+@dataclass(slots=True)
+class RereadableProblem(Problem):
+    """Solved from the moments, with further passes only if the error bounds ask for them."""
+
+    moments: Moments
+    rows: Rows
+    exact_pass: ExactPass
+    threads: int | None = None
+
+    def solve(self, ridge: SupportsFloat = 0) -> Factorization:
+        equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)
+        ldl = equations.factor()
+        if ldl.shortfall:
+            ldl = raise_precision(ldl, equations, self.rows)
+        if not ldl.shortfall:
+            solution = self._chosen(ldl.solution(self.moments, self.model.columns))
+            if solution.digits >= PROMISED_DIGITS:
+                return Factorization(solution)
+        return ExactProblem(self.model, self.aliasing, self.exact_pass).solve(ridge)
+
+
+@dataclass(slots=True)
+class OnePassProblem(Problem):
+    """The rows are gone, so the result may fall short of the promise. It says by how much."""
+
+    moments: Moments
+    threads: int | None = None
+    also_dropped: int = 0  # rows that never reached the moments
+
+    def solve(self, ridge: SupportsFloat = 0) -> Factorization:
+        equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)
+        ldl = equations.factor()
+        if ldl.shortfall & RANK_UNCONFIRMED and rank.has_float32(ldl.rounding):
+            ldl = equations.with_rank_of(self.moments.copy(), ldl)
+        solution = self._chosen(ldl.solution(self.moments, self.model.columns))
+        return Factorization(solution._replace(dropped=solution.dropped + self.also_dropped))
+
+
+@dataclass(slots=True)
+class ExactProblem(Problem):
+    """Solved from the exact Gram matrix. This needs no Numba."""
+
+    exact_pass: ExactPass
+    rational: bool = False  # give the coefficients as fractions, and take a ridge as it prints
+
+    def solve(self, ridge: SupportsFloat = 0) -> Factorization:
+        return self.solve_with_moments(ridge)[0]
+
+    def solve_with_moments(self, ridge: SupportsFloat) -> tuple[Factorization, "ExactMoments"]:
+        from sumsq.numerics.exact_solver import solve_exactly
+
+        penalty = Fraction(str(ridge)) if self.rational else Fraction(float(ridge))
+        moments = self.exact_pass(False)
+        solution = solve_exactly(
+            moments, self.model, penalty, self.rational, lambda: self.exact_pass(True)
+        )
+        solution = self._chosen(solution, moments.gram if self.rational else None)
+        return Factorization(solution), moments

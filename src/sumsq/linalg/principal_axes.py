@@ -1,0 +1,47 @@
+"""Whitened coordinates along the scores' principal axes, for scores of very unequal size.
+
+In the usual ones, a quiet group's variance is what is left when the scores of a noisy group cancel,
+and float64 has rounded those. Along the principal axes each coordinate is rounded at its own size.
+The change of basis, there and back, is made in double-double.
+"""
+
+import numpy as np
+
+from sumsq.linalg.combinations import CoefficientChanges, Combinations
+from sumsq.linalg.whitening import Whitener
+from sumsq.numerics.projecting import double_double, matmul
+from sumsq.numerics.solution import Solution
+
+_ROUNDING = 1e-16
+
+
+class PrincipalAxes:
+    def __init__(self, solution: Solution, root: np.ndarray) -> None:
+        """`root` times its transpose is the Gram matrix of the whitened scores."""
+        axes, spreads, _ = np.linalg.svd(root)
+        # (XᵀX)⁻¹ = L⁻ᵀ·D⁻¹·L⁻¹. For any T, and F = T·L⁻¹, that is Fᵀ·E⁻¹·F with E = T·D·Tᵀ.
+        # Here E is I but for rounding, so E⁻¹ = 2I - E.
+        identity = np.eye(solution.rank)
+        t = double_double(axes.T / np.sqrt(solution.pivots[0]))
+        e = matmul(matmul(t, solution.pivots[:, None] * identity), t.transpose(0, 2, 1))
+        f = matmul(t, solution.l_inverse[:, :-1][:, solution.kept])
+        excess = (e[0] - identity) + e[1]
+        high = identity - excess
+        e_inverse = np.array([high, (identity - high) - excess])
+        self._back = CoefficientChanges(matmul(e_inverse, f))
+        self._coef = solution.working_coef
+        self.whitener = Whitener(solution, np.concatenate([f, solution.l_inverse[:, -1:]], axis=1))
+        # The axes are themselves rounded, so each coordinate holds a trace of the largest.
+        self.spreads = np.maximum(spreads, _ROUNDING * spreads[0])
+
+    def coefficients(self) -> Combinations:
+        """With their directions in these coordinates."""
+        whitened = self._back.working[0, :, :-1].T
+        return Combinations.normalized(whitened, self._coef, whitened[:, :0])
+
+    def changes(self, root: np.ndarray) -> CoefficientChanges:
+        """The columns of a root of the meat in these coordinates, as changes of b."""
+        # A triangular root keeps the large coordinates out of its later columns.
+        triangle = np.linalg.qr(root.T).R
+        triangle[np.abs(triangle) <= _ROUNDING * self.spreads] = 0.0
+        return self._back.mixed(triangle)

@@ -1,0 +1,165 @@
+"""The double-double LDLᵀ of a Gram matrix, with names for what the kernel leaves behind."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from sumsq import kernels
+from sumsq.kernels import layout
+from sumsq.numerics.block import ColumnKey
+from sumsq.numerics.moments import NO_INDEX, Moments
+from sumsq.numerics.solution import DependencyBounds, Solution
+from sumsq.threads import ordered_map, usable_cores
+
+_CELLS_PER_THREAD, _ROWS_AT_ONCE = 30_000, 48
+
+
+class _PerColumn:
+    """A row of the kernel's facts, which may be written to."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+    def __get__(self, ldl: "LDL", _: type) -> np.ndarray:
+        return ldl.facts[self.row]
+
+
+class _PerFit:
+    """One number among the kernel's facts."""
+
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+    def __get__(self, ldl: "LDL", _: type) -> float:
+        return ldl.facts.item(self.row, 0)
+
+    def __set__(self, ldl: "LDL", value: float) -> None:
+        ldl.facts[self.row] = value
+
+
+class LDL:
+    """kernels/layout.py defines each of these. All errors are bounds."""
+
+    scale = _PerColumn(layout.SCALE)
+    shift = _PerColumn(layout.SHIFT)
+    norm = _PerColumn(layout.NORM)
+    rounding = _PerColumn(layout.ROUNDING)
+    penalty = _PerColumn(layout.PENALTY)
+    gram_error = _PerColumn(layout.GRAM_ERROR)
+    input_error = _PerColumn(layout.INPUT_ERROR)
+    inverse_pivots = _PerColumn(layout.INVERSE_HIGH)  # 0 for an aliased column
+
+    rss = _PerFit(layout.RSS)
+    mss = _PerFit(layout.MSS)
+    rss_error = _PerFit(layout.RSS_ERROR)
+    effect_error = _PerFit(layout.EFFECT_ERROR)
+    variance_error = _PerFit(layout.VARIANCE_ERROR)
+    suspects = _PerFit(layout.SUSPECTS)
+
+    def __init__(self, factors: np.ndarray, facts: np.ndarray) -> None:
+        self.factors, self.facts = factors, facts
+        self.l_inverse, self.d_lt = factors[:2], factors[2:]
+
+    @property
+    def shortfall(self) -> int:
+        """What keeps this from the promise: RANK_UNCONFIRMED, RSS_SHORT and BOUND_SHORT, or 0."""
+        return int(self.facts.item(layout.STATUS, 0))
+
+    @property
+    def kept(self) -> np.ndarray:
+        return self.facts[layout.INVERSE_HIGH, :-1].astype(bool)
+
+    def reassess(self) -> None:
+        """Hold the bounds against the promise again, after a step has changed them."""
+        q = self.facts.shape[1]
+        kernels.ldl.solve(self.facts, NO_INDEX, False, 0.0, self.factors, self.facts, q, q)
+
+    def fit_errors(self) -> np.ndarray:
+        """Bounds on the length of the error in each column's fit on the earlier ones."""
+        weights = np.abs(self.l_inverse[0])
+        # The bounds are those of shifted columns, whose intercept differs by at most the shifts.
+        gram_error = self.gram_error + np.abs(self.shift) * self.gram_error[0]
+        errors = math.sqrt(self.variance_error) * (weights @ gram_error)
+        errors = 2 * (errors + weights @ self.input_error)
+        errors[-1] = self.effect_error
+        return errors
+
+    def solution(self, moments: Moments, columns: Sequence[ColumnKey]) -> Solution:
+        facts, kept = self.facts, self.kept
+        figures = facts[:, 0].tolist()
+        rss, coef_error = figures[layout.RSS], figures[layout.COEF_ERROR]
+        rss_error = 0.0
+        if int(figures[layout.STATUS]) & layout.RSS_SHORT:
+            rss_error = figures[layout.RSS_ERROR] / rss if rss > 0 else math.inf
+        digits = 15
+        if not coef_error < 6e-16:
+            digits = int(-math.log10(min(1.0, coef_error + 2 * layout.UNIT_ROUNDOFF)))
+        is_full_rank = figures[layout.RANK] == len(kept)
+        return Solution(
+            columns=columns,
+            scale=facts[layout.SCALE],
+            root_scale=moments.root_scale,
+            l_inverse=self.l_inverse,
+            d_lt=self.d_lt,
+            kept=kept,
+            norm=facts[layout.NORM],
+            rank_tolerance=facts[layout.RANK_TOLERANCE],
+            coef=facts[layout.COEF, :-1],
+            unscaled_se=facts[layout.UNIT_SE, :-1],
+            nobs=int(figures[layout.NOBS]),
+            dropped=moments.dropped,
+            weight_sum=moments.weight_sum,
+            log_weights=moments.log_weights,
+            rss=rss,
+            mss=figures[layout.MSS],
+            digits=digits,
+            variance_error=figures[layout.VARIANCE_ERROR],
+            rss_error=rss_error,
+            sums=None if columns[0] == 0 else moments.sums([*columns[:-1], 0]),
+            bounds=None if is_full_rank else DependencyBounds(self.fit_errors(), self.rounding),
+        )
+
+
+def decisions_for(kept: np.ndarray, otherwise: float = layout.KEEP) -> np.ndarray:
+    """Drop the predictors that are not `kept`. The others are kept, or left to the rank test."""
+    return np.append(np.where(kept, otherwise, layout.DROP), layout.DROP)
+
+
+def factor(
+    record: np.ndarray,
+    order: np.ndarray,
+    centred: bool = False,
+    ridge: float = 0.0,
+    decisions: np.ndarray | None = None,
+    threads: int | None = 1,
+) -> LDL:
+    """Factor the columns at the places `order`, with the response last; in bands if it is wide."""
+    q, band = len(order), kernels.bands.BAND
+    factors, facts = np.zeros((4, q, q)), np.zeros((layout.FACT_ROWS, q))
+    if ridge:
+        facts[layout.DECISION] = layout.KEEP
+    elif decisions is not None:
+        facts[layout.DECISION] = decisions
+    if q <= 2 * band:
+        band = q
+    for start in range(0, q, band):
+        stop = min(start + band, q)
+        kernels.ldl.solve(record, order, centred, ridge, factors, facts, start, stop)
+        if stop < q:
+            _subtract_band(factors, facts, start, threads)
+    return LDL(factors, facts)
+
+
+def _subtract_band(factors: np.ndarray, facts: np.ndarray, start: int, threads: int | None) -> None:
+    bands = kernels.bands
+    q, stop = facts.shape[1], start + bands.BAND
+    cores = max(1, min(threads or usable_cores(), (q - stop) * q // _CELLS_PER_THREAD))
+
+    def work(turn: int) -> None:
+        # Later rows are shorter, so each thread takes some from all along the matrix.
+        for first in range(stop + turn * _ROWS_AT_ONCE, q, cores * _ROWS_AT_ONCE):
+            last = min(first + _ROWS_AT_ONCE, q)
+            bands.subtract_band(factors, facts, start, first, last, bands.room_for(last - first))
+
+    list(ordered_map(work, range(cores), cores))

@@ -1,0 +1,31 @@
+"""A saved model of any released format, as one of the newest."""
+
+from sumsq.json_values import Json
+
+FORMAT = 2
+
+
+def migrated(model: Json, version: int) -> Json:
+    return _from_format_1(model) if version == 1 else model
+
+
+def _from_format_1(model: Json) -> Json:
+    renamed = {
+        "basis": "l_inverse",
+        "upper": "d_lt",
+        "grain": "rank_tolerance",
+        "unit_se": "unscaled_se",
+        "doubt": "variance_error",
+        "rss_doubt": "rss_error",
+    }
+    factorization = {renamed.get(key, key): value for key, value in model["solution"].items()}
+    settings, covariance = model["settings"], model["covariance"]
+    ridge, lags = settings["ridge"], covariance["lags"]
+    return model | {
+        "booleans": [],  # each was a column of 0 and 1, in interactions too
+        "settings": settings | {"predicts_any_row": True},
+        "estimator": {"name": "ridge", "ridge": ridge} if ridge else {"name": "ols"},
+        "cov": {"name": covariance["kind"]} | ({} if lags is None else {"lags": lags}),
+        "factorization": factorization | {"sums": None},
+        "covariance": covariance | {"changes": covariance["direct"], "negative": None},
+    }

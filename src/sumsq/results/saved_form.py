@@ -1,0 +1,192 @@
+"""An estimate as JSON values, and back. Reading raises ValueError, or a kin of it, for damage."""
+
+import dataclasses
+import datetime
+import importlib.util
+import math
+from collections.abc import Sequence
+
+from sumsq import json_values as values
+from sumsq.covariance import COVARIANCES, Covariance
+from sumsq.design.reader import Roles
+from sumsq.design.spec import BOOLEAN, Spec
+from sumsq.estimators import ESTIMATORS
+from sumsq.formula import formula_text, parse_formula
+from sumsq.formula.tree import Factor, Name
+from sumsq.formula.walk import term_factors
+from sumsq.inference.estimate import Estimate, Settings
+from sumsq.json_values import Json, require, typed
+from sumsq.linalg import Factorization, Weighting, stored_form
+from sumsq.variants import Registry, V, Variant
+
+_WEIGHTINGS = {"none": Weighting.NONE, "weights": Weighting.WEIGHTS, "y_err": Weighting.ERRORS}
+_TIMES: dict[str, type[datetime.date | datetime.time]] = {
+    "datetime": datetime.datetime,  # before date, of which it is a subclass
+    "date": datetime.date,
+    "time": datetime.time,
+}
+_MATRICES = ("root", "undefined", "negative")
+
+
+def describe(estimate: Estimate) -> Json:
+    settings = estimate.settings
+    minimum_norm = settings.aliased == "pinv"
+    return {
+        **_describe_spec(estimate.spec),
+        "settings": _describe_settings(settings),
+        "estimator": _describe_variant(settings.estimator),
+        "cov": _describe_variant(settings.cov),
+        "factorization": stored_form.store_factorization(estimate.factorization, minimum_norm),
+        "covariance": _describe_covariance(estimate.covariance),
+    }
+
+
+def restore(model: Json) -> Estimate:
+    spec = _restore_spec(model)
+    settings = _restore_settings(model, spec)
+    factorization = stored_form.read_factorization(
+        model["factorization"],
+        spec.columns,
+        minimum_norm=settings.aliased == "pinv",
+        uses_pivots=settings.estimator.has_errors,
+    )
+    covariance = _restore_covariance(model["covariance"], spec, factorization)
+    return Estimate(spec, factorization, covariance, settings)
+
+
+def _describe_level(level: object) -> Json:
+    if isinstance(level, datetime.timedelta):
+        return {"microseconds": level // datetime.timedelta(microseconds=1)}
+    for name, kind in _TIMES.items():
+        if isinstance(level, kind):
+            return {name: level.isoformat()}
+    if isinstance(level, float) and not math.isfinite(level):
+        return {"float": str(level)}
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def _restore_level(level: Json) -> object:
+    if not isinstance(level, dict):
+        return typed(level, str, int, float, bool)
+    ((name, value),) = level.items()
+    if name == "microseconds":
+        return datetime.timedelta(microseconds=value)
+    return float(value) if name == "float" else _TIMES[name].fromisoformat(value)
+
+
+def _describe_spec(spec: Spec) -> Json:
+    return {
+        "formula": formula_text(spec.formula),
+        "names": spec.names,
+        "levels": [
+            list(map(_describe_level, spec.levels[factor])) if factor in spec.levels else None
+            for factor in term_factors(spec.formula)
+        ],
+        "booleans": sorted(factor.label for factor in spec.booleans),
+        "times": spec.times,
+    }
+
+
+def _restore_spec(model: Json) -> Spec:
+    formula = parse_formula(typed(model["formula"], str), None, saved=True)
+    levels: dict[Factor, Sequence[object]] = {
+        factor: list(map(_restore_level, typed(stored, list)))
+        for factor, stored in zip(term_factors(formula), model["levels"], strict=True)
+        if stored is not None
+    }
+    require(all(0 < len(each) == len(set(each)) for each in levels.values()), "a list of levels")
+    booleans = [Factor(Name(name), typed(name, str)) for name in typed(model["booleans"], list)]
+    require(all(levels.get(factor) == list(BOOLEAN) for factor in booleans), "booleans")
+    levels |= dict.fromkeys(booleans, BOOLEAN)
+    formula = dataclasses.replace(
+        formula,
+        categories=frozenset(levels.keys() - booleans),
+        booleans=frozenset(booleans),
+        is_fitted=True,
+    )
+    spec = Spec(formula, levels, [typed(name, str) for name in model["times"]])
+    require(spec.names == model["names"], "names")
+    return spec
+
+
+def _describe_variant(variant: Variant) -> Json:
+    return {"name": variant.name, **variant.options()}
+
+
+def _restore_variant(stored: Json, registry: Registry[V]) -> V:
+    require(stored["name"] in registry, f"the name {stored['name']!r:.40}")
+    kind = registry[stored["name"]]
+    return kind(**{key.name: typed(stored[key.name], key.kind) for key in kind.keywords()})
+
+
+def _describe_settings(settings: Settings) -> Json:
+    roles = settings.roles
+    return {
+        "weights": roles.weights,
+        "weighting": next(name for name, each in _WEIGHTINGS.items() if each is roles.weighting),
+        "clusters": list(roles.clusters),
+        "order": roles.order,
+        "exact": roles.exact,
+        "aliased": settings.aliased,
+        "library": settings.library,
+        "blank": list(settings.blank),
+        "predicts_any_row": settings.predicts_any_row,
+    }
+
+
+def _restore_settings(model: Json, spec: Spec) -> Settings:
+    stored = model["settings"]
+    roles = Roles(
+        weights=typed(stored["weights"], str, None),
+        weighting=_WEIGHTINGS[stored["weighting"]],
+        clusters=tuple(typed(name, str) for name in stored["clusters"]),
+        order=typed(stored["order"], str, None),
+        exact=typed(stored["exact"], bool),
+    )
+    library = stored["library"]
+    require(library in ("polars", "pandas", "pyarrow"), "library")
+    return Settings(
+        roles=roles,
+        estimator=_restore_variant(model["estimator"], ESTIMATORS),
+        cov=_restore_variant(model["cov"], COVARIANCES),
+        aliased=typed(stored["aliased"], str),
+        library=library if importlib.util.find_spec(library) else "polars",
+        blank=tuple(range(len(spec.names))[j] for j in stored["blank"]),
+        predicts_any_row=typed(stored["predicts_any_row"], bool),
+    )
+
+
+def _describe_covariance(covariance: Covariance) -> Json:
+    fields, changes = covariance._asdict(), covariance.changes
+    return {
+        **{name: values.of_number(fields[name]) for name in ("df", "sigma", "floor")},
+        **{n: None if fields[n] is None else values.of_array(fields[n]) for n in _MATRICES},
+        "changes": None if changes is None else stored_form.store_changes(changes),
+        "n_clusters": list(covariance.n_clusters),
+    }
+
+
+def _restore_covariance(stored: Json, spec: Spec, factorization: Factorization) -> Covariance:
+    root, undefined, negative = (
+        None
+        if stored[name] is None
+        else values.to_array(stored[name]).reshape(factorization.rank, -1)
+        for name in _MATRICES
+    )
+    require(root is None or root.shape[1], "root")
+    changes = None
+    if stored["changes"] is not None:
+        changes = stored_form.read_changes(stored["changes"], spec.columns)
+        require(root is not None and len(changes), "changes")
+    df, sigma, floor = (float(values.to_number(stored[name])) for name in ("df", "sigma", "floor"))
+    return Covariance(
+        df=int(df) if math.isfinite(df) else df,
+        sigma=sigma,
+        root=root,
+        changes=changes,
+        floor=floor,
+        undefined=undefined,
+        negative=negative,
+        n_clusters=tuple(typed(count, int) for count in stored["n_clusters"]),
+        is_perfect=factorization.is_perfect,
+    )
