@@ -12,14 +12,14 @@ from oracles import BASE, Exact, digits
 
 import sumsq
 from sumsq import SumsqError, SumsqWarning
-from sumsq.fitting import pipeline
+from sumsq.linalg import ExactProblem
 
 X, Y = np.array(BASE["x"]), np.array(BASE["y"])
 
 
 @pytest.fixture
 def no_exact_tier(monkeypatch):
-    monkeypatch.delattr(pipeline, "_solve_exactly")
+    monkeypatch.setattr(ExactProblem, "solve", None)
 
 
 @pytest.mark.parametrize("offset", [0, 100])

@@ -11,9 +11,8 @@ from oracles import BASE, SHARED, Exact, digits, fractions, inverse, needs_share
 from sandwiches import cluster_covariance, hac_covariance, shortened
 
 import sumsq
-from sumsq import SumsqError, SumsqWarning
+from sumsq import SumsqError, SumsqWarning, distributions
 from sumsq.design import design
-from sumsq.inference import distributions
 from sumsq.numerics import block
 
 X, Y = BASE["x"], BASE["y"]
@@ -129,7 +128,7 @@ def test_batches_pieces_and_aliased_columns_change_no_covariance(options, monkey
     }
     whole = sumsq.fit("y ~ x * g", data, **options)
     monkeypatch.setattr(design, "_WORK_PER_THREAD", 1)
-    monkeypatch.setattr(block, "_PIECE_CELLS", 1)
+    monkeypatch.setattr(block, "_CHUNK_CELLS", 1)
     with pytest.warns(SumsqWarning, match="aliased"):
         cut = sumsq.fit("y ~ x * g + I(2 * x)", data, threads=3, **options)
     np.testing.assert_allclose(np.delete(cut.se, 3), whole.se, 1e-12)

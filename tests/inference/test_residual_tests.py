@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sumsq.inference.distributions import quadratic_form_below_zero
 
 import sumsq
+from sumsq.distributions import quadratic_form_below_zero
 
 
 @pytest.mark.parametrize(("above", "below"), [(1, 1), (1, 99), (99, 1), (2, 7), (50, 50)])

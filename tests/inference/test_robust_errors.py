@@ -13,7 +13,8 @@ from sandwiches import cluster_covariance, hac_covariance, shortened
 
 import sumsq
 from sumsq import SumsqWarning
-from sumsq.inference import clusters, series
+from sumsq.covariance import cluster_sums
+from sumsq.design import time_order
 
 ROW_WISE = [{"cov": f"HC{k}"} for k in range(4)] + [{"cov": "HAC", "lags": 2}]
 
@@ -196,7 +197,7 @@ def test_clusters_summed_in_shares_give_the_same_errors(cluster, shuffle, tmp_pa
     for k, part in enumerate(frame.sample(fraction=1, shuffle=shuffle, seed=0).iter_slices(49)):
         part.write_parquet(tmp_path / f"{k}.parquet")
     for name in ("_ONE_PASS_SUMS", "_SHARE_SUMS", "_CACHED_SUMS"):
-        monkeypatch.setattr(clusters, name, 16)
+        monkeypatch.setattr(cluster_sums, name, 16)
     wide = "y ~ x + " + " + ".join(f"I(x^{k})" for k in range(2, 10))
     for source in (frame, tmp_path):
         assert digits(quietly(sumsq.fit, "y ~ x", source, cluster=cluster).vcov, right) >= 11
@@ -209,7 +210,7 @@ def test_unsorted_rows_taken_in_shares_give_the_same_errors(monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(50, 8)), rng.normal(size=50)
     times = rng.permutation(50)
-    monkeypatch.setattr(series, "_SHARE_CELLS", 1)
+    monkeypatch.setattr(time_order, "_SHARE_CELLS", 1)
     fit = sumsq.fit(X[times], y[times], cov="HAC", lags=3, order=times)
     assert digits(fit.vcov, hac_covariance(shortened(Exact(X, y).influences), 3)) >= 11
 

@@ -8,6 +8,7 @@ from oracles import Exact, digits
 
 import sumsq
 from sumsq.design import design
+from sumsq.linalg import ExactProblem
 
 every_kind = pytest.mark.parametrize("kind", hard_inputs.KINDS, ids=lambda kind: kind.__name__)
 
@@ -56,9 +57,10 @@ def test_one_pass_never_overstates_its_digits(kind, seed):
 
 
 @pytest.mark.parametrize("kind", hard_inputs.KINDS[:9], ids=lambda kind: kind.__name__)
-def test_ordinary_hard_data_stays_out_of_the_exact_tier(kind):
+def test_ordinary_hard_data_stays_out_of_the_exact_tier(kind, monkeypatch):
+    monkeypatch.setattr(ExactProblem, "solve", None)
     problem = hard_inputs.make(kind, 5, 200)
-    assert sumsq.fit(problem.formula, problem.data).solution.doubt > 0
+    assert sumsq.fit(problem.formula, problem.data).digits >= 14
 
 
 @pytest.mark.parametrize(

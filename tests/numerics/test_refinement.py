@@ -7,8 +7,8 @@ import pytest
 from oracles import Exact, digits, fractions, inverse
 
 import sumsq
-from sumsq.design import exact_fit
-from sumsq.numerics import mending
+from sumsq.linalg import ExactProblem
+from sumsq.numerics import precision
 
 
 @pytest.fixture(autouse=True)
@@ -16,8 +16,8 @@ def no_dear_passes(monkeypatch):
     def refuse(*_):
         raise AssertionError("a dear pass was taken")
 
-    monkeypatch.setattr(mending.Mender, "_rebase", refuse)
-    monkeypatch.setattr(exact_fit, "exact_fit", refuse)
+    monkeypatch.setattr(precision, "reorthogonalize", refuse)
+    monkeypatch.setattr(ExactProblem, "solve", refuse)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -1,6 +1,7 @@
 """Every pass sees the rows of the fit in one order, or refuses."""
 
 import contextlib
+import warnings
 
 import dask.dataframe as dd
 import numpy as np
@@ -44,12 +45,20 @@ def check_one_order(fit):
     assert np.allclose(design.T @ e, 0, atol=1e-8)
     assert np.allclose(fit.influence()["leverage"], hat)
     assert np.allclose(fit.vcov, bread @ scores.T @ scores @ bread, rtol=1e-7, atol=0)
-    assert fit.diagnostics()["statistic"][0] == pytest.approx(np.sum(np.diff(e) ** 2) / (e @ e))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The rows are taken in the order that this run")
+        durbin_watson = fit.diagnostics()["statistic"][0]
+    assert durbin_watson == pytest.approx(np.sum(np.diff(e) ** 2) / (e @ e))
 
 
 @pytest.mark.parametrize("name", UNORDERED)
 def test_a_query_in_no_fixed_order_is_run_once(name):
     check_one_order(sumsq.fit("y ~ x", UNORDERED[name], cov="HC3"))
+
+
+def test_time_series_warn_of_a_query_in_no_fixed_order():
+    with pytest.warns(sumsq.SumsqWarning, match="Pass order="):
+        sumsq.fit("y ~ x", UNORDERED["shuffle"], cov="HAC", lags=2)
 
 
 def test_a_large_result_is_kept_in_a_file(monkeypatch):

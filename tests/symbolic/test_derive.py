@@ -167,7 +167,7 @@ def test_the_limit_on_unknowns():
 def test_a_fits_own_design_is_read_again_exactly(keyword):
     given = np.array([0.1, 0.2, 0.5, 1, 2, 4])
     X, y = np.array(KELVIN["c"]), np.array(BASE["y"])
-    design = inputs.array_design(X, y, Options(**{keyword: given}))
+    design = inputs.single_design(X, y, Options.of({keyword: given}))
     weights = [Fraction(str(cell)) ** (1 if keyword == "weights" else -2) for cell in given]
     right = Exact([Fraction(str(cell)) for cell in X], y, weights, ridge=Fraction(1, 3))
     assert values(derive_design(design, Fraction(1, 3))) == list(right.coef)

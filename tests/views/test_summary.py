@@ -70,9 +70,9 @@ def test_it_says_what_happened_and_only_then(formula, options, words):
     assert words not in in_one_line(sumsq.fit("y ~ x", DATA))
 
 
-def test_it_owns_up_to_few_digits():
-    fit = sumsq.fit("y ~ x", DATA)
-    rough = sumsq.Fit(fit.spec, fit.solution._replace(digits=9), fit.covariance, fit.settings)
+def test_it_owns_up_to_few_digits(monkeypatch):
+    rough = sumsq.fit("y ~ x", DATA)
+    monkeypatch.setattr(sumsq.Fit, "digits", 9)
     assert "only 9 digits" in in_one_line(rough)
 
 

@@ -48,8 +48,8 @@ class BlockInMemory(NamedTuple):
     def map(self, work: Callable[[Block], S]) -> Iterator[S]:
         return threads.ordered_map(work, *self._cut())
 
-    def sample(self) -> Block:
-        return self.block
+    def of_sample(self, measure: Callable[[Block], S]) -> S:
+        return measure(self.block)
 
 
 class ArrayDesign(Design):
@@ -119,8 +119,8 @@ class ArrayDesign(Design):
             raise error from None
         raise changed_data()
 
-    def sample(self) -> Block:
-        return self._rows.sample()
+    def of_sample(self, measure: Callable[[Block], S]) -> S:
+        return self._rows.of_sample(measure)
 
 
 @functools.lru_cache(maxsize=16)

@@ -5,6 +5,7 @@ A step of a pass may be sent to another machine, so it holds the reader and neve
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -197,16 +198,18 @@ class Design:
             request = request._replace(rows=self.source.rows)
         return self.source.map(request, work, cores)
 
-    def sample_batch(self) -> Batch:
-        """Evenly spaced rows of the first batch that has any."""
+    def of_sample_batch(self, measure: Callable[[Batch], S]) -> S:
+        """Measure evenly spaced rows of the first batch that has any, where it lies."""
 
-        def thinned(batch: Batch) -> Batch:
-            return take(batch, slice(None, None, batch.rows // _SAMPLE_ROWS + 1))
+        def of_batch(batch: Batch) -> list[S]:
+            spaced = slice(None, None, batch.rows // _SAMPLE_ROWS + 1)
+            return [measure(take(batch, spaced))] if batch.rows else []
 
-        return next(each for each in self.source.map(self._request()[0], thinned, 1) if each.rows)
+        return next(itertools.chain.from_iterable(self.source.map(self._request()[0], of_batch, 1)))
 
-    def sample(self) -> Block:
-        return self.reader.read(self.sample_batch())
+    def of_sample(self, measure: Callable[[Block], S]) -> S:
+        reader = self.reader
+        return self.of_sample_batch(lambda batch: measure(reader.read(batch)))
 
     def exact_moments(self, spec: Spec, equilibrate: bool = False) -> "ExactMoments":
         """With `equilibrate`, the rows are made equal in size, not weighted."""

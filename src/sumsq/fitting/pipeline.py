@@ -93,7 +93,8 @@ def remark_on(fit: Fit) -> None:
     if factorization.dropped:
         warn(f'{dropped_rows(factorization.dropped)} Pass missing="raise" to find such rows.')
     if factorization.rank < len(spec.names) and fit.settings.aliased == "drop":
-        cause = remarks.aliased_columns(spec, factorization)
+        dependent = remarks.dependent_terms(spec, factorization, is_pinv=False)
+        cause = " ".join([remarks.aliased_columns(spec, factorization), *dependent])
         warn(
             f"{cause} An aliased column's coefficient is NaN. "
             'Remove the column, or pass aliased="pinv" for the minimum-norm solution.'

@@ -14,19 +14,19 @@ def vif(estimate: Estimate) -> dict[str, np.ndarray | list[str]]:
         raise SumsqError(
             f"Variance inflation is infinite with aliased columns. Drop {listed(estimate.aliased)}."
         )
-    columns, r_inverse, constant = estimate.factorization.centred_columns()
-    factors = []
+    centred, factors = estimate.factorization.centred_columns(), []
+    columns, shares = centred.coordinates, centred.shares
     for own in estimate.spec.term_columns:
-        if not constant[own].any():
-            factors.append(_generalized_vif(columns[own], r_inverse[own]))
-        elif np.count_nonzero(constant[own]) < np.count_nonzero(constant):
-            factors.append(math.inf)  # as with shares: once centred, the others explain it wholly
+        if not shares[own].any():
+            factors.append(_generalized_vif(columns[own], centred.r_inverse[own]))
+        elif np.count_nonzero(shares[own]) < np.count_nonzero(shares):
+            factors.append(math.inf)  # once they are centred, the other terms explain it wholly
         else:
             # The term holds the constant, so one of its columns serves as the baseline.
-            baseline = own[int(np.argmax(np.abs(constant[own])))]
+            baseline = own[int(np.argmax(shares[own]))]
             rest = [j for j in own if j != baseline]
-            from_baseline = np.outer(constant[rest] / constant[baseline], r_inverse[baseline])
-            factors.append(_generalized_vif(columns[rest], r_inverse[rest] - from_baseline))
+            r_inverse = centred.r_inverse_without(baseline)
+            factors.append(_generalized_vif(columns[rest], r_inverse[rest]))
     return {"term": estimate.spec.term_names, "vif": np.array(factors)}
 
 

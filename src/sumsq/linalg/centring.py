@@ -1,6 +1,5 @@
 """The columns about their means, wherever they span the constant: with an intercept or not."""
 
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,30 +11,34 @@ from sumsq.numerics.projecting import double_double, matmul
 from sumsq.numerics.solution import Solution
 
 
-class CentredColumns(NamedTuple):
-    """For columns that were first scaled to length 1. Each array has a row for each of them."""
+class CentredColumns:
+    """No column may be aliased. If they do not span the constant, they are left as they are.
 
-    coordinates: np.ndarray  # less the mean, in an orthonormal basis: the columns of R
-    r_inverse: np.ndarray
-    constant: np.ndarray  # the weights that make the constant, if there is no intercept; else 0
+    Each array has a row for each column, in a unit of that column's own.
+    """
 
-
-def centred_columns(solution: Solution) -> CentredColumns:
-    """No column may be aliased. If they do not span the constant, they are left as they are."""
-    norms = solution.norm[:-1]
-    coordinates = solution.r[int(solution.has_intercept) :, :-1].T
-    constant = np.zeros(len(norms))
-    if solution.sums is not None:
-        weights, rss = _regress_constant(solution, solution.sums)
-        tolerances = np.maximum(solution.rank_tolerance[:-1], ALIAS_TOLERANCE * norms)
-        rounding = np.abs(weights[0, 0]) @ tolerances
+    def __init__(self, solution: Solution) -> None:
+        self._solution, norms = solution, solution.norm[:-1]
+        self.coordinates = solution.r[int(solution.has_intercept) :, :-1].T  # the columns of R
+        self.r_inverse = solution.r_inverse
+        self.shares = np.zeros(len(norms))  # the length that each adds to the constant
+        if solution.sums is None:
+            return
+        self._weights, rss = _regress_constant(solution, solution.sums)
+        sizes = np.abs(self._weights[0, 0])
+        rounding = sizes @ np.maximum(solution.rank_tolerance[:-1], ALIAS_TOLERANCE * norms)
         if rss <= rounding**2:
-            coordinates = _less_means(solution, weights)
-            takes_part = np.abs(weights[0, 0]) > rounding * lengths(solution.r_inverse)
-            constant = np.where(takes_part, weights[0, 0], 0.0)
-    return CentredColumns(
-        coordinates / norms[:, None], solution.r_inverse * norms[:, None], constant * norms
-    )
+            self.coordinates = _less_means(solution, self._weights)
+            self.shares = np.where(sizes > rounding * lengths(self.r_inverse), sizes * norms, 0.0)
+
+    def r_inverse_without(self, baseline: int) -> np.ndarray:
+        """R⁻¹ of the same model, with an intercept in place of one column that has a share."""
+        weights, solution = self._weights[:, 0], self._solution
+        own = np.repeat(weights[:, [baseline]], weights.shape[1], axis=1)
+        contrasts = double_double(np.eye(weights.shape[1]))
+        contrasts[:, :, baseline] -= parts_of(over(ColumnView(*weights), ColumnView(*own)))
+        l_inverse = solution.l_inverse[:, :-1, :-1]
+        return matmul(contrasts, l_inverse.transpose(0, 2, 1))[0] / np.sqrt(solution.pivots[0])
 
 
 def _regress_constant(solution: Solution, sums: np.ndarray) -> tuple[np.ndarray, float]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE, UNIT_ROUNDOFF, VARIANCE_GOAL
-from sumsq.linalg.centring import CentredColumns, centred_columns
+from sumsq.linalg.centring import CentredColumns
 from sumsq.linalg.combinations import CoefficientChanges, Combinations
 from sumsq.linalg.null_space import NullSpace
 from sumsq.linalg.principal_axes import PrincipalAxes
@@ -219,7 +219,7 @@ class Factorization:
         return NullSpace(self._solution)
 
     def centred_columns(self) -> CentredColumns:
-        return centred_columns(self._solution)
+        return CentredColumns(self._solution)
 
     # The rows
 

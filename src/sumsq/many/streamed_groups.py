@@ -122,7 +122,8 @@ class StreamedGroups(Family):
         self.dense = Dense(design.reader, design.survey(), options)
 
     def equilibration(self) -> np.ndarray:
-        return equilibration_of(self.dense.block(self.design.sample_batch()))
+        dense = self.dense
+        return self.design.of_sample_batch(lambda batch: equilibration_of(dense.block(batch)))
 
     def _summed(self, equilibration: np.ndarray) -> _Sums:
         dense = self.dense  # steps that travel must not hold the source

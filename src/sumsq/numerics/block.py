@@ -160,5 +160,5 @@ class Rows(Protocol):
     def fold(self, step: Callable[[S | None, Block], S], merge: Callable[[S, S], S]) -> S:
         """Reduce all blocks to one state. States start as None, and merge in any grouping."""
 
-    def sample(self) -> Block:
-        """Some of the rows, to show the columns' typical sizes."""
+    def of_sample(self, measure: Callable[[Block], S]) -> S:
+        """Measure some of the rows, where they lie."""

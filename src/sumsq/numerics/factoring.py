@@ -75,6 +75,7 @@ class LDL:
         q = self.facts.shape[1]
         kernels.ldl.solve(self.facts, NO_INDEX, False, 0.0, self.factors, self.facts, q, q)
 
+    @np.errstate(all="ignore")  # a bound may be infinite
     def fit_errors(self) -> np.ndarray:
         """Bounds on the length of the error in each column's fit on the earlier ones."""
         weights = np.abs(self.l_inverse[0])

@@ -26,5 +26,5 @@ def raise_precision(ldl: LDL, equations: NormalEquations, rows: Rows) -> LDL:
 
 def confirm_rank(ldl: LDL, equations: NormalEquations, rows: Rows) -> LDL:
     """Judge the rank on rows of equal size, so that one huge row or weight hides nothing."""
-    equilibrated = accumulate(rows, equilibration_of(rows.sample()))
+    equilibrated = accumulate(rows, rows.of_sample(equilibration_of))
     return equations.with_rank_of(equilibrated, ldl) if equilibrated.in_range else ldl

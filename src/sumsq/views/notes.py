@@ -34,7 +34,9 @@ def _columns(estimate: Estimate) -> Iterator[str]:
             if settings.aliased == "pinv"
             else "An aliased column is left out, and its coefficient is NaN."
         )
-        dependent = remarks.dependent_terms(estimate)
+        dependent = remarks.dependent_terms(
+            spec, estimate.factorization, settings.aliased == "pinv"
+        )
         yield " ".join([remarks.aliased_columns(spec, estimate.factorization), outcome, *dependent])
     if settings.blank:
         blank = listed(spec.names[j] for j in settings.blank)

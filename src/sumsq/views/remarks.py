@@ -4,7 +4,6 @@ import numpy as np
 
 from sumsq.design.spec import Spec
 from sumsq.errors import listed
-from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Factorization
 
 _MOST_NAMED = 5
@@ -24,14 +23,13 @@ def aliased_columns(spec: Spec, factorization: Factorization) -> str:
     return " ".join(sentences)
 
 
-def dependent_terms(estimate: Estimate) -> list[str]:
+def dependent_terms(spec: Spec, factorization: Factorization, is_pinv: bool) -> list[str]:
     """Names every term in each dependency, since none of their coefficients can be read alone."""
-    spec = estimate.spec
     terms, widths = spec.term_names, [len(columns) for columns in spec.term_columns]
     if spec.formula.intercept:
         terms, widths = ["Intercept", *terms], [1, *widths]
     term_of = np.repeat(np.arange(len(terms)), widths)
-    dependencies = estimate.factorization.null_space().dependencies()
+    dependencies = factorization.null_space().dependencies()
     # A column of zeros depends on no other, so dropping it changes nothing.
     shared = [each for each in dependencies if each.sum() > 1]
     groups = list(dict.fromkeys(frozenset(term_of[each].tolist()) for each in shared))
@@ -47,7 +45,7 @@ def dependent_terms(estimate: Estimate) -> list[str]:
 
     lists = dict.fromkeys(map(named, groups))
     choice = "which column was dropped"
-    if estimate.settings.aliased == "pinv":
+    if is_pinv:
         choice = "the choice of the minimum norm"
     return [
         *(f"The data cannot tell apart the effects of {each}." for each in lists),

@@ -53,7 +53,7 @@ def answers(fit):
         found["residuals"] = fit.residuals(data=DATA)
     else:
         found["second batch"] = fit.predict(SECOND_BATCH)
-    if not fit.settings.ridge:
+    if fit.cov_type != "none":
         found |= {"se": fit.se, "p": fit.p}
         found |= {kind: fit.predict(DATA, kind).to_numpy() for kind in ("confidence", "prediction")}
     return {name: np.array(values, float) for name, values in found.items()}
