@@ -47,7 +47,7 @@ class Clustered(sandwich.Sandwich):
         if singular:
             covariance, has_cancelled = _find_nested(fit, covariance, singular, least)
             if has_cancelled or _has_small_variance(fit, covariance, roots, least):
-                axes = _axes_of_scores(fit, least)
+                axes = axes_of_scores(fit, least)
         if axes:
             roots = _cluster_roots(fit, axes.whitener)[1]
         if len(ways) == 2:
@@ -122,7 +122,7 @@ def _has_small_variance(
     return bool((lengths(directions @ np.hstack(roots)) < least).any())
 
 
-def _axes_of_scores(fit: Solved, least: float) -> PrincipalAxes | None:
+def axes_of_scores(fit: Solved, least: float) -> PrincipalAxes | None:
     """Unless the rows' own scores are very unequal, no other coordinates would do better."""
     root = white_meat(fit.design, fit.factorization.whitener()).products.root()
     return None if sandwich.is_regular(root, least) else fit.factorization.principal_axes(root)

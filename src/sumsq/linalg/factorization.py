@@ -15,7 +15,8 @@ from sumsq.linalg.null_space import NullSpace
 from sumsq.linalg.principal_axes import PrincipalAxes
 from sumsq.linalg.restrictions import Restriction, Restrictions
 from sumsq.linalg.whitening import RowPredictor, Whitener, whitening_rows
-from sumsq.numerics.block import block_of
+from sumsq.numerics.block import ColumnView, block_of
+from sumsq.numerics.column_arithmetic import parts_of, plus
 from sumsq.numerics.factoring import factor
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.projecting import double_double
@@ -43,6 +44,7 @@ class Factorization:
         self._solution = solution
         self.nobs, self.dropped, self.rank = solution.nobs, solution.dropped, solution.rank
         self.kept = solution.kept  # False for an aliased column
+        self.is_minimum_norm = solution.is_minimum_norm
         self.coef, self.exact_coef = solution.coef, solution.exact_coef
         self.unscaled_se = solution.unscaled_se  # √diag (XᵀWX)⁻¹: the errors, if σ were 1
         self.rss = solution.rss
@@ -240,6 +242,15 @@ class Factorization:
         """R⁻¹·q: the change of the coefficients that moves the effects by q."""
         change = np.append(self._solution.r_inverse @ whitened, 0.0)
         return CoefficientChanges(double_double(change[None]))
+
+    def change_to(self, refit: "Factorization") -> CoefficientChanges:
+        """The coefficients of another fit of the same columns, less these."""
+        own, other = self._solution, refit._solution
+        ratios = other.scale / own.scale
+        # The last row of L⁻¹ is (-b, 1).
+        minus_refit = other.l_inverse[:, -1] * (ratios / ratios[-1])
+        change = plus(ColumnView(*own.l_inverse[:, -1]), ColumnView(*-minus_refit))
+        return CoefficientChanges(parts_of(change)[:, None])
 
     # In ball arithmetic, which is slow to import
 
