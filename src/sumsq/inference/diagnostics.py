@@ -18,14 +18,14 @@ _TESTS = ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"]
 _UNDEFINED = math.nan, math.nan  # a statistic and its p-value
 
 
-class _Sums(NamedTuple):
+class _ResidualSums(NamedTuple):
     """Of residuals e, scaled to a mean square of 1."""
 
     products: CrossProducts  # of the unweighted design's orthonormal columns, and then e²
     powers: np.ndarray  # Σ eᵏ, for k from 0 to 4
 
-    def merged(self, other: "_Sums") -> "_Sums":
-        return _Sums(self.products + other.products, self.powers + other.powers)
+    def merged(self, other: "_ResidualSums") -> "_ResidualSums":
+        return _ResidualSums(self.products + other.products, self.powers + other.powers)
 
 
 def diagnostics(estimate: Estimate, design: Design) -> dict[str, np.ndarray | list[str]]:
@@ -46,22 +46,22 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, np.ndarray | li
     return {"test": list(_TESTS), "statistic": statistic, "p": p}
 
 
-def _sums(estimate: Estimate, design: Design) -> _Sums:
+def _sums(estimate: Estimate, design: Design) -> _ResidualSums:
     factorization = estimate.factorization
     whitener = factorization.whitener()
     size = math.sqrt(factorization.rss / estimate.nobs) if factorization.rss else 1.0
 
-    def step(sums: _Sums | None, block: Block) -> _Sums:
-        products, powers = sums or _Sums(CrossProducts(whitener.rank + 1), np.zeros(5))
+    def step(sums: _ResidualSums | None, block: Block) -> _ResidualSums:
+        products, powers = sums or _ResidualSums(CrossProducts(whitener.rank + 1), np.zeros(5))
         for rows in whitener(block):
             e = rows.residuals / size
             products.add(np.vstack([rows.whitened / rows.root_weights, e * e]))
             e = rows.used_only(e)
             squares = e * e
             powers += len(e), e.sum(), squares.sum(), (squares * e).sum(), (squares * squares).sum()
-        return _Sums(products, powers)
+        return _ResidualSums(products, powers)
 
-    sums = design.fold(step, _Sums.merged)
+    sums = design.fold(step, _ResidualSums.merged)
     require_same_rows(estimate, design, int(sums.powers[0]), sums.powers[2] * size**2)
     return sums
 

@@ -1,6 +1,5 @@
 """The columns about their means, wherever they span the constant: with an intercept or not."""
 
-
 import numpy as np
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE

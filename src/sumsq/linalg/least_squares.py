@@ -16,7 +16,7 @@ from sumsq.numerics.block import Rows
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.normal_equations import NormalEquations
 from sumsq.numerics.precision import raise_precision
-from sumsq.numerics.solution import Model, Solution
+from sumsq.numerics.solution import Regression, Solution
 
 if TYPE_CHECKING:
     from sumsq.numerics.exact_moments import ExactMoments
@@ -35,7 +35,7 @@ class Aliasing(Enum):
 
 @dataclass(slots=True)
 class Problem(ABC):
-    model: Model
+    model: Regression
     aliasing: Aliasing
 
     @abstractmethod

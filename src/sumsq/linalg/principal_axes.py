@@ -19,16 +19,16 @@ class PrincipalAxes:
     def __init__(self, solution: Solution, root: np.ndarray) -> None:
         """`root` times its transpose is the Gram matrix of the whitened scores."""
         axes, spreads, _ = np.linalg.svd(root)
-        # (XᵀX)⁻¹ = L⁻ᵀ·D⁻¹·L⁻¹. For any T, and F = T·L⁻¹, that is Fᵀ·E⁻¹·F with E = T·D·Tᵀ.
-        # Here E is I but for rounding, so E⁻¹ = 2I - E.
+        # The coordinates T·L⁻¹·x have the Gram matrix E = T·D·Tᵀ, which is I but for the rounding
+        # of T. A factor E^-½ = I - (E - I) / 2 makes them orthonormal to all 32 digits.
         identity = np.eye(solution.rank)
         t = double_double(axes.T / np.sqrt(solution.pivots[0]))
         e = matmul(matmul(t, solution.pivots[:, None] * identity), t.transpose(0, 2, 1))
+        half_excess = ((e[0] - identity) + e[1]) / 2
+        high = identity - half_excess
+        t = matmul(np.array([high, (identity - high) - half_excess]), t)
         f = matmul(t, solution.l_inverse[:, :-1][:, solution.kept])
-        excess = (e[0] - identity) + e[1]
-        high = identity - excess
-        e_inverse = np.array([high, (identity - high) - excess])
-        self._back = CoefficientChanges(matmul(e_inverse, f))
+        self._back = CoefficientChanges(f)
         self._coef = solution.working_coef
         self.whitener = Whitener(solution, np.concatenate([f, solution.l_inverse[:, -1:]], axis=1))
         # The axes are themselves rounded, so each coordinate holds a trace of the largest.

@@ -12,7 +12,7 @@ from sumsq.kernels.layout import ALIAS_TOLERANCE
 from sumsq.numerics import ball_arithmetic as balls
 from sumsq.numerics import rank
 from sumsq.numerics.exact_moments import WHOLE_FLOATS, ExactMoments
-from sumsq.numerics.solution import Model, Solution, rounded
+from sumsq.numerics.solution import Regression, Solution, rounded
 
 _NARROW = 2.0**-130  # balls this narrow round correctly to double-double
 
@@ -132,7 +132,7 @@ def _judged_factors(
     gram: np.ndarray,
     sums: np.ndarray,
     rounding: np.ndarray,
-    model: Model,
+    model: Regression,
     equilibrated: Callable[[], ExactMoments],
 ) -> BallFactors:
     """Factor, and confirm on equilibrated rows any column that is aliased only within rounding."""
@@ -168,7 +168,7 @@ def _unscaled_errors(factors: BallFactors, units: np.ndarray) -> np.ndarray:
 
 def solve_exactly(
     moments: ExactMoments,
-    model: Model,
+    model: Regression,
     ridge: Fraction,
     rational: bool,
     equilibrated: Callable[[], ExactMoments],

@@ -8,12 +8,12 @@ from sumsq.kernels import layout
 from sumsq.numerics import rank
 from sumsq.numerics.factoring import LDL, decisions_for, factor
 from sumsq.numerics.moments import Moments
-from sumsq.numerics.solution import Model
+from sumsq.numerics.solution import Regression
 
 
 class NormalEquations(NamedTuple):
     moments: Moments
-    model: Model
+    model: Regression
     ridge: float = 0.0
     threads: int | None = None
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE
-from sumsq.numerics.solution import Model, Provenance
+from sumsq.numerics.solution import Provenance, Regression
 
 # From each column's share of rounding, and a mask of the candidates, to a mask of those kept.
 RankTest = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -38,7 +38,7 @@ def capped(
     return np.minimum(rounding, np.append(np.maximum(most, ALIAS_TOLERANCE), np.inf))
 
 
-def kept_columns(test: RankTest, rounding: np.ndarray, model: Model) -> np.ndarray:
+def kept_columns(test: RankTest, rounding: np.ndarray, model: Regression) -> np.ndarray:
     """Judge the data's own columns first. Then judge all, with no allowance for the operands."""
     everything = np.ones(len(rounding) - 1, bool)
     if not has_float32(rounding) or not model.provenance.is_operand.any():

@@ -18,7 +18,7 @@ class Provenance(NamedTuple):
     main_effect: np.ndarray  # for x:g[b] the position of x, if the model has it; else its own
 
 
-class Model(Protocol):
+class Regression(Protocol):
     """The columns to regress."""
 
     @property
