@@ -15,7 +15,9 @@ def with_two_way_root(
     """The meat of each way, less that of their cells. With `axes`, the roots lie along them."""
     factorization = fit.factorization
     # Along the axes, each coordinate is first brought to the same size.
-    spreads = axes.spreads if axes else np.ones(factorization.rank)
+    spreads = np.ones(factorization.rank)
+    if axes:
+        spreads = np.maximum(lengths(np.hstack(roots)), axes.spreads)
     directions = (axes or factorization).coefficients().directions * spreads
     first, second, cells = (each @ each.T for each in (root / spreads[:, None] for root in roots))
     meat, noise = first + second - cells, NOISE * np.trace(first + second)
