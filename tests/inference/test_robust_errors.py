@@ -231,3 +231,25 @@ def test_memory_stays_below_a_score_for_each_row(options):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows * levels * 8 / 2
+
+
+def test_a_combination_whose_two_way_variance_is_negative_has_no_test(tmp_path):
+    i = np.arange(400)
+    x, y = (np.random.default_rng(seed).normal(size=400) for seed in (0, 10))
+    data = {"x": x, "y": y, "a": i // 10 % 4, "b": i % 10 % 3}
+    right = right_covariance(Exact(x, y), data, {"cluster": ["a", "b"]})
+    combination = np.array([1, Fraction(-36, 100)])
+    assert combination @ right @ combination < 0 < min(right.diagonal())
+    fit = reloaded(quietly(sumsq.fit, "y ~ x", data, cluster=["a", "b"]), tmp_path)
+    assert np.isfinite(fit.se).all()
+    assert np.isnan(fit.test("Intercept - 0.36*x = 0").p)
+    assert np.isnan(fit.predict({"x": [-0.36]}, interval="confidence")["low"][0])
+
+
+@pytest.mark.parametrize("ratio", [1e7, 1e13])
+def test_a_joint_test_across_a_quiet_and_a_noisy_group(ratio):
+    data, exact = unequal_groups(0, ratio)
+    right, chosen = right_covariance(exact, data, {"cov": "HC1"}), [1, 4]
+    fit = sumsq.fit("y ~ x * C(g)", data, cov="HC1")
+    wald = exact.coef[chosen] @ inverse(right[np.ix_(chosen, chosen)]) @ exact.coef[chosen]
+    assert digits(fit.test(f"`{fit.names[4]}` = 0, x = 0").f, wald / 2) >= 9

@@ -120,3 +120,32 @@ def test_the_minimum_norm_of_integers_that_need_a_better_basis():
     design = fractions(np.column_stack([np.ones(3, int), X]))
     right = design.T @ inverse(design @ design.T) @ fractions(y)
     assert digits(sumsq.fit(X, y, aliased="pinv").coef, right) >= 14
+
+
+def float32_columns():
+    rng = np.random.default_rng(5)
+    a, b = rng.uniform(1, 9, (2, 200)).astype(np.float32)
+    lat, g = rng.uniform(40.7, 40.8, 200).astype(np.float32), rng.random(200) < 0.5
+    shares = rng.dirichlet([1, 1, 1], 200).astype(np.float32)
+    stored = {"ab": a * b, "a2": a * a, "la": np.log(a), "s": a + b, "ag": a * g}
+    data = {"a": a, "b": b, "lat": lat, "dup": lat.copy(), "g": g, "total": shares.sum(axis=1)}
+    return data | stored | {"y": rng.normal(size=200)}
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(
+    ("terms", "aliased"),
+    [
+        ("lat + I(lat^2) + dup", "dup"),
+        ("a * b + ab", "a:b"),
+        ("a + I(a^2) + a2", "a2"),
+        ("log(a) + la", "la"),
+        ("s + I(a + b)", "I(a + b)"),
+        ("a * g + ag", "a:g"),
+        ("a + total", "total"),
+    ],
+)
+def test_a_float32_copy_of_a_computed_term_is_aliased_and_nothing_else(terms, aliased, exact):
+    with pytest.warns(sumsq.SumsqWarning, match="aliased"):
+        fit = sumsq.fit(f"y ~ {terms}", float32_columns(), exact=exact)
+    assert fit.aliased == [aliased]

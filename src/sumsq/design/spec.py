@@ -116,10 +116,6 @@ def numeric_spec(formula: Formula, times: frozenset[str] = frozenset()) -> Spec:
     return Spec(formula, {}, times)
 
 
-def array_names(count: int) -> list[str]:
-    return [f"x{number}" for number in range(1, count + 1)]
-
-
 def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[Any]:
     """In the declared order if that covers them all, else by value, or as text if mixed."""
     levels = set(levels)

@@ -1,13 +1,13 @@
 """Splitting text into tokens, stepping through them, and pointing at one in an error."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from sumsq import limits
 from sumsq.errors import SumsqError
+from sumsq.typeset import cell_width
 
 # All of Unicode past ASCII counts as a letter, since \w leaves out combining marks.
 LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
@@ -121,11 +121,6 @@ def shown(text: str, most: int = 60) -> str:
     return "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text)
 
 
-def _width(text: str) -> int:
-    visible = (sign for sign in text if not unicodedata.combining(sign))
-    return sum(2 if unicodedata.east_asian_width(sign) in "WF" else 1 for sign in visible)
-
-
 class Cursor:
     """A place in the tokens of a text, between `last`, just taken, and `next`."""
 
@@ -208,5 +203,5 @@ class Cursor:
             before = "…" + before
         culprit = shown(self.text[start:stop])
         after = shown(self.text[stop:], _CONTEXT)
-        carets = " " * _width(before) + "^" * max(1, _width(culprit))
+        carets = " " * cell_width(before) + "^" * max(1, cell_width(culprit))
         return SumsqError(f"{message}\n  {before}{culprit}{after}\n  {carets}")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.design.spec import array_names
 from sumsq.errors import SumsqError
 from sumsq.linalg import READABLE_DTYPES
+from sumsq.sources.base import array_names
 from sumsq.sources.opening import collected, is_lazy, lazy_class
 
 _SEQUENCES = list, tuple, range, np.matrix, np.memmap

@@ -10,7 +10,7 @@ from sumsq.design.arrays import ArrayDesign
 from sumsq.design.design import Design
 from sumsq.design.plan import too_wide
 from sumsq.design.reader import Roles, reader_for
-from sumsq.design.spec import Spec, array_names, numeric_spec
+from sumsq.design.spec import Spec, numeric_spec
 from sumsq.errors import SumsqError, counted
 from sumsq.formula import formula_of, parse_formula
 from sumsq.formula.tree import Formula
@@ -25,7 +25,7 @@ from sumsq.intake.array_input import (
 from sumsq.intake.column_options import Extras, ways_of
 from sumsq.intake.options import Options
 from sumsq.linalg import Weighting, beyond_floats
-from sumsq.sources.base import Source
+from sumsq.sources.base import Source, array_names
 from sumsq.sources.frames import column_source
 from sumsq.sources.opening import extended, is_lazy, open_source, table_source
 from sumsq.sources.pandas_index import require_same_index

@@ -191,3 +191,8 @@ class Wrapper(Source):
 
     def has_row_order(self) -> bool:
         return self._source.has_row_order()
+
+
+def array_names(count: int) -> list[str]:
+    """What the columns of a bare matrix are called."""
+    return [f"x{number}" for number in range(1, count + 1)]

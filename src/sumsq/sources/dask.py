@@ -10,7 +10,17 @@ import dask
 import numpy as np
 
 from sumsq.errors import SumsqError, unknown_name
-from sumsq.sources.base import Batch, Labels, LazySource, Part, Request, Source, Use, Wanted
+from sumsq.sources.base import (
+    Batch,
+    Labels,
+    LazySource,
+    Part,
+    Request,
+    Source,
+    Use,
+    Wanted,
+    array_names,
+)
 from sumsq.sources.changes import changed_data, unpaired
 from sumsq.sources.codes import in_use
 from sumsq.sources.column_request import ColumnRequest
@@ -76,7 +86,7 @@ class DaskSource(RemoteSource, LazySource):
                 f"This Dask {type(data).__name__} is not a table with known columns. "
                 "Pass a Dask frame, or an array after compute_chunk_sizes()."
             )
-        return cls([(data, [f"x{number}" for number in range(1, width + 1)])])
+        return cls([(data, array_names(width))])
 
     @classmethod
     def require_row_order(cls, values: Any, name: str) -> None:
