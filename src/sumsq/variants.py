@@ -4,6 +4,7 @@ The options of `fit`, the command line's flags and the saved form all read the r
 """
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral
@@ -36,6 +37,7 @@ class Variant:
     name: ClassVar[str]
 
     @classmethod
+    @functools.cache
     def keywords(cls) -> list[Keyword]:
         fields = dataclasses.fields(cls)
         return [Keyword(each.name, each.default, *each.metadata["flag"]) for each in fields]

@@ -12,7 +12,7 @@ from sumsq.design.observed import Observed
 from sumsq.design.reader import Reader, Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
-from sumsq.linalg import BadRow, Block, ColumnView, Moments, accumulate
+from sumsq.linalg import BadRow, Block, ColumnView, Moments, Weighting, accumulate
 from sumsq.sources.base import Source
 from sumsq.sources.changes import ArraySample, changed_data
 from sumsq.sources.opening import open_source
@@ -20,6 +20,18 @@ from sumsq.sources.opening import open_source
 S = TypeVar("S")
 
 _WORK_AT_ONCE = 2 * 10**10  # under a second in a kernel, so that Ctrl-C is answered
+
+
+def array_block(
+    X: np.ndarray,
+    y: np.ndarray,
+    has_intercept: bool,
+    weights: np.ndarray | None = None,
+    weighting: Weighting = Weighting.NONE,
+) -> Block:
+    rows, predictors = X.shape
+    views = ColumnView(X), ColumnView(y)
+    return Block(rows, predictors + 2, views, weights, weighting, (), has_intercept)
 
 
 class BlockInMemory(NamedTuple):
@@ -70,9 +82,7 @@ class ArrayDesign(Design):
         self._samples = list(map(ArraySample, self._given))
         X = X[:, None] if X.ndim == 1 else X
         y = y[:, 0] if y.ndim == 2 else y
-        rows, predictors = X.shape
-        views, has_intercept = (ColumnView(X), ColumnView(y)), spec.formula.intercept
-        block = Block(rows, predictors + 2, views, weights, roles.weighting, (), has_intercept)
+        block = array_block(X, y, spec.formula.intercept, weights, roles.weighting)
         self._rows, self._X, self._y = BlockInMemory(block, threads), X, y
         self.roles, self.threads, self._spec = roles, threads, spec
 

@@ -82,11 +82,11 @@ class Observed(NamedTuple):
         """The levels with these keys. One that any batch gave as text is text."""
         if factor in self.booleans:
             return BOOLEAN
-        texts = [level for level in self.levels[factor] if isinstance(level, str)]
-        values = [level for level in self.levels[factor] if not isinstance(level, str)]
-        if texts and any(isinstance(level, bool) for level in values):
-            raise mixed_types(factor.label, "booleans", "text")
-        by_key = dict(zip(map(level_key, values), of_one_type(values), strict=True))
-        by_key |= {text: text for text in texts}
-        found = sorted_levels((by_key[key] for key in keys), self.declared.get(factor, []))
+        met = self.levels[factor]
+        if values := [level for level in met if not isinstance(level, str)]:
+            if len(values) < len(met) and any(isinstance(level, bool) for level in values):
+                raise mixed_types(factor.label, "booleans", "text")
+            by_key = dict(zip(map(level_key, values), of_one_type(values), strict=True))
+            keys = {key if key in met else by_key[key] for key in keys}
+        found = sorted_levels(keys, self.declared.get(factor, []))
         return baseline_first(factor, found)

@@ -71,3 +71,6 @@ class Formula:
     categories: frozenset[Factor] = frozenset()  # even if later cells look like numbers
     booleans: frozenset[Factor] | None = None  # those with a column for False; None if unsettled
     is_fitted: bool = False  # if so, its arithmetic on dates is not questioned again
+
+    def __hash__(self) -> int:
+        return hash((self.response.label, len(self.terms)))  # for small caches, and cheap

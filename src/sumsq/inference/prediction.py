@@ -7,12 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import distributions
-from sumsq.design.arrays import ArrayDesign
-from sumsq.design.design import bad_row, cores_for
+from sumsq.design.arrays import BlockInMemory, array_block
+from sumsq.design.design import Design, bad_row, cores_for
 from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.new_rows import NewRows
-from sumsq.design.reader import Roles
-from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, listed, warn
 from sumsq.formula import names_in
 from sumsq.formula.tree import Name, Node
@@ -27,6 +25,7 @@ from sumsq.linalg import (
     lengths,
 )
 from sumsq.sources.base import Batch, Request, Source, Use, Wanted
+from sumsq.sources.opening import open_source
 from sumsq.variants import require_choice
 
 Predictions = dict[str, np.ndarray]  # `fit`, and with an interval `low` and `high`
@@ -76,16 +75,19 @@ class Predictor:
         return is_plain and columns == (len(spec.predictors),)
 
     def of_matrix(self, matrix: np.ndarray) -> list[Predictions]:
-        zeros = np.zeros(len(matrix), np.uint8)
-        design = ArrayDesign(matrix, zeros, None, Roles(), self._spec_of_matrix, threads=None)
-        rounding = [_rounding_of(matrix.dtype)] * len(self.estimate.spec.predictors)
-        parts = list(design.map(partial(self._of_block, input_rounding=rounding)))
-        self._warn(sum(part.not_estimable for part in parts))
+        spec, matrix = self.estimate.spec, matrix.reshape(len(matrix), -1)
+        block = array_block(matrix, np.zeros(len(matrix), np.uint8), spec.formula.intercept)
+        rounding = [_rounding_of(matrix.dtype)] * matrix.shape[1]
+        work = partial(self._of_block, input_rounding=rounding)
+        try:
+            parts = list(BlockInMemory(block, threads=None).map(work))
+        except BadRow:
+            columns = dict(zip(spec.predictors, matrix.T, strict=True))
+            Design(self._reader, open_source(columns), threads=None).refuse_bad_cells()
+            raise
+        if self._null_space is not None:
+            self._warn(sum(part.not_estimable for part in parts))
         return [part.columns for part in parts]
-
-    @cached_property
-    def _spec_of_matrix(self) -> Spec:
-        return Spec(self._reader.formula, levels={}, times=())
 
     def of_source(
         self, source: Source, also: Sequence[Wanted] = ()

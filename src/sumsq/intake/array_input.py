@@ -111,6 +111,8 @@ def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
 
 
 def has_many_responses(X: Any, y: Any) -> bool:
+    if type(y) is np.ndarray and y.ndim == 1:
+        return False
     if isinstance(X, str) or is_lazy(y):
         return False
     if isinstance(y, list | tuple):

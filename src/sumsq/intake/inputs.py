@@ -36,25 +36,28 @@ _WEIGHT_KEYWORDS = {Weighting.NONE: None, Weighting.WEIGHTS: "weights=", Weighti
 def single_design(X: Any, y: Any, options: Options) -> Design:
     """The design of one fit. Numeric arrays are read whole, and anything else by its columns."""
     needs_columns = options.exact or options.cluster is not None or options.order is not None
-    if not (isinstance(X, str) or needs_columns):
-        weights = options.y_err if options.weights is None else options.weights
-        given = {"X": X, "y": y} if weights is None else {"X": X, "y": y, "weights": weights}
-        arrays = [as_array(each, name) for name, each in given.items() if is_array_like(each)]
-        if len(arrays) == len(given) and _can_be_read_whole(*arrays):
-            return _array_design(options, *arrays)
+    weights = options.y_err if options.weights is None else options.weights
+    if is_array_like(X) and is_array_like(y) and not needs_columns:
+        matrix, response = as_array(X, "X"), as_array(y, "y")
+        if is_array_like(weights):
+            weights = as_array(weights, "weights")
+        if _can_be_read_whole(matrix, response, weights):
+            return _array_design(matrix, response, weights, options)
     return design_of(*model_of(X, y, options), options)
 
 
-def _can_be_read_whole(X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> bool:
+def _can_be_read_whole(X: np.ndarray, y: np.ndarray, weights: object) -> bool:
     if not (is_readable(X) and is_readable(y) and X.size and len(X) == len(y) == y.size):
         return False
     if weights is None:
         return True
-    return is_readable(weights) and weights.shape == (len(X),) and not beyond_floats(weights)
+    if type(weights) is not np.ndarray or weights.shape != (len(X),):
+        return False
+    return is_readable(weights) and not beyond_floats(weights)
 
 
 def _array_design(
-    options: Options, X: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray | None, options: Options
 ) -> ArrayDesign:
     predictors, intercept = X.shape[1] if X.ndim == 2 else 1, bool(options.intercept)
     spec, roles = _array_model(predictors, intercept, _weighting(options), options.missing)

@@ -128,10 +128,10 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
 def _named_covariance(name: Any, has_clusters: bool) -> type[CovarianceEstimator]:
     if name is None:
         return COVARIANCES["cluster" if has_clusters else "classical"]
-    spellings = {each.lower(): each for each, kind in COVARIANCES.items() if kind.is_option}
-    if isinstance(name, str):
-        name = spellings.get(name.lower(), name)
-    require_choice("cov", name, (None, *spellings.values()))
+    if not (isinstance(name, str) and name in COVARIANCES and COVARIANCES[name].is_option):
+        spellings = {each.lower(): each for each, kind in COVARIANCES.items() if kind.is_option}
+        name = spellings.get(name.lower(), name) if isinstance(name, str) else name
+        require_choice("cov", name, (None, *spellings.values()))
     kind = COVARIANCES[name]
     if has_clusters and not any(kind.cluster_ways):
         raise _conflict(f"cov={name!r}", "cluster=", "cluster= chooses its own covariance")

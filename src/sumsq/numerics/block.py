@@ -90,27 +90,28 @@ class Block(NamedTuple):
         The kernels trust them, and the caller may have reshaped an array in place, so every view
         is checked against the block here.
         """
-        views, columns = self.views, 1
+        views, rows, columns = self.views, self.rows, 1
         if self.weights is not None:
             views, columns = [*views, ColumnView(self.weights)], 0  # which are not a column
             if self.weights.ndim != 1:
                 raise SumsqError(DATA_CHANGED)
         lines = []
-        for view in views:
-            high, low = view.high, view.low
+        for high, low, _, _ in views:
             shape, strides, dtype = high.shape, high.strides, _DTYPE_CODES.get(high.dtype)
             if len(shape) == 1:
-                shape, strides = (shape[0], 1), (strides[0], 0)
-            if len(shape) != 2 or shape[0] != self.rows or dtype is None:
+                width, column_stride = 1, 0
+            elif len(shape) == 2:
+                width, column_stride = shape[1], strides[1]
+            else:
                 raise SumsqError(DATA_CHANGED)
-            if low is not None and not _laid_out_alike(high, low):
+            if shape[0] != rows or dtype is None or not (low is None or _laid_out_alike(high, low)):
                 raise SumsqError(DATA_CHANGED)
             low_address = 0 if low is None else low.ctypes.data
-            line = [high.ctypes.data, *strides, shape[1], dtype, low_address]
+            line = [high.ctypes.data, strides[0], column_stride, width, dtype, low_address]
             if layout.CHECK_BOUNDS:
                 line += [*byte_bounds(high), *((0, 0) if low is None else byte_bounds(low))]
             lines.append(line)
-            columns += shape[1]
+            columns += width
         if columns != self.columns:
             raise SumsqError(DATA_CHANGED)
         return np.array(lines, np.int64)

@@ -41,6 +41,8 @@ def level_key(level: Any) -> str:
 
 
 def level_keys(levels: Collection[Any]) -> list[Any]:
+    if set(map(type, levels)) == {str}:
+        return list(levels)
     keys = list(map(level_key, levels))
     # A model of format 1 may hold both 2 and "2", each with a coefficient of its own.
     return keys if len(set(keys)) == len(keys) else list(levels)

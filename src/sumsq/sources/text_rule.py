@@ -1,5 +1,6 @@
 """The one rule for what a column of text holds, in a frame, a dict or a file."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -33,6 +34,7 @@ class Verdict(NamedTuple):
     dates: "DateStyle | None" = None
 
 
+@functools.lru_cache(maxsize=1024)  # a category's levels come again in every batch
 def kind_of_cell(cell: str) -> Kind | None:
     """None for a cell such as NA or "-", which is a gap among values and a level among words."""
     cell = cell.strip()
