@@ -10,13 +10,11 @@ from sumsq.fitting.pipeline import fit_design
 from sumsq.intake import inputs
 from sumsq.intake.array_input import has_many_responses
 from sumsq.intake.options import Options
-from sumsq.results.fit import Fit
+from sumsq.results.fit import Data, Fit
 
 if TYPE_CHECKING:
     from sumsq.many.fits import Fits
 
-# Users' data comes in more types than an annotation could list: lists, arrays, frames and paths.
-Data = Any
 Column = str | Data  # a name, or values
 
 

@@ -3,11 +3,12 @@
 import contextlib
 import json
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from sumsq import progress
+from sumsq import api, progress
 from sumsq.cli.common import (
     check_outputs,
     file_options,
@@ -21,15 +22,76 @@ from sumsq.cli.output import show
 from sumsq.covariance import COVARIANCES
 from sumsq.errors import SumsqError
 from sumsq.estimators import ESTIMATORS
+from sumsq.fitting.pipeline import fit_design
+from sumsq.intake.inputs import single_design
+from sumsq.intake.options import Options
+from sumsq.json_values import json_ready
+from sumsq.results.fit import Fit
+from sumsq.sources.base import Source
+from sumsq.views.tables import render_table
 
 if TYPE_CHECKING:
-    from sumsq.results.fit import Fit
-    from sumsq.sources.base import Source
+    from sumsq.many.fits import Fits
 
-_SHOWN = ("as_json", "style", "plot", "report", "save", "anova", "test", "diagnostics")
-_ONE_FIT_ONLY = ("report", "save", "anova", "test", "diagnostics")
 _MOST_ON_SCREEN = 2000
 _COV_NAMES = [name for name, kind in COVARIANCES.items() if kind.is_option]
+
+
+class _Outputs(NamedTuple):
+    """The flags that say what to print and write."""
+
+    as_json: bool
+    style: str
+    plot: str | None
+    report: str | None
+    save: str | None
+    anova: int | None
+    test: tuple[str, ...]
+    diagnostics: bool
+
+    @property
+    def files(self) -> list[str | None]:
+        return [self.plot, self.report, self.save]
+
+    @property
+    def are_files_alone(self) -> bool:
+        """With standard output closed, the files are the result."""
+        return sys.stdout is None and any(self.files)
+
+    def refuse_those_of_one_fit(self) -> None:
+        flags = self._asdict()
+        for name in ("report", "save", "anova", "test", "diagnostics"):
+            if flags[name]:
+                raise SumsqError(
+                    f"--{name} needs a single fit. Leave it out, or --by and --window."
+                )
+
+
+class _Split(NamedTuple):
+    """The flags that ask for many fits."""
+
+    by: tuple[str, ...]
+    window: int | None
+    expanding: bool
+    min_nobs: int | None
+
+    @property
+    def is_rolling(self) -> bool:
+        return self.window is not None or self.expanding
+
+    def check(self) -> None:
+        if self.window is not None and self.expanding:
+            raise SumsqError("--window conflicts with --expanding. Leave one of them out.")
+        if self.min_nobs is not None and not self.is_rolling:
+            raise SumsqError(
+                "--min-nobs applies only to --window and --expanding. Add one, or leave it out."
+            )
+
+
+class _FurtherTable(NamedTuple):
+    key: str  # in JSON
+    title: str
+    columns: dict[str, Any]
 
 
 @click.command()
@@ -72,6 +134,8 @@ def fit(
     arguments: tuple[str, ...],
     y: str | None,
     xs: tuple[str, ...],
+    intercept: bool,
+    cluster: tuple[str, ...],
     scheduler: str | None,
     **options: Any,
 ) -> None:
@@ -79,17 +143,26 @@ def fit(
 
     FORMULA is in R's notation, such as "y ~ x + log(z) + group".
     """
-    shown = {name: options.pop(name) for name in _SHOWN}
-    if shown["as_json"] and shown["style"] != "text":
+    outputs = _Outputs(**{name: options.pop(name) for name in _Outputs._fields})
+    split = _Split(**{name: options.pop(name) for name in _Split._fields})
+    if outputs.as_json and outputs.style != "text":
         raise SumsqError("--json conflicts with --format. Leave one of them out.")
     files, formula = split_formula(arguments)
     source = open_files(files, options)
-    check_outputs([shown[name] for name in ("plot", "report", "save")], source.paths())
-    if shown["plot"]:
+    check_outputs(outputs.files, source.paths())
+    if outputs.plot:
         from sumsq.views.figure_files import check_figure_path
 
-        check_figure_path(shown["plot"])
-    formula = _formula(source, files, formula, y, xs, options)
+        check_figure_path(outputs.plot)
+    if formula is None:
+        taken = [options["weights"], options["y_err"], options["order"], *cluster, *split.by]
+        formula = _formula(source, files, y, xs, intercept, [name for name in taken if name])
+    elif y or xs or not intercept:
+        raise SumsqError(
+            "A formula conflicts with -y, -x and --no-intercept. Use one or the other."
+        )
+    options["cluster"] = list(cluster) or None
+
     with contextlib.ExitStack() as stack:
         data: Source = source
         if scheduler:
@@ -97,110 +170,84 @@ def fit(
 
             stack.enter_context(connect(scheduler))
             data = OnCluster(source)
-        _show(_run(formula, data, options, shown), shown)
+        split.check()
+        if split.by or split.is_rolling:
+            outputs.refuse_those_of_one_fit()
+            _show_many(_fit_many(formula, data, split, options), outputs)
+        else:
+            chosen = Options.of(options)
+            design = single_design(formula, data, chosen)
+            _show_one(fit_design(design, chosen, is_only_fit=True), outputs)
 
 
 def _formula(
-    source: "Source",
-    files: list[str],
-    formula: str | None,
-    y: str | None,
-    xs: tuple[str, ...],
-    options: dict[str, Any],
-) -> str:
-    intercept = options.pop("intercept")
-    if formula is not None:
-        if y or xs or not intercept:
-            raise SumsqError(
-                "A formula conflicts with -y, -x and --no-intercept. Use one or the other."
-            )
-        return formula
+    source: Source, files: list[str], y: str | None, xs: Sequence[str], intercept: bool,
+    taken: list[str],
+) -> str:  # fmt: skip
+    """From -y and -x, or else a guess. `taken` are the columns that other flags name."""
     if y is not None:
-        taken = [
-            options["weights"],
-            options["y_err"],
-            options["order"],
-            *options["cluster"],
-            *options["by"],
-        ]
-        return formula_of_columns(source, y, xs, intercept, list(filter(None, taken)))
+        return formula_of_columns(source, y, xs, intercept, taken)
     if xs:
         raise SumsqError("-x needs -y, the column to predict. Add it.")
     return formula_for(source, "fit", files, intercept)
 
 
-def _run(formula: str, source: "Source", options: dict[str, Any], shown: dict[str, Any]) -> Any:
-    from sumsq import api
-    from sumsq.fitting.pipeline import fit_design
-    from sumsq.intake.inputs import single_design
-    from sumsq.intake.options import Options
-
-    by, window, expanding, min_nobs = (
-        options.pop(name) for name in ("by", "window", "expanding", "min_nobs")
-    )
-    options["cluster"] = list(options["cluster"]) or None
-    rolling = window is not None or expanding
-    if window is not None and expanding:
-        raise SumsqError("--window conflicts with --expanding. Leave one of them out.")
-    if min_nobs is not None and not rolling:
-        raise SumsqError(
-            "--min-nobs applies only to --window and --expanding. Add one, or leave it out."
-        )
-    if not (by or rolling):
-        chosen = Options.of(options)
-        return fit_design(single_design(formula, source, chosen), chosen, is_only_fit=True)
-    for name in filter(shown.get, _ONE_FIT_ONLY):
-        raise SumsqError(f"--{name} needs a single fit. Leave it out, or --by and --window.")
-    if rolling:
-        return api.fit_rolling(
-            formula, source, window, by=list(by) or None, min_nobs=min_nobs, **options
-        )
-    return api.fit_groups(formula, source, list(by), **options)
+def _fit_many(formula: str, source: Source, split: _Split, options: dict[str, Any]) -> "Fits":
+    if not split.is_rolling:
+        return api.fit_groups(formula, source, list(split.by), **options)
+    by = list(split.by) or None
+    return api.fit_rolling(formula, source, split.window, by=by, min_nobs=split.min_nobs, **options)
 
 
-def _further_tables(result: "Fit", shown: dict[str, Any]) -> dict[str, tuple[str, dict[str, Any]]]:
-    """Each by its JSON key, with its title."""
-    tables = {}
-    if kind := shown["anova"]:
+def _show_one(fit: Fit, outputs: _Outputs) -> None:
+    """Everything that can fail comes before anything is printed."""
+    tables = _further_tables(fit, outputs)
+    _save_plot(fit, outputs)
+    if outputs.report:
+        fit.report(outputs.report)
+    if outputs.save:
+        fit.save(outputs.save)
+    if outputs.are_files_alone:
+        return
+    if outputs.as_json:
+        show(json.dumps(fit.to_dict() | {each.key: json_ready(each.columns) for each in tables}))
+        return
+    writers = {"text": fit.__repr__, "markdown": fit.to_markdown, "latex": fit.to_latex}
+    further = [render_table(each.columns, outputs.style, each.title) for each in tables]
+    show("\n\n".join([writers[outputs.style](), *further]))
+
+
+def _further_tables(fit: Fit, outputs: _Outputs) -> list[_FurtherTable]:
+    tables = []
+    if outputs.anova:
         from sumsq.inference.anova import anova
 
-        tables["anova"] = f"Analysis of variance, type {kind}", anova(result, kind)
-    if tests := [result.test(hypothesis)._asdict() for hypothesis in shown["test"]]:
-        tables["test"] = "Wald tests", {name: [each[name] for each in tests] for name in tests[0]}
-    if shown["diagnostics"]:
-        tables["diagnostics"] = (
-            "Tests of the residuals",
-            result.diagnostics().to_dict(as_series=False),
-        )
+        title = f"Analysis of variance, type {outputs.anova}"
+        tables.append(_FurtherTable("anova", title, anova(fit, outputs.anova)))
+    if tests := [fit.test(hypothesis)._asdict() for hypothesis in outputs.test]:
+        columns = {name: [each[name] for each in tests] for name in tests[0]}
+        tables.append(_FurtherTable("test", "Wald tests", columns))
+    if outputs.diagnostics:
+        columns = fit.diagnostics().to_dict(as_series=False)
+        tables.append(_FurtherTable("diagnostics", "Tests of the residuals", columns))
     return tables
 
 
-def _show(result: Any, shown: dict[str, Any]) -> None:
-    """Everything that can fail comes before anything is printed."""
-    from sumsq.json_values import json_ready
-    from sumsq.views.tables import render_table
+def _show_many(fits: "Fits", outputs: _Outputs) -> None:
+    _save_plot(fits, outputs)
+    if outputs.are_files_alone:
+        return
+    if outputs.as_json:
+        show(json.dumps(fits.to_dict()))
+    elif progress.is_terminal(sys.stdout) and len(fits) * len(fits.names) > _MOST_ON_SCREEN:
+        show(fits.render(outputs.style, most_rows=40))
+        progress.say("For all the rows, send the output to a file or a pipe.")
+    else:
+        show(fits.render(outputs.style, most_rows=None))
 
-    tables, style = _further_tables(result, shown), shown["style"]
-    if shown["plot"]:
+
+def _save_plot(result: "Fit | Fits", outputs: _Outputs) -> None:
+    if outputs.plot:
         from sumsq.views.plots import save_figure
 
-        save_figure(result.plot(), shown["plot"])
-    for name in filter(shown.get, ("report", "save")):
-        getattr(result, name)(shown[name])
-    if sys.stdout is None and any(map(shown.get, ("plot", "report", "save"))):
-        return  # with standard output closed, the files are the result
-    if shown["as_json"]:
-        further = {key: json_ready(columns) for key, (_, columns) in tables.items()}
-        show(json.dumps(result.to_dict() | further))
-    elif hasattr(result, "render"):
-        is_flood = (
-            progress.is_terminal(sys.stdout) and len(result) * len(result.names) > _MOST_ON_SCREEN
-        )
-        show(result.render(style, most_rows=40 if is_flood else None))
-        if is_flood:
-            progress.say("For all the rows, send the output to a file or a pipe.")
-    else:
-        summary = str(result) if style == "text" else getattr(result, f"to_{style}")()
-        show(
-            "\n\n".join([summary, *(render_table(c, style, title) for title, c in tables.values())])
-        )
+        save_figure(result.plot(), outputs.plot)

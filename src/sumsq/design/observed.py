@@ -1,7 +1,7 @@
 """What the batches so far have shown about a formula's columns."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sumsq.design.plan import Plan
 from sumsq.design.reader import Coded, Reader
@@ -11,15 +11,15 @@ from sumsq.formula.tree import Factor
 from sumsq.linalg import Cell
 from sumsq.sources.base import Batch, Numbers
 from sumsq.sources.batches import mixed_types
-from sumsq.sources.levels import level_key, of_one_type
+from sumsq.sources.levels import Level, level_key, of_one_type
 
 _MOST_COUNTED = 10**6  # levels; past this, counting would take the memory that a refusal saves
 
 
 class Observed(NamedTuple):
     plan: Plan
-    levels: dict[Factor, set[Any]]  # those of dropped rows too
-    declared: dict[Factor, list[Any]]  # the order of the levels, where a column gives one
+    levels: dict[Factor, set[Level]]  # those of dropped rows too
+    declared: dict[Factor, list[Level]]  # the order of the levels, where a column gives one
     times: frozenset[str]  # the columns that hold dates or times
     booleans: frozenset[Factor] = frozenset()  # those among the categories
 
@@ -71,14 +71,14 @@ class Observed(NamedTuple):
         if not self.levels:
             return numeric_spec(self.plan.formula, self.times)
         factors = {each.term: each.factors for each in self.plan.category_terms}
-        seen: dict[Factor, set[Any]] = {factor: set() for factor in self.levels}
+        seen: dict[Factor, set[Level]] = {factor: set() for factor in self.levels}
         for cell in cells:
             for factor, level in zip(factors[cell.term], cell.levels, strict=True):
                 seen[factor].add(level)
         levels = {factor: self._levels_of(factor, keys) for factor, keys in seen.items()}
         return Spec(self.plan.formula, levels, self.times)
 
-    def _levels_of(self, factor: Factor, keys: set[str]) -> Sequence[Any]:
+    def _levels_of(self, factor: Factor, keys: set[str]) -> Sequence[Level]:
         """The levels with these keys. One that any batch gave as text is text."""
         if factor in self.booleans:
             return BOOLEAN

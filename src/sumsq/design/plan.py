@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sumsq import limits
 from sumsq.errors import SumsqError
 from sumsq.formula.tree import Factor, Formula, Node, Sum
+from sumsq.sources.levels import Level
 
 
 class CategoryTerm(NamedTuple):
@@ -40,16 +41,16 @@ class Plan:
             offsets = (("-", offset.expression) for offset in formula.offsets)
             self.response = Sum((("+", self.response), *offsets))
 
-    def width(self, levels: Mapping[Factor, Collection[Any]]) -> int:
+    def width(self, levels: Mapping[Factor, Collection[Level]]) -> int:
         cells = (math.prod(len(levels[f]) for f in each.factors) for each in self.category_terms)
         return self.formula.intercept + len(self.dense_terms) + sum(cells)
 
-    def check_size(self, levels: Mapping[Factor, Collection[Any]]) -> None:
+    def check_size(self, levels: Mapping[Factor, Collection[Level]]) -> None:
         if (columns := self.width(levels)) > limits.DESIGN_COLUMNS:
             raise too_wide(columns, levels)
 
 
-def too_wide(columns: int, levels: Mapping[Factor, Collection[Any]]) -> SumsqError:
+def too_wide(columns: int, levels: Mapping[Factor, Collection[Level]]) -> SumsqError:
     remedy = "Use fewer predictors."
     if levels:
         worst = max(levels, key=lambda factor: len(levels[factor]))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -30,12 +30,12 @@ from sumsq.sources.base import Batch, Labels, Numbers, Use, Wanted
 from sumsq.sources.batches import absent, take
 from sumsq.sources.codes import compact, in_use
 from sumsq.sources.factorize import factorize
-from sumsq.sources.levels import level_keys
+from sumsq.sources.levels import Level, level_keys
 
 if TYPE_CHECKING:
     from sumsq.linalg.rational import ExactBlock
 
-Coded = dict[Factor, tuple[np.ndarray, list[Any]]]  # each category's codes and levels in a batch
+Coded = dict[Factor, tuple[np.ndarray, list[Level]]]  # each category's codes and levels in a batch
 
 
 class Roles(NamedTuple):

@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import date, datetime
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from sumsq.formula import columns_of, contrast_coding, names_in
 from sumsq.formula.coding import possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name, Node
 from sumsq.linalg import Cell, ColumnKey, Provenance
-from sumsq.sources.levels import level_key, level_keys
+from sumsq.sources.levels import Level, level_key, level_keys
 
 # The levels of a boolean, even if the rows have one only. Other categories' levels are lists.
 BOOLEAN = (False, True)
@@ -28,7 +27,7 @@ class Spec:
     """`levels` lists each category's levels, baseline first. `times` names the time columns."""
 
     def __init__(
-        self, formula: Formula, levels: Mapping[Factor, Sequence[Any]], times: Collection[str]
+        self, formula: Formula, levels: Mapping[Factor, Sequence[Level]], times: Collection[str]
     ) -> None:
         self.booleans = frozenset(factor for factor in levels if levels[factor] == BOOLEAN)
         if self.booleans or possible_fully_coded(formula) - levels.keys():
@@ -36,8 +35,8 @@ class Spec:
         self.formula, self.levels, self.times = formula, levels, sorted(times)
         self.plan = plan = Plan(formula, frozenset(levels))
         plan.check_size(levels)
-        self.names: list[str] = ["Intercept"] * formula.intercept
-        self.columns: list[ColumnKey] = [0] * formula.intercept  # then the response
+        self.names = ["Intercept"] if formula.intercept else []
+        self.columns: list[ColumnKey] = [0] if formula.intercept else []  # and last the response
         self.term_columns: list[range] = []
         self.contrasts = contrast_coding(formula, levels.__contains__)
         covariates = {each.term: each.covariate for each in plan.category_terms}
@@ -57,7 +56,7 @@ class Spec:
             self.term_columns.append(range(first, len(self.names)))
         self.columns.append(-1)
 
-    def _choices(self, factor: Factor, contrast: bool) -> list[tuple[str, Any]]:
+    def _choices(self, factor: Factor, contrast: bool) -> list[tuple[str, Level]]:
         """The name and the level's key for each column that a factor gives a term."""
         if factor not in self.levels:
             return [(factor.label, None)]
@@ -116,7 +115,7 @@ def numeric_spec(formula: Formula, times: frozenset[str] = frozenset()) -> Spec:
     return Spec(formula, {}, times)
 
 
-def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[Any]:
+def sorted_levels(levels: Iterable[Level], declared: Sequence[Level] = ()) -> list[Level]:
     """In the declared order if that covers them all, else by value, or as text if mixed."""
     levels = set(levels)
     if levels <= set(declared):
@@ -127,10 +126,10 @@ def sorted_levels(levels: Iterable[Any], declared: Sequence[Any] = ()) -> list[A
         return sorted(levels, key=lambda level: (str(level), isinstance(level, str)))
 
 
-def baseline_first(factor: Factor, levels: list[Any]) -> list[Any]:
+def baseline_first(factor: Factor, levels: list[Level]) -> list[Level]:
     if factor.reference is None:
         return levels
-    reference: Any = factor.reference
+    reference: Level = factor.reference
     if isinstance(reference, Fraction):
         reference = int(reference) if reference.denominator == 1 else float(reference)
     (place,) = match_levels([reference], levels)
@@ -142,7 +141,7 @@ def baseline_first(factor: Factor, levels: list[Any]) -> list[Any]:
     return [levels[place], *levels[:place], *levels[place + 1 :]]
 
 
-def match_levels(found: Iterable[Any], levels: Sequence[Any]) -> list[int]:
+def match_levels(found: Iterable[Level], levels: Sequence[Level]) -> list[int]:
     """The place of each among `levels`, or -1. A file's text matches a frame's typed value."""
     places = {str(level): place for place, level in enumerate(levels)}
     places |= {level: place for place, level in enumerate(levels)}
@@ -150,7 +149,7 @@ def match_levels(found: Iterable[Any], levels: Sequence[Any]) -> list[int]:
     matched = [places.get(level, places.get(str(level), -1)) for level in found]
     if -1 in matched:
         typed = {_value_of(v): k for k, v in enumerate(levels) if not isinstance(v, str)}
-        texts: dict[Any, int] = {}
+        texts: dict[Level, int] = {}
         for k, level in enumerate(levels):
             if isinstance(level, str):  # a value that two texts spell matches neither
                 texts[_value_of(level)] = -1 if _value_of(level) in texts else k
@@ -162,7 +161,7 @@ def match_levels(found: Iterable[Any], levels: Sequence[Any]) -> list[int]:
     return matched
 
 
-def _value_of(level: Any) -> Any:
+def _value_of(level: Level) -> Level:
     """What a level means, whichever reader typed it: 1.50, TRUE, or a date at midnight."""
     if isinstance(level, str | date):
         text = str(level).strip()

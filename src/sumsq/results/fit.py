@@ -1,7 +1,7 @@
 """The result that users hold: an estimate, a way back to its rows, and ways to show it."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from sumsq.inference.hypotheses import Test
     from sumsq.inference.prediction import Predictor
 
+Data: TypeAlias = Any  # lists, arrays, frames and paths, in more types than could be listed
+Table: TypeAlias = Any  # a frame of pandas, polars or pyarrow, as the data was
 Path = str | os.PathLike[str]
 
 
@@ -49,10 +51,10 @@ class Fit(Estimate):
         super().__init__(spec, factorization, covariance, settings)
         self.__dict__["_design"] = design
 
-    def _table(self, columns: dict[str, Any]) -> Any:
+    def _table(self, columns: dict[str, Any]) -> Table:
         return make_table(columns, self.settings.library)
 
-    def _rows(self, data: Any) -> Design:
+    def _rows(self, data: Data) -> Design:
         if data is not None:
             return design_again(self.spec, self.settings.roles, data)
         if self._design is None:
@@ -63,7 +65,7 @@ class Fit(Estimate):
         self._design.require_unchanged()
         return self._design
 
-    def _row_table(self, columns: dict[str, Any], source: Source | None, given: Any) -> Any:
+    def _row_table(self, columns: dict[str, Any], source: Source | None, given: Data) -> Table:
         """A table with a row for each of the source's, which the user has `given` or fitted."""
         library = self.settings.library
         if source is not None and (is_frame(given) or source.library == "pandas"):
@@ -73,14 +75,14 @@ class Fit(Estimate):
 
     def predict(
         self,
-        new: Any,
+        new: Data,
         interval: str | None = None,
         level: float = 0.95,
         *,
         unseen: str = "raise",
-        weights: Any = None,
-        y_err: Any = None,
-    ) -> Any:
+        weights: Data = None,
+        y_err: Data = None,
+    ) -> np.ndarray | Table:
         """An array of predictions, or with `interval` a table of `fit`, `low` and `high`."""
         keyword, given, other = "weights=", weights, y_err
         if self.settings.roles.weighting is Weighting.ERRORS:
@@ -120,7 +122,7 @@ class Fit(Estimate):
         assert self._last_predictor is not None
         return self._last_predictor
 
-    def anova(self, type: int = 1) -> Any:
+    def anova(self, type: int = 1) -> Table:
         """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""
         from sumsq.inference.anova import anova
 
@@ -132,38 +134,38 @@ class Fit(Estimate):
 
         return hypotheses.test(self, hypothesis)
 
-    def vif(self) -> Any:
+    def vif(self) -> Table:
         """A table of `term` and its variance inflation factor `vif`."""
         from sumsq.inference.inflation import vif
 
         return self._table(vif(self))
 
-    def residuals(self, data: Any = None) -> np.ndarray:
+    def residuals(self, data: Data = None) -> np.ndarray:
         """Unweighted, one for each input row, NaN where the row was left out."""
         from sumsq.inference import per_row
 
         return per_row.residuals(self, self._rows(data))
 
-    def fitted(self, data: Any = None) -> np.ndarray:
+    def fitted(self, data: Data = None) -> np.ndarray:
         """One for each input row, NaN where the row was left out."""
         from sumsq.inference import per_row
 
         return per_row.fitted(self, self._rows(data))
 
-    def influence(self, data: Any = None) -> Any:
+    def influence(self, data: Data = None) -> Table:
         """A table of each row's `leverage`, `studentized` residual and `cooks_distance`."""
         from sumsq.inference.influence import influence
 
         design = self._rows(data)
         return self._row_table(influence(self, design), design.source, data)
 
-    def diagnostics(self, data: Any = None) -> Any:
+    def diagnostics(self, data: Data = None) -> Table:
         """A table of `test`, `statistic` and `p`: Durbin-Watson, Breusch-Pagan, Jarque-Bera."""
         from sumsq.inference.diagnostics import diagnostics
 
         return self._table(diagnostics(self, self._rows(data)))
 
-    def table(self, level: float = 0.95) -> Any:
+    def table(self, level: float = 0.95) -> Table:
         """A table of `term`, `coef`, `se`, `t`, `p`, and the interval from `low` to `high`."""
         return self._table(export.coefficient_columns(self, level))
 
@@ -197,19 +199,19 @@ class Fit(Estimate):
 
         return summary.as_latex(self)
 
-    def plot(self, data: Any = None) -> "Figure":
+    def plot(self, data: Data = None) -> "Figure":
         """The points with the fitted curve and its band, or observed against fitted."""
         from sumsq.views import plots
 
         return plots.fit_figure(self, self._rows(data))
 
-    def plot_diagnostics(self, data: Any = None) -> "Figure":
+    def plot_diagnostics(self, data: Data = None) -> "Figure":
         """Residuals against fitted, Q-Q, scale-location, and leverage with Cook's distance."""
         from sumsq.views import plots
 
         return plots.diagnostics_figure(self, self._rows(data))
 
-    def report(self, path: Path, data: Any = None) -> None:
+    def report(self, path: Path, data: Data = None) -> None:
         """Write one self-contained HTML file with the summary, the plots and the derivation."""
         from sumsq.views import report
 

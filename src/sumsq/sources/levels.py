@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Collection, Sequence
 from datetime import date, datetime, time
-from typing import Any
+from typing import Any, TypeAlias
+
+Level: TypeAlias = Any  # a user's own value: text, a number, a boolean, a date or a time
 
 _NUMBERS = frozenset({int, float})
 
 
-def level_text(level: Any) -> str:
+def level_text(level: Level) -> str:
     """A level among words. A time at midnight is its date."""
     return str(level).removesuffix(" 00:00:00") if isinstance(level, datetime) else str(level)
 
 
-def _as_number(level: Any) -> Any:
+def _as_number(level: Level) -> Level:
     return int(level) if isinstance(level, bool) else level
 
 
@@ -20,7 +22,7 @@ def _as_datetime(level: date) -> datetime:
     return level if isinstance(level, datetime) else datetime.combine(level, time())
 
 
-def common_type(types: set[type]) -> Callable[[Any], Any] | None:
+def common_type(types: set[type]) -> Callable[[Level], Level] | None:
     """What converts levels of these types to one type, or None if they have one."""
     if len(types) < 2 or types <= _NUMBERS:
         return None
@@ -29,18 +31,18 @@ def common_type(types: set[type]) -> Callable[[Any], Any] | None:
     return _as_datetime if types == {date, datetime} else level_text
 
 
-def of_one_type(levels: Sequence[Any]) -> Sequence[Any]:
+def of_one_type(levels: Sequence[Level]) -> Sequence[Level]:
     """Levels must sort, and numbers do not sort among words."""
     convert = common_type(set(map(type, levels)))
     return levels if convert is None else list(map(convert, levels))
 
 
-def level_key(level: Any) -> str:
+def level_key(level: Level) -> str:
     """What tells a level from the others, whichever type its batch gave it."""
     return level if type(level) is str else level_text(_as_number(level))
 
 
-def level_keys(levels: Collection[Any]) -> list[Any]:
+def level_keys(levels: Collection[Level]) -> list[Level]:
     if set(map(type, levels)) == {str}:
         return list(levels)
     keys = list(map(level_key, levels))

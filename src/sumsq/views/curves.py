@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from sumsq.inference.prediction import PredictOptions, Predictor
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use, Wanted
 from sumsq.sources.batches import take
 from sumsq.sources.in_memory import InMemory
+from sumsq.sources.levels import Level
 
 _MOST_LEVELS = 50
 
@@ -25,7 +26,7 @@ _MOST_LEVELS = 50
 class Variables(NamedTuple):
     number: str | None
     category: Factor | None
-    levels: Sequence[Any]
+    levels: Sequence[Level]
 
 
 def variables_of(spec: Spec, booleans: Collection[str]) -> Variables | None:

@@ -113,7 +113,7 @@ def _by_level(axes: Axes, estimate: Estimate, design: Design, variables: Variabl
     drawing.name_ticks(axes.xaxis, names, rotation=90 * crowded)
     axes.xaxis.grid(False)
     _label(axes, estimate, variables.category.label, spell(estimate.spec.plan.response))
-    band = ", with their 95% confidence intervals" * bool(np.isfinite(low).any())
+    band = ", with their 95% confidence intervals" if np.isfinite(low).any() else ""
     return [f"Lines are the fitted values{band}.", *drawing.thinning(cloud)]
 
 
