@@ -109,7 +109,7 @@ def fit_groups(
     `by` is a column name, values, or a list of either. The options are those of `fit`.
     """
     from sumsq.many.fits import Fits
-    from sumsq.many.groups import Groups
+    from sumsq.many.groups import HeldGroups
     from sumsq.many.streamed_groups import StreamedGroups, must_stream
 
     chosen = Options.of(options)
@@ -118,7 +118,8 @@ def fit_groups(
         raise SumsqError(
             'fit_groups needs by=, the column that names the groups, as in by="store".'
         )
-    return Fits((StreamedGroups if must_stream(design.source) else Groups)(design, chosen))
+    kind = StreamedGroups if must_stream(design.source) else HeldGroups
+    return Fits(kind(design, chosen))
 
 
 def fit_rolling(

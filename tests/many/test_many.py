@@ -12,7 +12,8 @@ from oracles import BASE, Exact, digits
 
 import sumsq
 from sumsq.design import design
-from sumsq.many import family, groups, streamed_groups
+from sumsq.many import groups, regressions
+from sumsq.numerics.stacked import grouped
 
 every_kind = pytest.mark.parametrize("kind", hard_inputs.KINDS, ids=lambda kind: kind.__name__)
 
@@ -22,12 +23,12 @@ def source(request, monkeypatch):
     """Columns as a frame in memory, or as a query that arrives seven rows at a time."""
     monkeypatch.setattr(design, "_WORK_PER_THREAD", 1)
     if request.param == "held and large":
-        monkeypatch.setattr(groups, "_SORTED_CELLS", 0)
+        monkeypatch.setattr(grouped, "_SORTED_CELLS", 0)
     if request.param != "streamed":
         return pl.DataFrame
     whole = design.Design._request
     monkeypatch.setattr(design.Design, "_request", lambda self, most=None: whole(self, 7))
-    monkeypatch.setattr(streamed_groups, "HELD_ROWS", 25)
+    monkeypatch.setattr(groups, "GATHERED_ROWS", 25)
     return pl.LazyFrame
 
 
@@ -102,7 +103,7 @@ def test_a_window_forgets_a_departed_outlier():
 
 @pytest.mark.parametrize("how", [{"window": 30}, {"window": None}, {"by": "k"}])
 def test_perfect_and_collinear_fits_are_not_redone_one_by_one(how, monkeypatch):
-    monkeypatch.setattr(family.Family, "single", None)
+    monkeypatch.setattr(regressions.Regressions, "fit_singly", None)
     x = np.random.default_rng(0).normal(size=600)
     data = {"x": x, "twin": 3 * x + 1, "y": 0.1 + x / 3, "k": np.arange(600) % 20}
     with pytest.warns(sumsq.SumsqWarning, match="aliased"):
@@ -317,7 +318,7 @@ def test_responses_keep_their_names_and_indexes():
 
 
 def test_wide_responses_and_groups_match_single_fits(monkeypatch):
-    monkeypatch.setattr(family.Family, "single", None)
+    monkeypatch.setattr(regressions.Regressions, "fit_singly", None)
     rng = np.random.default_rng(0)
     X, Y, keys = rng.normal(size=(600, 140)), rng.normal(size=(600, 3)), np.arange(600) % 2
     responses, halves = sumsq.fit(X, Y), sumsq.fit_groups(X, Y[:, 0], by=keys)
@@ -327,3 +328,11 @@ def test_wide_responses_and_groups_match_single_fits(monkeypatch):
     ]:
         got = [*fits.coef[k], *fits.se[k], fits.r2[k], fits.nobs[k]]
         assert digits(got, [*single.coef, *single.se, single.r2, single.nobs]) >= 14
+
+
+def test_responses_say_how_their_text_was_read():
+    Y = {"a": BASE["y"], "b": ["1", "?", "4", "3", "7", "8"]}
+    with pytest.warns(sumsq.SumsqWarning) as caught:
+        fits = sumsq.fit(BASE["x"], Y)
+    assert fits.nobs.tolist() == [6, 5]
+    assert any("'?'" in str(each.message) for each in caught)

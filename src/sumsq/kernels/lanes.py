@@ -10,19 +10,24 @@ from sumsq.kernels import layout, simd
 from sumsq.kernels.jit import inlined, inner, kernel
 from sumsq.kernels.ldl import assess, copy_in, eliminate
 from sumsq.kernels.parts import gram_and_state, record_size
-from sumsq.kernels.simd import LANES, matrix, pointer, sqrt, vectors, where
+from sumsq.kernels.simd import LANES, larger, matrix, pointer, sqrt, vectors, where
+
+# Beyond these sizes, a result may leave float64's range where its t does not. The fit then counts
+# as short of its bounds, since one that is solved by itself keeps its working units.
+_LARGEST_SE, _LARGEST_SCALE = 1e240, 1e60
 
 
-class _Settings(NamedTuple):
-    """A Model, with pointers for its arrays."""
+class _ModelPointers(NamedTuple):
+    """A StackModel, with pointers for its arrays."""
 
-    order: Any
+    columns: Any
     watched: Any
     watched_count: int
-    centred: bool
+    has_intercept: bool
     ridge: float
-    known_errors: bool
-    rerun: bool
+    has_errors: bool
+    errors_are_known: bool
+    on_residuals: bool
 
 
 class Queue(NamedTuple):
@@ -34,50 +39,66 @@ class Queue(NamedTuple):
     factors: Any
     stats: Any
     y_scales: Any  # what turns each lane's response into working units
+    sigmas: Any  # each lane's σ, in working units
     targets: Any  # each lane's row of the outcomes
     taken: Any  # one cell, which counts the lanes in use
     q: int
     solved: bool  # the caller brings each fit's stats, and there are no factors
-    model: _Settings
+    model: _ModelPointers
     outcomes: layout.Outcomes
 
 
 def queue_cells(q: int, solved: bool = False) -> int:
     factors = 0 if solved else 4 * q * q
-    return (factors + layout.FACT_ROWS * q + 3) * LANES + simd.LINE
+    return (factors + layout.FACT_ROWS * q + 4) * LANES + simd.LINE
 
 
 @inner
-def new_queue(work: Any, model: layout.Model, outcomes: layout.Outcomes, solved: bool) -> Queue:
+def new_queue(
+    work: Any, model: layout.StackModel, outcomes: layout.Outcomes, solved: bool
+) -> Queue:
     """`work` is zeroed, and `queue_cells` long."""
-    q = len(model.order)
+    q = len(model.columns)
     factors = simd.aligned(work)
     stats = factors + (0 if solved else 4 * q * q * LANES)
     y_scales = stats + layout.FACT_ROWS * q * LANES
-    targets = simd.integers(y_scales + LANES)
+    sigmas = y_scales + LANES
+    targets = simd.integers(sigmas + LANES)
     decision = simd.spread(layout.KEEP if model.ridge > 0 else layout.UNDECIDED)
     for j in range(q):
         matrix(vectors(stats), q)[layout.DECISION, j] = decision
-    settings = _Settings(
-        order=pointer(model.order),
+    settings = _ModelPointers(
+        columns=pointer(model.columns),
         watched=pointer(model.watched),
         watched_count=len(model.watched),
-        centred=model.centred,
+        has_intercept=model.has_intercept,
         ridge=model.ridge,
-        known_errors=model.weighting == layout.ERRORS,
-        rerun=model.rerun,
+        has_errors=model.has_errors,
+        errors_are_known=model.errors_are_known,
+        on_residuals=model.on_residuals,
     )
     pointers = layout.Outcomes(
         coef=pointer(outcomes.coef),
         se=pointer(outcomes.se),
-        r2=pointer(outcomes.r2),
+        rss=pointer(outcomes.rss),
+        mss=pointer(outcomes.mss),
         nobs=pointer(outcomes.nobs),
-        df=pointer(outcomes.df),
         status=pointer(outcomes.status),
-        floor=pointer(outcomes.floor),
-        absent=pointer(outcomes.absent),
+        is_zero=pointer(outcomes.is_zero),
+        unscaled_se=pointer(outcomes.unscaled_se),
+        residual_norm=pointer(outcomes.residual_norm),
+        rounding=pointer(outcomes.rounding),
     )
-    return Queue(factors, stats, y_scales, targets, targets + LANES, q, solved, settings, pointers)
+    taken = targets + LANES
+    return Queue(factors, stats, y_scales, sigmas, targets, taken, q, solved, settings, pointers)
+
+
+@inlined
+def _response_rounding(stats: Any, y: int) -> Any:
+    """As `Factorization.response_rounding`: whole numbers have only that of the arithmetic."""
+    norm = stats[layout.NORM, y]
+    rounded = larger(stats[layout.RANK_TOLERANCE, y] * (1 / layout.ALIAS_TOLERANCE), norm * 1e-8)
+    return layout.UNIT_ROUNDOFF * where(rounded < norm, rounded, norm)
 
 
 @inner
@@ -85,35 +106,58 @@ def flush(queue: Queue) -> None:
     """Solve the waiting fits, and write their outcomes."""
     q, p = queue.q, queue.q - 1
     model, outcomes = queue.model, queue.outcomes
-    ridge, known = model.ridge, model.known_errors
     stats = matrix(vectors(queue.stats), q)
     if not queue.solved:
-        eliminate(vectors(queue.factors), vectors(queue.stats), q, model.centred, 0, q)
+        eliminate(vectors(queue.factors), vectors(queue.stats), q, model.has_intercept, 0, q)
+    if not model.on_residuals:
+        rounding = _response_rounding(stats, p)
+        stats[layout.RSS_FLOOR, 0] = rounding * rounding
+    if not queue.solved:
         assess(vectors(queue.factors), vectors(queue.stats), q)
 
-    rss, total = stats[layout.RSS, 0], stats[layout.RSS, 0] + stats[layout.MSS, 0]
-    freedom = stats[layout.NOBS, 0] - stats[layout.RANK, 0]
-    freedom = where(freedom > 0.0, freedom, math.nan) + (math.nan if ridge > 0 else 0.0)
-    sigma = vectors(queue.y_scales)[0] if known and ridge == 0 else sqrt(rss / freedom)
-    undefined = (stats[layout.RANK, 0] < float(p)) | (total == 0.0)
-    undefined = undefined | (sigma != sigma) if ridge == 0 else undefined
-    stats[layout.STATUS, 0] += where(undefined, float(layout.DEGENERATE), 0.0)
-    stats[layout.MSS, 0] /= total
-    stats[layout.RANK, 0] = simd.spread(math.inf) if known else freedom
+    # σ is applied here, since a further pass over millions of standard errors would show.
+    rss, rank = stats[layout.RSS, 0], stats[layout.RANK, 0]
+    undefined = (rank < float(p)) | (rss + stats[layout.MSS, 0] == 0.0)
+    estimates_sigma = model.has_errors and not model.errors_are_known
+    if estimates_sigma:
+        df = stats[layout.NOBS, 0] - rank
+        sigma = sqrt(rss / where(df > 0.0, df, math.nan))
+        undefined = undefined | (sigma != sigma)
+    elif model.errors_are_known:
+        sigma = vectors(queue.y_scales)[0]
+    else:
+        sigma = simd.spread(math.nan)
+    vectors(queue.sigmas)[0] = sigma
+
+    status = stats[layout.STATUS, 0] + where(undefined, float(layout.DEGENERATE), 0.0)
+    status += where(rss <= stats[layout.RSS_FLOOR, 0], float(layout.NEAR_PERFECT), 0.0)
     for j in range(p):
-        stats[layout.UNIT_SE, j] *= sigma
+        unit_se = stats[layout.UNIT_SE, j]
+        is_extreme = (unit_se > _LARGEST_SE) | (unit_se < 1 / _LARGEST_SE)
+        status = where(is_extreme, float(layout.BOUND_SHORT), status)
+    stats[layout.STATUS, 0] = status
 
     for lane in range(queue.taken[0]):
         target, own = queue.targets[lane], matrix(queue.stats + lane, q * LANES)
+        lane_sigma = queue.sigmas[lane]
         for j in range(p):
             outcomes.coef[target * p + j] = own[layout.COEF, j * LANES]
-            outcomes.se[target * p + j] = own[layout.UNIT_SE, j * LANES]
-        outcomes.r2[target] = own[layout.MSS, 0]
-        outcomes.df[target] = np.float32(own[layout.RANK, 0])
+            outcomes.se[target * p + j] = own[layout.UNIT_SE, j * LANES] * lane_sigma
+        outcomes.rss[target] = own[layout.RSS, 0]
+        outcomes.mss[target] = own[layout.MSS, 0]
         flags = int(own[layout.STATUS, 0])
+        if not estimates_sigma:  # then no error depends on the RSS
+            flags &= ~(layout.RSS_SHORT | layout.NEAR_PERFECT)
+        if flags & (layout.RSS_SHORT | layout.NEAR_PERFECT):
+            y_scale = queue.y_scales[lane]
+            for j in range(p):
+                outcomes.unscaled_se[target * p + j] = own[layout.UNIT_SE, j * LANES] * y_scale
+            outcomes.residual_norm[target] = math.sqrt(own[layout.RSS, 0]) / y_scale
+            outcomes.rounding[target] = math.sqrt(own[layout.RSS_FLOOR, 0]) / y_scale
+            flags |= layout.NEAR_PERFECT
+            if not (model.on_residuals or 1 / _LARGEST_SCALE < y_scale < _LARGEST_SCALE):
+                flags = layout.BOUND_SHORT
         outcomes.status[target] = np.uint8(flags)
-        if flags & layout.RSS_SHORT:
-            outcomes.floor[target] = math.sqrt(own[layout.RSS_FLOOR, 0]) / queue.y_scales[lane]
     queue.taken[0] = 0
 
 
@@ -124,23 +168,23 @@ def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_n
     gram, state = gram_and_state(record, size, width)
     nobs = int(state[layout.TOTALS, layout.USED])
     outcomes.nobs[target] = nobs
+    for k in range(model.watched_count):
+        column = model.watched[k]
+        is_zero = gram[0][column, column] == 0.0
+        outcomes.is_zero[target * model.watched_count + k] = np.uint8(is_zero)
     if nobs < min_nobs:
         for j in range(target * (q - 1), (target + 1) * (q - 1)):
             outcomes.coef[j] = outcomes.se[j] = math.nan
-        outcomes.r2[target] = math.nan
-        outcomes.df[target] = np.float32(math.nan)
+        outcomes.rss[target] = outcomes.mss[target] = math.nan
         outcomes.status[target] = np.uint8(layout.SKIPPED)
         return
-    for k in range(model.watched_count):
-        column = model.watched[k]
-        outcomes.absent[target] |= int(gram[0][column, column] == 0.0) << k
 
     lane = queue.taken[0]
-    y_scale = state[layout.SCALE, model.order[q - 1]] * state[layout.TOTALS, layout.ROOT_SCALE]
+    y_scale = state[layout.SCALE, model.columns[q - 1]] * state[layout.TOTALS, layout.ROOT_SCALE]
     if not queue.solved:
         stats = queue.stats + lane
-        copy_in(gram, state, model.order, q, model.ridge, queue.factors + lane, stats, LANES)
-        known_floor = outcomes.floor[target] * y_scale if model.rerun else 0.0
+        copy_in(gram, state, model.columns, q, model.ridge, queue.factors + lane, stats, LANES)
+        known_floor = outcomes.rounding[target] * y_scale if model.on_residuals else 0.0
         matrix(stats, q * LANES)[layout.RSS_FLOOR, 0] = known_floor**2
     queue.y_scales[lane] = y_scale
     queue.targets[lane] = target
@@ -153,7 +197,7 @@ def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_n
 def solve_records(
     records: np.ndarray,
     responses: int,
-    model: layout.Model,
+    model: layout.StackModel,
     outcomes: layout.Outcomes,
     targets: np.ndarray,
     stats: np.ndarray,
@@ -167,13 +211,13 @@ def solve_records(
     for cell in range(stats.size):
         queue.stats[cell * LANES] = pointer(stats)[cell]
     _, height, width = records.shape
-    first_response = model.order[-1]
+    first_response = model.columns[-1]
     for k in range(len(targets)):
-        model.order[-1] = first_response + k % responses
+        model.columns[-1] = first_response + k % responses
         record = pointer(records) + k // responses * height * width
         enqueue(queue, record, record_size(height), width, targets[k], model.min_nobs)
     flush(queue)
-    model.order[-1] = first_response
+    model.columns[-1] = first_response
 
 
 @inlined

@@ -115,13 +115,14 @@ UNSHIFTED, WHOLE_NUMBERS = 1, 2
     STATUS,
     FACT_ROWS,
 ) = range(5, 30)
-# For many fits, each cell of `factors` and `stats` is a vector, with one fit in each lane. Once
-# they are solved, `lanes.flush` overwrites MSS with R², RANK with the residual degrees of freedom
-# and UNIT_SE with the standard errors, on their way to the Outcomes.
+# For a stack of fits, each cell of `factors` and `stats` is a vector, with one fit in each lane.
 UNDECIDED, KEEP, DROP = 0.0, 1.0, 2.0
 # STATUS is a sum of these. A bound is short if it misses its goal below.
 RANK_UNCONFIRMED, RSS_SHORT, BOUND_SHORT = 1, 2, 4
-DEGENERATE, SKIPPED = 8, 16  # for many fits: something is undefined; there are too few rows
+# A fit in a stack may also have these.
+DEGENERATE = 8  # a coefficient, an error or R² is undefined
+SKIPPED = 16  # it has too few rows to be solved
+NEAR_PERFECT = 32  # its residuals may be no more than the rounding of y
 
 # What the bounds must reach, with room to spare under the promised 14 and 12 digits.
 COEF_GOAL = 4e-15
@@ -131,36 +132,54 @@ SMALL_SHARE = 1e-6  # a coefficient that contributes less of ‖y‖ is measured
 BAD_ROW = -1  # returned for infinity or an impossible weight
 
 
+class StackModel(NamedTuple):
+    """What all the fits of a stack share."""
+
+    columns: np.ndarray  # the dense columns to regress, with the response last
+    watched: np.ndarray  # other dense columns, of which each fit says whether they are all zeros
+    has_intercept: bool
+    ridge: float
+    weighting: int
+    has_errors: bool
+    errors_are_known: bool
+    min_nobs: int
+    on_residuals: bool = False  # they stand in for y, whose `rounding` the outcomes then bring
+
+
 class Outcomes(NamedTuple):
-    """What the kernels write for many fits, with a row for each."""
+    """What the kernels write for a stack, with a row for each fit.
+
+    Each array that is written for every fit slows millions of windows, so those are few.
+    """
 
     coef: np.ndarray
     se: np.ndarray
-    r2: np.ndarray
+    rss: np.ndarray  # in working units, as is the MSS
+    mss: np.ndarray
     nobs: np.ndarray
-    df: np.ndarray
     status: np.ndarray
-    # The length of the response's rounding, written where the RSS is short and read on a rerun.
-    floor: np.ndarray
-    absent: np.ndarray  # bit k is set if watched column k is zero in every row
+    is_zero: np.ndarray  # fits × watched columns
+    # The rest is written only for a fit that is NEAR_PERFECT, and is in the user's units.
+    unscaled_se: np.ndarray
+    residual_norm: np.ndarray
+    rounding: np.ndarray  # the length of the rounding of y
 
     @classmethod
-    def blank(cls, fits: int, coefficients: int, floor: np.ndarray | None = None) -> "Outcomes":
-        coef, se = np.empty((2, fits, coefficients))
-        r2, nobs, df = np.empty(fits), np.empty(fits, np.int64), np.empty(fits, np.float32)
-        floor = np.zeros(fits) if floor is None else floor
+    def empty(cls, fits: int, model: StackModel) -> "Outcomes":
+        coef, se = np.empty((2, fits, len(model.columns) - 1))
         return cls(
-            coef, se, r2, nobs, df, np.empty(fits, np.uint8), floor, np.zeros(fits, np.int64)
+            coef=coef,
+            se=se,
+            rss=np.empty(fits),
+            mss=np.empty(fits),
+            nobs=np.empty(fits, np.int64),
+            status=np.empty(fits, np.uint8),
+            is_zero=np.empty((fits, len(model.watched)), np.uint8),
+            unscaled_se=np.empty_like(se),
+            residual_norm=np.empty(fits),
+            rounding=np.empty(fits),
         )
 
-
-class Model(NamedTuple):
-    """What all of many fits share."""
-
-    order: np.ndarray  # the dense columns to regress, with the response last
-    watched: np.ndarray
-    centred: bool
-    ridge: float
-    weighting: int
-    min_nobs: int
-    rerun: bool  # on residuals, so the floor of the RSS is given
+    def having(self, flags: int) -> np.ndarray:
+        """A mask of the fits whose status has any of these flags."""
+        return self.status & flags != 0

@@ -140,7 +140,7 @@ def roll(
     stride: int,
     record: np.ndarray,
     equilibration: np.ndarray,
-    model: layout.Model,
+    model: layout.StackModel,
     outcomes: layout.Outcomes,
     work: np.ndarray,
     queue_work: np.ndarray,

@@ -1,23 +1,18 @@
 """The result of many fits: arrays with a row for each, and any one of them on request."""
 
-import operator
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sumsq import distributions
-from sumsq.errors import SumsqError, counted, listed, quiet
+from sumsq.errors import SumsqError, counted
 from sumsq.formula import formula_text
 from sumsq.json_values import json_ready
-from sumsq.kernels.layout import SKIPPED, Outcomes
-from sumsq.many.family import FEWER_ROWS, Family
-from sumsq.many.keys import values_of
+from sumsq.many.estimation import FEWER_ROWS, estimate_all
+from sumsq.many.regressions import Regressions
 from sumsq.results.fit import Fit
 from sumsq.sources.base import Labels
 from sumsq.sources.changes import changed_data
-from sumsq.sources.factorize import plain_level
 from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
 
@@ -28,49 +23,51 @@ if TYPE_CHECKING:
 class Fits:
     """`coef` and `se` are fits × terms; `r2` and `nobs` have one entry for each of `keys`."""
 
-    def __init__(self, family: Family) -> None:
-        self._hold(family, family.settle())
-
-    def _hold(self, family: Family, outcomes: Outcomes) -> None:
-        self._family, self._outcomes = family, outcomes
-        self.coef, self.se, self.r2, self.nobs = self._outcomes[:4]
-        for array in self._outcomes:
-            array.setflags(write=False)
+    def __init__(self, regressions: Regressions) -> None:
+        self._estimates = estimate_all(regressions)
+        self._naming, self._spec = regressions.naming, regressions.matrix.spec
+        self._library = regressions.design.library
+        self._regressions: Regressions | None = regressions
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_family": self._family.without_rows(), "_outcomes": self._outcomes}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._hold(state["_family"], state["_outcomes"])
+        return self.__dict__ | {"_regressions": None}  # which holds the rows
 
     @property
     def names(self) -> list[str]:
-        return list(self._family.dense.spec.names)
+        return list(self._spec.names)
 
-    @cached_property
+    @property
     def keys(self) -> Sequence[Any]:
         """Sorted keys of groups (tuples for several columns), row positions, or responses."""
-        if self._family.ordered:
-            return range(len(self))
-        columns = [values_of(column) for column in self._family.keys.values()]
-        return list(zip(*columns, strict=True)) if columns[1:] else columns[0]
+        return self._naming.keys
 
-    @cached_property
+    @property
+    def coef(self) -> np.ndarray:
+        return self._estimates.coef
+
+    @property
+    def se(self) -> np.ndarray:
+        return self._estimates.se
+
+    @property
     def t(self) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return self.coef / self.se
+        return self._estimates.t
 
-    @cached_property
+    @property
     def p(self) -> np.ndarray:
-        return distributions.t_two_sided(self.t, self._outcomes.df[:, None].astype(np.float64))
+        return self._estimates.p
+
+    @property
+    def r2(self) -> np.ndarray:
+        return self._estimates.r2
+
+    @property
+    def nobs(self) -> np.ndarray:
+        return self._estimates.nobs
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Confidence intervals, as fits × terms × (low, high)."""
-        freedoms, which = np.unique(self._outcomes.df, return_inverse=True)
-        critical = np.array([distributions.critical_t(level, df) for df in freedoms.tolist()])
-        with np.errstate(all="ignore"):
-            reach = critical[which, None] * self.se
-            return np.stack([self.coef - reach, self.coef + reach], axis=-1)
+        return self._estimates.conf_int(level)
 
     def __len__(self) -> int:
         return len(self.nobs)
@@ -78,36 +75,34 @@ class Fits:
     def __iter__(self) -> Iterator[Any]:
         return iter(self.keys)
 
-    @cached_property
-    def _positions(self) -> dict[Any, int]:
-        return {key: position for position, key in enumerate(self.keys)}
-
     def _position(self, key: Any) -> int:
+        naming = self._naming
         try:
-            if self._family.ordered:
-                return self.keys[operator.index(key)]
-            if key in self._positions:
-                return self._positions[key]
-            plain = tuple(map(plain_level, key if isinstance(key, tuple) else [key]))
-            return self._positions[plain if plain[1:] else plain[0]]
+            return naming.position(key)
         except (LookupError, TypeError):
-            known = f"0 to {len(self) - 1}" if self._family.ordered else listed(self.keys)
             raise SumsqError(
-                f"There is no {self._family.noun} {key!r}. The keys are {known}."
+                f"There is no {naming.noun} {key!r}. The keys are {naming.listed_keys()}."
             ) from None
 
     def __getitem__(self, key: Any) -> Fit:
         """One whole Fit, made from its rows when asked for."""
-        family, outcomes, k = self._family, self._outcomes, self._position(key)
-        if outcomes.status[k] == SKIPPED:
-            rows = counted(int(self.nobs[k]), "usable row")
-            remedy = FEWER_ROWS if family.ordered else "Choose another."
-            raise SumsqError(f"There is no fit for {family.describe(k)}: it has {rows}. {remedy}")
-        with quiet():
-            fit = family.single(family.member(k, outcomes), int(outcomes.absent[k]))
+        k, regressions = self._position(key), self._regressions
+        if regressions is None:
+            raise SumsqError(
+                "Fits pickle without their rows, which a whole Fit is made from. "
+                "Take fits[key] before pickling, or read the arrays and table()."
+            )
+        solutions, nobs = self._estimates.solutions, int(self.nobs[k])
+        if solutions.is_skipped[k]:
+            remedy = FEWER_ROWS if self._naming.is_series else "Choose another."
+            raise SumsqError(
+                f"There is no fit for {regressions.describe(k)}: "
+                f"it has {counted(nobs, 'usable row')}. {remedy}"
+            )
+        fit = regressions.fit_singly(regressions.lasting_design(k, nobs), solutions.is_zero[k])
         with np.errstate(invalid="ignore"):
             moved = abs(fit.coef - self.coef[k]) > 1e-9 * np.nanmax(abs(self.coef[k]), initial=0)
-        if fit.nobs != self.nobs[k] or moved.any():
+        if fit.nobs != nobs or moved.any():
             raise changed_data()
         return fit
 
@@ -116,15 +111,17 @@ class Fits:
         terms = len(self.names)
         columns = {
             "term": Labels(np.tile(np.arange(terms), len(self)), self.names),
-            **{name: getattr(self, name).flatten() for name in ("coef", "se", "t", "p")},
-            **{name: np.repeat(getattr(self, name), terms) for name in ("r2", "nobs")},
+            "coef": self.coef.flatten(),
+            "se": self.se.flatten(),
+            "t": self.t.flatten(),
+            "p": self.p.flatten(),
+            "r2": np.repeat(self.r2, terms),
+            "nobs": np.repeat(self.nobs, terms),
         }
-        keys = {
-            name.rstrip("=") + "_key" * (name in columns): Labels(
-                np.repeat(key.codes, terms), key.levels
-            )
-            for name, key in self._family.key_columns().items()
-        }
+        keys = {}
+        for name, key in self._naming.columns().items():
+            heading = f"{name}_key" if name in columns else name.rstrip("=")
+            keys[heading] = Labels(np.repeat(key.codes, terms), key.levels)
         return keys | columns
 
     def table(self) -> Any:
@@ -132,33 +129,30 @@ class Fits:
 
         In pandas, a window's rows have the index of the row that it ends at.
         """
-        index = self._family.table_index()
+        index = self._naming.index
         index = None if index is None else index.repeat(len(self.names))
-        return make_table(self.columns(), self._family.library, index)
+        return make_table(self.columns(), self._library, index)
 
     def to_dict(self) -> dict[str, Any]:
         """The attributes as JSON-ready values, with None for NaN."""
-        values = {name: getattr(self, name) for name in ("names", "coef", "se", "r2", "nobs")}
-        return json_ready({"keys": list(self.keys), **values})
+        keys = {"keys": list(self.keys), "names": self.names}
+        values = {"coef": self.coef, "se": self.se, "r2": self.r2, "nobs": self.nobs}
+        return json_ready(keys | values)
 
     def plot(self, level: float = 0.95) -> "Figure":
         """Each coefficient with its interval, across the groups or over time."""
         from sumsq.views.plots import coefficients_figure
 
-        family, coef, ends = self._family, self.coef, self.conf_int(level)
-        if family.ordered:
-            label, keys, rows = family.axis()
-            coef, ends = coef[rows], ends[rows]
-        else:
-            label, keys = ", ".join(name.rstrip("=") for name in family.keys), self.keys
+        axis = self._naming.axis()
+        limits = self.conf_int(level)[axis.fits]
         return coefficients_figure(
-            keys,
+            axis.values,
             self.names,
-            coef,
-            ends[..., 0],
-            ends[..., 1],
-            axis_label=label,
-            ordered=family.ordered,
+            self.coef[axis.fits],
+            limits[..., 0],
+            limits[..., 1],
+            axis_label=axis.label,
+            ordered=self._naming.is_series,
             level=level,
         )
 
@@ -166,8 +160,8 @@ class Fits:
         """The table as "text", "markdown", "latex" or "html"."""
         from sumsq.views.tables import render_table
 
-        formula = formula_text(self._family.dense.spec.formula)
-        title = f"{formula}: {counted(len(self), self._family.noun)}"
+        formula = formula_text(self._spec.formula)
+        title = f"{formula}: {counted(len(self), self._naming.noun)}"
         return render_table(self.columns(), format, title, most_rows)
 
     def __repr__(self) -> str:

@@ -1,7 +1,8 @@
-"""One fit for each column of Y. The predictors' products are formed once for all of them."""
+"""One fit for each column of Y."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,11 @@ from sumsq.formula.tree import Factor, Name
 from sumsq.intake import inputs
 from sumsq.intake.array_input import as_array, is_array_like, is_readable, responses_of
 from sumsq.intake.options import Options
-from sumsq.kernels import layout
-from sumsq.many.dense import Dense
-from sumsq.many.family import Family, hold
-from sumsq.many.records import solve
-from sumsq.numerics.block import BadRow, ColumnView
-from sumsq.numerics.moments import accumulate
+from sumsq.linalg import BadRow, ColumnView
+from sumsq.linalg.stacked import ResponsesProblem, Solutions, solve_stack
+from sumsq.many.model_matrix import ModelMatrix, booleans_in
+from sumsq.many.naming import ByKey
+from sumsq.many.regressions import Regressions, collect, in_memory
 from sumsq.sources.base import Labels, Numbers, Use
 from sumsq.sources.batches import absent
 from sumsq.sources.changes import changed_data, sample_of
@@ -28,41 +28,64 @@ from sumsq.sources.conversion import sliceable, to_column
 from sumsq.sources.in_memory import InMemory
 from sumsq.sources.opening import require_order
 from sumsq.sources.pandas_index import first_index, require_same_index
+from sumsq.sources.reading_notes import ReadingNotes
 
 _BY_ROW = "weights", "y_err", "cluster", "order"
-_TOGETHER = 240  # responses in one panel; their unused products take room all the same
 
 
-class Responses(Family):
-    noun = "response"
-    holds_rows = True
-
+class Responses(Regressions):
     def __init__(self, X: Any, Y: Any, options: Options) -> None:
-        matrix = as_array(Y, "y") if is_array_like(Y) else None
-        self._matrix = matrix if matrix is not None and is_readable(matrix) else None
+        array = as_array(Y, "y") if is_array_like(Y) else None
+        self._array = array if array is not None and is_readable(array) else None
         self._given = responses_of(Y, options.exact)
         require_order(self._given)
         others = {f"{name}=": getattr(options, name) for name in _BY_ROW}
         named = {f"y[{name!r}]": column for name, column in self._given.items()}
         require_same_index(X=X, y=Y, **(named if isinstance(Y, Mapping) else {}), **others)
-        self._names, self.options = list(self._given), options
+        self._names = list(self._given)
+        self._exact, self._notes = options.exact, ReadingNotes()
         # A response of zeros carries the gaps in the predictors that all responses share.
         zeros = np.broadcast_to(0.0, len(self._read(0).values))
-        super().__init__(inputs.design_of(*inputs.model_of(X, zeros, options), options), options)
-        held, self.batch = hold(self.design)
-        self.dense = Dense(self.design.reader, held.survey(), options)
-        self.block = self.dense.block(self.batch)
-        self.keys = {"response": Labels(np.arange(len(self._names)), self._names)}
+        design = inputs.design_of(*inputs.model_of(X, zeros, options), options)
+        self._batch = collect(design)
+        spec = in_memory(design, self._batch).survey()
+        matrix = ModelMatrix(design.reader, spec, booleans_in(design.reader, self._batch), options)
+        super().__init__(design, options, matrix)
         count = len(self._names)
-        if self._matrix is None:
+        if self._array is None:
             self._samples = [sample_of(self._as_given(k)) for k in range(count)]
         else:
-            self._samples = [sample_of(self._matrix)] * count
+            self._samples = [sample_of(self._array)] * count
+
+    def solve(self, is_final: bool) -> Solutions:
+        problem = ResponsesProblem(
+            self.matrix.model,
+            predictors=self.matrix.block(self._batch),
+            count=len(self._names),
+            read=self._views,
+            missing_rows=lambda fit: np.flatnonzero(absent(self._column(fit))),
+            as_rows=partial(BlockInMemory, threads=self.options.threads),
+        )
+        try:
+            return solve_stack(problem, is_final)
+        except BadRow:
+            self.refuse_bad_cells()
+            raise
+
+    @property
+    def naming(self) -> ByKey:
+        return ByKey("response", {"response": Labels(np.arange(len(self._names)), self._names)})
+
+    def describe(self, fit: int) -> str:
+        return self.naming.describe(fit)
+
+    def notes(self) -> list[str]:
+        return [*super().notes(), *self._notes.sentences()]
 
     def _as_given(self, fit: int) -> Any:
         """A response's values, or the matrix of them all."""
         name = self._names[fit]
-        return sliceable(self._given[name], str(name)) if self._matrix is None else self._matrix
+        return sliceable(self._given[name], str(name)) if self._array is None else self._array
 
     def require_unchanged(self, fit: int) -> None:
         super().require_unchanged(fit)
@@ -78,65 +101,27 @@ class Responses(Family):
 
     def _read(self, fit: int) -> Numbers:
         name = self._names[fit]
-        column = to_column(self._given[name], str(name), Use.NUMBER, self.options.exact)
+        column = to_column(self._given[name], str(name), Use.NUMBER, self._exact, self._notes)
         assert isinstance(column, Numbers)
         return column
 
     def _column(self, fit: int) -> Numbers:
         name, column = self._names[fit], self._read(fit)
-        if len(column.values) != self.batch.rows:
+        if len(column.values) != self._batch.rows:
             raise SumsqError(
                 f"Response {name!r} has {counted(len(column.values), 'row')}, but X has "
-                f"{self.batch.rows:,}. Give each one value for every row."
+                f"{self._batch.rows:,}. Give each one value for every row."
             )
         return column
 
-    def _together(
-        self, fits: np.ndarray, equilibration: np.ndarray, outcomes: layout.Outcomes
-    ) -> int:
-        """Fit some responses on the rows that all of them have, and return the rows dropped."""
-        flags = 0 if self.dense.model.centred else layout.UNSHIFTED
-        if self._matrix is not None and fits[-1] - fits[0] == len(fits) - 1:
-            runs = [ColumnView(self._matrix[:, fits[0] : fits[-1] + 1], flags=flags)]
-        else:
-            evaluator = DoubleDoubleEvaluator(self.batch)
-            runs = [evaluator.column(self._column(k)) for k in fits]
-            runs = [run._replace(flags=run.flags | flags) for run in runs]
-        shared = self.block
-        block = shared._replace(columns=shared.columns + len(fits), views=[*shared.views, *runs])
-        equilibration = (
-            np.r_[equilibration, np.zeros(len(fits))] if len(equilibration) else equilibration
-        )
-        moments = accumulate(BlockInMemory(block, self.options.threads), equilibration, len(fits))
-        model = self.dense.model._replace(
-            order=np.append(self.dense.model.order[:-1], shared.columns)
-        )
-        solve(moments.record[None], model, outcomes, fits, len(fits))
-        if not moments.in_range:
-            outcomes.status[fits] = layout.BOUND_SHORT
-        return moments.dropped
+    def _views(self, fits: np.ndarray) -> list[ColumnView]:
+        are_adjacent = fits[-1] - fits[0] == len(fits) - 1
+        if self._array is not None and are_adjacent:
+            return [ColumnView(self._array[:, fits[0] : fits[-1] + 1])]
+        evaluator = DoubleDoubleEvaluator(self._batch)
+        return [evaluator.column(self._column(fit)) for fit in fits]
 
-    def run(self, equilibration: np.ndarray) -> layout.Outcomes:
-        count = len(self._names)
-        outcomes, self.dropped = layout.Outcomes.blank(count, len(self.dense.spec.names)), 0
-        try:
-            for fits in np.array_split(np.arange(count), -(-count // _TOGETHER)):
-                if not (dropped := self._together(fits, equilibration, outcomes)):
-                    continue
-                self.dropped = max(self.dropped, dropped)
-                alike: dict[bytes, list[int]] = {}  # each response drops only its own gaps
-                for k in fits.tolist():
-                    gaps = np.flatnonzero(absent(self._column(k)))
-                    alike.setdefault(gaps.tobytes(), []).append(k)
-                for same in alike.values() if len(alike) > 1 else ():
-                    outcomes.absent[same] = 0
-                    self._together(np.array(same), equilibration, outcomes)
-        except BadRow:
-            self.refuse()
-            raise
-        return outcomes
-
-    def refuse(self) -> None:
+    def refuse_bad_cells(self) -> None:
         for k in range(len(self._names)):
             try:
                 self._design(k).refuse_bad_cells()
@@ -144,13 +129,13 @@ class Responses(Family):
                 raise SumsqError(f"In {self.describe(k)}: {error}") from None
 
     def _design(self, fit: int) -> Design:
-        reader, name, columns = self.design.reader, self._names[fit], dict(self.batch.columns)
+        reader, name, columns = self.design.reader, self._names[fit], dict(self._batch.columns)
         if isinstance(name, str) and all(name != taken for taken, _ in columns):
             formula = dataclasses.replace(reader.formula, response=Factor(Name(name), name))
             reader = Reader(formula, reader.roles)
         columns[reader.formula.response.label, Use.NUMBER] = self._column(fit)
-        rows = InMemory(self.batch._replace(columns=columns), self.library)
+        rows = InMemory(self._batch._replace(columns=columns), self.design.library)
         return Design(reader, rows, self.design.threads)
 
-    def designs(self, fits: np.ndarray, first: layout.Outcomes) -> Iterator[Design]:
-        return map(self._design, fits.tolist())
+    def designs(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[int, Design]]:
+        return ((fit, self._design(fit)) for fit in fits.tolist())

@@ -1,33 +1,39 @@
-"""One fit for each key, of a source too large to hold. Every batch adds to the groups' records."""
+"""Groups of a source too large to hold. Every batch adds to the moments of its groups."""
 
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sumsq.design.design import Design, naming_bad_rows
 from sumsq.intake.options import Options
-from sumsq.kernels import layout
-from sumsq.many import records as stacks
-from sumsq.many.dense import Dense
-from sumsq.many.family import HELD_ROWS, Family
-from sumsq.many.keys import Grouping, keys_of, rounds, values_of
-from sumsq.numerics.block import Block
-from sumsq.numerics.moments import equilibration_of
-from sumsq.sources.base import Batch, Labels, Source
+from sumsq.linalg import Block
+from sumsq.linalg.stacked import (
+    GATHERED_ROWS,
+    GroupMoments,
+    MomentStack,
+    Solutions,
+    StreamedGroupsProblem,
+    solve_stack,
+)
+from sumsq.many.groups import GroupBatch, Groups
+from sumsq.many.keys import Grouping, keys_of, values_of
+from sumsq.many.model_matrix import ModelMatrix, booleans_in
+from sumsq.sources.base import Batch, Labels, Request, Source
 from sumsq.sources.batches import joined, take
 from sumsq.sources.codes import Catalogue
 from sumsq.sources.filtered import Filtered
 
 _HELD_BYTES = 1 << 26  # smaller files are read once and held
+_FIRST_ROWS = 1024  # which show the columns' types
 
 
 def must_stream(source: Source) -> bool:
     if source.size is None:
         return source.rows is None
-    return source.size > _HELD_BYTES or (source.rows or 0) > 4 * HELD_ROWS
+    return source.size > _HELD_BYTES or (source.rows or 0) > 4 * GATHERED_ROWS
 
 
 class _Keys:
@@ -37,9 +43,6 @@ class _Keys:
         self._levels = [Catalogue() for _ in range(ways)]
         # With several columns, a key is the tuple of its levels' numbers.
         self._keys = Catalogue() if ways > 1 else self._levels[0]
-
-    def __len__(self) -> int:
-        return len(self._keys.numbers)
 
     def add(self, columns: Iterable[Iterable[Any]]) -> np.ndarray:
         return self._numbered(Catalogue.__call__, columns)
@@ -62,115 +65,127 @@ class _Keys:
         return [[own[key[way]] for key in self._keys.numbers] for way, own in enumerate(levels)]
 
 
-def _sorted(dense: Dense, batch: Batch) -> tuple[Batch, Block, Grouping]:
-    grouping = Grouping(keys_of(batch, dense.reader.roles.keys))
-    return batch, grouping.arranged(dense.block(batch), 1), grouping
+class _SortedBatch(NamedTuple):
+    batch: Batch
+    block: Block  # in the order of the grouping
+    grouping: Grouping
+
+    @classmethod
+    def of(cls, matrix: ModelMatrix, batch: Batch) -> "_SortedBatch":
+        grouping = Grouping(keys_of(batch, matrix.reader.roles.keys))
+        return cls(batch, grouping.arranged(matrix.block(batch), 1), grouping)
 
 
-class _Sums:
-    """A record for each key, in order of first appearance."""
+class _KeyedMoments:
+    """The moments of each key, in order of first appearance."""
 
-    def __init__(self, dense: Dense, equilibration: np.ndarray) -> None:
-        self.dense, self.equilibration, self.keys = (
-            dense,
-            equilibration,
-            _Keys(len(dense.reader.roles.keys)),
-        )
-        self.records, self.keyless = stacks.new_records(0, dense.columns), 0
-        self.declared: list[Sequence[Any] | np.ndarray] = [()] * len(dense.reader.roles.keys)
+    def __init__(self, matrix: ModelMatrix, stack: MomentStack) -> None:
+        self._matrix, self.stack = matrix, stack
+        ways = len(matrix.reader.roles.keys)
+        self.keys = _Keys(ways)
+        self.ungrouped = 0
+        # For each key column, the order of its levels where the source declares one.
+        self._declared: list[Sequence[Any] | np.ndarray] = [()] * ways
 
-    def _slots(self, keys: Iterable[Any], declared: Iterable[Any]) -> np.ndarray:
-        slots = self.keys.add(keys)
-        if (lacking := len(self.keys) - len(self.records)) > 0:
-            count, *shape = self.records.shape  # in place: no view of it outlives a call
-            self.records.resize((count + max(lacking, count // 8), *shape), refcheck=False)
-        self.declared = [max(pair, key=len) for pair in zip(self.declared, declared, strict=True)]
-        return slots
+    def _number(self, keys: Iterable[Any], declared: Iterable[Any]) -> np.ndarray:
+        self._declared = [max(pair, key=len) for pair in zip(self._declared, declared, strict=True)]
+        return self.keys.add(keys)
 
-    def add(self, batch: Batch, block: Block, grouping: Grouping) -> "_Sums":
-        columns = keys_of(batch, self.dense.reader.roles.keys)
-        declared = (c.levels if c.declared else () for c in columns)
-        slots = self._slots(map(values_of, grouping.keys), declared)
-        with naming_bad_rows(self.dense.reader, batch):
-            stacks.add_to(self.records, slots, block, grouping.bounds, self.equilibration)
-        self.keyless += grouping.keyless
+    def add(self, rows: _SortedBatch) -> "_KeyedMoments":
+        reader, grouping = self._matrix.reader, rows.grouping
+        declared = (c.levels if c.declared else () for c in keys_of(rows.batch, reader.roles.keys))
+        numbers = self._number(map(values_of, grouping.keys), declared)
+        with naming_bad_rows(reader, rows.batch):
+            self.stack.add(rows.block, grouping.bounds, numbers)
+        self.ungrouped += grouping.ungrouped
         return self
 
-    def __add__(self, other: "_Sums") -> "_Sums":
+    def __add__(self, other: "_KeyedMoments") -> "_KeyedMoments":
         # A fresh value: Dask may reuse either operand.
-        total = _Sums(self.dense, self.equilibration)
-        total.records, total.keyless = self.records.copy(), self.keyless + other.keyless
-        total._slots(self.keys.columns(), self.declared)
-        slots = total._slots(other.keys.columns(), other.declared)
-        stacks.merge_into(total.records, slots, other.records)
+        total = _KeyedMoments(self._matrix, self.stack.copy())
+        total.ungrouped = self.ungrouped + other.ungrouped
+        total._number(self.keys.columns(), self._declared)
+        total.stack.merge(other.stack, total._number(other.keys.columns(), other._declared))
         return total
 
     def key_columns(self) -> Iterator[Labels]:
-        """The parts of each record's key."""
-        for column, declared in zip(self.keys.columns(), self.declared, strict=True):
+        """The parts of each key."""
+        for column, declared in zip(self.keys.columns(), self._declared, strict=True):
             levels = Catalogue()
             levels(declared)
             codes = levels(column)
             yield Labels(codes, list(levels.numbers), len(declared) == len(levels.numbers))
 
 
-class StreamedGroups(Family):
-    noun = "group"
+class StreamedGroups(Groups):
+    """The keys are known only once it is solved. Each gathering of rows takes a pass."""
+
+    holds_rows = False
 
     def __init__(self, design: Design, options: Options) -> None:
-        super().__init__(design, options)
-        self.dense = Dense(design.reader, design.survey(), options)
+        reader, spec = design.reader, design.survey()
+        first_rows = Request(reader.wanted, rows=_FIRST_ROWS)
+        booleans = next(design.source.map(first_rows, functools.partial(booleans_in, reader), 1))
+        super().__init__(design, options, ModelMatrix(reader, spec, booleans, options))
 
-    def equilibration(self) -> np.ndarray:
-        dense = self.dense
-        return self.design.of_sample_batch(lambda batch: equilibration_of(dense.block(batch)))
+    def solve(self, is_final: bool) -> Solutions:
+        problem = StreamedGroupsProblem(
+            self.matrix.model,
+            gather=self.small_blocks,
+            cores=1,
+            accumulate=self._accumulate,
+            of_sample=self._of_sample,
+        )
+        return solve_stack(problem, is_final)
 
-    def _summed(self, equilibration: np.ndarray) -> _Sums:
-        dense = self.dense  # steps that travel must not hold the source
+    def _of_sample(self, measure: Callable[[Block], np.ndarray]) -> np.ndarray:
+        matrix = self.matrix  # steps that travel must not hold the source
+        return self.design.of_sample_batch(lambda batch: measure(matrix.block(batch)))
 
-        def step(sums: _Sums | None, batch: Batch, _: Block) -> _Sums:
-            return (sums or _Sums(dense, equilibration)).add(*_sorted(dense, batch))
+    def _accumulate(self, equilibration: np.ndarray) -> GroupMoments:
+        matrix = self.matrix
+
+        def empty() -> _KeyedMoments:
+            return _KeyedMoments(matrix, MomentStack(0, matrix.width, equilibration))
+
+        def step(moments: _KeyedMoments | None, batch: Batch, _: Block) -> _KeyedMoments:
+            return (moments or empty()).add(_SortedBatch.of(matrix, batch))
 
         if self.design.source.is_remote:
-            return self.design.fold_with_batches(step, operator.add)
-        sums = _Sums(dense, equilibration)  # one for all threads, since the records may be many
-        for batch, block, grouping in self.design.map_batches(functools.partial(_sorted, dense)):
-            sums.add(batch, block, grouping)
-        return sums
+            moments = self.design.fold_with_batches(step, operator.add)
+        else:
+            moments = empty()  # one for all threads, since the groups may be many
+            for rows in self.design.map_batches(functools.partial(_SortedBatch.of, matrix)):
+                moments.add(rows)
+        sorted_keys = Grouping(list(moments.key_columns()))
+        self.keys = sorted_keys.keys
+        self._numbers, self._group_of_number = moments.keys, sorted_keys.places
+        return GroupMoments(moments.stack, sorted_keys.places, moments.ungrouped)
 
-    def run(self, equilibration: np.ndarray) -> layout.Outcomes:
-        sums, model = self._summed(equilibration), self.dense.model
-        grouping = Grouping(list(sums.key_columns()))
-        self.keys = dict(zip(self.design.roles.keys, grouping.keys, strict=True))
-        self._keys, self._fit_of = sums.keys, grouping.places
-        outcomes = layout.Outcomes.blank(len(self._fit_of), len(model.order) - 1)
-        self.dropped = sums.keyless + stacks.solve(sums.records, model, outcomes, self._fit_of)
-        return outcomes
-
-    def _fits_of_rows(self, batch: Batch) -> np.ndarray:
+    def _groups_of_rows(self, batch: Batch) -> np.ndarray:
+        """-1 for a row with no key."""
         grouping = Grouping(keys_of(batch, self.design.roles.keys))
-        slots = np.append(self._keys.find(map(values_of, grouping.keys)), -1)
+        numbers = np.append(self._numbers.find(map(values_of, grouping.keys)), -1)
         sizes = np.diff(grouping.bounds, append=batch.rows)
-        return np.repeat(np.append(self._fit_of, -1)[slots], sizes)[grouping.places]
+        return np.repeat(np.append(self._group_of_number, -1)[numbers], sizes)[grouping.places]
 
-    def _only(self, fits: np.ndarray) -> Design:
+    def _only(self, groups: np.ndarray) -> Design:
+        def is_wanted(batch: Batch) -> np.ndarray:
+            return np.isin(self._groups_of_rows(batch), groups)
+
         reader, source = self.design.reader, self.design.source
-        rows = Filtered(
-            source, reader.wanted, lambda batch: np.isin(self._fits_of_rows(batch), fits)
-        )
-        return Design(reader, rows, self.design.threads)
+        return Design(reader, Filtered(source, reader.wanted, is_wanted), self.design.threads)
 
-    def designs(self, fits: np.ndarray, first: layout.Outcomes) -> Iterator[Design]:
-        """Small groups are gathered many to a pass, and a large one streams by itself."""
-        sizes = first.nobs[fits]
-        for share in rounds(np.minimum(sizes, HELD_ROWS), HELD_ROWS):
-            if len(small := fits[share][sizes[share] < HELD_ROWS]):
-                batch = joined(list(self._only(small).map_batches(lambda each: each)))
-                owners = self._fits_of_rows(batch)
-                index = np.argsort(owners, kind="stable")
-                owners = owners[index]
-            for k in fits[share]:
-                if first.nobs[k] >= HELD_ROWS:
-                    yield self._only(np.array([k]))
-                else:
-                    yield self.held(take(batch, index[slice(*np.searchsorted(owners, [k, k + 1]))]))
+    def gather(self, groups: np.ndarray) -> GroupBatch:
+        batch = joined(list(self._only(groups).map_batches(lambda each: each)))
+        owners = self._groups_of_rows(batch)
+        order = np.argsort(owners, kind="stable")
+        bounds = np.append(np.searchsorted(owners[order], groups), batch.rows)
+        return GroupBatch(groups, take(batch, order), bounds)
+
+    def design_of(self, group: int) -> Design:
+        return self._only(np.array([group]))
+
+    def rows_of(self, fit: int) -> np.ndarray:
+        is_member = self.design.map_batches(lambda batch: self._groups_of_rows(batch) == fit)
+        return np.flatnonzero(np.concatenate(list(is_member)))

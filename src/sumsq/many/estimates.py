@@ -1,0 +1,83 @@
+"""The statistics of many fits, as `Estimate` has those of one."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq import statistics
+from sumsq.covariance import CovarianceEstimator
+from sumsq.linalg.stacked import Solutions
+
+
+class SingleFits(NamedTuple):
+    """The statistics of the fits that were made singly, which a stack's sums would not give."""
+
+    fits: np.ndarray
+    t: np.ndarray
+    df: np.ndarray
+    r2: np.ndarray
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.setflags(write=False)
+    return array
+
+
+class Estimates:
+    """The formulas are in statistics.py. Each array is made when it is first asked for."""
+
+    def __init__(
+        self,
+        solutions: Solutions,
+        singles: SingleFits,
+        cov: CovarianceEstimator,
+        not_estimable: np.ndarray | None,
+    ) -> None:
+        self.solutions, self._singles = solutions, singles
+        self._cov, self._not_estimable = cov, not_estimable
+        self.coef, self.se = self._shown(solutions.coef), self._shown(solutions.se)
+        self.nobs = _frozen(solutions.nobs)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Estimates, (self.solutions, self._singles, self._cov, self._not_estimable)
+
+    def _shown(self, values: np.ndarray) -> np.ndarray:
+        if self._not_estimable is not None:
+            values = np.where(self._not_estimable, np.nan, values)
+        return _frozen(values)
+
+    @cached_property
+    def r2(self) -> np.ndarray:
+        with np.errstate(all="ignore"):  # the sums of a fit that was made singly may be infinite
+            r2 = statistics.r_squared(self.solutions.mss, self.solutions.rss)
+        r2[self._singles.fits] = self._singles.r2
+        return _frozen(r2)
+
+    @cached_property
+    def t(self) -> np.ndarray:
+        t, perfect = statistics.t_statistic(self.coef, self.se), self.solutions.perfect
+        gaps = self.coef[perfect.fits] / perfect.unscaled_se
+        is_noise = statistics.is_noise(
+            gaps, perfect.rss[:, None], perfect.response_rounding[:, None]
+        )
+        t[perfect.fits] = np.where(is_noise, np.nan, t[perfect.fits])
+        t[self._singles.fits] = self._singles.t
+        return _frozen(t)
+
+    @cached_property
+    def p(self) -> np.ndarray:
+        return _frozen(statistics.p_value(self.t, self._df))
+
+    def conf_int(self, level: float) -> np.ndarray:
+        return statistics.confidence_limits(self.coef, self.se, self._df, level)
+
+    @cached_property
+    def _df(self) -> np.ndarray:
+        """Of each fit's tests, as a column."""
+        if self._cov.errors_are_known:
+            return np.full((len(self.nobs), 1), math.inf)
+        df = statistics.positive(self.solutions.df_resid)
+        df[self._singles.fits] = self._singles.df
+        return df[:, None]

@@ -1,0 +1,77 @@
+"""The one way through for many fits: solve them together, and then singly those that need it."""
+
+import numpy as np
+
+from sumsq.design.design import no_rows
+from sumsq.errors import SumsqError, counted, dropped_rows, pass_on, warn
+from sumsq.linalg.stacked import Solutions
+from sumsq.many.estimates import Estimates, SingleFits
+from sumsq.many.regressions import Regressions
+
+FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
+
+
+def estimate_all(regressions: Regressions) -> Estimates:
+    options = regressions.options
+    # Otherwise the stack only counts each fit's rows and finds its levels.
+    is_final = options.estimator.is_quadratic and not (options.exact or options.cov.is_robust)
+    solutions = regressions.solve(is_final)
+    if solutions.dropped and options.missing == "raise":
+        regressions.refuse_bad_cells()
+
+    singly = solutions.falls_short
+    if options.aliased != "drop":
+        singly = singly | (np.isnan(solutions.coef).any(axis=1) & ~solutions.is_skipped)
+    singles = _fit_singly(np.flatnonzero(singly), regressions, solutions)
+
+    not_estimable = None
+    if solutions.is_zero.any():
+        not_estimable = regressions.matrix.not_estimable(solutions.is_zero)
+        solutions.is_degenerate[not_estimable.any(axis=1) & ~solutions.is_skipped] = True
+    _remark_on(solutions, regressions)
+    return Estimates(solutions, singles, options.cov, not_estimable)
+
+
+def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions) -> SingleFits:
+    """Write these fits over their rows of the solutions, and return their other statistics."""
+    count, terms = len(fits), solutions.coef.shape[1]
+    singles = SingleFits(fits.copy(), np.empty((count, terms)), np.empty(count), np.empty(count))
+    for row, (k, design) in enumerate(regressions.designs(fits, solutions.nobs[fits])):
+        try:
+            fit = regressions.fit_singly(design, solutions.is_zero[k])
+        except SumsqError as error:
+            raise SumsqError(f"In {regressions.describe(k)}: {error}") from None
+        solutions.coef[k], solutions.se[k], solutions.nobs[k] = fit.coef, fit.se, fit.nobs
+        singles.fits[row] = k
+        singles.t[row], singles.df[row], singles.r2[row] = fit.t, fit.covariance.df, fit.r2
+        expected = [singles.r2[row], *fit.coef]
+        if regressions.options.estimator.has_errors:
+            expected.extend(fit.se)
+        solutions.is_degenerate[k] = np.isnan(expected).any()
+    return singles
+
+
+def _remark_on(solutions: Solutions, regressions: Regressions) -> None:
+    """Warn of whatever a user would not expect from the call alone."""
+    if not solutions.nobs.any():
+        raise no_rows(solutions.dropped)
+    pass_on(regressions.notes())
+    if solutions.dropped:
+        warn(dropped_rows(solutions.dropped))
+    naming, is_odd = regressions.naming, solutions.is_degenerate
+    if not naming.is_series:  # whose first windows are always too short
+        is_odd = is_odd | solutions.is_skipped
+    if len(odd := np.flatnonzero(is_odd)):
+        causes = "too few rows, or a constant or aliased column"
+        if regressions.options.cov.is_robust:
+            causes += ", or a robust variance that is undefined"
+        warn(
+            f"{len(odd):,} of {counted(len(is_odd), naming.noun)} had {causes}; "
+            f"the first is {regressions.describe(int(odd[0]))}. "
+            "What is undefined there is NaN. Index the result by its key for the details."
+        )
+    elif solutions.is_skipped.all():
+        warn(
+            f"Every result is NaN: no {naming.noun} has more than "
+            f"{counted(int(solutions.nobs.max()), 'usable row')}. {FEWER_ROWS}"
+        )

@@ -1,0 +1,113 @@
+"""What groups, windows and responses have in common: one model, and the rows of each fit."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sumsq.covariance.classical import NoErrors
+from sumsq.covariance.sandwich import TooFewRows
+from sumsq.design.design import Design, no_rows
+from sumsq.design.spec import Spec
+from sumsq.errors import quiet
+from sumsq.fitting import pipeline
+from sumsq.intake.options import Options
+from sumsq.linalg.stacked import Solutions
+from sumsq.many.member import MemberRows
+from sumsq.many.model_matrix import ModelMatrix
+from sumsq.many.naming import Naming
+from sumsq.results.fit import Fit
+from sumsq.sources.base import Batch
+from sumsq.sources.batches import joined
+from sumsq.sources.in_memory import InMemory
+
+
+def collect(design: Design) -> Batch:
+    """All of a design's rows in memory; a frame's columns are not copied."""
+    batch = joined(list(design.map_batches(lambda each: each, whole=True)))
+    if not batch.rows:
+        raise no_rows(0)
+    return batch
+
+
+def in_memory(design: Design, batch: Batch) -> Design:
+    """The same model, of other rows."""
+    return Design(design.reader, InMemory(batch, design.library), design.threads)
+
+
+class Regressions(ABC):
+    """Many fits of one model, which are known here by their positions."""
+
+    holds_rows = True
+
+    def __init__(self, design: Design, options: Options, matrix: ModelMatrix) -> None:
+        self.design, self.options, self.matrix = design, options, matrix
+
+    @abstractmethod
+    def solve(self, is_final: bool) -> Solutions:
+        """All fits together, as `solve_stack` does."""
+
+    @property
+    @abstractmethod
+    def naming(self) -> Naming: ...
+
+    @abstractmethod
+    def describe(self, fit: int) -> str:
+        """For a message."""
+
+    @abstractmethod
+    def designs(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[int, Design]]:
+        """Each of some fits, whose sizes are `nobs`, with a design of its own."""
+
+    @abstractmethod
+    def rows_of(self, fit: int) -> np.ndarray | slice:
+        """Where a fit's rows lie in the data, in the fit's order."""
+
+    def index(self) -> Any:
+        """The pandas index of all the rows, or None."""
+        return self.design.source.index()
+
+    def notes(self) -> list[str]:
+        return self.design.notes()
+
+    def refuse_bad_cells(self) -> None:
+        self.design.refuse_bad_cells()
+
+    def require_unchanged(self, fit: int) -> None:
+        holds_copy = self.holds_rows and self.design.source.paths()  # of files, and nothing else
+        if not holds_copy:
+            self.design.require_unchanged()
+
+    def lasting_design(self, fit: int, nobs: int) -> Design:
+        """The design of one fit for a user to keep, which notices if the data changes."""
+        self.require_unchanged(fit)
+        _, design = next(self.designs(np.array([fit]), np.array([nobs])))
+        index, require_unchanged = (
+            partial(self._index_of, fit),
+            partial(self.require_unchanged, fit),
+        )
+        rows = MemberRows(design.source, index, require_unchanged)
+        return Design(design.reader, rows, design.threads)
+
+    def _index_of(self, fit: int) -> Any:
+        index = self.index()
+        return None if index is None else index[self.rows_of(fit)]
+
+    def fit_singly(self, design: Design, lacks_baseline: np.ndarray) -> Fit:
+        """One fit by the ordinary way, with the levels that all share."""
+        spec, options = self.matrix.spec, self.options
+        if design.reader.formula != spec.formula:  # a response under its own name
+            spec = Spec(design.reader.formula, spec.levels, spec.times)
+        blank = tuple(np.flatnonzero(self.matrix.not_estimable(lacks_baseline)).tolist())
+        with quiet():
+            spec, problem = pipeline.problem_of(design, options, spec)
+            with contextlib.suppress(TooFewRows):
+                return pipeline.fit_problem(spec, problem, design, options, blank)
+            # One fit that is too small for its covariance must not stop the others.
+            without_errors = options._replace(cov=NoErrors())
+            plain = pipeline.fit_problem(spec, problem, design, without_errors, blank)
+        settings = plain.settings._replace(cov=options.cov)
+        return Fit(spec, plain.factorization, plain.covariance, settings, design)
