@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import sumsq
+from sumsq.estimators.ridge import Ridge
 from sumsq.many import regressions
 
 pytestmark = pytest.mark.filterwarnings("ignore::sumsq.SumsqWarning")
@@ -107,3 +108,12 @@ def test_t_survives_a_slope_beyond_float64(options):
         scaled = data | {"x": data["x"] * size, "y": data["y"] / size}
         fits = sumsq.fit_groups("y ~ x", scaled, by="g", **options)
         np.testing.assert_allclose(fits.t, expected, 1e-12)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_estimator_that_is_not_quadratic_solves_each_fit_itself(kind, monkeypatch):
+    data = columns("noisy", 0)
+    expected = KINDS[kind](data, ridge=4)
+    monkeypatch.setattr(Ridge, "is_quadratic", False)
+    monkeypatch.setattr(Ridge, "solve", lambda self, problem: problem.solve(2 * self.ridge))
+    np.testing.assert_allclose(KINDS[kind](data, ridge=2).coef, expected.coef, 1e-13)
