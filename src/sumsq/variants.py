@@ -6,9 +6,8 @@ The options of `fit`, the command line's flags and the saved form all read the r
 import dataclasses
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
 
@@ -30,9 +29,14 @@ def keyword(default: object, kind: type, metavar: str, help: str) -> Any:
     return dataclasses.field(default=default, metadata={"flag": (kind, metavar, help)})
 
 
-@dataclass(frozen=True)
-class Variant:
-    """Its fields are its keywords. `__post_init__` should check them."""
+@dataclass_transform(frozen_default=True)
+class _Frozen:
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(cls, frozen=True)  # type: ignore[call-overload]
+
+
+class Variant(_Frozen):
+    """Each is a frozen dataclass, whose fields are its keywords. `__post_init__` checks them."""
 
     name: ClassVar[str]
 

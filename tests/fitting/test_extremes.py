@@ -169,3 +169,11 @@ def test_no_predictors_no_rows_and_single_values():
     assert fit.predict([]).shape == (0,)
     for new in ({"x": [1, 2], "g": "a"}, [{"x": 1, "g": "a"}, {"g": "a", "x": 2}]):
         assert digits(fit.predict(new), [F(13, 6), F(17, 6)]) >= 14
+
+
+@pytest.mark.filterwarnings("ignore:The size of")
+@pytest.mark.parametrize("size", [1e-170, 1e170])
+def test_known_errors_do_not_depend_on_the_size_of_the_response(size):
+    x, y = np.array([1.0, 2, 3, 4]), np.array([1.0, 3, 2, 5])
+    fit = sumsq.fit(x * size, y / size, y_err=np.ones(4))
+    assert fit.se[1] * size == pytest.approx(5**-0.5, rel=1e-13)

@@ -15,6 +15,7 @@ import sumsq
 from sumsq import SumsqWarning
 from sumsq.covariance import cluster_sums
 from sumsq.design import time_order
+from sumsq.distributions import critical_t
 
 ROW_WISE = [{"cov": f"HC{k}"} for k in range(4)] + [{"cov": "HAC", "lags": 2}]
 
@@ -45,12 +46,15 @@ def right_covariance(exact, data, options):
     return scores.T @ scores * (Fraction(len(scores), int(exact.df)) if kind == "HC1" else 1)
 
 
-def clipped_variances(covariance):
+def clipped_variances(covariance, combinations=None):
     with mpmath.workdps(120):
         cells = [[mpmath.mpf(c.numerator) / c.denominator for c in row] for row in covariance]
         values, vectors = mpmath.eigsy(mpmath.matrix(cells))
         clipped = vectors * mpmath.diag([max(value, 0) for value in values]) * vectors.T
-        return np.array([float(clipped[j, j]) for j in range(len(cells))])
+        if combinations is not None:
+            rows = mpmath.matrix([[int(c) for c in row] for row in combinations])
+            clipped = rows * clipped * rows.T
+        return np.array([float(clipped[j, j]) for j in range(clipped.rows)])
 
 
 @pytest.mark.parametrize("exact", [False, True])
@@ -253,3 +257,23 @@ def test_a_joint_test_across_a_quiet_and_a_noisy_group(ratio):
     fit = sumsq.fit("y ~ x * C(g)", data, cov="HC1")
     wald = exact.coef[chosen] @ inverse(right[np.ix_(chosen, chosen)]) @ exact.coef[chosen]
     assert digits(fit.test(f"`{fit.names[4]}` = 0, x = 0").f, wald / 2) >= 9
+
+
+@pytest.mark.parametrize("degree", [1, 3, 4])
+@pytest.mark.parametrize("seed", [0, 6, 7, 13])
+def test_negative_eigenvalues_of_an_ill_conditioned_design(seed, degree):
+    rng = np.random.default_rng(seed)
+    data = {"year": rng.integers(1990, 2020, 60), "a": rng.integers(0, 9, 60)}
+    data |= {"b": rng.integers(0, 7, 60), "y": rng.normal(size=60)}
+    exact = Exact(data["year"][:, None] ** np.arange(1, degree + 1), data["y"])
+    right = right_covariance(exact, data, {"cluster": ["a", "b"]})
+    fit = quietly(sumsq.fit, f"y ~ poly(year, {degree})", data, cluster=["a", "b"])
+    positive = right.diagonal() > 0
+    if positive.any():
+        assert digits(fit.se[positive] ** 2, clipped_variances(right)[positive]) >= 9
+    if positive.all():
+        table = fit.predict(data, interval="confidence")
+        se = np.array(table["high"] - table["fit"]) / critical_t(0.95, min(fit.n_clusters) - 1)
+        rows = ((exact.X @ right) * exact.X).sum(axis=1) > 0
+        assert np.isnan(se[~rows]).all()
+        assert digits(se[rows] ** 2, clipped_variances(right, exact.X[rows])) >= 9

@@ -11,6 +11,7 @@ from sumsq.linalg import Factorization
 @COVARIANCES.register
 class Classical(CovarianceEstimator):
     name = "classical"
+    is_classical = True
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
         spread = "variances inverse to the weights" if roles.weights else "equal variance"

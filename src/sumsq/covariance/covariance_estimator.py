@@ -26,6 +26,7 @@ class CovarianceEstimator(Variant, ABC):
 
     is_option: ClassVar[bool] = True  # whether cov= may name it
     cluster_ways: ClassVar[tuple[int, ...]] = (0,)  # how many columns cluster= may give
+    is_classical: ClassVar[bool] = False  # it is `without_rows` as that stands here
     is_robust: ClassVar[bool] = False  # it reads the rows again, and is no multiple of (XᵀWX)⁻¹
     reads_time: ClassVar[bool] = False  # the order of the rows matters
     errors_are_known: ClassVar[bool] = False

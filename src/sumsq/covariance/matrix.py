@@ -19,13 +19,13 @@ class Covariance(NamedTuple):
     sigma: float
     root: np.ndarray | None = None
     changes: CoefficientChanges | None = None
-    floor: float = 0.0  # a direction with a smaller standard deviation has none
+    floor: float = 0.0  # standard deviations below this are rounding, and count as 0
     undefined: np.ndarray | None = None  # columns: directions in which the variance is unknown
     negative: np.ndarray | None = None  # a root of what was added to remove negative eigenvalues
     n_clusters: tuple[int, ...] = ()
     is_perfect: bool = False  # the residuals are only rounding, so a variance of 0 is real
 
-    def spread(self, combinations: Combinations) -> np.ndarray:
+    def se_ratio(self, combinations: Combinations) -> np.ndarray:
         """Each combination's standard error, over its unscaled one."""
         if self.root is None:
             return np.full(len(combinations.values), self.sigma)
@@ -38,22 +38,28 @@ class Covariance(NamedTuple):
         if self.root is None:
             return directions * self.sigma
         loadings = directions @ self.root
-        noise = NOISE * lengths(np.abs(directions) @ np.abs(self.root))
-        if self.n_clusters:  # there, scores have cancelled before they came here
-            noise = np.maximum(noise, self.floor)
-        loadings[lengths(loadings) <= noise] = 0.0
+        loadings[lengths(loadings) <= self._rounding(directions, self.root)] = 0.0
         if self.changes is not None:
             loadings = np.hstack([loadings, combinations.moves])
-
         unknown = self.is_undefined(directions)
         if not self.is_perfect:
             # Residuals that are not all 0 show noise, so a variance of 0 would be false certainty.
-            least: np.ndarray | float = 0.0 if self.root.any() else self.floor
-            if self.negative is not None:
-                least = lengths(directions @ self.negative)
-            unknown |= (lengths(loadings) <= least) & directions.any(axis=1)
+            is_void = lengths(loadings) <= self._counts_as_zero(directions, self.root)
+            unknown |= is_void & directions.any(axis=1)
         loadings[unknown] = np.nan
         return loadings
+
+    def _rounding(self, directions: np.ndarray, root: np.ndarray) -> np.ndarray:
+        """How much of directions · root may be left over from terms that cancel."""
+        rounding = NOISE * lengths(np.abs(directions) @ np.abs(root))
+        # Within clusters, scores have already cancelled before they reach the root.
+        return np.maximum(rounding, self.floor) if self.n_clusters else rounding
+
+    def _counts_as_zero(self, directions: np.ndarray, root: np.ndarray) -> np.ndarray | float:
+        """The largest standard deviation that stands for a variance of 0 or less."""
+        if self.negative is not None:  # this much was added when the eigenvalues were raised to 0
+            return lengths(directions @ self.negative)
+        return 0.0 if root.any() else self.floor  # `changes` alone have not met `_rounding`
 
     def is_undefined(self, directions: np.ndarray) -> np.ndarray:
         """Which directions have a share in an undefined one."""

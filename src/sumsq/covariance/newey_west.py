@@ -1,7 +1,6 @@
 """Errors that allow for autocorrelation and unequal variance (Newey and West, 1987)."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from sumsq.variants import keyword, require_count
 
 
 @COVARIANCES.register
-@dataclass(frozen=True)
 class NeweyWest(sandwich.Sandwich):
     """With Bartlett's weights, the meat is the Gram matrix of the scores' moving sums over
     lags + 1 rows, divided by lags + 1. There is no prewhitening and no small-sample factor.
@@ -51,7 +49,7 @@ class NeweyWest(sandwich.Sandwich):
             return meat.root() / math.sqrt(lags + 1)
 
         covariance = sandwich.with_root(classical, root_in(fit.factorization.whitener()))
-        return sandwich.checked(fit, covariance, root_in)
+        return sandwich.repaired_if_singular(fit, covariance, root_in)
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
         order = f"the order of {described(roles.order)}" if roles.order else "row order"

@@ -30,7 +30,9 @@ class Sandwich(CovarianceEstimator):
 
     @abstractmethod
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
-        """`classical` with a root, and whatever else differs."""
+        """Return `classical` with a `root`: a matrix A, with a row for each effect, such that A·Aᵀ
+        is the meat. `with_root` sets it. Clusters also set `df` and `n_clusters`.
+        """
 
     def estimate(self, fit: Solved) -> Covariance:
         factorization = fit.factorization
@@ -48,6 +50,11 @@ class Sandwich(CovarianceEstimator):
 def scores(rows: WhitenedRows) -> np.ndarray:
     """q·e for each row. They take the place of `rows.whitened`."""
     return np.multiply(rows.whitened, rows.residuals, out=rows.whitened)
+
+
+def zero_root(rank: int) -> np.ndarray:
+    """For a robust covariance that lies wholly in its `changes`, or is 0."""
+    return np.zeros((rank, 1))
 
 
 def with_root(classical: Covariance, root: np.ndarray) -> Covariance:
@@ -80,7 +87,7 @@ def residual_noise(factorization: Factorization) -> float:
     return _RESIDUAL_NOISE * terms
 
 
-def checked(
+def repaired_if_singular(
     fit: Solved,
     covariance: Covariance,
     root_in: Callable[[Whitener], np.ndarray],
@@ -116,10 +123,10 @@ def checked(
 def along_axes(
     fit: Solved, covariance: Covariance, axes: PrincipalAxes, root: np.ndarray
 ) -> Covariance:
-    """Take a root in the axes' coordinates. None of it may pass through the effects."""
+    """Keep a root in the axes' coordinates as changes, since among the effects it would cancel."""
     changes = axes.changes(root)
     return covariance._replace(
-        root=np.zeros((fit.factorization.rank, 1)),
+        root=zero_root(fit.factorization.rank),
         changes=changes if covariance.changes is None else changes + covariance.changes,
         floor=residual_noise(fit.factorization),
     )
@@ -138,7 +145,7 @@ def without_directions(
 
 def warn_of_zeros(fit: Solved, covariance: Covariance) -> None:
     coefficients = fit.factorization.coefficients(covariance.changes)
-    is_nan = np.isnan(covariance.spread(coefficients))
+    is_nan = np.isnan(covariance.se_ratio(coefficients))
     warn_of_nan(
         fit,
         is_nan & ~covariance.is_undefined(coefficients.directions),

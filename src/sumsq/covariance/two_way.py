@@ -15,26 +15,27 @@ def with_two_way_root(
     """The meat of each way, less that of their cells. With `axes`, the roots lie along them."""
     factorization = fit.factorization
     # Along the axes, each coordinate is first brought to the same size.
-    spreads = np.ones(factorization.rank)
+    sizes = np.ones(factorization.rank)
     if axes:
-        spreads = np.maximum(lengths(np.hstack(roots)), axes.spreads)
-    directions = (axes or factorization).coefficients().directions * spreads
-    first, second, cells = (each @ each.T for each in (root / spreads[:, None] for root in roots))
+        sizes = np.maximum(lengths(np.hstack(roots)), axes.deviations)
+    directions = (axes or factorization).coefficients().directions * sizes
+    first, second, cells = (each @ each.T for each in (root / sizes[:, None] for root in roots))
     meat, noise = first + second - cells, NOISE * np.trace(first + second)
 
     clipped = meat
     if negative := int((np.linalg.eigvalsh(meat) < -noise).sum()):
         warn(
             f"The two-way clustered covariance has {counted(negative, 'negative eigenvalue')}, "
-            "now set to 0. This happens with few clusters: consider clustering one way."
+            "now set to 0. A test or an interval whose own variance was negative is NaN. "
+            "This happens with few clusters: consider clustering one way."
         )
-        sizes = np.nan_to_num(factorization.unscaled_se)
-        clipped = _clipped(meat, directions * (sizes / sizes.max())[:, None], negative)
+        r_inverse = axes.graded_r_inverse(sizes) if axes else factorization.graded_r_inverse()
+        clipped = _clipped(meat, r_inverse, negative)
         if not covariance.is_perfect:
             variances = np.einsum("ij,ij->i", directions @ meat, directions)
             covariance = _without(fit, covariance, variances < -noise * lengths(directions) ** 2)
 
-    root = _root(clipped, noise) * spreads[:, None]
+    root = _root(clipped, noise) * sizes[:, None]
     if axes:
         return sandwich.along_axes(fit, covariance, axes, root)
     return covariance._replace(
@@ -47,8 +48,10 @@ def _clipped(meat: np.ndarray, r_inverse: np.ndarray, negative: int) -> np.ndarr
 
     Projecting their directions out of the meat does that with no inverse to lose digits in.
     """
-    r_inverse = r_inverse[np.argsort(-lengths(r_inverse))]
-    vectors = np.linalg.eigh(r_inverse @ meat @ r_inverse.T).eigenvectors[:, :negative]
+    from scipy.linalg import eigh
+
+    # The QR algorithm ("ev") keeps the small eigenvalues of a graded matrix.
+    vectors = eigh(r_inverse @ meat @ r_inverse.T, driver="ev")[1][:, :negative]
     away = np.linalg.qr(r_inverse.T @ vectors).Q
     return meat - meat @ away @ np.linalg.pinv(away.T @ meat @ away) @ away.T @ meat
 

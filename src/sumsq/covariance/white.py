@@ -38,7 +38,9 @@ class HC0(sandwich.Sandwich):
         covariance = sandwich.with_root(classical, meat.products.root() * factor)
         if meat.lacks_rows:
             covariance = self._with_high_leverage(fit, covariance)
-        return sandwich.checked(fit, covariance, root_in, knows_leverage=bool(self.power))
+        return sandwich.repaired_if_singular(
+            fit, covariance, root_in, knows_leverage=bool(self.power)
+        )
 
     def _with_high_leverage(self, fit: Solved, covariance: Covariance) -> Covariance:
         rows = influential_rows(fit, lambda rows: 1 - rows.leverage < NEAR_ONE)

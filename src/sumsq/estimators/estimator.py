@@ -24,6 +24,15 @@ class Estimator(Variant, ABC):
         """The λ of a term λ·Σ slope² in the loss."""
         return 0
 
+    @property
+    def is_requested(self) -> bool:
+        """Whether any of its keywords differs from its default."""
+        return self != type(self)()
+
+    @property
+    def selecting_keyword(self) -> str:
+        return f"{self.keywords()[0].name}="
+
     def notes(self) -> list[str]:
         """Sentences for the summary."""
         return []

@@ -1,7 +1,6 @@
 """Ridge regression (Hoerl and Kennard, 1970), with a free intercept."""
 
 import math
-from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import SupportsFloat
@@ -13,7 +12,6 @@ from sumsq.variants import keyword
 
 
 @ESTIMATORS.register
-@dataclass(frozen=True)
 class Ridge(Estimator):
     name = "ridge"
     title = "Ridge regression"

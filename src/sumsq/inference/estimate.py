@@ -96,17 +96,19 @@ class Estimate:
     @cached_property
     def se(self) -> np.ndarray:
         factorization, covariance = self.factorization, self.covariance
-        if factorization.exact_coef and self._rounded_once:
-            return self._rounded_once.se
-        if covariance.root is None and not self.settings.cov.errors_are_known:
+        if factorization.exact_coef and self._exact_errors:
+            return self._exact_errors.se
+        if covariance.root is None and self.settings.cov.is_classical:
             return self._shown(factorization.unscaled_se * covariance.sigma)
         with np.errstate(all="ignore"):
-            return self._shown(factorization.unscaled_se * covariance.spread(self._coefficients))
+            if self.settings.cov.errors_are_known:
+                return self._shown(factorization.known_se)
+            return self._shown(factorization.unscaled_se * covariance.se_ratio(self._coefficients))
 
     @cached_property
     def vcov(self) -> np.ndarray:
-        if self._rounded_once:
-            return self._rounded_once.vcov
+        if self._exact_errors:
+            return self._exact_errors.vcov
         with np.errstate(all="ignore"):
             # By way of the correlations, so that it stays in range wherever the result does.
             loadings = self.covariance.loadings(self._coefficients)
@@ -116,13 +118,13 @@ class Estimate:
 
     @cached_property
     def t(self) -> np.ndarray:
-        if self._rounded_once:
-            return self._rounded_once.t
+        if self._exact_errors:
+            return self._exact_errors.t
         t, sizes = statistics.t_statistic(self.coef, self.se), np.abs([self.coef, self.se])
         out_of_range = ((sizes < sys.float_info.min) | (sizes == np.inf)).any(axis=0)
         if out_of_range.any():
-            values, spreads = self._coefficients.values, self.covariance.spread(self._coefficients)
-            t[out_of_range] = statistics.t_statistic(values, spreads)[out_of_range]
+            values, ratios = self._coefficients.values, self.covariance.se_ratio(self._coefficients)
+            t[out_of_range] = statistics.t_statistic(values, ratios)[out_of_range]
         if self.factorization.is_perfect:
             t[self.is_noise(self._coefficients.values)] = np.nan
         return _frozen(t)
@@ -151,8 +153,8 @@ class Estimate:
         return self.factorization.coefficients(self.covariance.changes)
 
     @cached_property
-    def _rounded_once(self) -> "RoundedErrors | None":
-        """An exact fit's classical errors."""
+    def _exact_errors(self) -> "RoundedErrors | None":
+        """An exact fit's classical errors, each rounded only once."""
         if not (self.rank and (variance := self.exact_variance)):
             return None
         errors, is_void = self.factorization.rounded_errors(variance), np.isnan(self.coef)
@@ -251,7 +253,7 @@ class Estimate:
             return math.nan
         if self.is_noise(math.sqrt(mss)):
             return math.nan
-        if not (cov.is_robust or cov.errors_are_known) and self._variance > 0:
+        if cov.is_classical and self._variance > 0:
             return rounded(mss / self.df_model / self._variance)
         return self.wald(self.factorization.slopes(self.covariance.changes)) / self.df_model
 
@@ -302,9 +304,9 @@ class Estimate:
 
     @property
     def exact_variance(self) -> Fraction | None:
-        """The σ² behind the errors of an exact fit, unless it is 0 or undefined, or they robust."""
+        """The σ² of an exact fit with classical or known errors. None if it is 0 or undefined."""
         factorization, cov = self.factorization, self.settings.cov
-        if cov.is_robust or not factorization.exact_coef:
+        if not (factorization.exact_coef and (cov.is_classical or cov.errors_are_known)):
             return None
         if cov.errors_are_known:
             return 1 / factorization.user_squares(1)

@@ -141,8 +141,8 @@ class Predictor:
             fit[rows.rows] = rows.values
             if interval:
                 is_robust = covariance.root is not None
-                spread = covariance.spread(rows.combinations()) if is_robust else covariance.sigma
-                se[rows.rows] = rows.unscaled_se * spread
+                ratio = covariance.se_ratio(rows.combinations()) if is_robust else covariance.sigma
+                se[rows.rows] = rows.unscaled_se * ratio
         columns = {"fit": fit}
         if interval == "prediction":
             scatter = noise * self.estimate.factorization.user_length(covariance.sigma)

@@ -10,7 +10,8 @@ import numpy as np
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE, UNIT_ROUNDOFF, VARIANCE_GOAL
 from sumsq.linalg.centring import CentredColumns
-from sumsq.linalg.combinations import CoefficientChanges, Combinations
+from sumsq.linalg.combinations import CoefficientChanges, Combinations, lengths
+from sumsq.linalg.grading import graded
 from sumsq.linalg.null_space import NullSpace
 from sumsq.linalg.principal_axes import PrincipalAxes
 from sumsq.linalg.restrictions import Restriction, Restrictions
@@ -34,10 +35,9 @@ _NOISE = 1e-3  # an RSS with a larger relative error is not worth reporting
 class Factorization:
     """W^½·X = QR, for the columns that are not aliased, and the fit b = R⁻¹·Qᵀ·W^½·y.
 
-    Coefficients, their errors and predictions are in the user's units. So are the effects, the
-    weighted residuals and their sums of squares, but for data whose squares could leave float64's
-    range: there they all share one other unit, which no ratio of them sees. `user_length` and
-    `user_squares` give one by itself.
+    Coefficients, their errors and predictions are in the user's units. The effects, the weighted
+    residuals, `rss` and `mss` may be rescaled, all alike, so that no square overflows. Ratios of
+    them need nothing more; convert a single one with `user_length` or `user_squares`.
     """
 
     def __init__(self, solution: Solution) -> None:
@@ -46,7 +46,7 @@ class Factorization:
         self.kept = solution.kept  # False for an aliased column
         self.is_minimum_norm = solution.is_minimum_norm
         self.coef, self.exact_coef = solution.coef, solution.exact_coef
-        self.unscaled_se = solution.unscaled_se  # √diag (XᵀWX)⁻¹: the errors, if σ were 1
+        self.unscaled_se = solution.unscaled_se  # times √(rss / df), the classical errors
         self.rss = solution.rss
         self.mss = solution.mss  # what the model explains beyond the intercept, if it has one
 
@@ -84,6 +84,13 @@ class Factorization:
     def contributions(self) -> np.ndarray:
         """|bⱼ|·‖xⱼ‖: the length that each column adds to the fitted values."""
         return np.abs(self._solution.working_coef) * self._solution.norm[:-1]
+
+    @property
+    def known_se(self) -> np.ndarray:
+        """√diag (XᵀWX)⁻¹ in the user's units, whatever the size of y."""
+        solution = self._solution
+        se = lengths(solution.r_inverse) * solution.scale[:-1] * solution.root_scale
+        return np.where(np.isnan(self.coef), np.nan, se)
 
     @property
     def unit_sigma(self) -> float:
@@ -237,6 +244,12 @@ class Factorization:
 
     def principal_axes(self, root: np.ndarray) -> PrincipalAxes:
         return PrincipalAxes(self._solution, root)
+
+    def graded_r_inverse(self) -> np.ndarray:
+        """R⁻¹ for coefficients that are rotated as `grading.graded` says."""
+        solution = self._solution
+        unscaled = CoefficientChanges(solution.l_inverse[:, :-1][:, solution.kept])
+        return graded(unscaled.mixed(np.diag(solution.pivots[0] ** -0.5)), solution.scale)
 
     def change_along(self, whitened: np.ndarray) -> CoefficientChanges:
         """R⁻¹·q: the change of the coefficients that moves the effects by q."""

@@ -8,6 +8,7 @@ The change of basis, there and back, is made in double-double.
 import numpy as np
 
 from sumsq.linalg.combinations import CoefficientChanges, Combinations
+from sumsq.linalg.grading import graded
 from sumsq.linalg.whitening import Whitener
 from sumsq.numerics.projecting import double_double, matmul
 from sumsq.numerics.solution import Solution
@@ -18,7 +19,7 @@ _ROUNDING = 1e-16
 class PrincipalAxes:
     def __init__(self, solution: Solution, root: np.ndarray) -> None:
         """`root` times its transpose is the Gram matrix of the whitened scores."""
-        axes, spreads, _ = np.linalg.svd(root)
+        axes, deviations, _ = np.linalg.svd(root)
         # The coordinates T·L⁻¹·x have the Gram matrix E = T·D·Tᵀ, which is I but for the rounding
         # of T. A factor E^-½ = I - (E - I) / 2 makes them orthonormal to all 32 digits.
         identity = np.eye(solution.rank)
@@ -29,19 +30,23 @@ class PrincipalAxes:
         t = matmul(np.array([high, (identity - high) - half_excess]), t)
         f = matmul(t, solution.l_inverse[:, :-1][:, solution.kept])
         self._back = CoefficientChanges(f)
-        self._coef = solution.working_coef
+        self._coef, self._scale = solution.working_coef, solution.scale
         self.whitener = Whitener(solution, np.concatenate([f, solution.l_inverse[:, -1:]], axis=1))
         # The axes are themselves rounded, so each coordinate holds a trace of the largest.
-        self.spreads = np.maximum(spreads, _ROUNDING * spreads[0])
+        self.deviations = np.maximum(deviations, _ROUNDING * deviations[0])
 
     def coefficients(self) -> Combinations:
         """With their directions in these coordinates."""
         whitened = self._back.working[0, :, :-1].T
         return Combinations.normalized(whitened, self._coef, whitened[:, :0])
 
+    def graded_r_inverse(self, sizes: np.ndarray) -> np.ndarray:
+        """As a factorization's, for these coordinates divided by `sizes`."""
+        return graded(self._back.mixed(np.diag(sizes)), self._scale)
+
     def changes(self, root: np.ndarray) -> CoefficientChanges:
         """The columns of a root of the meat in these coordinates, as changes of b."""
         # A triangular root keeps the large coordinates out of its later columns.
         triangle = np.linalg.qr(root.T).R
-        triangle[np.abs(triangle) <= _ROUNDING * self.spreads] = 0.0
+        triangle[np.abs(triangle) <= _ROUNDING * self.deviations] = 0.0
         return self._back.mixed(triangle)
