@@ -20,6 +20,7 @@ RESPONSES = {
     "line far from 0": lambda x, k, rng: 1e6 + x / 7,
     "nearly a line": lambda x, k, rng: 0.1 + x / 3 + 1e-13 * rng.normal(size=ROWS),
     "whole line": lambda x, k, rng: 3 + 2 * k,
+    "whole line far from 0": lambda x, k, rng: 10**6 + 7 * k,
     "constant": lambda x, k, rng: np.full(ROWS, 0.1),
     "zeros": lambda x, k, rng: np.zeros(ROWS),
     "tiny line": lambda x, k, rng: (0.1 + x / 3) * 1e-200,

@@ -10,7 +10,7 @@ from sumsq.kernels import layout, simd
 from sumsq.kernels.jit import inlined, inner, kernel
 from sumsq.kernels.ldl import assess, copy_in, eliminate
 from sumsq.kernels.parts import gram_and_state, record_size
-from sumsq.kernels.simd import LANES, larger, matrix, pointer, sqrt, vectors, where
+from sumsq.kernels.simd import LANES, matrix, pointer, sqrt, vectors, where
 
 # Beyond these sizes, a result may leave float64's range where its t does not. The fit then counts
 # as short of its bounds, since one that is solved by itself keeps its working units.
@@ -50,7 +50,7 @@ class Queue(NamedTuple):
 
 def queue_cells(q: int, solved: bool = False) -> int:
     factors = 0 if solved else 4 * q * q
-    return (factors + layout.FACT_ROWS * q + 4) * LANES + simd.LINE
+    return (factors + layout.STAT_ROWS * q + 4) * LANES + simd.LINE
 
 
 @inner
@@ -61,7 +61,7 @@ def new_queue(
     q = len(model.columns)
     factors = simd.aligned(work)
     stats = factors + (0 if solved else 4 * q * q * LANES)
-    y_scales = stats + layout.FACT_ROWS * q * LANES
+    y_scales = stats + layout.STAT_ROWS * q * LANES
     sigmas = y_scales + LANES
     targets = simd.integers(sigmas + LANES)
     decision = simd.spread(layout.KEEP if model.ridge > 0 else layout.UNDECIDED)
@@ -93,14 +93,6 @@ def new_queue(
     return Queue(factors, stats, y_scales, sigmas, targets, taken, q, solved, settings, pointers)
 
 
-@inlined
-def _response_rounding(stats: Any, y: int) -> Any:
-    """As `Factorization.response_rounding`: whole numbers have only that of the arithmetic."""
-    norm = stats[layout.NORM, y]
-    rounded = larger(stats[layout.RANK_TOLERANCE, y] * (1 / layout.ALIAS_TOLERANCE), norm * 1e-8)
-    return layout.UNIT_ROUNDOFF * where(rounded < norm, rounded, norm)
-
-
 @inner
 def flush(queue: Queue) -> None:
     """Solve the waiting fits, and write their outcomes."""
@@ -109,10 +101,6 @@ def flush(queue: Queue) -> None:
     stats = matrix(vectors(queue.stats), q)
     if not queue.solved:
         eliminate(vectors(queue.factors), vectors(queue.stats), q, model.has_intercept, 0, q)
-    if not model.on_residuals:
-        rounding = _response_rounding(stats, p)
-        stats[layout.RSS_FLOOR, 0] = rounding * rounding
-    if not queue.solved:
         assess(vectors(queue.factors), vectors(queue.stats), q)
 
     # σ is applied here, since a further pass over millions of standard errors would show.

@@ -83,7 +83,7 @@ UNSHIFTED, WHOLE_NUMBERS = 1, 2
 # factorisation is in place, so DLᵀ starts as G's upper triangle, and what lies below its diagonal
 # is scratch. In the end, column 0 of L⁻¹ is that of the unshifted columns.
 
-# `stats` is FACT_ROWS × q: the solver's settings, results and error bounds, in working units.
+# `stats` is STAT_ROWS × q: the solver's settings, results and error bounds, in working units.
 # SHIFT, SCALE and ROUNDING are rows of it as of a state. So are GRAM_ERROR and INPUT_ERROR, but
 # here both are norms: G[i, j] is off by at most GRAM_ERROR[i] * GRAM_ERROR[j], the rounding of the
 # factorisation included, and column j by at most INPUT_ERROR[j].
@@ -113,7 +113,7 @@ UNSHIFTED, WHOLE_NUMBERS = 1, 2
     RSS_FLOOR,  # the RSS that rounding y would cause, or more if more is given
     COEF_ERROR,  # a bound on the relative error of any coefficient
     STATUS,
-    FACT_ROWS,
+    STAT_ROWS,
 ) = range(5, 30)
 # For a stack of fits, each cell of `factors` and `stats` is a vector, with one fit in each lane.
 UNDECIDED, KEEP, DROP = 0.0, 1.0, 2.0

@@ -112,7 +112,9 @@ def _prepare_columns(factors: Any, cells: Any, q: int) -> None:
 def fails_rank_test(pivot: Any, tolerance: Any, gram_error: Any, input_error: Any) -> Any:
     """Whether earlier columns explain column k to within the rounding of the inputs.
 
-    With t the rank tolerances, that is sqrt(D[k]) <= (|L⁻¹|t)ₖ + 2 (|L⁻¹|g + |L⁻¹|e)ₖ.
+    That is sqrt(D[k]) <= (|L⁻¹|t)ₖ + 2 (|L⁻¹|g + |L⁻¹|e)ₖ, where t holds the columns' rank
+    tolerances, g their errors in the Gram matrix and e those of their inputs. The last three
+    arguments are those three products with |L⁻¹|.
     """
     limit = tolerance + 2.0 * (gram_error + input_error)
     return pivot <= limit * limit
@@ -197,6 +199,14 @@ def eliminate(factors: Any, cells: Any, q: int, centred: bool, start: int, stop:
 
 
 @inlined
+def _response_rounding(stats: Any, y: int) -> Any:
+    """As `Factorization.response_rounding`: whole numbers have only that of the arithmetic."""
+    norm = stats[layout.NORM, y]
+    rounded = larger(stats[layout.RANK_TOLERANCE, y] * (1 / layout.ALIAS_TOLERANCE), norm * 1e-8)
+    return layout.UNIT_ROUNDOFF * where(rounded < norm, rounded, norm)
+
+
+@inlined
 def _sums_of_squares(
     factors: Any, cells: Any, q: int, centred: bool, gram_error: Any, input_error: Any
 ) -> None:
@@ -238,7 +248,7 @@ def _sums_of_squares(
     stats[layout.MSS, 0] = mss + penalty
     stats[layout.VARIANCE_ERROR, 0] = variance_error
     stats[layout.EFFECT_ERROR, 0] = effect_error
-    y_rounding = layout.UNIT_ROUNDOFF * stats[layout.NORM, y]
+    y_rounding = _response_rounding(stats, y)
     stats[layout.RSS_FLOOR, 0] = larger(y_rounding * y_rounding, stats[layout.RSS_FLOOR, 0])
 
 

@@ -16,26 +16,26 @@ _CELLS_PER_THREAD, _ROWS_AT_ONCE = 30_000, 48
 
 
 class _PerColumn:
-    """A row of the kernel's facts, which may be written to."""
+    """A row of the kernel's stats, which may be written to."""
 
     def __init__(self, row: int) -> None:
         self.row = row
 
     def __get__(self, ldl: "LDL", _: type) -> np.ndarray:
-        return ldl.facts[self.row]
+        return ldl.stats[self.row]
 
 
 class _PerFit:
-    """One number among the kernel's facts."""
+    """One number among the kernel's stats."""
 
     def __init__(self, row: int) -> None:
         self.row = row
 
     def __get__(self, ldl: "LDL", _: type) -> float:
-        return ldl.facts.item(self.row, 0)
+        return ldl.stats.item(self.row, 0)
 
     def __set__(self, ldl: "LDL", value: float) -> None:
-        ldl.facts[self.row] = value
+        ldl.stats[self.row] = value
 
 
 class LDL:
@@ -57,23 +57,23 @@ class LDL:
     variance_error = _PerFit(layout.VARIANCE_ERROR)
     suspects = _PerFit(layout.SUSPECTS)
 
-    def __init__(self, factors: np.ndarray, facts: np.ndarray) -> None:
-        self.factors, self.facts = factors, facts
+    def __init__(self, factors: np.ndarray, stats: np.ndarray) -> None:
+        self.factors, self.stats = factors, stats
         self.l_inverse, self.d_lt = factors[:2], factors[2:]
 
     @property
     def shortfall(self) -> int:
         """What keeps this from the promise: RANK_UNCONFIRMED, RSS_SHORT and BOUND_SHORT, or 0."""
-        return int(self.facts.item(layout.STATUS, 0))
+        return int(self.stats.item(layout.STATUS, 0))
 
     @property
     def kept(self) -> np.ndarray:
-        return self.facts[layout.INVERSE_HIGH, :-1].astype(bool)
+        return self.stats[layout.INVERSE_HIGH, :-1].astype(bool)
 
     def reassess(self) -> None:
         """Hold the bounds against the promise again, after a step has changed them."""
-        q = self.facts.shape[1]
-        kernels.ldl.solve(self.facts, NO_INDEX, False, 0.0, self.factors, self.facts, q, q)
+        q = self.stats.shape[1]
+        kernels.ldl.solve(self.stats, NO_INDEX, False, 0.0, self.factors, self.stats, q, q)
 
     @np.errstate(all="ignore")  # a bound may be infinite
     def fit_errors(self) -> np.ndarray:
@@ -86,12 +86,16 @@ class LDL:
         errors[-1] = self.effect_error
         return errors
 
+    def _rss_is_negligible(self) -> bool:
+        """Within the last digit of y, which keeps the promise even if y is whole numbers."""
+        return math.sqrt(self.rss + self.rss_error) <= layout.UNIT_ROUNDOFF * self.norm[-1]
+
     def solution(self, moments: Moments, columns: Sequence[ColumnKey]) -> Solution:
-        facts, kept = self.facts, self.kept
-        figures = facts[:, 0].tolist()
+        stats, kept = self.stats, self.kept
+        figures = stats[:, 0].tolist()
         rss, coef_error = figures[layout.RSS], figures[layout.COEF_ERROR]
         rss_error = 0.0
-        if int(figures[layout.STATUS]) & layout.RSS_SHORT:
+        if int(figures[layout.STATUS]) & layout.RSS_SHORT and not self._rss_is_negligible():
             rss_error = figures[layout.RSS_ERROR] / rss if rss > 0 else math.inf
         digits = 15
         if not coef_error < 6e-16:
@@ -99,15 +103,15 @@ class LDL:
         is_full_rank = figures[layout.RANK] == len(kept)
         return Solution(
             columns=columns,
-            scale=facts[layout.SCALE],
+            scale=stats[layout.SCALE],
             root_scale=moments.root_scale,
             l_inverse=self.l_inverse,
             d_lt=self.d_lt,
             kept=kept,
-            norm=facts[layout.NORM],
-            rank_tolerance=facts[layout.RANK_TOLERANCE],
-            coef=facts[layout.COEF, :-1],
-            unscaled_se=facts[layout.UNIT_SE, :-1],
+            norm=stats[layout.NORM],
+            rank_tolerance=stats[layout.RANK_TOLERANCE],
+            coef=stats[layout.COEF, :-1],
+            unscaled_se=stats[layout.UNIT_SE, :-1],
             nobs=int(figures[layout.NOBS]),
             dropped=moments.dropped,
             weight_sum=moments.weight_sum,
@@ -137,30 +141,30 @@ def factor(
 ) -> LDL:
     """Factor the columns at the places `order`, with the response last; in bands if it is wide."""
     q, band = len(order), kernels.bands.BAND
-    factors, facts = np.zeros((4, q, q)), np.zeros((layout.FACT_ROWS, q))
+    factors, stats = np.zeros((4, q, q)), np.zeros((layout.STAT_ROWS, q))
     if ridge:
-        facts[layout.DECISION] = layout.KEEP
+        stats[layout.DECISION] = layout.KEEP
     elif decisions is not None:
-        facts[layout.DECISION] = decisions
+        stats[layout.DECISION] = decisions
     if q <= 2 * band:
         band = q
     for start in range(0, q, band):
         stop = min(start + band, q)
-        kernels.ldl.solve(record, order, centred, ridge, factors, facts, start, stop)
+        kernels.ldl.solve(record, order, centred, ridge, factors, stats, start, stop)
         if stop < q:
-            _subtract_band(factors, facts, start, threads)
-    return LDL(factors, facts)
+            _subtract_band(factors, stats, start, threads)
+    return LDL(factors, stats)
 
 
-def _subtract_band(factors: np.ndarray, facts: np.ndarray, start: int, threads: int | None) -> None:
+def _subtract_band(factors: np.ndarray, stats: np.ndarray, start: int, threads: int | None) -> None:
     bands = kernels.bands
-    q, stop = facts.shape[1], start + bands.BAND
+    q, stop = stats.shape[1], start + bands.BAND
     cores = max(1, min(threads or usable_cores(), (q - stop) * q // _CELLS_PER_THREAD))
 
     def work(turn: int) -> None:
         # Later rows are shorter, so each thread takes some from all along the matrix.
         for first in range(stop + turn * _ROWS_AT_ONCE, q, cores * _ROWS_AT_ONCE):
             last = min(first + _ROWS_AT_ONCE, q)
-            bands.subtract_band(factors, facts, start, first, last, bands.room_for(last - first))
+            bands.subtract_band(factors, stats, start, first, last, bands.room_for(last - first))
 
     list(ordered_map(work, range(cores), cores))

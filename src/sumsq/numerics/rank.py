@@ -3,8 +3,9 @@
 The test itself is part of the elimination (kernels/ldl.py, and exact_solver.py in balls): column j
 is aliased when what the earlier columns leave of it is within the rounding of those it is made of.
 
-Celsius and Kelvin in float32 were rounded apart, so they differ by noise. But a constant stays
-constant when rounded, and a square is formed from the rounded values: neither differs by noise.
+Input columns in float32 get a larger tolerance, since each was rounded on its own: Celsius and
+Kelvin then differ by noise. Columns that are computed from them do not: a square is formed from the
+rounded values, so whatever sets it apart from x is real.
 """
 
 from collections.abc import Callable

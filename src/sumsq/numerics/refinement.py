@@ -71,7 +71,7 @@ def refine(ldl: LDL, equations: NormalEquations, rows: Rows) -> LDL:
 
 def _solve(ldl: LDL, gradient: np.ndarray) -> tuple[np.ndarray, float]:
     """L⁻ᵀD⁻¹L⁻¹·gradient in double-double, with a 0 for the response, and its length."""
-    inverse_pivots = ldl.facts[[layout.INVERSE_HIGH, layout.INVERSE_LOW], :-1].copy("C")
+    inverse_pivots = ldl.stats[[layout.INVERSE_HIGH, layout.INVERSE_LOW], :-1].copy("C")
     p = inverse_pivots.shape[1]
     step, forward = np.zeros((2, p + 1)), np.empty(p)
     kernels.residuals.solve_factored(ldl.factors, inverse_pivots, gradient, forward, step)

@@ -13,7 +13,7 @@ from sumsq.numerics.normal_equations import NormalEquations
 from sumsq.numerics.projecting import Projection, double_double, matmul
 from sumsq.numerics.refinement import measure_rss
 
-# The facts that describe the original columns, and so do not change with the basis.
+# The rows of `stats` that describe the original columns, and so do not change with the basis.
 _OF_THE_COLUMNS = [
     layout.SCALE, layout.ROUNDING, layout.NORM, layout.RANK_TOLERANCE, layout.INPUT_ERROR,
     layout.PENALTY, layout.RSS_FLOOR, layout.NOBS,
@@ -99,10 +99,10 @@ def _composed(second: LDL, rough: LDL, centred: bool) -> LDL:
     own = np.delete(np.arange(p + 2), p)
     ldl = _Reorthogonalized(
         np.ascontiguousarray(second.factors[:, own][:, :, own]),
-        np.ascontiguousarray(second.facts[:, own]),
+        np.ascontiguousarray(second.stats[:, own]),
     )
     ldl.errors = second.fit_errors()[own]
-    ldl.facts[_OF_THE_COLUMNS] = rough.facts[_OF_THE_COLUMNS]
+    ldl.stats[_OF_THE_COLUMNS] = rough.stats[_OF_THE_COLUMNS]
     ldl.l_inverse[:] = matmul(ldl.l_inverse, double_double(rough.l_inverse[0]))
 
     # The rest of DLᵀ is the rough one's, rescaled to the new pivots.

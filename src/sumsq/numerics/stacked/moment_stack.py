@@ -77,5 +77,5 @@ def solve_into(
     for k in range(len(fits)):
         record = records[k // responses]
         model.columns[-1] = first_response + k % responses
-        facts = factor(record, model.columns, model.has_intercept, model.ridge).facts
-        solve_records(record[None], 1, model, outcomes, fits[k : k + 1], facts, work)
+        stats = factor(record, model.columns, model.has_intercept, model.ridge).stats
+        solve_records(record[None], 1, model, outcomes, fits[k : k + 1], stats, work)
