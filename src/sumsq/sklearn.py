@@ -92,7 +92,7 @@ class LinearRegression(linear_model.LinearRegression):
             self._totals = [totals := Totals.of(design)]
             pipeline.require_rows(totals.moments, design)
             spec = totals.spec()
-            problem = pipeline.rereadable_problem(design, spec, totals.moments, options)
+            problem = design.problem(spec, totals.moments, options.aliasing)
             fit = pipeline.fit_problem(spec, problem, design, options)
             self._learn(fit, fit, fit.coef, X, y)
         else:

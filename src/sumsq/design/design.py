@@ -16,7 +16,16 @@ from sumsq.design.observed import Observed
 from sumsq.design.reader import Reader, indicators_of
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
-from sumsq.linalg import BadRow, Block, Cell, Moments, RunningMoments, accumulate
+from sumsq.linalg import (
+    Aliasing,
+    BadRow,
+    Block,
+    Cell,
+    Moments,
+    RereadableProblem,
+    RunningMoments,
+    accumulate,
+)
 from sumsq.sources.base import Batch, Request, Source
 from sumsq.sources.batches import take
 from sumsq.sources.changes import changed_data
@@ -210,6 +219,10 @@ class Design:
     def of_sample(self, measure: Callable[[Block], S]) -> S:
         reader = self.reader
         return self.of_sample_batch(lambda batch: measure(reader.read(batch)))
+
+    def problem(self, spec: Spec, moments: Moments, aliasing: Aliasing) -> RereadableProblem:
+        exact_pass = functools.partial(self.exact_moments, spec)
+        return RereadableProblem(spec, aliasing, moments, self, exact_pass, self.threads)
 
     def exact_moments(self, spec: Spec, equilibrate: bool = False) -> "ExactMoments":
         """With `equilibrate`, the rows are made equal in size, not weighted."""

@@ -9,7 +9,7 @@ from sumsq.design.design import Design, no_rows
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, dropped_rows, pass_on, warn
 from sumsq.intake.options import Options
-from sumsq.linalg import ExactProblem, Factorization, Moments, Problem, RereadableProblem
+from sumsq.linalg import ExactProblem, Factorization, Moments, Problem
 from sumsq.results.fit import Fit
 from sumsq.views import remarks
 
@@ -39,7 +39,8 @@ def problem_of(design: Design, options: Options, spec: Spec | None = None) -> tu
     moments, observed = design.moments()
     require_rows(moments, design)
     spec = spec or observed.spec(moments.seen_cells() if moments.cells else ())
-    return spec, rereadable_problem(design, spec, moments, options)
+    require_coefficients(spec)
+    return spec, design.problem(spec, moments, options.aliasing)
 
 
 def require_rows(moments: Moments, design: Design) -> None:
@@ -47,12 +48,6 @@ def require_rows(moments: Moments, design: Design) -> None:
         design.refuse_bad_cells()
     if not moments.nobs:
         raise no_rows(moments.dropped)
-
-
-def rereadable_problem(design: Design, spec: Spec, moments: Moments, options: Options) -> Problem:
-    require_coefficients(spec)
-    exact_pass = partial(design.exact_moments, spec)
-    return RereadableProblem(spec, options.aliasing, moments, design, exact_pass, options.threads)
 
 
 def fit_problem(

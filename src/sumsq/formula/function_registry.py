@@ -69,7 +69,7 @@ class Evaluates(Protocol[Value]):
 class Transform(ArithmeticFunction):
     """Stays in the tree as a call, and is computed from the data, as log(x) is."""
 
-    is_rounded: bool  # to float64, even with exact=True
+    is_rounded = True  # to float64, even with exact=True
     needs_dates = False  # in each column that is an argument
 
     def expression(self, call: Call) -> Node:

@@ -148,10 +148,10 @@ def design_of(formula: Formula, source: Source, options: Options, by: Any = None
         )
     clusters = extras.names("cluster", options.cluster)
     if options.cluster is not None and len(clusters) not in options.cov.cluster_ways:
-        allowed = "one or two columns"
+        allowed, remedy = "one or two columns", "Choose the main ones."
         if options.cov.cluster_ways == (1,):
-            allowed = f'one column with cov="{options.cov.name}"'
-        raise SumsqError(f"cluster= takes {allowed}, not {len(clusters)}. Choose the main ones.")
+            allowed, remedy = f'one column with cov="{options.cov.name}"', "Choose the main one."
+        raise SumsqError(f"cluster= takes {allowed}, not {len(clusters)}. {remedy}")
     roles = Roles(
         weights=weights,
         weighting=weighting,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sumsq.covariance import COVARIANCES, CovarianceEstimator
 from sumsq.design.reader import Roles
-from sumsq.errors import SumsqError, unknown_name
+from sumsq.errors import SumsqError, listed, unknown_name
 from sumsq.estimators import ESTIMATORS, Estimator
 from sumsq.inference.estimate import Settings
 from sumsq.linalg import Aliasing
@@ -83,20 +83,15 @@ def _check_general(given: Mapping[str, Any]) -> None:
 
 
 def _estimator(keywords: Mapping[str, Any]) -> Estimator:
-    """The one whose keywords are not all at their defaults."""
+    """An estimator is chosen by setting one of its keywords, as ridge=1 does."""
     if ESTIMATORS.keywords.keys().isdisjoint(keywords):
         return _DEFAULTS.estimator
     candidates = (kind.from_options(keywords) for kind in ESTIMATORS.values())
-    chosen = [each for each in candidates if each != type(each)()]
+    chosen = [each for each in candidates if each.is_requested]
     if len(chosen) > 1:
-        raise _conflict(
-            _chooser(chosen[0]), _chooser(chosen[1]), "each chooses an estimator of its own"
-        )
+        first, second = (each.selecting_keyword for each in chosen[:2])
+        raise _conflict(first, second, "each chooses an estimator of its own")
     return chosen[0] if chosen else _DEFAULTS.estimator
-
-
-def _chooser(estimator: Estimator) -> str:
-    return f"{estimator.keywords()[0].name}="
 
 
 def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> CovarianceEstimator:
@@ -110,7 +105,7 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
                     f"{name}= applies only to {named}. Add that, or leave {name}= out."
                 )
     chosen, errors_are_known = kind.from_options(keywords), keywords.get("y_err") is not None
-    if not chosen.is_robust:
+    if chosen.is_classical:
         if not estimator.has_errors:
             return COVARIANCES["none"]()
         return COVARIANCES["known"]() if errors_are_known else chosen
@@ -118,7 +113,7 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
     asked = "cluster=" if kind.name == "cluster" else f"cov={kind.name!r}"
     if not estimator.has_errors:
         raise _conflict(
-            asked, _chooser(estimator), f"a {estimator.name} fit has no standard errors"
+            asked, estimator.selecting_keyword, f"a {estimator.name} fit has no standard errors"
         )
     if errors_are_known:
         raise _conflict(asked, "y_err=", "y_err says that the errors are known")
@@ -134,7 +129,9 @@ def _named_covariance(name: Any, has_clusters: bool) -> type[CovarianceEstimator
         require_choice("cov", name, (None, *spellings.values()))
     kind = COVARIANCES[name]
     if has_clusters and not any(kind.cluster_ways):
-        raise _conflict(f"cov={name!r}", "cluster=", "cluster= chooses its own covariance")
+        others = [each for each, other in COVARIANCES.items() if any(other.cluster_ways)]
+        reason = f"the covariances for clusters are {listed(others)}"
+        raise _conflict(f"cov={name!r}", "cluster=", reason)
     if not has_clusters and 0 not in kind.cluster_ways:
         raise SumsqError(f'cov="{name}" needs the clusters. Pass cluster= with their column.')
     return kind

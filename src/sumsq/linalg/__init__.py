@@ -1,7 +1,8 @@
 """Least squares as a statistician sees it: blocks of rows in, and a factorisation out.
 
 This is the only door to `numerics` and `kernels`, whose scales and extra digits stay behind it.
-`linalg.rational` holds what needs python-flint, which is slow to import.
+Two parts are slow to import, and so stand apart: `linalg.rational`, and `linalg.stacked` for many
+fits at once.
 """
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32

@@ -1,11 +1,10 @@
 """A least-squares problem, in each of the three ways that its rows may be at hand."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
-from typing import TYPE_CHECKING, SupportsFloat
+from typing import TYPE_CHECKING, Protocol, SupportsFloat
 
 import numpy as np
 
@@ -21,8 +20,10 @@ from sumsq.numerics.solution import Regression, Solution
 if TYPE_CHECKING:
     from sumsq.numerics.exact_moments import ExactMoments
 
-# Makes a pass in fractions. Its argument asks for rows that are equilibrated, and not weighted.
-ExactPass = Callable[[bool], "ExactMoments"]
+
+class ExactPass(Protocol):
+    def __call__(self, *, equilibrate: bool = False) -> "ExactMoments":
+        """A pass in fractions. With `equilibrate` the rows are made equal in size, not weighted."""
 
 
 class Aliasing(Enum):
@@ -42,7 +43,7 @@ class Problem(ABC):
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         """Minimise Σ w·e² + ridge · Σ slope²."""
 
-    def _chosen(self, solution: Solution, exact_gram: np.ndarray | None = None) -> Solution:
+    def _with_aliasing(self, solution: Solution, exact_gram: np.ndarray | None = None) -> Solution:
         if self.aliasing is Aliasing.DROP or solution.rank == len(solution.kept):
             return solution
         from sumsq.numerics.minimum_norm import minimum_norm
@@ -65,7 +66,7 @@ class RereadableProblem(Problem):
         if ldl.shortfall:
             ldl = raise_precision(ldl, equations, self.rows)
         if not ldl.shortfall:
-            solution = self._chosen(ldl.solution(self.moments, self.model.columns))
+            solution = self._with_aliasing(ldl.solution(self.moments, self.model.columns))
             if solution.digits >= PROMISED_DIGITS:
                 return Factorization(solution)
         return ExactProblem(self.model, self.aliasing, self.exact_pass).solve(ridge)
@@ -84,7 +85,7 @@ class OnePassProblem(Problem):
         ldl = equations.factor()
         if ldl.shortfall & RANK_UNCONFIRMED and rank.has_float32(ldl.rounding):
             ldl = equations.with_rank_of(self.moments.copy(), ldl)
-        solution = self._chosen(ldl.solution(self.moments, self.model.columns))
+        solution = self._with_aliasing(ldl.solution(self.moments, self.model.columns))
         return Factorization(solution._replace(dropped=solution.dropped + self.also_dropped))
 
 
@@ -102,9 +103,9 @@ class ExactProblem(Problem):
         from sumsq.numerics.exact_solver import solve_exactly
 
         penalty = Fraction(str(ridge)) if self.rational else Fraction(float(ridge))
-        moments = self.exact_pass(False)
+        moments = self.exact_pass()
         solution = solve_exactly(
-            moments, self.model, penalty, self.rational, lambda: self.exact_pass(True)
+            moments, self.model, penalty, self.rational, lambda: self.exact_pass(equilibrate=True)
         )
-        solution = self._chosen(solution, moments.gram if self.rational else None)
+        solution = self._with_aliasing(solution, moments.gram if self.rational else None)
         return Factorization(solution), moments

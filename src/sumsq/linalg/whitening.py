@@ -17,7 +17,7 @@ class WhitenedRows(NamedTuple):
     """Some rows of a block, along the last axis. A row that the fit leaves out is NaN."""
 
     rows: slice
-    whitened: np.ndarray  # rank × rows: Qᵀ, whose rows are orthonormal over all the data
+    whitened: np.ndarray  # rank × rows: each column is a row of Q
     residuals: np.ndarray  # weighted: √w·e
     root_weights: np.ndarray | float  # √w, up to a factor that all rows share
 
@@ -109,7 +109,7 @@ class PredictedRows(NamedTuple):
 
 
 class RowPredictor:
-    """Predicts for blocks whose response is 0 less any offset, so that y - xᵀb is minus that."""
+    """The blocks' response must be minus any offset. Then a residual is minus the prediction."""
 
     def __init__(
         self, solution: Solution, with_errors: bool, changes: CoefficientChanges | None

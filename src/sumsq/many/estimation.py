@@ -13,8 +13,10 @@ FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
 
 def estimate_all(regressions: Regressions) -> Estimates:
     options = regressions.options
+    estimator, cov = options.estimator, options.cov
     # Otherwise the stack only counts each fit's rows and finds its levels.
-    is_final = options.estimator.is_quadratic and not (options.exact or options.cov.is_robust)
+    has_usual_errors = cov.is_classical or cov.errors_are_known or not estimator.has_errors
+    is_final = estimator.is_quadratic and has_usual_errors and not options.exact
     solutions = regressions.solve(is_final)
     if solutions.dropped and options.missing == "raise":
         regressions.refuse_bad_cells()

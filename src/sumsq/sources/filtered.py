@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from sumsq.sources.base import Batch, Part, Request, Source, Wanted
+from sumsq.sources.base import Batch, Part, Request, Source, Wanted, Wrapper
 from sumsq.sources.batches import take
 
 
-class Filtered(Source):
+class Filtered(Wrapper):
     """The rows of a source that `choose` picks, judging by the columns `wanted`."""
 
     def __init__(
@@ -18,12 +18,6 @@ class Filtered(Source):
         self._source, self._wanted, self._choose = source, wanted, choose
         self.names, self.library = source.names, source.library
         self.most_in_flight = source.most_in_flight
-
-    def stamp(self) -> object:
-        return self._source.stamp()
-
-    def has_row_order(self) -> bool:
-        return self._source.has_row_order()
 
     def parts(self, request: Request) -> Iterator[Part]:
         def chosen(part: Part) -> Batch:

@@ -69,6 +69,8 @@ def _baselines(estimate: Estimate) -> Iterator[str]:
 def _errors(estimate: Estimate) -> Iterator[str]:
     settings = estimate.settings
     yield from settings.estimator.notes()
+    if not estimate.rank:  # there are no errors to describe
+        return
     sentences = settings.cov.notes(estimate.covariance, settings.roles)
     if settings.cov.is_robust and estimate.df_model:
         sentences = [*sentences, "F is the Wald test."]

@@ -20,7 +20,7 @@ class Poly(TermFunction):
             "degree",
             is_constant=True,
             accepts=_is_degree,
-            remedy="The degree must be a whole number from 1 up: poly(x, 3).",
+            remedy="poly() needs a degree, a whole number from 1 up: poly(x, 3).",
         ),
         Parameter(
             "raw",
