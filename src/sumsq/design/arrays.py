@@ -20,6 +20,7 @@ from sumsq.sources.opening import open_source
 S = TypeVar("S")
 
 _WORK_AT_ONCE = 2 * 10**10  # under a second in a kernel, so that Ctrl-C is answered
+_FEW_CELLS = 10_000  # up to here, sharing out the rows would cost more than summing them
 
 
 def array_block(
@@ -79,7 +80,7 @@ class ArrayDesign(Design):
         threads: int | None,
     ) -> None:
         self._given = [X, y] if weights is None else [X, y, weights]
-        self._samples = list(map(ArraySample, self._given))
+        self._samples = [ArraySample(array) for array in self._given]
         X = X[:, None] if X.ndim == 1 else X
         y = y[:, 0] if y.ndim == 2 else y
         block = array_block(X, y, spec.formula.intercept, weights, roles.weighting)
@@ -105,7 +106,15 @@ class ArrayDesign(Design):
             raise changed_data()
 
     def moments(self) -> tuple[Moments, Observed]:
-        return accumulate(self), _observed(self._spec)
+        block = self._rows.block
+        if block.rows * block.columns > _FEW_CELLS:
+            return accumulate(self), _observed(self._spec)
+        moments = Moments(block.columns)
+        try:
+            moments.add(block)
+        except BadRow:
+            self._name_the_cell()
+        return moments, _observed(self._spec)
 
     def survey(self) -> Spec:
         return self._spec

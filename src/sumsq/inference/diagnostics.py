@@ -62,7 +62,7 @@ def _sums(estimate: Estimate, design: Design) -> _ResidualSums:
         return _ResidualSums(products, powers)
 
     sums = design.fold(step, _ResidualSums.merged)
-    require_same_rows(estimate, design, int(sums.powers[0]), sums.powers[2] * size**2)
+    require_same_rows(estimate, int(sums.powers[0]), sums.powers[2] * size**2)
     return sums
 
 

@@ -56,9 +56,9 @@ class Estimate:
     def __init__(
         self, spec: Spec, factorization: Factorization, covariance: Covariance, settings: Settings
     ) -> None:
-        self.__dict__.update(
-            spec=spec, factorization=factorization, covariance=covariance, settings=settings
-        )
+        fields = self.__dict__  # since `__setattr__` refuses
+        fields["spec"], fields["factorization"] = spec, factorization
+        fields["covariance"], fields["settings"] = covariance, settings
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(

@@ -16,12 +16,11 @@ from sumsq.sources.changes import changed_data
 RowValues = Callable[[WhitenedRows, Block], np.ndarray]
 
 
-def require_same_rows(estimate: Estimate, design: Design, nobs: int, rss: float) -> None:
+def require_same_rows(estimate: Estimate, nobs: int, rss: float) -> None:
     """Hold a later pass against the first, by its count of rows and its RSS."""
     is_least = estimate.settings.estimator.has_errors  # a penalised fit does not minimise it
     if nobs != estimate.nobs or not estimate.factorization.agrees_with(rss, is_least):
         raise changed_data()
-    design.require_unchanged()
 
 
 def row_values(
@@ -58,7 +57,7 @@ def row_values(
         yield from chunks
         total_nobs += nobs
         squares.append(rss)
-    require_same_rows(estimate, design, total_nobs, math.fsum(squares))
+    require_same_rows(estimate, total_nobs, math.fsum(squares))
 
 
 def residuals(estimate: Estimate, design: Design) -> np.ndarray:

@@ -47,14 +47,11 @@ class Factorization:
         self.is_minimum_norm = solution.is_minimum_norm
         self.coef, self.exact_coef = solution.coef, solution.exact_coef
         self.unscaled_se = solution.unscaled_se  # times √(rss / df), the classical errors
-        self.rss = solution.rss
+        self.df_resid = self.nobs - self.rank if self.nobs > self.rank else 0
+        self.rss, self.rss_is_known = solution.rss, solution.rss_error < _NOISE
         self.mss = solution.mss  # what the model explains beyond the intercept, if it has one
 
     # Sizes
-
-    @property
-    def df_resid(self) -> int:
-        return max(self.nobs - self.rank, 0)
 
     @property
     def log_weights(self) -> float:
@@ -127,10 +124,6 @@ class Factorization:
         return not self._solution.rss_error
 
     @property
-    def rss_is_known(self) -> bool:
-        return self._solution.rss_error < _NOISE
-
-    @property
     def response_rounding(self) -> float:
         """The length of the rounding of y. Whole numbers have only that of the arithmetic."""
         norm = self.response_norm
@@ -152,10 +145,10 @@ class Factorization:
 
     def beyond_float64(self) -> list[str]:
         """Which of "rss", "mse" and "coef" overflow or underflow in the user's units."""
-        solution, lost = self._solution, list[str]()
-        if solution.root_scale == 1 and solution.scale.tolist().count(1.0) == len(solution.scale):
-            return lost
-        rss = self.user_squares(self.rss)
+        solution = self._solution
+        if {solution.root_scale, *solution.scale.tolist()} == {1.0}:
+            return []
+        lost, rss = [], self.user_squares(self.rss)
         for name, value in (("rss", rss), ("mse", rss / self.weight_sum)):
             if value and self.rss_is_known and not sys.float_info.min <= rounded(value) < math.inf:
                 lost.append(name)

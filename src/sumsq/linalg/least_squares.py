@@ -63,9 +63,10 @@ class RereadableProblem(Problem):
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)
         ldl = equations.factor()
-        if ldl.shortfall:
+        if shortfall := ldl.shortfall:
             ldl = raise_precision(ldl, equations, self.rows)
-        if not ldl.shortfall:
+            shortfall = ldl.shortfall
+        if not shortfall:
             solution = self._with_aliasing(ldl.solution(self.moments, self.model.columns))
             if solution.digits >= PROMISED_DIGITS:
                 return Factorization(solution)

@@ -38,6 +38,8 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
     """Write these fits over their rows of the solutions, and return their other statistics."""
     count, terms = len(fits), solutions.coef.shape[1]
     singles = SingleFits(fits.copy(), np.empty((count, terms)), np.empty(count), np.empty(count))
+    if not count:
+        return singles
     for row, (k, design) in enumerate(regressions.designs(fits, solutions.nobs[fits])):
         try:
             fit = regressions.fit_singly(design, solutions.is_zero[k])

@@ -1,5 +1,6 @@
 """Rows of a model matrix, as views of the arrays that they already lie in."""
 
+import ctypes
 from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -24,6 +25,11 @@ def beyond_floats(values: np.ndarray) -> bool:
     """Whether these are integers that float64 might round."""
     is_long = values.dtype.kind in "iu" and values.itemsize == 8
     return is_long and max(int(values.max(initial=0)), -int(values.min(initial=0))) >= 2**53
+
+
+def _address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, at a fifth of the cost. In NumPy's ABI it follows the object's head."""
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
 
 
 def _laid_out_alike(high: np.ndarray, low: np.ndarray) -> bool:
@@ -106,8 +112,8 @@ class Block(NamedTuple):
                 raise SumsqError(DATA_CHANGED)
             if shape[0] != rows or dtype is None or not (low is None or _laid_out_alike(high, low)):
                 raise SumsqError(DATA_CHANGED)
-            low_address = 0 if low is None else low.ctypes.data
-            line = [high.ctypes.data, strides[0], column_stride, width, dtype, low_address]
+            low_address = 0 if low is None else _address(low)
+            line = [_address(high), strides[0], column_stride, width, dtype, low_address]
             if layout.CHECK_BOUNDS:
                 line += [*byte_bounds(high), *((0, 0) if low is None else byte_bounds(low))]
             lines.append(line)

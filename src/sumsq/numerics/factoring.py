@@ -101,29 +101,21 @@ class LDL:
         if not coef_error < 6e-16:
             digits = int(-math.log10(min(1.0, coef_error + 2 * layout.UNIT_ROUNDOFF)))
         is_full_rank = figures[layout.RANK] == len(kept)
+        scale, norm = stats[layout.SCALE], stats[layout.NORM]
+        rank_tolerance = stats[layout.RANK_TOLERANCE]
+        coef, unscaled_se = stats[layout.COEF, :-1], stats[layout.UNIT_SE, :-1]
+        mss, variance_error = figures[layout.MSS], figures[layout.VARIANCE_ERROR]
+        totals = moments.record[layout.TOTALS - layout.STATE_ROWS].tolist()
+        nobs, dropped = int(totals[layout.USED]), int(totals[layout.DROPPED])
+        root_scale, log_weights = totals[layout.ROOT_SCALE], totals[layout.LOG_WEIGHTS]
+        sums = None if columns[0] == 0 else moments.sums([*columns[:-1], 0])
+        bounds = None if is_full_rank else DependencyBounds(self.fit_errors(), self.rounding)
+        # By position, since so many keywords would add a twentieth to a small fit.
         return Solution(
-            columns=columns,
-            scale=stats[layout.SCALE],
-            root_scale=moments.root_scale,
-            l_inverse=self.l_inverse,
-            d_lt=self.d_lt,
-            kept=kept,
-            norm=stats[layout.NORM],
-            rank_tolerance=stats[layout.RANK_TOLERANCE],
-            coef=stats[layout.COEF, :-1],
-            unscaled_se=stats[layout.UNIT_SE, :-1],
-            nobs=int(figures[layout.NOBS]),
-            dropped=moments.dropped,
-            weight_sum=moments.weight_sum,
-            log_weights=moments.log_weights,
-            rss=rss,
-            mss=figures[layout.MSS],
-            digits=digits,
-            variance_error=figures[layout.VARIANCE_ERROR],
-            rss_error=rss_error,
-            sums=None if columns[0] == 0 else moments.sums([*columns[:-1], 0]),
-            bounds=None if is_full_rank else DependencyBounds(self.fit_errors(), self.rounding),
-        )
+            columns, scale, root_scale, self.l_inverse, self.d_lt, kept, norm, rank_tolerance,
+            coef, unscaled_se, nobs, dropped, moments.weight_sum, log_weights,
+            rss, mss, digits, variance_error, rss_error, None, sums, bounds,
+        )  # fmt: skip
 
 
 def decisions_for(kept: np.ndarray, otherwise: float = layout.KEEP) -> np.ndarray:

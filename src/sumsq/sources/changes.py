@@ -8,6 +8,7 @@ from sumsq.errors import SumsqError
 from sumsq.sources.libraries import is_a
 
 _CELLS = 512  # a column of up to this many is compared whole
+_QUICKER_WHOLE = 20_000  # up to here, Arrow compares two columns sooner than they can be sampled
 
 
 def changed_data() -> SumsqError:
@@ -67,8 +68,11 @@ class ArrowSample:
         self._values = values
 
     def matches(self, values: Any) -> bool:
-        then, step = self._values, len(values) // _CELLS + 1
-        if len(values) != len(then):
+        then, rows = self._values, len(values)
+        if rows <= _QUICKER_WHOLE and type(values) is type(then) and then.equals(values):
+            return True
+        step = rows // _CELLS + 1
+        if rows != len(then):
             return False
         if _holds_polars_numbers(then) and _holds_polars_numbers(values):
             then, values = then.to_numpy(), values.to_numpy()  # polars would run a query to sample
