@@ -1,5 +1,7 @@
 """The command line. It parses, calls and renders, and imports the rest only once it runs."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -52,6 +54,8 @@ class _Commands(click.Group):
         progress.always_announce = True
         # Each arena of polars' jemalloc keeps the memory it frees. One is as quick, and far leaner.
         os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1")
+        # Collecting the libraries' objects at exit would take a tenth of a small fit's time.
+        atexit.register(gc.freeze)
         before = signal.signal(signal.SIGTERM, _exit_on_signal)
         ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         with warnings.catch_warnings():
