@@ -123,6 +123,7 @@ class Estimate:
         t, sizes = statistics.t_statistic(self.coef, self.se), np.abs([self.coef, self.se])
         out_of_range = ((sizes < sys.float_info.min) | (sizes == np.inf)).any(axis=0)
         if out_of_range.any():
+            out_of_range &= self._coefficients.directions.any(axis=1)  # or 0 / 0 is what it is
             values, ratios = self._coefficients.values, self.covariance.se_ratio(self._coefficients)
             t[out_of_range] = statistics.t_statistic(values, ratios)[out_of_range]
         if self.factorization.is_perfect:

@@ -21,8 +21,8 @@ class _ModelPointers(NamedTuple):
     """A StackModel, with pointers for its arrays."""
 
     columns: Any
-    watched: Any
-    watched_count: int
+    baselines: Any
+    baseline_count: int
     has_intercept: bool
     ridge: float
     has_errors: bool
@@ -69,8 +69,8 @@ def new_queue(
         matrix(vectors(stats), q)[layout.DECISION, j] = decision
     settings = _ModelPointers(
         columns=pointer(model.columns),
-        watched=pointer(model.watched),
-        watched_count=len(model.watched),
+        baselines=pointer(model.baselines),
+        baseline_count=len(model.baselines),
         has_intercept=model.has_intercept,
         ridge=model.ridge,
         has_errors=model.has_errors,
@@ -84,7 +84,7 @@ def new_queue(
         mss=pointer(outcomes.mss),
         nobs=pointer(outcomes.nobs),
         status=pointer(outcomes.status),
-        is_zero=pointer(outcomes.is_zero),
+        lacks_baseline=pointer(outcomes.lacks_baseline),
         unscaled_se=pointer(outcomes.unscaled_se),
         residual_norm=pointer(outcomes.residual_norm),
         rounding=pointer(outcomes.rounding),
@@ -156,10 +156,10 @@ def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_n
     gram, state = gram_and_state(record, size, width)
     nobs = int(state[layout.TOTALS, layout.USED])
     outcomes.nobs[target] = nobs
-    for k in range(model.watched_count):
-        column = model.watched[k]
-        is_zero = gram[0][column, column] == 0.0
-        outcomes.is_zero[target * model.watched_count + k] = np.uint8(is_zero)
+    for k in range(model.baseline_count):
+        column = model.baselines[k]
+        lacks_baseline = gram[0][column, column] == 0.0
+        outcomes.lacks_baseline[target * model.baseline_count + k] = np.uint8(lacks_baseline)
     if nobs < min_nobs:
         for j in range(target * (q - 1), (target + 1) * (q - 1)):
             outcomes.coef[j] = outcomes.se[j] = math.nan

@@ -136,7 +136,7 @@ class StackModel(NamedTuple):
     """What all the fits of a stack share."""
 
     columns: np.ndarray  # the dense columns to regress, with the response last
-    watched: np.ndarray  # other dense columns, of which each fit says whether they are all zeros
+    baselines: np.ndarray  # the dense columns that mark each category's baseline
     has_intercept: bool
     ridge: float
     weighting: int
@@ -158,7 +158,7 @@ class Outcomes(NamedTuple):
     mss: np.ndarray
     nobs: np.ndarray
     status: np.ndarray
-    is_zero: np.ndarray  # fits × watched columns
+    lacks_baseline: np.ndarray  # fits × baselines
     # The rest is written only for a fit that is NEAR_PERFECT, and is in the user's units.
     unscaled_se: np.ndarray
     residual_norm: np.ndarray
@@ -174,7 +174,7 @@ class Outcomes(NamedTuple):
             mss=np.empty(fits),
             nobs=np.empty(fits, np.int64),
             status=np.empty(fits, np.uint8),
-            is_zero=np.empty((fits, len(model.watched)), np.uint8),
+            lacks_baseline=np.empty((fits, len(model.baselines)), np.uint8),
             unscaled_se=np.empty_like(se),
             residual_norm=np.empty(fits),
             rounding=np.empty(fits),

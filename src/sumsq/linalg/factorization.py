@@ -178,6 +178,15 @@ class Factorization:
             noise += float(np.abs(solution.l_inverse[0, -1]) @ solution.rank_tolerance)
         return abs(math.sqrt(rss) - expected) <= 2 * noise
 
+    @np.errstate(all="ignore")
+    def differs_from(self, coef: np.ndarray) -> bool:
+        """Whether these coefficients are too far off to be of the same rows. NaN is skipped."""
+        solution = self._solution
+        # As in the promise, one that adds under 1e-6 of ‖y‖ is measured against that.
+        least = 1e-6 * solution.norm[-1] / solution.norm[:-1]
+        sizes = np.maximum(np.abs(self.coef), least * solution.scale[:-1] / solution.scale[-1])
+        return bool((np.abs(coef - self.coef) > 1e-9 * sizes).any())
+
     # Combinations of the coefficients. `changes` are those that a covariance holds, if any.
 
     def coefficients(self, changes: CoefficientChanges | None = None) -> Combinations:

@@ -17,14 +17,28 @@ from sumsq.numerics.stacked.moment_stack import MomentStack
 from sumsq.numerics.stacked.multi_response import ResponsesProblem
 from sumsq.numerics.stacked.segments import RowGroups, bounds_of, joined_ranges, shares
 from sumsq.numerics.stacked.stacked_precision import SHORTFALLS, raise_precision
-from sumsq.numerics.stacked.stacked_problem import GATHERED_ROWS, StackedProblem, watched_column
+from sumsq.numerics.stacked.stacked_problem import GATHERED_ROWS, StackedProblem, baseline_column
 from sumsq.numerics.stacked.windowed import Windowing, WindowsProblem
 
 __all__ = [
-    "GATHERED_ROWS", "GroupBlock", "GroupMoments", "HeldGroupsProblem", "MomentStack",
-    "ResponsesProblem", "RowGroups", "Solutions", "StackModel", "StackedProblem",
-    "StreamedGroupsProblem", "Windowing", "WindowsProblem", "bounds_of", "joined_ranges", "shares",
-    "solve_stack", "watched_column",
+    "GATHERED_ROWS",
+    "GroupBlock",
+    "GroupMoments",
+    "HeldGroupsProblem",
+    "MomentStack",
+    "ResponsesProblem",
+    "RowGroups",
+    "Solutions",
+    "StackModel",
+    "StackedProblem",
+    "StreamedGroupsProblem",
+    "Windowing",
+    "WindowsProblem",
+    "baseline_column",
+    "bounds_of",
+    "joined_ranges",
+    "shares",
+    "solve_stack",
 ]  # fmt: skip
 
 
@@ -45,7 +59,7 @@ class Solutions(NamedTuple):
     rss: np.ndarray  # this and the MSS share a unit of the fit's own, which no ratio sees
     mss: np.ndarray
     nobs: np.ndarray
-    is_zero: np.ndarray  # fits × the model's watched columns
+    lacks_baseline: np.ndarray  # fits × categories: it has no row at that one's baseline
     is_skipped: np.ndarray  # it has too few rows, and NaN for every result
     is_degenerate: np.ndarray  # a coefficient, an error or R² is undefined
     falls_short: np.ndarray  # of the promise, so that it must be solved by itself
@@ -72,7 +86,7 @@ class Solutions(NamedTuple):
             rss=scatter(self.rss, np.nan),
             mss=scatter(self.mss, np.nan),
             nobs=scatter(self.nobs, 0),
-            is_zero=scatter(self.is_zero, False),
+            lacks_baseline=scatter(self.lacks_baseline, False),
             is_skipped=scatter(self.is_skipped, True),
             is_degenerate=scatter(self.is_degenerate, False),
             falls_short=scatter(self.falls_short, False),
@@ -81,21 +95,27 @@ class Solutions(NamedTuple):
         )
 
 
-def solve_stack(problem: StackedProblem, is_final: bool) -> Solutions:
-    """Unless the results are final, take one pass only, and say that every fit falls short."""
+def solve_stack(problem: StackedProblem, keep_results: bool) -> Solutions:
+    """Without `keep_results`, only the counts of rows and the baselines are wanted.
+
+    One pass gives those, and every fit is marked to be solved by itself.
+    """
     outcomes, dropped = problem.solve_once(NO_EQUILIBRATION)
     is_skipped = outcomes.having(layout.SKIPPED)
-    if is_final:
+    if keep_results:
         raise_precision(outcomes, problem)
-    falls_short = outcomes.having(SHORTFALLS) if is_final else ~is_skipped
+    falls_short = outcomes.having(SHORTFALLS) if keep_results else ~is_skipped
     perfect = np.flatnonzero(outcomes.having(layout.NEAR_PERFECT) & ~falls_short)
+    # The rounding of y may overflow in the stack's scales, where a fit's own would hold it.
+    falls_short[perfect] = ~np.isfinite(outcomes.rounding[perfect])
+    perfect = perfect[~falls_short[perfect]]
     return Solutions(
         coef=outcomes.coef,
         se=outcomes.se,
         rss=outcomes.rss,
         mss=outcomes.mss,
         nobs=outcomes.nobs,
-        is_zero=outcomes.is_zero.view(bool),
+        lacks_baseline=outcomes.lacks_baseline.view(bool),
         is_skipped=is_skipped,
         is_degenerate=outcomes.having(layout.DEGENERATE),
         falls_short=falls_short,

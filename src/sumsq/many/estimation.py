@@ -14,10 +14,10 @@ FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
 def estimate_all(regressions: Regressions) -> Estimates:
     options = regressions.options
     estimator, cov = options.estimator, options.cov
-    # Otherwise the stack only counts each fit's rows and finds its levels.
+    # The stack solves least squares with the usual errors. Anything else is fitted singly.
     has_usual_errors = cov.is_classical or cov.errors_are_known or not estimator.has_errors
-    is_final = estimator.is_quadratic and has_usual_errors and not options.exact
-    solutions = regressions.solve(is_final)
+    keep_results = estimator.is_quadratic and has_usual_errors and not options.exact
+    solutions = regressions.solve(keep_results)
     if solutions.dropped and options.missing == "raise":
         regressions.refuse_bad_cells()
 
@@ -27,8 +27,8 @@ def estimate_all(regressions: Regressions) -> Estimates:
     singles = _fit_singly(np.flatnonzero(singly), regressions, solutions)
 
     not_estimable = None
-    if solutions.is_zero.any():
-        not_estimable = regressions.matrix.not_estimable(solutions.is_zero)
+    if solutions.lacks_baseline.any():
+        not_estimable = regressions.matrix.not_estimable(solutions.lacks_baseline)
         solutions.is_degenerate[not_estimable.any(axis=1) & ~solutions.is_skipped] = True
     _remark_on(solutions, regressions)
     return Estimates(solutions, singles, options.cov, not_estimable)
@@ -37,12 +37,14 @@ def estimate_all(regressions: Regressions) -> Estimates:
 def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions) -> SingleFits:
     """Write these fits over their rows of the solutions, and return their other statistics."""
     count, terms = len(fits), solutions.coef.shape[1]
-    singles = SingleFits(fits.copy(), np.empty((count, terms)), np.empty(count), np.empty(count))
+    singles = SingleFits(
+        fits=np.empty_like(fits), t=np.empty((count, terms)), df=np.empty(count), r2=np.empty(count)
+    )
     if not count:
         return singles
     for row, (k, design) in enumerate(regressions.designs(fits, solutions.nobs[fits])):
         try:
-            fit = regressions.fit_singly(design, solutions.is_zero[k])
+            fit = regressions.fit_singly(design, solutions.lacks_baseline[k])
         except SumsqError as error:
             raise SumsqError(f"In {regressions.describe(k)}: {error}") from None
         solutions.coef[k], solutions.se[k], solutions.nobs[k] = fit.coef, fit.se, fit.nobs

@@ -99,10 +99,11 @@ class Fits:
                 f"There is no fit for {regressions.describe(k)}: "
                 f"it has {counted(nobs, 'usable row')}. {remedy}"
             )
-        fit = regressions.fit_singly(regressions.lasting_design(k, nobs), solutions.is_zero[k])
-        with np.errstate(invalid="ignore"):
-            moved = abs(fit.coef - self.coef[k]) > 1e-9 * np.nanmax(abs(self.coef[k]), initial=0)
-        if fit.nobs != nobs or moved.any():
+        fit = regressions.fit_singly(
+            regressions.lasting_design(k, nobs), solutions.lacks_baseline[k]
+        )
+        # The rows were read again, so this also notices changes that a sample of them would miss.
+        if fit.nobs != nobs or fit.factorization.differs_from(self.coef[k]):
             raise changed_data()
         return fit
 

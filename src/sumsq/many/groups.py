@@ -86,14 +86,14 @@ class HeldGroups(Groups):
         if options.cov.reads_time and design.roles.order is None:
             TimeSeries(batch.rows, grouping.bounds, grouping.index).check_given_order(design.source)
 
-    def solve(self, is_final: bool) -> Solutions:
+    def solve(self, keep_results: bool) -> Solutions:
         block = self.matrix.block(self._batch)
         cores = cores_for(4 * block.rows, block.columns, self.options.threads)
         problem = HeldGroupsProblem(
             self.matrix.model, self.small_blocks, cores, block, self._grouping
         )
         with naming_bad_rows(self.design.reader, self._batch):
-            return solve_stack(problem, is_final)
+            return solve_stack(problem, keep_results)
 
     def gather(self, groups: np.ndarray) -> GroupBatch:
         starts, stops = self._grouping.bounds[groups], self._grouping.bounds[groups + 1]

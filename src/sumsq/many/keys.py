@@ -8,7 +8,7 @@ import numpy as np
 from sumsq.design.spec import sorted_levels
 from sumsq.linalg.stacked import RowGroups
 from sumsq.sources.base import Batch, Labels, Use
-from sumsq.sources.codes import compact
+from sumsq.sources.codes import compact, recode
 from sumsq.sources.levels import of_one_type
 
 
@@ -20,12 +20,12 @@ def _ranked(labels: Labels) -> Labels:
     if isinstance(levels, np.ndarray):
         if (levels[1:] > levels[:-1]).all():
             return labels
-        return Labels(np.append(np.argsort(np.argsort(levels)), -1)[codes], np.sort(levels))
+        return Labels(recode(codes, np.argsort(np.argsort(levels))), np.sort(levels))
     levels = of_one_type(levels)
     ordered = sorted_levels(levels)
     places = dict(zip(ordered, range(len(ordered)), strict=True))
     ranks = np.array([places[level] for level in levels])
-    return Labels(np.append(ranks, -1)[codes], ordered)
+    return Labels(recode(codes, ranks), ordered)
 
 
 class Grouping(RowGroups):

@@ -13,7 +13,7 @@ from sumsq.formula import contrast_coding
 from sumsq.formula.tree import Factor
 from sumsq.intake.options import Options
 from sumsq.linalg import Block, Cell, ColumnView
-from sumsq.linalg.stacked import StackModel, watched_column
+from sumsq.linalg.stacked import StackModel, baseline_column
 from sumsq.sources.base import Batch, Numbers
 from sumsq.sources.levels import level_key, level_keys
 
@@ -27,6 +27,8 @@ class ModelMatrix:
         """`booleans` are categories too, even where the spec codes them as 0 and 1."""
         self.reader, self.spec = reader, spec
         self._cells = [column for column in spec.columns if isinstance(column, Cell)]
+        if options.aliased == "pinv" or not options.estimator.has_errors:
+            booleans = set()  # the minimum norm and a penalty define a constant column's effect
         self._needs_baseline = _needs_baseline(spec, {*spec.levels, *booleans})
         first_dummy = len(spec.plan.products) + 1
         first_baseline = first_dummy + len(self._cells)
@@ -36,7 +38,7 @@ class ModelMatrix:
         predictors = [c if isinstance(c, int) else places[c] for c in spec.columns[:-1]]
         self.model = StackModel(
             columns=np.array([*predictors, response]),
-            watched=np.arange(first_baseline, response),
+            baselines=np.arange(first_baseline, response),
             has_intercept=spec.formula.intercept,
             ridge=float(options.estimator.quadratic_penalty),
             weighting=int(reader.roles.weighting),
@@ -51,7 +53,7 @@ class ModelMatrix:
         masks, nowhere = dict(cell_masks(block.indicators)), np.zeros(batch.rows, bool)
         *views, response = block.views
         views += [_dummy(block, cell, masks.get(cell, nowhere)) for cell in self._cells]
-        views += [watched_column(self._at_baseline(f, batch, coded)) for f in self._needs_baseline]
+        views += [baseline_column(self._at_baseline(f, batch, coded)) for f in self._needs_baseline]
         return block._replace(columns=self.width, views=[*views, response], indicators=())
 
     def _at_baseline(self, factor: Factor, batch: Batch, coded: Coded) -> np.ndarray:
@@ -62,9 +64,9 @@ class ModelMatrix:
         return codes == keys.index(baseline) if baseline in keys else np.zeros(batch.rows, bool)
 
     def not_estimable(self, lacks_baseline: np.ndarray) -> np.ndarray:
-        """From a mask of the categories with no row at their baseline, one of the coefficients.
+        """Which coefficients are undefined, given which categories have no row at their baseline.
 
-        Both may have a row for each of many fits.
+        Both masks may have a row for each of many fits.
         """
         mask = np.zeros((*lacks_baseline.shape[:-1], len(self.spec.names)), bool)
         for k, columns in enumerate(self._needs_baseline.values()):
@@ -73,7 +75,7 @@ class ModelMatrix:
 
 
 def booleans_in(reader: Reader, batch: Batch) -> set[Factor]:
-    """The predictors that are booleans. The columns of an X are numbers, whatever their type."""
+    """The predictors that are booleans, unless the formula has settled that already."""
     if reader.formula.booleans is not None:
         return set(reader.formula.booleans)
     columns = {factor: batch.columns[wanted] for factor, wanted in reader.sources.items()}

@@ -47,7 +47,7 @@ class Regressions(ABC):
         self.design, self.options, self.matrix = design, options, matrix
 
     @abstractmethod
-    def solve(self, is_final: bool) -> Solutions:
+    def solve(self, keep_results: bool) -> Solutions:
         """All fits together, as `solve_stack` does."""
 
     @property
@@ -60,7 +60,7 @@ class Regressions(ABC):
 
     @abstractmethod
     def designs(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[int, Design]]:
-        """Each of some fits, whose sizes are `nobs`, with a design of its own."""
+        """Each of some fits, whose sizes are `nobs`, with a design of its own, in any order."""
 
     @abstractmethod
     def rows_of(self, fit: int) -> np.ndarray | slice:

@@ -18,7 +18,7 @@ from sumsq.intake.array_input import as_array, is_array_like, is_readable, respo
 from sumsq.intake.options import Options
 from sumsq.linalg import BadRow, ColumnView
 from sumsq.linalg.stacked import ResponsesProblem, Solutions, solve_stack
-from sumsq.many.model_matrix import ModelMatrix, booleans_in
+from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
 from sumsq.many.regressions import Regressions, collect, in_memory
 from sumsq.sources.base import Labels, Numbers, Use
@@ -49,7 +49,8 @@ class Responses(Regressions):
         design = inputs.design_of(*inputs.model_of(X, zeros, options), options)
         self._batch = collect(design)
         spec = in_memory(design, self._batch).survey()
-        matrix = ModelMatrix(design.reader, spec, booleans_in(design.reader, self._batch), options)
+        # Each fit has all the rows, so its booleans need no more care than in a single fit.
+        matrix = ModelMatrix(design.reader, spec, set(), options)
         super().__init__(design, options, matrix)
         count = len(self._names)
         if self._array is None:
@@ -57,7 +58,7 @@ class Responses(Regressions):
         else:
             self._samples = [sample_of(self._array)] * count
 
-    def solve(self, is_final: bool) -> Solutions:
+    def solve(self, keep_results: bool) -> Solutions:
         problem = ResponsesProblem(
             self.matrix.model,
             predictors=self.matrix.block(self._batch),
@@ -67,7 +68,7 @@ class Responses(Regressions):
             as_rows=partial(BlockInMemory, threads=self.options.threads),
         )
         try:
-            return solve_stack(problem, is_final)
+            return solve_stack(problem, keep_results)
         except BadRow:
             self.refuse_bad_cells()
             raise

@@ -23,7 +23,7 @@ from sumsq.many.keys import Grouping, keys_of, values_of
 from sumsq.many.model_matrix import ModelMatrix, booleans_in
 from sumsq.sources.base import Batch, Labels, Request, Source
 from sumsq.sources.batches import joined, take
-from sumsq.sources.codes import Catalogue
+from sumsq.sources.codes import Catalogue, recode
 from sumsq.sources.filtered import Filtered
 
 _HELD_BYTES = 1 << 26  # smaller files are read once and held
@@ -39,10 +39,10 @@ def must_stream(source: Source) -> bool:
 class _Keys:
     """Numbers the keys in order of first appearance. Keys come as one list for each column."""
 
-    def __init__(self, ways: int) -> None:
-        self._levels = [Catalogue() for _ in range(ways)]
+    def __init__(self, key_columns: int) -> None:
+        self._levels = [Catalogue() for _ in range(key_columns)]
         # With several columns, a key is the tuple of its levels' numbers.
-        self._keys = Catalogue() if ways > 1 else self._levels[0]
+        self._keys = Catalogue() if key_columns > 1 else self._levels[0]
 
     def add(self, columns: Iterable[Iterable[Any]]) -> np.ndarray:
         return self._numbered(Catalogue.__call__, columns)
@@ -62,7 +62,7 @@ class _Keys:
         levels = [list(each.numbers) for each in self._levels]
         if len(levels) == 1:
             return levels
-        return [[own[key[way]] for key in self._keys.numbers] for way, own in enumerate(levels)]
+        return [[own[key[j]] for key in self._keys.numbers] for j, own in enumerate(levels)]
 
 
 class _SortedBatch(NamedTuple):
@@ -112,7 +112,7 @@ class _KeyedMoments:
         """The parts of each key."""
         for column, declared in zip(self.keys.columns(), self._declared, strict=True):
             levels = Catalogue()
-            levels(declared)
+            levels(declared)  # numbers these first, which keeps their order
             codes = levels(column)
             yield Labels(codes, list(levels.numbers), len(declared) == len(levels.numbers))
 
@@ -128,7 +128,7 @@ class StreamedGroups(Groups):
         booleans = next(design.source.map(first_rows, functools.partial(booleans_in, reader), 1))
         super().__init__(design, options, ModelMatrix(reader, spec, booleans, options))
 
-    def solve(self, is_final: bool) -> Solutions:
+    def solve(self, keep_results: bool) -> Solutions:
         problem = StreamedGroupsProblem(
             self.matrix.model,
             gather=self.small_blocks,
@@ -136,7 +136,7 @@ class StreamedGroups(Groups):
             accumulate=self._accumulate,
             of_sample=self._of_sample,
         )
-        return solve_stack(problem, is_final)
+        return solve_stack(problem, keep_results)
 
     def _of_sample(self, measure: Callable[[Block], np.ndarray]) -> np.ndarray:
         matrix = self.matrix  # steps that travel must not hold the source
@@ -165,9 +165,10 @@ class StreamedGroups(Groups):
     def _groups_of_rows(self, batch: Batch) -> np.ndarray:
         """-1 for a row with no key."""
         grouping = Grouping(keys_of(batch, self.design.roles.keys))
-        numbers = np.append(self._numbers.find(map(values_of, grouping.keys)), -1)
-        sizes = np.diff(grouping.bounds, append=batch.rows)
-        return np.repeat(np.append(self._group_of_number, -1)[numbers], sizes)[grouping.places]
+        numbers = self._numbers.find(map(values_of, grouping.keys))
+        groups = np.append(recode(numbers, self._group_of_number), -1)  # keyless rows sort last
+        in_sorted_order = np.repeat(groups, np.diff(grouping.bounds, append=batch.rows))
+        return in_sorted_order[grouping.places]
 
     def _only(self, groups: np.ndarray) -> Design:
         def is_wanted(batch: Batch) -> np.ndarray:

@@ -46,14 +46,14 @@ class Windows(Regressions):
         index = design.source.index() if design.library == "pandas" else None
         self._naming = ByRow(batch, design.roles, self._series, index)
 
-    def solve(self, is_final: bool) -> Solutions:
+    def solve(self, keep_results: bool) -> Solutions:
         block, index, rows = self.matrix.block(self._batch), self._series.index, self._batch.rows
         if index is not None:
             block = block.take(index)
         cores = cores_for(40 * block.rows, block.columns, self.options.threads)
         problem = WindowsProblem(self.matrix.model, block, self._windowing, cores)
         with naming_bad_rows(self.design.reader, self._batch):
-            solutions = solve_stack(problem, is_final)
+            solutions = solve_stack(problem, keep_results)
         if index is None:
             return solutions
         in_no_series = rows - block.rows

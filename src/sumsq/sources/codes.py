@@ -38,6 +38,11 @@ class Catalogue:
         return levels if convert is None else map(convert, levels)
 
 
+def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """table[codes], where the code -1 of a missing cell stays -1."""
+    return np.append(table, -1)[codes]
+
+
 def compact(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Renumber codes below `count` to leave no gaps. Return them, and the old code of each new."""
     if count > 4 * len(codes) + 1024:

@@ -38,7 +38,7 @@ class ResponsesProblem(StackedProblem):
         return equilibration_of(self.predictors)
 
     def refit_residuals(self, fits: np.ndarray, first: Outcomes) -> Iterator[Refit]:
-        """None: each has every row, so its residuals would cost as much as a fit by itself."""
+        """Refits nothing: a response's residuals would cost as much as its fit by itself."""
         return iter(())
 
     def _by_missing_rows(self, fits: np.ndarray) -> list[np.ndarray]:

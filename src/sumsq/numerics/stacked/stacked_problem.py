@@ -44,8 +44,8 @@ class StackedProblem(ABC):
         """For as many of these fits as are quicker to refit together than singly."""
 
 
-def watched_column(mask: np.ndarray) -> ColumnView:
-    """A column for `StackModel.watched`. A shift would hide that it is all zeros."""
+def baseline_column(mask: np.ndarray) -> ColumnView:
+    """A column for `StackModel.baselines`. A shift would hide that it is all zeros."""
     return ColumnView(mask, flags=layout.UNSHIFTED)
 
 

@@ -122,9 +122,7 @@ class WindowsProblem(StackedProblem):
                 raise BadRow
             return dropped
 
-        # Fresh pages come quickest to the thread that freed the last ones, so it claims them all.
-        for array in (outcomes.coef, outcomes.se, outcomes.rss, outcomes.mss, outcomes.nobs):
-            array.reshape(-1)[:: _PAGE_BYTES // array.itemsize] = 0
+        _touch_pages(outcomes)
         spans = threads.spans(int(targets[-1]), self.cores)
         return sum(threads.ordered_map(roll_span, spans, self.cores))
 
@@ -136,5 +134,11 @@ class WindowsProblem(StackedProblem):
 
     def _holds_any(self, mask: np.ndarray) -> np.ndarray:
         """Which windows hold a row of the mask."""
-        counts = bounds_of(mask)
+        counts = np.r_[0, np.cumsum(mask)]
         return counts[1:] > counts[self.windowing.starts(np.arange(len(mask)))]
+
+
+def _touch_pages(outcomes: Outcomes) -> None:
+    """For speed only: the calling thread is given fresh memory sooner than the workers are."""
+    for array in (outcomes.coef, outcomes.se, outcomes.rss, outcomes.mss, outcomes.nobs):
+        array.reshape(-1)[:: _PAGE_BYTES // array.itemsize] = 0
