@@ -37,9 +37,10 @@ class CovarianceEstimator(Variant, ABC):
     def without_rows(self, factorization: Factorization) -> Covariance:
         """σ²·(XᵀWX)⁻¹, with σ² = Σ w·e² / (n - rank)."""
         df = factorization.df_resid
+        if not df:
+            return Covariance(df=math.nan, sigma=math.nan)
         variance = statistics.residual_variance(factorization.rss, df)
-        sigma = math.sqrt(variance) if factorization.rss_is_known else math.nan
-        return Covariance(statistics.positive(df), sigma)
+        return Covariance(df, math.sqrt(variance) if factorization.rss_is_known else math.nan)
 
     @abstractmethod
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:

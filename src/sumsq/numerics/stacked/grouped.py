@@ -120,7 +120,7 @@ def _even_shares(bounds: np.ndarray, columns: int, cores: int) -> list[slice]:
     most_rows = min(int(bounds[-1]) // cores + 1, _SHARE_CELLS // columns)
     # A tiny group counts for more rows than it has, so that a share's records stay few.
     least_rows = most_rows * (2 * columns + layout.STATE_ROWS) * columns // _SHARE_CELLS + 1
-    sizes = np.maximum(np.diff(bounds), least_rows)
+    sizes = np.maximum(bounds[1:] - bounds[:-1], least_rows)
     total = int(sizes.sum())
     turns = max(-(-total // (most_rows * cores)), 1)
     return shares(sizes, total // (turns * cores) + 1)

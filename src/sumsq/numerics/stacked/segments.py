@@ -19,7 +19,7 @@ class RowGroups:
         bounds = np.zeros(count + 3, np.int64)
         self.places = np.empty(len(row_codes), np.int64)  # of each row
         order_by(np.ascontiguousarray(row_codes, np.int64), bounds, self.places)
-        self.codes = np.flatnonzero(np.diff(bounds[: count + 1]))
+        self.codes = np.flatnonzero(bounds[1 : count + 1] > bounds[:count])
         self.bounds = bounds[np.append(self.codes, count)]
 
     @cached_property
@@ -62,5 +62,7 @@ def joined_ranges(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
 
 def shares(sizes: np.ndarray, most: int) -> list[slice]:
     """Cut items into consecutive runs whose sizes add up to little more than `most`."""
+    if 0 < sizes.sum() < most:
+        return [slice(0, len(sizes))]
     starts = np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // most, prepend=-1)).tolist()
     return [slice(a, b) for a, b in zip(starts, [*starts[1:], len(sizes)], strict=False)]
