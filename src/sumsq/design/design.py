@@ -50,18 +50,14 @@ def cores_for(rows: int | None, columns: int, threads: int | None) -> int:
     return max(1, min(threads or usable_cores(), worthwhile, _THREAD_CELLS // columns**2))
 
 
-def bad_row(reader: Reader, batch: Batch) -> SumsqError:
-    """Raise the error that names the cell which a kernel has refused, or else return one."""
-    reader.screen(batch)
-    return SumsqError("A term of the formula overflows. Rescale its columns.")
-
-
 @contextlib.contextmanager
 def naming_bad_rows(reader: Reader, batch: Batch) -> Iterator[None]:
+    """Turn a kernel's refusal of a row into the error that names the cell."""
     try:
         yield
     except BadRow:
-        raise bad_row(reader, batch) from None
+        reader.screen(batch)
+        raise SumsqError("A term of the formula overflows. Rescale its columns.") from None
 
 
 def no_rows(dropped: int) -> SumsqError:
@@ -139,10 +135,8 @@ class Design:
                 return _FirstPass(observed, None)
             block = reader.block(batch, plan, coded)
             running = (state and state.running) or RunningMoments(Moments(block.columns))
-            try:
+            with naming_bad_rows(reader, batch):
                 return _FirstPass(observed, running.add(block))
-            except BadRow:
-                raise bad_row(reader, batch) from None
 
         request, cores = self._request()
         observed, running = self.source.fold(request, step, _FirstPass.merged, cores)
@@ -246,7 +240,5 @@ class Design:
 
 
 def _on_block(reader: Reader, work: Callable[[Batch, Block], S], batch: Batch) -> S:
-    try:
+    with naming_bad_rows(reader, batch):
         return work(batch, reader.read(batch))
-    except BadRow:
-        raise bad_row(reader, batch) from None

@@ -40,7 +40,7 @@ class Coefficient(NamedTuple):
     p: float
 
 
-def _frozen(array: np.ndarray) -> np.ndarray:
+def frozen(array: np.ndarray) -> np.ndarray:
     array.setflags(write=False)
     return array
 
@@ -80,7 +80,7 @@ class Estimate:
     def _shown(self, values: np.ndarray) -> np.ndarray:
         if self.settings.blank:
             values[list(self.settings.blank)] = np.nan
-        return _frozen(values)
+        return frozen(values)
 
     @cached_property
     def coef(self) -> np.ndarray:
@@ -114,7 +114,7 @@ class Estimate:
             loadings = self.covariance.loadings(self._coefficients)
             sizes = lengths(loadings)
             directions = loadings / np.where(sizes > 0, sizes, 1.0)[:, None]
-            return _frozen(directions @ directions.T * np.outer(self.se, self.se))
+            return frozen(directions @ directions.T * np.outer(self.se, self.se))
 
     @cached_property
     def t(self) -> np.ndarray:
@@ -128,11 +128,11 @@ class Estimate:
             t[out_of_range] = statistics.t_statistic(values, ratios)[out_of_range]
         if self.factorization.is_perfect:
             t[self.is_noise(self._coefficients.values)] = np.nan
-        return _frozen(t)
+        return frozen(t)
 
     @cached_property
     def p(self) -> np.ndarray:
-        return _frozen(statistics.p_value(self.t, self.covariance.df))
+        return frozen(statistics.p_value(self.t, self.covariance.df))
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Confidence intervals: a row of low and high for each coefficient."""
@@ -162,7 +162,7 @@ class Estimate:
         errors.se[is_void] = errors.t[is_void] = np.nan
         errors.vcov[is_void] = errors.vcov[:, is_void] = np.nan
         for array in errors:
-            _frozen(array)
+            frozen(array)
         return errors
 
     # Per model

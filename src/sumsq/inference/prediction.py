@@ -8,7 +8,7 @@ import numpy as np
 
 from sumsq import distributions
 from sumsq.design.arrays import BlockInMemory, array_block
-from sumsq.design.design import Design, bad_row, cores_for
+from sumsq.design.design import Design, cores_for, naming_bad_rows
 from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.new_rows import NewRows
 from sumsq.errors import SumsqError, counted, listed, warn
@@ -96,10 +96,8 @@ class Predictor:
 
         def work(batch: Batch) -> tuple[_Predicted, Batch]:
             block, rounding = self._reader.read(batch), self._input_rounding(batch)
-            try:
+            with naming_bad_rows(self._reader, batch):
                 predicted = self._of_block(block, rounding, self._noise(batch))
-            except BadRow:
-                raise bad_row(self._reader, batch) from None
             return predicted, batch._replace(columns={each: batch.columns[each] for each in also})
 
         cores = cores_for(source.rows, len(self.estimate.spec.columns), None)

@@ -8,6 +8,7 @@ import numpy as np
 
 from sumsq import statistics
 from sumsq.covariance import CovarianceEstimator
+from sumsq.inference.estimate import frozen
 from sumsq.linalg.stacked import Solutions
 
 
@@ -18,11 +19,6 @@ class SingleFits(NamedTuple):
     t: np.ndarray
     df: np.ndarray
     r2: np.ndarray
-
-
-def _frozen(array: np.ndarray) -> np.ndarray:
-    array.setflags(write=False)
-    return array
 
 
 class Estimates:
@@ -38,7 +34,7 @@ class Estimates:
         self.solutions, self._singles = solutions, singles
         self._cov, self._not_estimable = cov, not_estimable
         self.coef, self.se = self._shown(solutions.coef), self._shown(solutions.se)
-        self.nobs = _frozen(solutions.nobs)
+        self.nobs = frozen(solutions.nobs)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Estimates, (self.solutions, self._singles, self._cov, self._not_estimable)
@@ -46,14 +42,14 @@ class Estimates:
     def _shown(self, values: np.ndarray) -> np.ndarray:
         if self._not_estimable is not None:
             values = np.where(self._not_estimable, np.nan, values)
-        return _frozen(values)
+        return frozen(values)
 
     @cached_property
     def r2(self) -> np.ndarray:
         with np.errstate(all="ignore"):  # the sums of a fit that was made singly may be infinite
             r2 = statistics.r_squared(self.solutions.mss, self.solutions.rss)
         r2[self._singles.fits] = self._singles.r2
-        return _frozen(r2)
+        return frozen(r2)
 
     @cached_property
     def t(self) -> np.ndarray:
@@ -64,11 +60,11 @@ class Estimates:
         )
         t[perfect.fits] = np.where(is_noise, np.nan, t[perfect.fits])
         t[self._singles.fits] = self._singles.t
-        return _frozen(t)
+        return frozen(t)
 
     @cached_property
     def p(self) -> np.ndarray:
-        return _frozen(statistics.p_value(self.t, self._df))
+        return frozen(statistics.p_value(self.t, self._df))
 
     def conf_int(self, level: float) -> np.ndarray:
         return statistics.confidence_limits(self.coef, self.se, self._df, level)

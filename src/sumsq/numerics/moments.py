@@ -92,10 +92,6 @@ class Moments:
         return int(self.record.item(_TOTALS, layout.DROPPED))
 
     @property
-    def log_weights(self) -> float:
-        return self.record.item(_TOTALS, layout.LOG_WEIGHTS)
-
-    @property
     def root_scale(self) -> float:
         return self.record.item(_TOTALS, layout.ROOT_SCALE)
 
