@@ -28,6 +28,7 @@ class FitOptions(TypedDict, total=False):
     cov: str | None
     lags: int | None
     order: Column
+    panel: Column
     cluster: Column | Sequence[Column]
     aliased: Literal["drop", "pinv", "raise"]
     missing: Literal["drop", "raise"]
@@ -65,7 +66,8 @@ def fit(
         intercept: False leaves it out for X, y. A formula says `0 +` instead.
         ridge: adds this times the sum of squared slopes to the loss.
         cov: such as "HC3", or "HAC" with `lags`. Classical by default.
-        order: the column of times, for HAC and the Durbin-Watson test.
+        order: the column of times, for HAC, DK and the Durbin-Watson test.
+        panel: the column of units, for HAC within each.
         cluster: one or two columns, for clustered errors.
         aliased: "drop" (NaN and a warning), "pinv" (the minimum norm) or "raise".
         missing: "drop" (with a warning) or "raise".

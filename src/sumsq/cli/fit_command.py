@@ -104,7 +104,8 @@ class _FurtherTable(NamedTuple):
 @click.option("--y-err", metavar="COL", help="Known standard deviations of y.")
 @click.option("--cov", metavar="KIND", help=f"{', '.join(_COV_NAMES)}; classical by default.")
 @flags_of(COVARIANCES.keywords.values())
-@click.option("--order", metavar="COL", help="The time, for HAC, Durbin-Watson and windows.")
+@click.option("--order", metavar="COL", help="The time, for HAC, DK, Durbin-Watson and windows.")
+@click.option("--panel", metavar="COL", help="The unit, for HAC within each.")
 @click.option(
     "--cluster", multiple=True, metavar="COL", help="Clustered errors; twice for two ways."
 )
@@ -155,7 +156,8 @@ def fit(
 
         check_figure_path(outputs.plot)
     if formula is None:
-        taken = [options["weights"], options["y_err"], options["order"], *cluster, *split.by]
+        taken = [options[name] for name in ("weights", "y_err", "order", "panel")]
+        taken += [*cluster, *split.by]
         formula = _formula(source, files, y, xs, intercept, [name for name in taken if name])
     elif y or xs or not intercept:
         raise SumsqError(

@@ -20,6 +20,10 @@ class Solved(NamedTuple):
     factorization: Factorization
     design: Design
 
+    def parameters(self) -> int:
+        """K, for a small-sample factor such as (n - 1) / (n - K)."""
+        return self.factorization.rank
+
 
 class CovarianceEstimator(Variant, ABC):
     """Its `name` is the fit's `cov_type`."""

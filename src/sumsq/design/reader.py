@@ -48,6 +48,12 @@ class Roles(NamedTuple):
     strict: bool = False  # a missing cell is an error
     exact: bool = False
     keys: tuple[str, ...] = ()  # of groups
+    panel: str | None = None  # the units that are each observed over time
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns that are read as labels."""
+        return self.clusters + self.keys + (() if self.panel is None else (self.panel,))
 
 
 def described(role: str) -> str:
@@ -72,9 +78,7 @@ class Reader:
             (name,) = names_in(factor.expression)
             self.sources[factor] = name, self.use_of(factor, name in numeric)
         wanted = [(name, Use.NUMBER) for name in numeric] + list(self.sources.values())
-        self.wanted = tuple(
-            dict.fromkeys(wanted + [(name, Use.LABEL) for name in roles.clusters + roles.keys])
-        )
+        self.wanted = tuple(dict.fromkeys(wanted + [(name, Use.LABEL) for name in roles.labels]))
         self.computes = bool(computed or formula.offsets) or any(len(t) > 1 for t in formula.terms)
         self._plans: dict[frozenset[Factor], Plan] = {}
         self._looks_for_booleans = formula.booleans is None and bool(possible_fully_coded(formula))

@@ -10,7 +10,7 @@ from sumsq.intake import inputs
 from sumsq.intake.options import Options
 from sumsq.results.fit import Fit
 
-_SECOND_PASS = ("cov", "cluster", "lags", "order", "exact")
+_SECOND_PASS = ("cov", "cluster", "lags", "order", "panel", "exact")
 
 
 def _asks_nothing(value: Any) -> bool:

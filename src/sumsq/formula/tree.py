@@ -62,15 +62,36 @@ Term = tuple[Factor, ...]
 
 
 @dataclass(frozen=True)
+class FixedEffect:
+    """A level of its own, and any slopes, for each combination of some columns' values."""
+
+    columns: tuple[str, ...]
+    slopes: tuple[Factor, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return "^".join(self.columns)
+
+
+@dataclass(frozen=True)
 class Formula:
+    """response ~ terms | absorbed | instrumented terms ~ instruments."""
+
     response: Factor
-    terms: tuple[Term, ...]  # in R's order, without the intercept
-    intercept: bool = True
+    terms: tuple[Term, ...]  # without the intercept: the instrumented ones, then in R's order
+    intercept: bool = True  # False beside absorbed effects, which span the constant
     offsets: tuple[Factor, ...] = ()
+    absorbed: tuple[FixedEffect, ...] = ()
+    instrumented: int = 0  # how many of the terms
+    instruments: tuple[Term, ...] = ()  # those that are not among the terms
     # What a fit has settled, so that data given to it later is read in the same way.
     categories: frozenset[Factor] = frozenset()  # even if later cells look like numbers
     booleans: frozenset[Factor] | None = None  # those with a column for False; None if unsettled
     is_fitted: bool = False  # if so, its arithmetic on dates is not questioned again
+
+    @property
+    def has_bar(self) -> bool:
+        return bool(self.absorbed or self.instruments)
 
     def __hash__(self) -> int:
         return hash((self.response.label, len(self.terms)))  # for small caches, and cheap

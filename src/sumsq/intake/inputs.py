@@ -35,9 +35,9 @@ _WEIGHT_KEYWORDS = {Weighting.NONE: None, Weighting.WEIGHTS: "weights=", Weighti
 
 def single_design(X: Any, y: Any, options: Options) -> Design:
     """The design of one fit. Numeric arrays are read whole, and anything else by its columns."""
-    needs_columns = options.exact or options.cluster is not None or options.order is not None
+    has_roles = not (options.cluster is options.order is options.panel is None)
     weights = options.y_err if options.weights is None else options.weights
-    if is_array_like(X) and is_array_like(y) and not needs_columns:
+    if is_array_like(X) and is_array_like(y) and not (options.exact or has_roles):
         matrix, response = as_array(X, "X"), as_array(y, "y")
         if is_array_like(weights):
             weights = as_array(weights, "weights")
@@ -160,6 +160,7 @@ def design_of(formula: Formula, source: Source, options: Options, by: Any = None
         strict=options.missing == "raise",
         exact=bool(options.exact),
         keys=extras.names("by", by),
+        panel=None if options.panel is None else extras.name("panel=", options.panel),
     )
     return Design(reader_for(formula, roles), extras.source, options.threads)
 

@@ -90,6 +90,6 @@ def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
     # Clusters and times that were passed as values are gone, and only ever dropped rows here.
     clusters = tuple(name for name in roles.clusters if source.find(name))
     order = roles.order if roles.order and source.find(roles.order) else None
-    return Design(
-        Reader(spec.formula, roles._replace(clusters=clusters, order=order, keys=())), source, None
-    )
+    panel = roles.panel if roles.panel and source.find(roles.panel) else None
+    roles = roles._replace(clusters=clusters, order=order, keys=(), panel=panel)
+    return Design(Reader(spec.formula, roles), source, None)

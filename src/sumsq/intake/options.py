@@ -12,7 +12,8 @@ from sumsq.linalg import Aliasing
 from sumsq.variants import require_choice, require_count
 
 _GENERAL = (
-    "weights", "y_err", "intercept", "order", "cluster", "aliased", "missing", "exact", "threads",
+    "weights", "y_err", "intercept", "order", "panel", "cluster", "aliased", "missing", "exact",
+    "threads",
 )  # fmt: skip
 
 
@@ -23,6 +24,7 @@ class Options(NamedTuple):
     y_err: Any = None
     intercept: bool = True
     order: Any = None
+    panel: Any = None
     cluster: Any = None
     aliased: str = "drop"
     missing: str = "drop"

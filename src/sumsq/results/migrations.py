@@ -23,7 +23,7 @@ def _from_format_1(model: Json) -> Json:
     ridge, lags = settings["ridge"], covariance["lags"]
     return model | {
         "booleans": [],  # each was a column of 0 and 1, in interactions too
-        "settings": settings | {"predicts_any_row": True},
+        "settings": settings | {"predicts_any_row": True, "panel": None},
         "estimator": {"name": "ridge", "ridge": ridge} if ridge else {"name": "ols"},
         "cov": {"name": covariance["kind"]} | ({} if lags is None else {"lags": lags}),
         "factorization": factorization | {"sums": None},

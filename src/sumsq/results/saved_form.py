@@ -126,6 +126,7 @@ def _describe_settings(settings: Settings) -> Json:
         "weighting": next(name for name, each in _WEIGHTINGS.items() if each is roles.weighting),
         "clusters": list(roles.clusters),
         "order": roles.order,
+        "panel": roles.panel,
         "exact": roles.exact,
         "aliased": settings.aliased,
         "library": settings.library,
@@ -142,6 +143,7 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
         clusters=tuple(typed(name, str) for name in stored["clusters"]),
         order=typed(stored["order"], str, None),
         exact=typed(stored["exact"], bool),
+        panel=typed(stored["panel"], str, None),
     )
     library = stored["library"]
     require(library in ("polars", "pandas", "pyarrow"), "library")
