@@ -65,12 +65,12 @@ def require_level(level: Any) -> None:
         raise SumsqError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
 
 
-def critical_t(level: float, df: float) -> float:
-    """The t that a share `level` of the distribution lies within."""
+def critical_t(level: float, df: float | np.ndarray) -> np.ndarray:
+    """The t that a share `level` of the distribution lies within, for each `df`."""
     require_level(level)
     special, level = _special(), float(level)
-    if math.isinf(df):
-        return -float(special.ndtri((1 - level) / 2))
+    if np.all(np.isinf(df)):
+        return np.full(np.shape(df), -special.ndtri((1 - level) / 2))
     # t² / (df + t²) and its complement, each found directly so that neither cancels.
     share, rest = special.betaincinv(0.5, df / 2, level), special.betaincinv(df / 2, 0.5, 1 - level)
-    return math.sqrt(df * share / rest) if df > 0 else math.nan
+    return np.sqrt(np.where(df > 0, df, np.nan) * share / rest)

@@ -62,6 +62,6 @@ def p_value(t: np.ndarray, df: Numeric) -> np.ndarray:
 def confidence_limits(coef: np.ndarray, se: np.ndarray, df: Numeric, level: float) -> np.ndarray:
     """The low and the high limit, along a new last axis."""
     distinct, which = np.unique(df, return_inverse=True)
-    critical = np.array([distributions.critical_t(level, each) for each in distinct.tolist()])
+    critical = distributions.critical_t(level, distinct)
     half_width = critical[which].reshape(np.shape(df)) * se
     return np.stack([coef - half_width, coef + half_width], axis=-1)

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from sumsq import statistics
 from sumsq.covariance.matrix import Covariance
+from sumsq.covariance.small_sample import SmallSampleTests
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
@@ -34,6 +35,7 @@ class CovarianceEstimator(Variant, ABC):
     is_robust: ClassVar[bool] = False  # it reads the rows again, and is no multiple of (XᵀWX)⁻¹
     reads_time: ClassVar[bool] = False  # the order of the rows matters
     errors_are_known: ClassVar[bool] = False
+    small_sample: ClassVar[type[SmallSampleTests] | None] = None  # the kind its covariances hold
 
     def estimate(self, fit: Solved) -> Covariance:
         return self.without_rows(fit.factorization)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumsq.covariance.small_sample import FTest, SmallSampleTests
 from sumsq.linalg import CoefficientChanges, Combinations, lengths
 
 NOISE = 1e-14  # of a standard deviation, relative to what it was summed from
@@ -15,7 +16,7 @@ _TOUCHES_CLUSTERS = 1e-5  # those directions are found less sharply
 class Covariance(NamedTuple):
     """σ² times the identity; or if it is robust, root·rootᵀ plus δ·δᵀ for each of `changes`."""
 
-    df: float  # of t and F tests
+    df: float  # of t and F tests, unless `small_sample` gives each its own
     sigma: float
     root: np.ndarray | None = None
     changes: CoefficientChanges | None = None
@@ -24,6 +25,26 @@ class Covariance(NamedTuple):
     negative: np.ndarray | None = None  # a root of what was added to remove negative eigenvalues
     n_clusters: tuple[int, ...] = ()
     is_perfect: bool = False  # the residuals are only rounding, so a variance of 0 is real
+    small_sample: SmallSampleTests | None = None
+
+    def df_t(self, combinations: Combinations) -> np.ndarray:
+        """The degrees of freedom of each combination's t."""
+        directions = combinations.directions
+        df = np.full(len(directions), self.df, float)
+        if self.small_sample is not None:
+            is_undefined = self.is_undefined(directions)
+            varies = directions.any(axis=1) & ~is_undefined
+            df[varies] = self.small_sample.df_t(directions[varies])
+            df[is_undefined] = np.nan
+        return df
+
+    def f_test(self, chi2: float, combinations: Combinations) -> FTest:
+        """The joint test of the combinations, given their `wald` statistic."""
+        if self.small_sample is None:
+            return FTest(chi2 / len(combinations.values), self.df)
+        if math.isnan(chi2):
+            return FTest(math.nan, math.nan)
+        return self.small_sample.f_test(chi2, combinations.directions)
 
     def se_ratio(self, combinations: Combinations) -> np.ndarray:
         """Each combination's standard error, over its unscaled one."""

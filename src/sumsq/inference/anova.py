@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import distributions
+from sumsq.covariance import Covariance
+from sumsq.covariance.small_sample import FTest
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Combinations, rounded
@@ -16,7 +18,7 @@ from sumsq.variants import require_choice
 class _TermTest(NamedTuple):
     df: int
     sum_sq: float | Fraction
-    chi2: float | Fraction
+    test: FTest
 
 
 def anova(estimate: Estimate, kind: int) -> dict[str, np.ndarray | list[str]]:
@@ -30,9 +32,8 @@ def anova(estimate: Estimate, kind: int) -> dict[str, np.ndarray | list[str]]:
     test_term = _sequential if kind == 1 else _marginal
     rows = []
     for term in range(len(estimate.spec.formula.terms)):
-        df, sum_sq, chi2 = test_term(estimate, term)
-        f = rounded(chi2 / df) if df else math.nan
-        p = distributions.f_above(f, df, estimate.covariance.df)
+        df, sum_sq, (f, df_resid) = test_term(estimate, term)
+        p = distributions.f_above(f, df, df_resid)
         rows.append((df, rounded(estimate.factorization.user_squares(sum_sq)), f, p))
     rows.append((estimate.df_resid, estimate.rss, math.nan, math.nan))
     columns = zip(("df", "sum_sq", "f", "p"), map(np.array, zip(*rows, strict=True)), strict=True)
@@ -43,7 +44,14 @@ def _of_effects(estimate: Estimate, effects: np.ndarray) -> _TermTest:
     """Under a covariance that is not robust, their directions do not matter."""
     nowhere = np.empty((len(effects), 0))
     chi2 = estimate.wald(Combinations(nowhere, effects, nowhere))
-    return _TermTest(len(effects), float(effects @ effects), chi2)
+    return _of_chi2(estimate, len(effects), float(effects @ effects), chi2)
+
+
+def _of_chi2(
+    estimate: Estimate, df: int, sum_sq: float | Fraction, chi2: float | Fraction
+) -> _TermTest:
+    f = rounded(chi2 / df) if df else math.nan
+    return _TermTest(df, sum_sq, FTest(f, estimate.covariance.df))
 
 
 def _sequential(estimate: Estimate, term: int) -> _TermTest:
@@ -52,7 +60,7 @@ def _sequential(estimate: Estimate, term: int) -> _TermTest:
     own = np.isin(np.flatnonzero(factorization.kept), estimate.spec.term_columns[term])
     if variance := estimate.exact_variance:
         sum_sq = factorization.squared_effects(own)
-        return _TermTest(int(own.sum()), sum_sq, sum_sq / variance)
+        return _of_chi2(estimate, int(own.sum()), sum_sq, sum_sq / variance)
     return _of_effects(estimate, factorization.effects[own])
 
 
@@ -79,4 +87,13 @@ def _marginal(estimate: Estimate, term: int) -> _TermTest:
         both = restrictions.for_wald(covariance.changes)
     chi2 = covariance.wald(both) - covariance.wald(both.take(slice(before)))
     sum_sq = float(effects @ effects)
-    return _TermTest(len(own), sum_sq, math.nan if estimate.is_noise(math.sqrt(sum_sq)) else chi2)
+    if math.isnan(chi2) or estimate.is_noise(math.sqrt(sum_sq)):
+        return _of_chi2(estimate, len(own), sum_sq, math.nan)
+    return _TermTest(len(own), sum_sq, covariance.f_test(chi2, _after(covariance, both, before)))
+
+
+def _after(covariance: Covariance, both: Combinations, count: int) -> Combinations:
+    """The later combinations, made uncorrelated with the first `count`: what type 2 tests."""
+    loadings = covariance.loadings(both)
+    slopes = np.linalg.lstsq(loadings[:count].T, loadings[count:].T)[0].T
+    return Combinations.normalized(*(each[count:] - slopes @ each[:count] for each in both))

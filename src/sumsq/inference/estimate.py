@@ -10,6 +10,7 @@ import numpy as np
 
 from sumsq import distributions, statistics
 from sumsq.covariance import Covariance, CovarianceEstimator
+from sumsq.covariance.small_sample import FTest
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, unknown_name
@@ -131,12 +132,24 @@ class Estimate:
         return frozen(t)
 
     @cached_property
+    def df_t(self) -> np.ndarray:
+        """The degrees of freedom of each coefficient's t. Infinity stands for z."""
+        if self.covariance.small_sample is None:
+            return frozen(np.full(len(self.coef), self.covariance.df, float))
+        return frozen(np.where(np.isnan(self.se), np.nan, self.covariance.df_t(self._coefficients)))
+
+    @property
+    def _df(self) -> float | np.ndarray:
+        """`df_t`, as one number where that serves, which is quicker."""
+        return self.covariance.df if self.covariance.small_sample is None else self.df_t
+
+    @cached_property
     def p(self) -> np.ndarray:
-        return frozen(statistics.p_value(self.t, self.covariance.df))
+        return frozen(statistics.p_value(self.t, self._df))
 
     def conf_int(self, level: float = 0.95) -> np.ndarray:
         """Confidence intervals: a row of low and high for each coefficient."""
-        return statistics.confidence_limits(self.coef, self.se, self.covariance.df, level)
+        return statistics.confidence_limits(self.coef, self.se, self._df, level)
 
     def __getitem__(self, name: str) -> Coefficient:
         if name not in self:
@@ -247,20 +260,23 @@ class Estimate:
         return float(statistics.adjusted_r_squared(mss, rss, self.df_model, self.df_resid))
 
     @cached_property
-    def f(self) -> float:
+    def overall_test(self) -> FTest:
         """The Wald test that every coefficient but the intercept is zero."""
-        mss, cov = self.factorization.mss, self.settings.cov
-        if not (self.df_model and self.settings.estimator.has_errors):
-            return math.nan
-        if self.is_noise(math.sqrt(mss)):
-            return math.nan
-        if cov.is_classical and self._variance > 0:
-            return rounded(mss / self.df_model / self._variance)
-        return self.wald(self.factorization.slopes(self.covariance.changes)) / self.df_model
+        mss, covariance = self.factorization.mss, self.covariance
+        has_test = self.df_model and self.settings.estimator.has_errors
+        if not has_test or self.is_noise(math.sqrt(mss)):
+            return FTest(math.nan, covariance.df)
+        if self.settings.cov.is_classical and self._variance > 0:
+            return FTest(rounded(mss / self.df_model / self._variance), covariance.df)
+        return self.f_test(self.factorization.slopes(covariance.changes))
+
+    @property
+    def f(self) -> float:
+        return self.overall_test.f
 
     @property
     def f_p(self) -> float:
-        return distributions.f_above(self.f, self.df_model, self.covariance.df)
+        return distributions.f_above(self.f, self.df_model, self.overall_test.df_resid)
 
     @property
     def chi2(self) -> float:
@@ -324,3 +340,6 @@ class Estimate:
         if len(combinations.values) and self.is_noise(math.hypot(*combinations.values)):
             return math.nan
         return self.covariance.wald(combinations)
+
+    def f_test(self, combinations: Combinations) -> FTest:
+        return self.covariance.f_test(self.wald(combinations), combinations)

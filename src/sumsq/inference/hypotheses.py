@@ -36,8 +36,8 @@ def test(estimate: Estimate, hypothesis: str) -> Test:
     if estimate.aliased and not (estimable := restrictions.estimable()).all():
         failing = [each for each, is_fine in zip(stated, estimable, strict=True) if not is_fine]
         raise _not_estimable(estimate, hypothesis, failing)
-    df, df_resid = len(stated), estimate.covariance.df
-    f = estimate.wald(restrictions.for_wald(estimate.covariance.changes)) / df
+    df = len(stated)
+    f, df_resid = estimate.f_test(restrictions.for_wald(estimate.covariance.changes))
     return Test(hypothesis, f, distributions.f_above(f, df, df_resid), df, df_resid)
 
 

@@ -133,20 +133,24 @@ class Predictor:
     def _of_block(
         self, block: Block, input_rounding: list[float], noise: np.ndarray | float = 1.0
     ) -> _Predicted:
-        covariance, interval = self.estimate.covariance, self.options.interval
+        covariance = self.estimate.covariance
+        interval, level = self.options.interval, self.options.level
         fit, se = np.empty(block.rows), np.empty(block.rows if interval else 0)
+        df = None if covariance.small_sample is None else np.empty_like(se)
         for rows in self._predict(block):
             fit[rows.rows] = rows.values
             if interval:
                 is_robust = covariance.root is not None
                 ratio = covariance.se_ratio(rows.combinations()) if is_robust else covariance.sigma
                 se[rows.rows] = rows.unscaled_se * ratio
+                if df is not None:
+                    df[rows.rows] = covariance.df_t(rows.combinations())
         columns = {"fit": fit}
         if interval == "prediction":
             scatter = noise * self.estimate.factorization.user_length(covariance.sigma)
             se = lengths(np.array([se, np.broadcast_to(scatter, len(se))]).T)
         if interval:
-            se *= self._critical_t
+            se *= self._critical_t if df is None else distributions.critical_t(level, df)
             columns |= {"low": fit - se, "high": fit + se}
         if self._null_space is None:
             return _Predicted(columns, 0)

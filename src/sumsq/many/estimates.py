@@ -17,7 +17,7 @@ class SingleFits(NamedTuple):
 
     fits: np.ndarray
     t: np.ndarray
-    df: np.ndarray
+    df_t: np.ndarray
     r2: np.ndarray
 
 
@@ -71,9 +71,11 @@ class Estimates:
 
     @cached_property
     def _df(self) -> np.ndarray:
-        """Of each fit's tests, as a column."""
+        """Of each fit's t: a single column, unless it differs between coefficients."""
         if self._cov.errors_are_known:
             return np.full((len(self.nobs), 1), math.inf)
-        df = statistics.positive(self.solutions.df_resid)
-        df[self._singles.fits] = self._singles.df
-        return df[:, None]
+        df = statistics.positive(self.solutions.df_resid)[:, None]
+        if self._cov.small_sample is not None:
+            df = df.repeat(self.coef.shape[1], axis=1)
+        df[self._singles.fits] = self._singles.df_t[:, : df.shape[1]]
+        return df

@@ -38,7 +38,10 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
     """Write these fits over their rows of the solutions, and return their other statistics."""
     count, terms = len(fits), solutions.coef.shape[1]
     singles = SingleFits(
-        fits=np.empty_like(fits), t=np.empty((count, terms)), df=np.empty(count), r2=np.empty(count)
+        fits=np.empty_like(fits),
+        t=np.empty((count, terms)),
+        df_t=np.empty((count, terms)),
+        r2=np.empty(count),
     )
     if not count:
         return singles
@@ -49,7 +52,7 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
             raise SumsqError(f"In {regressions.describe(k)}: {error}") from None
         solutions.coef[k], solutions.se[k], solutions.nobs[k] = fit.coef, fit.se, fit.nobs
         singles.fits[row] = k
-        singles.t[row], singles.df[row], singles.r2[row] = fit.t, fit.covariance.df, fit.r2
+        singles.t[row], singles.df_t[row], singles.r2[row] = fit.t, fit.df_t, fit.r2
         expected = [singles.r2[row], *fit.coef]
         if regressions.options.estimator.has_errors:
             expected.extend(fit.se)

@@ -27,5 +27,6 @@ def _from_format_1(model: Json) -> Json:
         "estimator": {"name": "ridge", "ridge": ridge} if ridge else {"name": "ols"},
         "cov": {"name": covariance["kind"]} | ({} if lags is None else {"lags": lags}),
         "factorization": factorization | {"sums": None},
-        "covariance": covariance | {"changes": covariance["direct"], "negative": None},
+        "covariance": covariance
+        | {"changes": covariance["direct"], "negative": None, "small_sample": None},
     }

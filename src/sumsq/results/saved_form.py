@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 from sumsq import json_values as values
-from sumsq.covariance import COVARIANCES, Covariance
+from sumsq.covariance import COVARIANCES, Covariance, CovarianceEstimator
 from sumsq.design.reader import Roles
 from sumsq.design.spec import BOOLEAN, Spec
 from sumsq.estimators import ESTIMATORS
@@ -50,7 +50,7 @@ def restore(model: Json) -> Estimate:
         minimum_norm=settings.aliased == "pinv",
         uses_pivots=settings.estimator.has_errors,
     )
-    covariance = _restore_covariance(model["covariance"], spec, factorization)
+    covariance = _restore_covariance(model["covariance"], settings.cov, spec, factorization)
     return Estimate(spec, factorization, covariance, settings)
 
 
@@ -159,16 +159,19 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
 
 
 def _describe_covariance(covariance: Covariance) -> Json:
-    fields, changes = covariance._asdict(), covariance.changes
+    fields, changes, tests = covariance._asdict(), covariance.changes, covariance.small_sample
     return {
         **{name: values.of_number(fields[name]) for name in ("df", "sigma", "floor")},
         **{n: None if fields[n] is None else values.of_array(fields[n]) for n in _MATRICES},
         "changes": None if changes is None else stored_form.store_changes(changes),
         "n_clusters": list(covariance.n_clusters),
+        "small_sample": None if tests is None else tests.stored(),
     }
 
 
-def _restore_covariance(stored: Json, spec: Spec, factorization: Factorization) -> Covariance:
+def _restore_covariance(
+    stored: Json, cov: CovarianceEstimator, spec: Spec, factorization: Factorization
+) -> Covariance:
     root, undefined, negative = (
         None
         if stored[name] is None
@@ -180,6 +183,9 @@ def _restore_covariance(stored: Json, spec: Spec, factorization: Factorization) 
     if stored["changes"] is not None:
         changes = stored_form.read_changes(stored["changes"], spec.columns)
         require(root is not None and len(changes), "changes")
+    small_sample = None
+    if cov.small_sample is not None and stored["small_sample"] is not None:
+        small_sample = cov.small_sample.read(stored["small_sample"], factorization.rank)
     df, sigma, floor = (float(values.to_number(stored[name])) for name in ("df", "sigma", "floor"))
     return Covariance(
         df=int(df) if math.isfinite(df) else df,
@@ -191,4 +197,5 @@ def _restore_covariance(stored: Json, spec: Spec, factorization: Factorization) 
         negative=negative,
         n_clusters=tuple(typed(count, int) for count in stored["n_clusters"]),
         is_perfect=factorization.is_perfect,
+        small_sample=small_sample,
     )

@@ -9,7 +9,7 @@ from sumsq.json_values import json_ready
 _ATTRIBUTES = (
     "names", "coef", "se", "t", "p", "vcov", "nobs", "dropped_rows", "rank", "aliased", "df_resid",
     "rss", "mse", "sigma", "cov_type", "n_clusters", "r2", "adj_r2", "f", "f_p", "loglik", "aic",
-    "bic", "digits", "exact_coef",
+    "bic", "digits", "exact_coef", "df_t",
 )  # fmt: skip
 
 

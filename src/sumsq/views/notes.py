@@ -73,7 +73,8 @@ def _errors(estimate: Estimate) -> Iterator[str]:
         return
     sentences = settings.cov.notes(estimate.covariance, settings.roles)
     if settings.cov.is_robust and estimate.df_model:
-        sentences = [*sentences, "F is the Wald test."]
+        corrected = "" if estimate.covariance.small_sample is None else ", corrected likewise"
+        sentences = [*sentences, f"F is the Wald test{corrected}."]
     if sentences:
         yield " ".join(sentences)
 

@@ -114,11 +114,23 @@ def _coefficients(estimate: Estimate) -> Tabular:
         columns += [
             _numbers("Std. error", estimate.se),
             _numbers("z" if estimate.settings.cov.errors_are_known else "t", estimate.t, 4),
+            *_degrees_of_freedom(estimate),
             TabularColumn("p", [_p_text(p) for p in estimate.p.tolist()], numeric=True),
             _numbers("95% low", low, digits),
             _numbers("95% high", high, digits),
         ]
     return Tabular(columns)
+
+
+def _degrees_of_freedom(estimate: Estimate) -> list[TabularColumn]:
+    """No column where one number serves all the coefficients."""
+    if np.allclose(estimate.df_t[np.isfinite(estimate.df_t)], estimate.covariance.df):
+        return []
+    return [TabularColumn("df", list(map(_df_text, estimate.df_t.tolist())), numeric=True)]
+
+
+def _df_text(df: float) -> str:
+    return f"{df:,.0f}" if df >= 100 else number_text(df, 3)
 
 
 def _short_fraction(number: Fraction | None) -> str:
@@ -150,8 +162,8 @@ def _r2_text(r2: float) -> str:
 def _tests(estimate: Estimate) -> dict[str, str]:
     tests = {}
     if estimate.df_model:
-        df = estimate.covariance.df
-        freedom = f" on {estimate.df_model:,} and {df:,.0f} df" if math.isfinite(df) else ""
+        df = estimate.overall_test.df_resid
+        freedom = f" on {estimate.df_model:,} and {_df_text(df)} df" if math.isfinite(df) else ""
         tests[f"F{freedom}"] = number_text(estimate.f)
         tests["p of F"] = _p_text(estimate.f_p)
     if estimate.settings.cov.errors_are_known:
