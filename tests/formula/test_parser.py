@@ -80,7 +80,6 @@ def test_baseline_levels(written, level):
         ("y ~ (x + 1):a", "cannot be part of an interaction"),
         ("y ~ a:offset(x)", "cannot be part of an interaction"),
         ("y ~ a - offset(x)", "cannot be removed"),
-        ("y ~ x | g", "reserved"),
         ("y ~ a/b", r"I\(a/b\)"),
         ("y ~ a %in% b", "a:b"),
         ("y ~ x + y", "is the response"),

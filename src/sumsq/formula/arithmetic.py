@@ -9,9 +9,10 @@ from sumsq.errors import SumsqError
 from sumsq.formula.calls import read_call
 from sumsq.formula.date_literals import refuse_bare_dates
 from sumsq.formula.function_registry import FUNCTIONS, ArithmeticFunction, transform_names
+from sumsq.formula.spelling import factor_of
 from sumsq.formula.tokens import BACKTICKS, Cursor, Token, require_short, shown, tokenize
-from sumsq.formula.tree import Name, Node, Number, Power, Product, Sum
-from sumsq.formula.walk import exceeds_power_limit, height
+from sumsq.formula.tree import Factor, Name, Node, Number, Power, Product, Sum
+from sumsq.formula.walk import exceeds_power_limit, height, names_in
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 # Numerators and denominators stay within float64, which also bounds the cost of folding.
@@ -59,6 +60,20 @@ class Arithmetic:
         if exceeds_power_limit(node):
             raise self.too_high(first)
         return node
+
+    def factor(self, node: Node, first: Token) -> Factor:
+        """An expression that has just been read, as a variable of a model."""
+        if isinstance(node, Name):
+            return Factor(node, node.name)
+        self.require_variable(node, first)
+        return factor_of(node)
+
+    def require_variable(self, node: Node, first: Token) -> None:
+        self.within_limits(node, first)
+        if not names_in(node):
+            raise self._cursor.error_since(
+                f"This is a constant, where a column is needed. {BACKTICKS}", first
+            )
 
     def too_high(self, first: Token) -> SumsqError:
         return self._cursor.error_since(

@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from sumsq.formula.tree import Call, Constant, Factor, Name, Node
+from sumsq.formula.tree import Call, Constant, Name, Node, Term
 
 Value = TypeVar("Value")  # a column of floats, of double-doubles or of fractions
 
@@ -42,12 +42,13 @@ class Function:
 
 
 class TermFunction(Function, ABC):
-    """Stands for factors of the model, as poly(x, 3) does, so it cannot be used in arithmetic."""
+    """Stands for terms of the model, as poly(x, 3) does, so it cannot be used in arithmetic."""
 
-    is_offset = False  # its factors have a coefficient of 1, and so make no terms
+    is_offset = False  # its terms have a coefficient of 1, and so make no columns
 
     @abstractmethod
-    def factors(self, call: Call) -> Iterable[Factor]: ...
+    def terms(self, call: Call) -> Iterable[Term]:
+        """Where a term has several factors, each is `part_of` the call, which spells them all."""
 
 
 class ArithmeticFunction(Function, ABC):

@@ -1,9 +1,9 @@
 """Expressions and formulas back as text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from decimal import Context, Decimal, Inexact
 from fractions import Fraction
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from sumsq.formula.tokens import is_plain, quoted, quoted_if_needed, tokenize, unquoted_column
@@ -11,6 +11,7 @@ from sumsq.formula.tree import (
     Call,
     Constant,
     Factor,
+    FixedEffect,
     Formula,
     Name,
     Node,
@@ -18,6 +19,7 @@ from sumsq.formula.tree import (
     Power,
     Product,
     Sum,
+    Term,
 )
 from sumsq.formula.walk import columns_of, whole_number
 
@@ -52,7 +54,12 @@ def _stands_alone(node: Node) -> bool:
 
 
 def factor_text(factor: Factor, quote: Quote = quoted_if_needed) -> str:
-    """Text that parses back to the factor, and so tells it from every other."""
+    """Text that parses back to the factor, and so tells it from every other.
+
+    The factors of one i() share its text.
+    """
+    if factor.part_of:
+        return _spelled(factor.part_of, quote)
     text = factor_label(factor.expression, quote)
     if not factor.category:
         return text
@@ -61,31 +68,53 @@ def factor_text(factor: Factor, quote: Quote = quoted_if_needed) -> str:
     return f"C({text}, ref={_constant(factor.reference)})"
 
 
-def formula_text(formula: Formula) -> str:
-    """The canonical text of a formula, which parses back to an equal one."""
-    text = _written(formula, quoted_if_needed)
+def formula_text(formula: Formula, *, saved: bool = False) -> str:
+    """The canonical text of a formula, which parses back to an equal one.
+
+    A first stage's terms may be in an order that no sum gives. They keep it only with `saved`,
+    which then puts commas between them, for `parse_formula(saved=True)`.
+    """
+    text = _written(formula, quoted_if_needed, saved)
     columns = columns_of(formula)
     if all(map(is_plain, columns)) or not unquoted_column(text, tokenize(text), columns):
         return text
-    return _written(formula, quoted)  # a + b must not read as the column `a + b`
+    return _written(formula, quoted, saved)  # a + b must not read as the column `a + b`
 
 
-def _written(formula: Formula, quote: Quote) -> str:
-    terms = [[factor_text(factor, quote) for factor in term] for term in formula.terms]
-    parts = [] if formula.intercept else ["0"]
-    # Parsing orders the factors of an interaction by their first mention, which must be kept.
-    if not _mentioned_in_order(terms):
-        largest_first = sorted(terms, key=len, reverse=True)
-        if _mentioned_in_order(largest_first):
-            terms = largest_first  # parsing sorts them by size again
-        else:
+def _written(formula: Formula, quote: Quote, saved: bool) -> str:
+    constant = "1" if formula.intercept or formula.absorbed else "0"
+    summands = _summands(formula.exogenous, quote, constant, saved)
+    summands += (f"offset({_spelled(offset.expression, quote)})" for offset in formula.offsets)
+    parts = [f"{factor_text(formula.response, quote)} ~ {' + '.join(summands) or '1'}"]
+    if formula.absorbed:
+        parts.append(" + ".join(_effect(effect, quote) for effect in formula.absorbed))
+    if formula.instruments:
+        sides = formula.terms[: formula.instrumented], formula.instruments
+        parts.append(" ~ ".join(" + ".join(_summands(side, quote)) for side in sides))
+    return " | ".join(parts)
+
+
+def _effect(effect: FixedEffect, quote: Quote) -> str:
+    cells = "^".join(map(quote, effect.columns))
+    slopes = ", ".join(factor_text(slope, quote) for slope in effect.slopes)
+    return f"{cells}[{slopes}]" if slopes else cells
+
+
+def _summands(
+    terms: Sequence[Term], quote: Quote, constant: str = "", saved: bool = False
+) -> list[str]:
+    """What to add up to get these terms, in their order. `constant` is "0", "1" or neither."""
+    texts = [list(dict.fromkeys(factor_text(factor, quote) for factor in term)) for term in terms]
+    lead = ["0"] if constant == "0" else []
+    # Parsing sorts terms by size, and the factors of an interaction by their first mention.
+    if texts == sorted(texts, key=len):
+        for ordered in (texts, sorted(texts, key=len, reverse=True)):
+            if _mentioned_in_order(ordered):
+                return [*lead, *map(":".join, ordered)]
+        if order := _order_of_factors(texts):
             # In 1 - b - a + a + b:a, the removals do nothing but mention b before a.
-            intercept = "1" if formula.intercept else "0"
-            parts = [" - ".join([intercept, *_order_of_factors(terms)])]
-    parts += map(":".join, terms)
-    parts += (f"offset({_spelled(offset.expression, quote)})" for offset in formula.offsets)
-    right_side = " + ".join(parts) if parts else "1"
-    return f"{factor_text(formula.response, quote)} ~ {right_side}"
+            return [" - ".join([constant, *order]).lstrip(), *map(":".join, texts)]
+    return [*lead, (", " if saved else " + ").join(map(":".join, texts))]
 
 
 def _mentioned_in_order(terms: Sequence[Sequence[str]]) -> bool:
@@ -98,13 +127,16 @@ def _mentioned_in_order(terms: Sequence[Sequence[str]]) -> bool:
     return True
 
 
-def _order_of_factors(terms: Sequence[Sequence[str]]) -> Iterable[str]:
-    """An order that agrees with the order within every term."""
+def _order_of_factors(terms: Sequence[Sequence[str]]) -> list[str] | None:
+    """An order that agrees with the order within every term, if there is one."""
     sorter: TopologicalSorter[str] = TopologicalSorter()
     for term in terms:
         for earlier, later in pairwise(term):
             sorter.add(later, earlier)
-    return sorter.static_order()
+    try:
+        return list(sorter.static_order())
+    except CycleError:
+        return None
 
 
 def _spelled(node: Node, quote: Quote, least: int = _SUM) -> str:

@@ -1,11 +1,14 @@
-"""R's algebra of terms. A term is a set of factors, each numbered by its first mention."""
+"""R's algebra of terms. A term is a set of variables, each numbered by its first mention.
+
+A variable is one factor, or the factors of a call such as i(g, x), which stay together.
+"""
 
 from collections.abc import Callable, Iterable
 
 from sumsq import limits
 from sumsq.errors import SumsqError
 from sumsq.formula.spelling import factor_text
-from sumsq.formula.tree import Factor, Name, Term
+from sumsq.formula.tree import Name, Term
 
 Terms = dict[frozenset[int], None]  # a set that keeps its order
 
@@ -28,17 +31,18 @@ class TermAlgebra:
 
     def __init__(self, characters: int, refusal: Callable[[str], SumsqError]) -> None:
         self._refusal = refusal
-        self._factors: list[Factor] = []
-        self._numbers: dict[str, int] = {}  # each factor's place in that list, by its text
+        self._variables: list[Term] = []
+        self._numbers: dict[str, int] = {}  # each one's place in that list, by its text
         self._steps_left = _SPARE_STEPS + _STEPS_PER_CHARACTER * characters
 
-    def main_effects(self, factors: Iterable[Factor]) -> Terms:
+    def main_effects(self, variables: Iterable[Term]) -> Terms:
         terms: Terms = {}
-        for factor in factors:
+        for variable in variables:
+            factor = variable[-1]
             text = factor_text(factor)
             if text not in self._numbers:
-                self._numbers[text] = len(self._factors)
-                self._factors.append(factor)
+                self._numbers[text] = len(self._variables)
+                self._variables.append(variable)
             terms[frozenset([self._numbers[text]])] = None
             # An expression costs more than a name, since it has been checked and spelled.
             self._spend(1 if isinstance(factor.expression, Name) else 4 * len(text), terms)
@@ -82,8 +86,11 @@ class TermAlgebra:
 
     def in_order(self, terms: Terms) -> tuple[Term, ...]:
         """Small terms first, and otherwise as they came; factors by first mention."""
-        by_size = sorted(terms, key=len)
-        return tuple(tuple([self._factors[number] for number in sorted(term)]) for term in by_size)
+        variables = self._variables
+        return tuple(
+            tuple([factor for number in sorted(term) for factor in variables[number]])
+            for term in sorted(terms, key=len)
+        )
 
     def _spend(self, steps: int, terms: Terms) -> None:
         self._steps_left -= steps

@@ -131,6 +131,12 @@ class Cursor:
         self._depth = 0
         self._deepest = deepest
 
+    def over(self, tokens: list[Token]) -> "Cursor":
+        """Another cursor on the same text, which ends where these tokens do."""
+        cursor = Cursor(self.text, tokens, self._deepest)
+        cursor._ahead[0] = Token("end", "", tokens[-1].stop, tokens[-1].stop)
+        return cursor
+
     @property
     def after_next(self) -> Token:
         return self._ahead[-1] if self._ahead else self.next
@@ -183,8 +189,11 @@ class Cursor:
         token = self.next
         if token.kind == "unclosed":
             return self.error("This backtick is never closed. Add one after the name.", token)
+        if token.kind == "|" and self.last.kind in ("+", "-", "*", ":", "^") and not self._depth:
+            return self.error(f"Expected {wanted} before this '|'. Add one.", token)
         if token.kind == "end":
-            return self.error(f"The text ends too soon. Add {wanted}.", token)
+            what = "This part" if self.text[token.stop :].strip() else "The text"
+            return self.error(f"{what} ends too soon. Add {wanted}.", token)
         if token.kind == ")" and not self._depth:
             return self.error("This bracket was never opened. Remove it, or add the '('.", token)
         found = shown(self.text[token.start : token.stop])

@@ -51,8 +51,11 @@ class Factor:
 
     expression: Node
     label: str  # as coefficient names show it: x, x^2, log(x), I(a + b), and g for C(g)
-    category: bool = False  # asked for by C() or factor()
+    category: bool = False  # asked for by C(), factor() or i()
     reference: str | Fraction | None = None  # the baseline level of C(g, ref=...)
+    # The i() call that made it. Such a category drops its reference level, if it has one, and
+    # no other, whatever margins the model has.
+    part_of: Call | None = None
 
     def __hash__(self) -> int:
         return hash(self.label)  # much cheaper than the expression's
@@ -92,6 +95,10 @@ class Formula:
     @property
     def has_bar(self) -> bool:
         return bool(self.absorbed or self.instruments)
+
+    @property
+    def exogenous(self) -> tuple[Term, ...]:
+        return self.terms[self.instrumented :]
 
     def __hash__(self) -> int:
         return hash((self.response.label, len(self.terms)))  # for small caches, and cheap

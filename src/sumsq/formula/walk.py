@@ -36,18 +36,28 @@ def names_in(node: Node) -> tuple[str, ...]:
 
 
 def factors_of(formula: Formula) -> list[Factor]:
-    """The response, each factor of each term, and the offsets."""
-    return [formula.response, *(each for term in formula.terms for each in term), *formula.offsets]
+    """The response, each factor of each term and instrument, the offsets and the slopes."""
+    factors = [formula.response]
+    for term in formula.terms + formula.instruments:
+        factors += term
+    factors += formula.offsets
+    for effect in formula.absorbed:
+        factors += effect.slopes
+    return factors
 
 
 def term_factors(formula: Formula) -> list[Factor]:
-    """The distinct factors of the terms, in order of appearance."""
-    return list(dict.fromkeys(factor for term in formula.terms for factor in term))
+    """The distinct factors of the terms and then of the instruments, in order of appearance."""
+    terms = formula.terms + formula.instruments
+    return list(dict.fromkeys(factor for term in terms for factor in term))
 
 
 def columns_of(formula: Formula) -> tuple[str, ...]:
-    """The distinct columns that a formula reads, the response's first."""
-    return _distinct_names([factor.expression for factor in factors_of(formula)])
+    """The distinct columns that a formula reads, the response's first and the effects' last."""
+    expressions = [factor.expression for factor in factors_of(formula)]
+    for effect in formula.absorbed:
+        expressions += map(Name, effect.columns)
+    return _distinct_names(expressions)
 
 
 def _distinct_names(expressions: Sequence[Node]) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ from sumsq.formula.functions.as_is import AsIs
 from sumsq.formula.functions.category import AsCategory
 from sumsq.formula.functions.days import Days
 from sumsq.formula.functions.elementary import ELEMENTARY
+from sumsq.formula.functions.level_columns import LevelColumns
 from sumsq.formula.functions.offset import Offset
 from sumsq.formula.functions.poly import Poly
 
-register(*ELEMENTARY, Days(), AsIs(), AsCategory(), Poly(), Offset())
+register(*ELEMENTARY, Days(), AsIs(), AsCategory(), LevelColumns(), Poly(), Offset())

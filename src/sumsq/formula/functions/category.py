@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from sumsq.formula.function_registry import Parameter, TermFunction, is_column
 from sumsq.formula.spelling import spell
-from sumsq.formula.tree import Call, Factor
+from sumsq.formula.tree import Call, Factor, Term
 
 
 class AsCategory(TermFunction):
@@ -23,8 +23,12 @@ class AsCategory(TermFunction):
         ),
     )
 
-    def factors(self, call: Call) -> list[Factor]:
-        (column,) = call.operands
-        level = call.constant("ref")
-        reference = Fraction(level) if isinstance(level, bool) else level
-        return [Factor(column, spell(column), category=True, reference=reference)]
+    def terms(self, call: Call) -> list[Term]:
+        return [(category_of(call),)]
+
+
+def category_of(call: Call) -> Factor:
+    """The first argument as a category, with `ref` as its baseline."""
+    column, level = call.operands[0], call.constant("ref")
+    reference = Fraction(level) if isinstance(level, bool) else level
+    return Factor(column, spell(column), category=True, reference=reference)

@@ -2,12 +2,12 @@
 
 from sumsq.formula.function_registry import TermFunction
 from sumsq.formula.spelling import factor_of
-from sumsq.formula.tree import Call, Factor
+from sumsq.formula.tree import Call, Term
 
 
 class Offset(TermFunction):
     name = "offset"
     is_offset = True
 
-    def factors(self, call: Call) -> list[Factor]:
-        return [factor_of(call.operands[0])]
+    def terms(self, call: Call) -> list[Term]:
+        return [(factor_of(call.operands[0]),)]

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 from sumsq.formula.function_registry import Parameter, TermFunction
 from sumsq.formula.spelling import factor_of
-from sumsq.formula.tree import Call, Constant, Factor, Node, Number, Power
+from sumsq.formula.tree import Call, Constant, Node, Number, Power, Term
 
 
 def _is_degree(argument: Node | Constant) -> bool:
@@ -32,11 +32,11 @@ class Poly(TermFunction):
         ),
     )
 
-    def factors(self, call: Call) -> Iterator[Factor]:
+    def terms(self, call: Call) -> Iterator[Term]:
         (base,) = call.operands
         degree = call.constant("degree")
         assert isinstance(degree, Fraction)
         # One at a time, so that the parser can stop at the first power past the limit.
-        yield factor_of(base)
+        yield (factor_of(base),)
         for exponent in range(2, int(degree) + 1):
-            yield factor_of(Power(base, Number(Fraction(exponent))))
+            yield (factor_of(Power(base, Number(Fraction(exponent)))),)
