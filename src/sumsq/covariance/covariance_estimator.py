@@ -34,6 +34,8 @@ class CovarianceEstimator(Variant, ABC):
     is_classical: ClassVar[bool] = False  # it is `without_rows` as that stands here
     is_robust: ClassVar[bool] = False  # it reads the rows again, and is no multiple of (XᵀWX)⁻¹
     reads_time: ClassVar[bool] = False  # the order of the rows matters
+    needs_order: ClassVar[bool] = False  # it cannot do without order=
+    takes_panel: ClassVar[bool] = False  # panel= may go with it
     errors_are_known: ClassVar[bool] = False
     small_sample: ClassVar[type[SmallSampleTests] | None] = None  # the kind its covariances hold
 

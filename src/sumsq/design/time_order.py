@@ -161,7 +161,8 @@ class RowsInTime:
             first, second = (batch.locate(int(positions[ties[0] + k])) for k in (0, 1))
             raise SumsqError(
                 f"HAC needs one row for each time, but {order!r} has a repeated value in {first} "
-                f"and {second}. Aggregate the rows, or use cluster= for panel data."
+                f"and {second}. Aggregate the rows; or for panel data, pass panel= with the "
+                'column of units, or use cov="DK" or cluster=.'
             )
         return positions
 

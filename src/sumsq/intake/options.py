@@ -102,10 +102,8 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
         if keywords.get(name, keyword.default) is not keyword.default:
             owners = COVARIANCES.taking(name)
             if kind not in owners:
-                named = " or ".join(f'cov="{each.name}"' for each in owners)
-                raise SumsqError(
-                    f"{name}= applies only to {named}. Add that, or leave {name}= out."
-                )
+                raise _applies_only_to(name, owners)
+    _check_panel(keywords, kind)
     chosen, errors_are_known = kind.from_options(keywords), keywords.get("y_err") is not None
     if chosen.is_classical:
         if not estimator.has_errors:
@@ -120,6 +118,15 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
     if errors_are_known:
         raise _conflict(asked, "y_err=", "y_err says that the errors are known")
     return chosen
+
+
+def _check_panel(keywords: Mapping[str, Any], kind: type[CovarianceEstimator]) -> None:
+    has_panel = keywords.get("panel") is not None
+    if has_panel and not kind.takes_panel:
+        raise _applies_only_to("panel", [each for each in COVARIANCES.values() if each.takes_panel])
+    if (kind.needs_order or has_panel) and keywords.get("order") is None:
+        asked = f'cov="{kind.name}"' if kind.needs_order else "panel="
+        raise SumsqError(f"{asked} needs the periods. Pass order= with the column of times.")
 
 
 def _named_covariance(name: Any, has_clusters: bool) -> type[CovarianceEstimator]:
@@ -137,6 +144,11 @@ def _named_covariance(name: Any, has_clusters: bool) -> type[CovarianceEstimator
     if not has_clusters and 0 not in kind.cluster_ways:
         raise SumsqError(f'cov="{name}" needs the clusters. Pass cluster= with their column.')
     return kind
+
+
+def _applies_only_to(name: str, owners: list[type[CovarianceEstimator]]) -> SumsqError:
+    named = " or ".join(f'cov="{each.name}"' for each in owners)
+    return SumsqError(f"{name}= applies only to {named}. Add that, or leave {name}= out.")
 
 
 def _conflict(one: str, other: str, reason: str) -> SumsqError:

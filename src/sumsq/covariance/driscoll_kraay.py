@@ -1,0 +1,104 @@
+"""Errors that allow for any correlation across a panel's units (Driscoll and Kraay, 1998)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.covariance import degenerate, sandwich
+from sumsq.covariance.bartlett import TimedScores, bartlett_root
+from sumsq.covariance.clustered import axes_of_scores
+from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
+from sumsq.covariance.matrix import NOISE, Covariance
+from sumsq.covariance.newey_west import LaggedSandwich
+from sumsq.design.periods import Periods, periods_in, united
+from sumsq.design.reader import Roles, described
+from sumsq.errors import counted
+from sumsq.linalg import Block, Whitener, add_by_key
+from sumsq.sources.base import Batch
+
+
+@COVARIANCES.register
+class DriscollKraay(LaggedSandwich):
+    """Newey-West on the periods' summed scores. With no lags, the periods are plain clusters."""
+
+    name = "DK"
+    needs_order = True
+
+    def robust(self, fit: Solved, classical: Covariance) -> Covariance:
+        periods, root = self._root(fit, fit.factorization.whitener())
+        count = len(periods.keys)
+        # Scores that cancel within a period leave noise the size of the scores, not of their sum.
+        size = sandwich.size_of_scores(root, classical)
+        covariance = classical._replace(
+            df=count - 1, root=root, floor=NOISE * size, n_clusters=(count,)
+        )
+        least = sandwich.CANCELLED * size
+        if classical.is_perfect or sandwich.is_regular(root, least):
+            return covariance
+
+        noise = sandwich.residual_noise(fit.factorization)
+        covariance = sandwich.without_directions(
+            fit,
+            covariance,
+            degenerate.within_clusters(fit, periods, noise),  # type: ignore[arg-type]
+            "the model fits something that lies within a single period of "
+            f"{described(periods.column)}, such as a dummy for it. Its scores there sum to 0 "
+            'whatever the noise. To test these coefficients, use cov="HAC" with panel=.',
+        )
+        if axes := axes_of_scores(fit, least):
+            root = self._root(fit, axes.whitener)[1]
+            covariance = sandwich.along_axes(fit, covariance, axes, root)
+        sandwich.warn_of_zeros(fit, covariance)
+        return covariance
+
+    def _root(self, fit: Solved, whitener: Whitener) -> tuple[Periods, np.ndarray]:
+        periods, totals = _totals_by_period(fit, whitener)
+        count = len(periods.keys)
+        factor = self.panel_factor(fit, count)
+        series = TimedScores(np.arange(count), totals[:, :-1].T)
+        return periods, bartlett_root([series], whitener.rank, int(self.lags)) * factor
+
+    def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
+        return [
+            f"Standard errors are Driscoll-Kraay ({counted(self.lags, 'lag')}, "
+            f"{self.over_periods(covariance, roles)}): "
+            "they allow for autocorrelation, and for correlation across units."
+        ]
+
+
+class _PeriodTotals(NamedTuple):
+    periods: Periods
+    totals: np.ndarray  # for each period, its summed scores and last its count of rows
+
+
+def _totals_by_period(fit: Solved, whitener: Whitener) -> _PeriodTotals:
+    """In one pass, for the periods that have rows in the fit."""
+    order = fit.design.roles.order
+    assert order is not None
+
+    def step(parts: list[_PeriodTotals] | None, batch: Batch, block: Block) -> list[_PeriodTotals]:
+        periods, codes = periods_in(batch, order)
+        totals = np.zeros((len(periods.keys), whitener.rank + 1))
+        for rows in whitener(block):
+            values = np.empty((whitener.rank + 1, len(rows.residuals)))
+            np.multiply(rows.whitened, rows.residuals, out=values[:-1])
+            values[-1] = rows.residuals * 0 + 1  # 1, or NaN in an unused row
+            add_by_key(totals, codes[rows.rows], values)
+        used = np.flatnonzero(totals[:, -1])
+        return _merged(parts or [], [_PeriodTotals(periods.take(used), totals[used])])
+
+    return _summed(fit.design.fold_with_batches(step, _merged))
+
+
+def _merged(some: list[_PeriodTotals], others: list[_PeriodTotals]) -> list[_PeriodTotals]:
+    """Parts are summed only once they have doubled, which keeps many periods from costing T²."""
+    parts = some + others
+    has_doubled = sum(len(part.totals) for part in parts) > 2 * len(parts[0].totals)
+    return [_summed(parts)] if has_doubled else parts
+
+
+def _summed(parts: list[_PeriodTotals]) -> _PeriodTotals:
+    periods, codes = united([part.periods for part in parts])
+    totals = np.zeros((len(periods.keys), parts[0].totals.shape[1]))
+    add_by_key(totals, codes, np.vstack([part.totals for part in parts]).T)
+    return _PeriodTotals(periods, totals)
