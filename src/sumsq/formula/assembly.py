@@ -28,21 +28,22 @@ def column_factor(name: str) -> Factor:
 
 def with_effects(formula: Formula, effects: Iterable[FixedEffect | str]) -> Formula:
     """Absorb further effects, or columns by name. The same cells twice are one effect."""
-    merged: dict[frozenset[str], FixedEffect] = {}
+    by_cells: dict[frozenset[str], list[FixedEffect]] = {}
     for given in (*formula.absorbed, *effects):
         effect = FixedEffect((given,)) if isinstance(given, str) else given
-        cells = frozenset(effect.columns)
-        earlier = merged.get(cells, effect)
-        merged[cells] = FixedEffect(
-            columns=tuple(dict.fromkeys(earlier.columns)),
-            slopes=tuple(dict.fromkeys(earlier.slopes + effect.slopes)),
-        )
-    if not merged:
+        by_cells.setdefault(frozenset(effect.columns), []).append(effect)
+    if not by_cells:
         return formula
-    absorbed = tuple(merged.values())
+    absorbed = tuple(map(_merged, by_cells.values()))
     return checked(
         dataclasses.replace(formula, absorbed=absorbed, intercept=False, booleans=frozenset())
     )
+
+
+def _merged(repeats: list[FixedEffect]) -> FixedEffect:
+    columns = dict.fromkeys(repeats[0].columns)
+    slopes = dict.fromkeys(slope for effect in repeats for slope in effect.slopes)
+    return FixedEffect(columns=tuple(columns), slopes=tuple(slopes))
 
 
 def with_instruments(

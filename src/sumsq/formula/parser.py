@@ -7,7 +7,7 @@ term_parser.py reads a sum, and effect_parser.py the effects.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple, NoReturn
 
@@ -115,12 +115,12 @@ class _Parser:
         if "|" in cursor.text:
             self._read_parts(_parts_after_bars(tokens))  # first, since "." depends on them
         parser = TermParser(cursor, self._arithmetic, self._other_columns)
-        terms = parser.terms()
+        terms = [*parser.terms()]
         while saved and cursor.accept(","):  # commas keep a first stage's terms in order
-            terms += parser.terms()
+            terms += parser.further_terms()
         if cursor.next.kind != "|":
             self._expect_end(cursor)
-        formula = Formula(response, terms, parser.intercept, tuple(parser.offsets.values()))
+        formula = Formula(response, tuple(terms), parser.intercept, tuple(parser.offsets.values()))
         if self._instrumented:
             formula = with_instruments(formula, self._instrumented, self._instruments)
         return with_effects(formula, self._effects) if self._effects else checked(formula)
@@ -209,10 +209,8 @@ class _Parser:
             raise self._cursor.error(f"{unknown_name(token.value[:200], known)}{hint}", token)
         return self._spellings.setdefault(column, token.value)
 
-    def _other_columns(self, dot: Token) -> Iterator[Term]:
+    def _other_columns(self, dot: Token) -> list[Term]:
         if self._columns is None:
             raise self._cursor.error("'.' needs data to stand for. Name the columns.", dot)
-        for column in self._columns:
-            spelling = self._spellings.setdefault(column, column)
-            if spelling not in self._taken:
-                yield (column_factor(spelling),)
+        spellings = [self._spellings.setdefault(column, column) for column in self._columns]
+        return [(column_factor(name),) for name in spellings if name not in self._taken]

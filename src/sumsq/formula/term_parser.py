@@ -54,17 +54,21 @@ class TermParser:
         self._cursor = cursor
         self._arithmetic = arithmetic
         self._other_columns = other_columns
-        self._removing = False  # within an odd number of minus signs
-        self._dots = 0  # how often "." has been met
-
-    def terms(self) -> tuple[Term, ...]:
-        """Read the next sum, whose order owes nothing to any sum before it."""
-        cursor = self._cursor
         self._algebra = TermAlgebra(
             len(cursor.text), lambda message: cursor.error(message, cursor.last)
         )
         self._all_others: Terms | None = None  # what "." stands for, once it has been met
+        self._removing = False  # within an odd number of minus signs
+        self._dots = 0  # how often "." has been met
+
+    def terms(self) -> tuple[Term, ...]:
         return self._algebra.in_order(self._sum())
+
+    def further_terms(self) -> tuple[Term, ...]:
+        """Another sum, whose order owes nothing to those before it."""
+        self._algebra.forget_mentions()
+        self._all_others = None
+        return self.terms()
 
     def _sum(self) -> Terms:
         cursor = self._cursor

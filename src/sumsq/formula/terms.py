@@ -92,6 +92,10 @@ class TermAlgebra:
             for term in sorted(terms, key=len)
         )
 
+    def forget_mentions(self) -> None:
+        """Number the variables afresh. The limit on steps runs on."""
+        self._variables, self._numbers = [], {}
+
     def _spend(self, steps: int, terms: Terms) -> None:
         self._steps_left -= steps
         if len(terms) > _MOST_TERMS:
