@@ -10,7 +10,7 @@ from oracles import Exact, digits, inverse, root
 import sumsq
 from sumsq import SumsqError, SumsqWarning
 from sumsq.cli import main
-from sumsq.covariance import jackknife
+from sumsq.covariance import cluster_blocks, jackknife
 
 
 def exact_vcov(X, y, g, w=None):
@@ -98,7 +98,7 @@ def test_dummies_for_the_clusters_leave_the_slope_its_error(most_refits, monkeyp
 
 
 def test_unused_rows_shares_and_sources(monkeypatch, tmp_path):
-    monkeypatch.setattr(jackknife, "_FLOATS_PER_PASS", 1)
+    monkeypatch.setattr(cluster_blocks, "_FLOATS_PER_PASS", 1)
     X, y, g, _ = sample(4, rows=90, clusters=12)
     X = np.column_stack([X, np.random.default_rng(0).normal(size=(90, 5))])
     right = roots(exact_vcov(X, y, g))

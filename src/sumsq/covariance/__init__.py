@@ -1,6 +1,14 @@
 """The covariance of the coefficients. Each way to estimate it is a file that is imported here."""
 
-from sumsq.covariance import classical, clustered, driscoll_kraay, jackknife, newey_west, white  # noqa: F401
+from sumsq.covariance import (
+    bias_reduced,
+    classical,
+    clustered,
+    driscoll_kraay,
+    jackknife,
+    newey_west,
+    white,
+)
 from sumsq.covariance.covariance_estimator import COVARIANCES, CovarianceEstimator, Solved
 from sumsq.covariance.matrix import Covariance
 

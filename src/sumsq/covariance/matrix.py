@@ -10,7 +10,7 @@ from sumsq.linalg import CoefficientChanges, Combinations, lengths
 
 NOISE = 1e-14  # of a standard deviation, relative to what it was summed from
 _TOUCHES = 1e-10  # a smaller share of an undefined direction is rounding
-_TOUCHES_CLUSTERS = 1e-5  # those directions are found less sharply
+TOUCHES_CLUSTERS = 1e-5  # those directions are found less sharply
 
 
 class Covariance(NamedTuple):
@@ -86,7 +86,7 @@ class Covariance(NamedTuple):
         """Which directions have a share in an undefined one."""
         if self.undefined is None:
             return np.zeros(len(directions), bool)
-        share = _TOUCHES_CLUSTERS if self.n_clusters else _TOUCHES
+        share = TOUCHES_CLUSTERS if self.n_clusters else _TOUCHES
         return lengths(directions @ self.undefined) > share
 
     def also_undefined(self, directions: np.ndarray) -> "Covariance":
