@@ -3,8 +3,11 @@
 import sys
 import time
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
-from typing import TextIO, TypeVar
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from typing import TYPE_CHECKING, TextIO, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 T = TypeVar("T")
 
@@ -34,6 +37,32 @@ def announce_compiling() -> None:
         say("sumsq is compiling for this processor, which takes a few seconds.")
 
 
+class Bar(ExitStack):
+    """A bar that appears on a terminal once the work has proved slow."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._title, self._started = title, time.monotonic()
+        self._progress: Progress | None = None
+
+    def show(self, share: float) -> None:
+        if self._progress is None:
+            if time.monotonic() - self._started < _SECONDS_BEFORE_BAR:
+                return
+            if not is_terminal(sys.stderr):
+                return
+            self._progress = self.enter_context(_rich_progress())
+            self._progress.add_task(self._title, total=1.0)
+        self._progress.update(self._progress.task_ids[0], completed=share)
+
+
+def _rich_progress() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+
 def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iterator[T]]:
     """Pass on the parts of a source of `size` bytes, with a bar once that proves slow."""
     return closing(_with_bar(parts, size)) if size else nullcontext(parts)
@@ -41,19 +70,8 @@ def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iter
 
 def _with_bar(parts: Iterator[T], size: int) -> Generator[T, None, None]:
     done = 0
-    started = time.monotonic()
-    for part in parts:
-        yield part
-        done += getattr(part, "size", 0)
-        if time.monotonic() - started > _SECONDS_BEFORE_BAR and is_terminal(sys.stderr):
-            break
-    else:
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Reading", total=size, completed=done)
+    with Bar("Reading") as bar:
         for part in parts:
             yield part
-            bar.advance(task, getattr(part, "size", 0))
+            done += getattr(part, "size", 0)
+            bar.show(done / size)

@@ -87,6 +87,13 @@ def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Ite
             wait(running)
 
 
+def together(one: Callable[[], T], other: Callable[[], S], in_parallel: bool) -> tuple[T, S]:
+    """Both results. `other` runs in this thread."""
+    tasks: list[Callable[[], Any]] = [one, other]
+    first, second = ordered_map(lambda task: task(), tasks, 2 if in_parallel else 1)
+    return first, second
+
+
 def fold(step: Callable[[Any, T], S], items: Iterable[T], threads: int) -> list[S]:
     """Deal the items in turn to at most `threads` states, each of which starts as None."""
     if threads == 1:

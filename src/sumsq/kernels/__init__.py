@@ -9,9 +9,27 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sumsq.kernels import bands, combine, gram, lanes, ldl, panel, residuals, rolling, simd
+    from sumsq.kernels import (
+        bands,
+        combine,
+        gram,
+        hashing,
+        incidence,
+        lanes,
+        laplacian,
+        ldl,
+        level_sums,
+        panel,
+        residuals,
+        rolling,
+        schur,
+        simd,
+    )  # fmt: skip
 
-__all__ = ["bands", "combine", "gram", "lanes", "ldl", "panel", "residuals", "rolling", "simd"]
+__all__ = [
+    "bands", "combine", "gram", "hashing", "incidence", "lanes", "laplacian", "ldl", "level_sums",
+    "panel", "residuals", "rolling", "schur", "simd",
+]  # fmt: skip
 
 
 def __getattr__(name: str) -> ModuleType:

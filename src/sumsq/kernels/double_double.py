@@ -42,6 +42,20 @@ def add(a: Pair, b: Pair) -> Pair:
 
 
 @native(_pair)
+def add_to(total: Pair, a: Pair) -> Pair:
+    """total + a, with the low part left to grow until `normalised` is called."""
+    high, error = two_sum(total[0], a[0])
+    return high, total[1] + (a[1] + error)
+
+
+@native(_pair)
+def add_float(total: Pair, a: Value) -> Pair:
+    """Kahan's step: a sum of any length is then off by only about u times its terms' sizes."""
+    high, error = _fast_two_sum(total[0], a)
+    return high, total[1] + error
+
+
+@native(_pair)
 def multiply(a: Pair, b: Pair) -> Pair:
     (a_high, a_low), (b_high, b_low) = a, b
     high = a_high * b_high

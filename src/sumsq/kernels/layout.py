@@ -43,6 +43,16 @@ UNWEIGHTED, WEIGHTS, ERRORS = range(3)
 # Indicator columns are sparse. In row r, term t has the value of dense column carriers[t] in
 # column slots[t, r], and is zero in its other columns. `slots` is int32 and `carriers` int64.
 
+# Absorbed effects are dummies D, with a column for each level of each term. A term is an effect's
+# levels, or one of its slopes. `terms` (int64) has a row of these fields for each.
+(
+    TERM_EFFECT,  # its row of `codes`, which is int32 and has the level in each row of D
+    TERM_START,  # its first column of D
+    TERM_LEVELS,
+    TERM_SLOPE,  # its row of `slopes`, which has the entries of D; or NO_SLOPE, and they are 1
+) = range(4)
+NO_SLOPE = -1
+
 # `segments` (int64) has a row for each range of rows, and names the record that it is added to.
 SEGMENT_START, SEGMENT_STOP, SEGMENT_RECORD, SEGMENT_FIELDS = range(4)
 

@@ -385,6 +385,12 @@ def strided(floats: Value, stride: Value) -> Value:
     return joined([(floats + stride * lane).read() for lane in range(LANES)])
 
 
+@native(vector)
+def gathered(floats: Value, offsets: Value) -> Value:
+    """The floats at the next LANES offsets."""
+    return joined([(floats + (offsets + lane).read()).read() for lane in range(LANES)])
+
+
 @native(widest)
 def fma(a: Value, b: Value, c: Value) -> Value:
     """a * b + c, rounded once."""
