@@ -10,7 +10,7 @@ from sumsq.design.evaluation import BaseEvaluator
 from sumsq.errors import SumsqError
 from sumsq.linalg import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
 from sumsq.linalg.rational import NO_ROUNDING, WHOLE_FLOATS, peak, product
-from sumsq.ratios import Ratio
+from sumsq.ratios import Ratio, ratio_of_floats
 from sumsq.sources.base import Batch, Numbers
 from sumsq.sources.decimals import ratio_as_printed
 
@@ -25,13 +25,6 @@ class ExactColumn(NamedTuple):
 def as_written(column: Numbers) -> Ratio:
     """Text, Decimal and Fraction mean what they say, and a float the decimal it prints as."""
     return column.ratio or ratio_as_printed(column.values)
-
-
-def _as_stored(values: np.ndarray) -> Ratio:
-    mantissas, exponents = np.frexp(values.astype(np.float64))
-    lowest = min(int(exponents[mantissas != 0].min(initial=53)), 53)
-    tops = np.ldexp(mantissas, 53).astype(np.int64).astype(object)
-    return Ratio(tops << np.maximum(exponents - lowest, 0).astype(object), 1 << 53 - lowest)
 
 
 def _times(ratio: Ratio, factor: int) -> np.ndarray:
@@ -61,7 +54,7 @@ class ExactEvaluator(BaseEvaluator[ExactColumn]):
         small = np.abs(values).max(initial=0) < 2 ** (24 if single else 53)
         if small and (values == np.rint(values)).all():
             return ExactColumn(Ratio(values.astype(np.int64)), WHOLE_FLOATS)
-        ratio = as_written(column) if self.literal else _as_stored(values)
+        ratio = as_written(column) if self.literal else ratio_of_floats(values)
         return ExactColumn(ratio, ALIAS_TOLERANCE_FLOAT32 if single else ALIAS_TOLERANCE)
 
     def constant(self, number: Fraction) -> ExactColumn:

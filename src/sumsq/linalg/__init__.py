@@ -1,8 +1,8 @@
 """Least squares as a statistician sees it: blocks of rows in, and a factorisation out.
 
 This is the only door to `numerics` and `kernels`, whose scales and extra digits stay behind it.
-Two parts are slow to import, and so stand apart: `linalg.rational`, and `linalg.stacked` for many
-fits at once.
+The parts that a plain fit need not import stand apart: `rational`, `absorption`, `two_stage`, and
+`stacked` for many fits at once.
 """
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
@@ -30,6 +30,7 @@ from sumsq.numerics.block import (
     Weighting,
     beyond_floats,
 )
+from sumsq.numerics.distinct import Distinct
 from sumsq.numerics.moments import Moments, RunningMoments, accumulate
 from sumsq.numerics.solution import Provenance, rounded
 
@@ -37,6 +38,7 @@ __all__ = [
     "ALIAS_TOLERANCE", "ALIAS_TOLERANCE_FLOAT32", "PROMISED_DIGITS", "READABLE_DTYPES",
     "Aliasing", "BadRow", "Block",
     "Cell", "CoefficientChanges", "ColumnKey", "ColumnView", "Combinations", "CrossProducts",
+    "Distinct",
     "ExactProblem", "Factorization", "Indicator", "Moments", "OnePassProblem", "PrincipalAxes",
     "Problem", "Provenance", "RereadableProblem", "RunningMoments", "Weighting", "WhitenedRows",
     "Whitener", "accumulate", "add_by_key", "beyond_floats", "column_arithmetic", "lengths",

@@ -16,7 +16,7 @@ from sumsq.linalg.null_space import NullSpace
 from sumsq.linalg.principal_axes import PrincipalAxes
 from sumsq.linalg.restrictions import Restriction, Restrictions
 from sumsq.linalg.whitening import RowPredictor, Whitener, whitening_rows
-from sumsq.numerics.block import ColumnView, block_of
+from sumsq.numerics.block import ColumnKey, ColumnView, block_of
 from sumsq.numerics.column_arithmetic import parts_of, plus
 from sumsq.numerics.factoring import factor
 from sumsq.numerics.moments import Moments
@@ -47,11 +47,28 @@ class Factorization:
         self.is_minimum_norm = solution.is_minimum_norm
         self.coef, self.exact_coef = solution.coef, solution.exact_coef
         self.unscaled_se = solution.unscaled_se  # times √(rss / df), the classical errors
-        self.df_resid = self.nobs - self.rank if self.nobs > self.rank else 0
+        self.absorbed = solution.absorbed  # the rank of any absorbed effects
+        parameters = self.rank + self.absorbed
+        self.df_resid = self.nobs - parameters if self.nobs > parameters else 0
         self.rss, self.rss_is_known = solution.rss, solution.rss_error < _NOISE
         self.mss = solution.mss  # what the model explains beyond the intercept, if it has one
 
+    def of_columns(self, columns: Sequence[ColumnKey]) -> "Factorization":
+        """The same, for blocks in which its columns have these other keys."""
+        return Factorization(self._solution._replace(columns=columns))
+
     # Sizes
+
+    @property
+    def tss(self) -> float | Fraction:
+        """The response's sum of squares: about its mean, if the model spans the constant."""
+        return self.tss_within if self._solution.tss is None else self._solution.tss
+
+    @property
+    def tss_within(self) -> float | Fraction:
+        """What any absorbed effects leave of that."""
+        tss = self._solution.tss_within
+        return self.mss + self.rss if tss is None else tss
 
     @property
     def log_weights(self) -> float:

@@ -15,7 +15,8 @@ from sumsq.numerics.solution import Solution
 
 _PER_COLUMN = ("scale", "norm", "rank_tolerance")
 _PER_COEFFICIENT = ("coef", "unscaled_se")
-_COUNTS = ("nobs", "dropped", "digits")
+_COUNTS = ("nobs", "dropped", "digits", "absorbed")
+_TOTALS = ("tss", "tss_within")  # which may be None
 _NUMBERS = ("root_scale", "weight_sum", "log_weights", "rss", "mss", "variance_error", "rss_error")
 
 
@@ -31,7 +32,7 @@ def store_factorization(factorization: Factorization, minimum_norm: bool) -> Jso
     return {
         **{name: values.of_array(fields[name]) for name in _PER_COLUMN + _PER_COEFFICIENT},
         **{name: fields[name] for name in _COUNTS},
-        **{name: values.of_number(fields[name]) for name in _NUMBERS},
+        **{name: values.of_number(fields[name]) for name in _NUMBERS + _TOTALS},
         "kept": solution.kept.tolist(),
         "l_inverse": [values.of_array(part[lower]) for part in solution.l_inverse],
         "d_lt": [values.of_array(part[upper]) for part in solution.d_lt],
@@ -66,6 +67,7 @@ def read_factorization(
         **{name: values.to_array(stored[name], q - 1) for name in _PER_COEFFICIENT},
         **{name: values.typed(stored[name], int) for name in _COUNTS},
         **{name: values.to_number(stored[name]) for name in _NUMBERS},
+        **{name: values.to_number(stored[name]) for name in _TOTALS if stored[name] is not None},
     }
     if stored["sums"] is not None:
         fields["sums"] = values.to_array(stored["sums"], 2 * q).reshape(2, q)

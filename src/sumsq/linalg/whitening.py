@@ -9,7 +9,7 @@ import numpy as np
 
 from sumsq.linalg.combinations import CoefficientChanges, Combinations, lengths
 from sumsq.numerics.block import Block, Weighting
-from sumsq.numerics.projecting import Projection
+from sumsq.numerics.projecting import Projection, matmul
 from sumsq.numerics.solution import Solution
 
 
@@ -50,13 +50,22 @@ def whitening_rows(
 
 
 class Whitener:
-    """Turns a block of fitted rows into `WhitenedRows`, a chunk at a time."""
+    """Turns a block of fitted rows into `WhitenedRows`, a chunk at a time.
+
+    In a second stage, Q is of the projected columns, and the residuals of those as given.
+    """
 
     def __init__(
         self, solution: Solution, combinations: np.ndarray, factors: np.ndarray | None = None
     ) -> None:
         self._solution = solution
-        self._project = Projection(solution.columns, solution.scale, combinations, factors)
+        columns, scale = solution.columns, solution.scale
+        if solution.projected is not None and combinations.shape[1] > 1:
+            columns, scale, fitted = solution.projected
+            residual = np.zeros_like(fitted[:, :1])
+            residual[:, 0, [*range(len(solution.kept)), -1]] = combinations[:, -1]
+            combinations = np.concatenate([matmul(combinations[:, :-1], fitted), residual], axis=1)
+        self._project = Projection(columns, scale, combinations, factors)
         self.rank = self._project.outputs - 1  # how many coordinates a row gets
 
     def __call__(self, block: Block) -> Iterator[WhitenedRows]:

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from flint import fmpz_mat
 
-from sumsq.ratios import Ratio
+from sumsq.numerics.block import Block, ColumnView, Rows, Weighting
+from sumsq.numerics.column_arithmetic import over, parts_of, times
+from sumsq.ratios import Ratio, ratio_of_floats
 
 # Products of slices this wide, summed over this many rows, are exact in float64.
 _SLICE_BITS, _SLICE_ROWS = 20, 1 << 13
@@ -64,6 +66,12 @@ class ExactMoments(NamedTuple):
             rounding=np.array(block.rounding),
         )
 
+    def take(self, positions: Sequence[int]) -> "ExactMoments":
+        chosen = list(positions)
+        sums = self.sums[chosen] if len(self.sums) else self.sums
+        gram = self.gram[np.ix_(chosen, chosen)]
+        return self._replace(gram=gram, sums=sums, rounding=self.rounding[chosen])
+
     def merged(self, other: "ExactMoments") -> "ExactMoments":
         coarser = np.maximum(self.rounding, other.rounding)
         return ExactMoments(
@@ -75,6 +83,31 @@ class ExactMoments(NamedTuple):
             log_weights=self.log_weights + other.log_weights,
             rounding=np.where(coarser > 0, coarser, np.minimum(self.rounding, other.rounding)),
         )
+
+
+def exact_moments_of(rows: Rows) -> ExactMoments:
+    """Of blocks that are one matrix in double-double, taken as they are stored."""
+
+    def step(moments: ExactMoments | None, block: Block) -> ExactMoments:
+        ((high, low, _, _),) = block.views
+        assert low is not None
+        is_used, weights = ~np.isnan(high).any(axis=1), None
+        if block.weights is not None:
+            is_used &= block.weights > 0
+            given = ColumnView(block.weights[is_used])
+            if block.weighting is Weighting.ERRORS:
+                given = over(ColumnView(np.ones(len(given.high))), times(given, given))
+            weights = _ratio_of_parts(*parts_of(given))
+        columns = list(map(_ratio_of_parts, high[is_used].T, low[is_used].T))
+        new = ExactMoments.of(ExactBlock(columns, weights, 0, [NO_ROUNDING] * len(columns)), True)
+        return moments.merged(new) if moments else new
+
+    return rows.fold(step, ExactMoments.merged)
+
+
+def _ratio_of_parts(high: np.ndarray, low: np.ndarray) -> Ratio:
+    tops, bottom = ratio_of_floats(np.concatenate([high, low]))
+    return Ratio(tops[: len(high)] + tops[len(high) :], bottom)
 
 
 def peak(numerators: np.ndarray) -> int:

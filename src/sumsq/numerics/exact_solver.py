@@ -171,9 +171,12 @@ def solve_exactly(
     model: Regression,
     ridge: Fraction,
     rational: bool,
-    equilibrated: Callable[[], ExactMoments],
+    rank_by: Callable[[], ExactMoments] | np.ndarray,
 ) -> Solution:
-    """`equilibrated` makes the pass that confirms a rank. `rational` asks for Fractions."""
+    """`rank_by` is the equilibrated pass that confirms a rank, or a mask of the columns to keep.
+
+    `rational` asks for Fractions.
+    """
     centred, p = model.columns[0] == 0, len(model.columns) - 1
     root_scale = _scale_for(moments.weight_sum)
     scale = np.array([_scale_for(cell / moments.weight_sum) for cell in moments.gram.diagonal()])
@@ -183,7 +186,10 @@ def solve_exactly(
     sums = moments.gram[0] if centred else moments.sums
     sums = np.array([*sums * scale, moments.weight_sum]) * root_scale**2
     rounding = np.zeros(p + 1) if ridge else moments.rounding
-    factors = _judged_factors(gram, sums, rounding, model, equilibrated)
+    if isinstance(rank_by, np.ndarray):
+        factors = factor_exactly(gram, rank_by)
+    else:
+        factors = _judged_factors(gram, sums, rounding, model, rank_by)
     kept = factors.kept
 
     if rational:

@@ -59,8 +59,9 @@ def _centred_response(equations: NormalEquations) -> np.ndarray:
     moments, combination = equations.moments, np.zeros(len(equations.model.columns))
     combination[-1] = 1.0
     if equations.centred:
-        shift = moments.state[layout.SHIFT, moments.dense - 1]
-        combination[0] = -(moments.sums([-1])[0, 0] / moments.weight_sum + shift)
+        response = equations.model.columns[-1:]
+        shift = moments.state[layout.SHIFT, moments.places(response)[0]]
+        combination[0] = -(moments.sums(response)[0, 0] / moments.weight_sum + shift)
     return combination
 
 

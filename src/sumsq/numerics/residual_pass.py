@@ -50,7 +50,7 @@ def sum_residuals(
 
     sums = rows.fold(step, merge)
     products = np.where(places[:-1, None] >= 0, sums[places[:-1]], 0.0)
-    return ResidualSums(float(leading_parts(sums[places[-1:]], 1)[0, 0]), products)
+    return ResidualSums(float(leading_parts(sums[[dense - 1]], 1)[0, 0]), products)
 
 
 def leading_parts(terms: np.ndarray, count: int) -> np.ndarray:

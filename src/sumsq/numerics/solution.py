@@ -17,6 +17,14 @@ class Provenance(NamedTuple):
     is_operand: np.ndarray  # the data's own values, which some computed column reads too
     main_effect: np.ndarray  # for x:g[b] the position of x, if the model has it; else its own
 
+    def take(self, positions: Sequence[int]) -> "Provenance":
+        places = {position: place for place, position in enumerate(positions)}
+        chosen = list(positions)
+        main_effects = [places.get(j, place) for place, j in enumerate(self.main_effect[chosen])]
+        return Provenance(
+            self.is_computed[chosen], self.is_operand[chosen], np.array(main_effects, int)
+        )
+
 
 class Regression(Protocol):
     """The columns to regress."""
@@ -34,6 +42,14 @@ class DependencyBounds(NamedTuple):
 
     fit_errors: np.ndarray  # bounds on the length of the error in its fit on the earlier columns
     rounding: np.ndarray  # the share of it that is input rounding
+
+
+class ProjectedColumns(NamedTuple):
+    """The columns of a second stage, as combinations of those of a block."""
+
+    columns: Sequence[ColumnKey]  # the predictors, the instruments and the response
+    scale: np.ndarray
+    fitted: np.ndarray  # double-double, with a row for each predictor and for the response
 
 
 class Solution(NamedTuple):
@@ -67,6 +83,11 @@ class Solution(NamedTuple):
     sums: np.ndarray | None = None  # with no intercept: each predictor's Σ w·x, and then Σ w
     bounds: DependencyBounds | None = None  # with aliased columns, outside the exact tier
     is_minimum_norm: bool = False  # then the kept rows of L⁻¹ reach into the aliased columns
+    absorbed: int = 0  # the rank of the effects that were swept out of every column
+    tss: float | Fraction | None = None  # the total sum of squares, unless it is mss + rss
+    tss_within: float | Fraction | None = None  # the same, of the demeaned response
+    # The Gram matrix of a second stage is that of these. A saved model does not keep them.
+    projected: ProjectedColumns | None = None
 
     @property
     def has_intercept(self) -> bool:

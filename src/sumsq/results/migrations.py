@@ -21,12 +21,14 @@ def _from_format_1(model: Json) -> Json:
     factorization = {renamed.get(key, key): value for key, value in model["solution"].items()}
     settings, covariance = model["settings"], model["covariance"]
     ridge, lags = settings["ridge"], covariance["lags"]
+    settings = settings | {"panel": None, "drops_singletons": True, "complete": []}
+    factorization |= {"sums": None, "absorbed": 0, "tss": None, "tss_within": None}
+    covariance = covariance | {"changes": covariance["direct"], "negative": None}
     return model | {
         "booleans": [],  # each was a column of 0 and 1, in interactions too
-        "settings": settings | {"predicts_any_row": True, "panel": None},
+        "settings": settings | {"predicts_any_row": True},
         "estimator": {"name": "ridge", "ridge": ridge} if ridge else {"name": "ols"},
         "cov": {"name": covariance["kind"]} | ({} if lags is None else {"lags": lags}),
-        "factorization": factorization | {"sums": None},
-        "covariance": covariance
-        | {"changes": covariance["direct"], "negative": None, "small_sample": None},
+        "factorization": factorization,
+        "covariance": covariance | {"small_sample": None},
     }
