@@ -30,6 +30,8 @@ class FitOptions(TypedDict, total=False):
     order: Column
     panel: Column
     cluster: Column | Sequence[Column]
+    absorb: Column | Sequence[Column]
+    singletons: Literal["drop", "keep"]
     aliased: Literal["drop", "pinv", "raise"]
     missing: Literal["drop", "raise"]
     exact: bool
@@ -69,6 +71,8 @@ def fit(
         order: the column of times, for HAC, DK and the Durbin-Watson test.
         panel: the column of units, for HAC within each.
         cluster: one or two columns, for clustered errors.
+        absorb: columns whose levels are fixed effects. A formula says `y ~ x | firm + year`.
+        singletons: "drop" the rows that are alone at a level of an effect, or "keep" them.
         aliased: "drop" (NaN and a warning), "pinv" (the minimum norm) or "raise".
         missing: "drop" (with a warning) or "raise".
         exact: True solves in rational arithmetic, and gives `exact_coef`.
@@ -110,9 +114,10 @@ def fit_groups(
 
     `by` is a column name, values, or a list of either. The options are those of `fit`.
     """
+    from sumsq.design.holding import must_stream
     from sumsq.many.fits import Fits
     from sumsq.many.groups import HeldGroups
-    from sumsq.many.streamed_groups import StreamedGroups, must_stream
+    from sumsq.many.streamed_groups import StreamedGroups
 
     chosen = Options.of(options)
     design = _keyed_design(X, y, formula, data, by, chosen)
@@ -151,5 +156,4 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """Open a model that `Fit.save` wrote. Nothing in the file is run as code."""
     from sumsq.results import saving
 
-    saved = saving.read(path)
-    return Fit(saved.spec, saved.factorization, saved.covariance, saved.settings)
+    return Fit(*saving.read(path).fields)

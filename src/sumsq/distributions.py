@@ -65,6 +65,13 @@ def require_level(level: Any) -> None:
         raise SumsqError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
 
 
+def critical_f(level: float, df: int, df_resid: float) -> float:
+    """The F that a share `level` of the distribution lies below."""
+    special = _special()
+    share = special.betaincinv(df / 2, df_resid / 2, level)
+    return float(df_resid * share / (df * special.betaincinv(df_resid / 2, df / 2, 1 - level)))
+
+
 def critical_t(level: float, df: float | np.ndarray) -> np.ndarray:
     """The t that a share `level` of the distribution lies within, for each `df`."""
     require_level(level)

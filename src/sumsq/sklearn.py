@@ -9,7 +9,7 @@ import numpy as np
 from sumsq import api, limits
 from sumsq.design.plan import too_wide
 from sumsq.errors import SumsqError, missing_extra, quiet, warn
-from sumsq.fitting import pipeline
+from sumsq.fitting import pipeline, problems
 from sumsq.fitting.one_pass import Totals
 from sumsq.forks import require_polars
 from sumsq.intake import inputs
@@ -90,7 +90,7 @@ class LinearRegression(linear_model.LinearRegression):
         if y.ndim == 1 or y.shape[1] == 1:
             design = inputs.single_design(named, y, options)
             self._totals = [totals := Totals.of(design)]
-            pipeline.require_rows(totals.moments, design)
+            problems.require_rows(totals.moments, design)
             spec = totals.spec()
             problem = design.problem(spec, totals.moments, options.aliasing)
             fit = pipeline.fit_problem(spec, problem, design, options)

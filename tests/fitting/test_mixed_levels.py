@@ -65,7 +65,7 @@ def test_clusters(split):
 @pytest.mark.parametrize("held_bytes", [0, 1 << 20])
 def test_groups(split, held_bytes, monkeypatch):
     _, paths, joined, levels = split
-    monkeypatch.setattr("sumsq.many.streamed_groups._HELD_BYTES", held_bytes)
+    monkeypatch.setattr("sumsq.design.holding._HELD_BYTES", held_bytes)
     fits, expected = (sumsq.fit_groups("y ~ x", data, by="k") for data in (paths, joined))
     assert list(fits.keys) == levels
     np.testing.assert_allclose(fits.coef, expected.coef, rtol=1e-12)

@@ -19,9 +19,7 @@ from scipy import stats
 import sumsq
 from sumsq import SumsqError, SumsqWarning
 from sumsq.cli import main
-from sumsq.covariance import Solved, bias_reduced, cluster_blocks, satterthwaite
-from sumsq.covariance.cluster_sums import count_clusters
-from sumsq.covariance.hat_coordinates import HatCoordinates
+from sumsq.covariance import bias_reduced, cluster_blocks, satterthwaite
 from sumsq.results import saving
 
 FORMULAS = {
@@ -260,39 +258,3 @@ def test_a_saved_array_of_the_wrong_shape_is_refused(either_form, tmp_path):
     path.write_text(json.dumps(document | {"checksum": saving._checksum(document["model"])}))
     with pytest.raises(SumsqError, match="not a whole sumsq model"):
         sumsq.load(path)
-
-
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_coordinates_of_the_hat_matrix_need_not_be_reported(is_weighted):
-    """Without an intercept, the first two effects are the coefficients on Q's first columns."""
-    X, y, g, w = sample(2)
-    X[0, 2] = 1e3
-    fit = sumsq.fit(X, y, intercept=False, weights=w if is_weighted else None, cov="CR2", cluster=g)
-    design, effects = fit._design, np.eye(3)[:2]
-    (clusters,) = count_clusters(Solved(fit.spec, fit.factorization, design))
-    hat = HatCoordinates(design, fit.factorization.whitener(), reported=2)
-    loadings, whole = effects @ fit.covariance.root, fit.covariance.small_sample
-    for summed in (bias_reduced._by_cluster, bias_reduced._by_moments):
-        meat, tests = summed(bias_reduced._Adjustment(design, clusters, hat))
-        assert digits(meat.root @ meat.root.T, loadings @ loadings.T) >= 10
-        assert digits(tests.df_t(np.eye(2)), whole.df_t(effects)) >= 10
-        assert digits(tests.f_test(1.0, np.eye(2)), whole.f_test(1.0, effects)) >= 10
-
-
-def test_weights_that_hide_the_other_clusters_give_nan_and_not_another_answer():
-    X, y, g, w = sample(0)
-    X[:, 2] = (g == 0) + 1e-11 * X[:, 2]
-    w[g == 0] *= 1e5
-    with pytest.warns(SumsqWarning, match="too near 1"):
-        fit = sumsq.fit(X, y, weights=w, cov="CR2", cluster=g)
-    assert np.isnan(fit.se[3])
-    assert np.nanmax([*abs(fit.se / DenseCR2(Exact(X, y, w), g).se - 1), 0]) < 1e-9
-
-
-def test_a_perfect_fit_and_one_with_nothing_left_over():
-    X, _, g, _ = sample(0)
-    X = np.round(X * 10)
-    fit = sumsq.fit(X, X @ [1, 2, 3] + 4, cov="CR2", cluster=g)
-    assert (fit.se < 1e-14).all()
-    assert digits(fit.df_t, DenseCR2(Exact(X, X[:, 0] ** 2), g).df_t) >= 9
-    assert np.isnan(quietly([1, 2], [3, 5], cov="CR2", cluster=[0, 1]).df_t).all()

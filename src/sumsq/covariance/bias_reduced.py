@@ -38,8 +38,7 @@ _MOST_FLOATS = 1 << 26  # that the degrees of freedom may keep
 _MOST_CONDITION = 1e5  # of the weighted coordinates
 _LARGE_EIGENVALUE = 1e3  # of B: a larger one's rounding would reach the small ones
 _MOST_ERROR = 3e-10  # of a standard error, from the rounding in a dominant cluster
-_MOST_SCORE_ERROR = 1e-9  # the same, by a bound that is seldom reached
-_MIXED = 2e-6  # a dominant cluster's score spoils the digits of one that is this much smaller
+_MIXED = 1e-6  # a dominant cluster's score spoils the digits of one that is this much smaller
 _NO_HIGH_LEVERAGE = HighLeverage([], np.empty((0, 0)))
 
 
@@ -64,7 +63,11 @@ class BiasReduced(LeverageAdjusted):
         )
         if meat.dominant is None:
             return covariance
-        covariance = _without_rounding(covariance, meat.dominant, adjustment.hat)
+        if covariance.changes is not None:
+            scores = meat.dominant.scores @ adjustment.hat.to_effects.T
+            covariance = covariance._replace(
+                floor=max(covariance.floor, _MIXED * lengths(scores).max())
+            )
         return _without_undefined(fit, covariance, clusters, meat.dominant)
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
@@ -73,17 +76,6 @@ class BiasReduced(LeverageAdjusted):
             f"Standard errors are clustered by {described(roles.clusters[0])} "
             f"({counted(count, 'cluster')}) and bias-reduced (CR2), with t on Satterthwaite's df."
         ]
-
-
-def _without_rounding(
-    covariance: Covariance, dominant: DominantClusters, hat: HatCoordinates
-) -> Covariance:
-    """A standard error is NaN if the rounding of a dominant cluster's score would show in it."""
-    largest = lengths(dominant.scores @ hat.to_effects.T).max()
-    return covariance._replace(
-        floor=max(covariance.floor, _MIXED * largest),
-        negative=dominant.score_errors / _MOST_SCORE_ERROR,
-    )
 
 
 def _without_undefined(
@@ -138,8 +130,7 @@ class _Adjustment(NamedTuple):
                 keep(_Adjusted(stack, matrices))
         dominant = None
         if numbers:
-            roots, others = self.reader.roots(self.design, numbers)
-            dominant = dominant_clusters(roots, others, self.clusters.sizes[numbers], hat)
+            dominant = dominant_clusters(*self.reader.roots(self.design, numbers), hat)
             products.add(dominant.scores.T)
         return _Meat(hat.to_effects @ products.root(), dominant)
 

@@ -76,14 +76,29 @@ def require_two_clusters(clusters: Clustering) -> None:
 
 def _cluster_roots(fit: Solved, whitener: Whitener) -> tuple[list[Clustering], list[np.ndarray]]:
     """The clusters of each way; and the root of the meat for each, and then for two ways' cells."""
-    factorization, meats = fit.factorization, cluster_meats(fit, whitener)
-    correction = (factorization.nobs - 1) / max(factorization.df_resid, 1)
-    roots = []
-    for clusters, meat in meats:
+    meats = cluster_meats(fit, whitener)
+    ways = [clusters for clusters, _ in meats[: len(fit.design.roles.clusters)]]
+    for clusters in ways:
         require_two_clusters(clusters)
-        count = len(clusters.keys)
-        roots.append(meat.root() * math.sqrt(correction * count / (count - 1)))
-    return [clusters for clusters, _ in meats[: len(fit.design.roles.clusters)]], roots
+    nobs = fit.factorization.nobs
+    correction = (nobs - 1) / max(nobs - fit.parameters(_nested_effects(fit, ways)), 1)
+    counts = [len(clusters.keys) for clusters, _ in meats]
+    if fit.spec.formula.has_bar:  # fixest gives every meat the factor of the fewest clusters
+        counts = [min(counts)] * len(counts)
+    roots = [
+        meat.root() * math.sqrt(correction * count / (count - 1))
+        for (_, meat), count in zip(meats, counts, strict=True)
+    ]
+    return ways, roots
+
+
+def _nested_effects(fit: Solved, ways: list[Clustering]) -> list[int]:
+    if not fit.spec.formula.absorbed:
+        return []
+    from sumsq.covariance.nesting import is_nested
+
+    effects = range(len(fit.spec.formula.absorbed))
+    return [k for k in effects if any(is_nested(fit, k, clusters) for clusters in ways)]
 
 
 def without_nested(

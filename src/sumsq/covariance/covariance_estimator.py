@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import ClassVar, NamedTuple
 
 from sumsq import statistics
@@ -21,9 +22,18 @@ class Solved(NamedTuple):
     factorization: Factorization
     design: Design
 
-    def parameters(self) -> int:
-        """K, for a small-sample factor such as (n - 1) / (n - K)."""
-        return self.factorization.rank
+    def parameters(self, nested: Collection[int] = ()) -> int:
+        """K, for a small-sample factor such as (n - 1) / (n - K).
+
+        As in fixest, the absorbed effects count as connected, and the `nested` ones as a constant.
+        """
+        effects = enumerate(
+            zip(self.spec.formula.absorbed, self.design.absorbed_levels, strict=True)
+        )
+        count = self.factorization.rank + bool(self.spec.formula.absorbed)
+        for number, (effect, levels) in effects:
+            count += levels * len(effect.slopes) + (0 if number in nested else levels - 1)
+        return count
 
 
 class CovarianceEstimator(Variant, ABC):

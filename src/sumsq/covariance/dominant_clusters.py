@@ -20,7 +20,7 @@ from sumsq.covariance.variance_of_variance import (
 from sumsq.linalg import lengths
 
 _ROUNDING = 2e-16
-_SINGULAR = 100  # a √μ within this many times its rounding is 0
+_SINGULAR = 200  # a √μ within this many times its rounding is 0
 
 
 class DominantClusters(NamedTuple):
@@ -29,7 +29,6 @@ class DominantClusters(NamedTuple):
     high: HighLeverage  # the others
     nested: np.ndarray  # rows: the directions among the effects that lie within one cluster
     inexact: np.ndarray  # rows: directions among the effects, times their scores' relative error
-    score_errors: np.ndarray  # a root of the squares of the scores' absolute errors, as columns
 
 
 @dataclass(frozen=True)
@@ -66,34 +65,29 @@ class _AllRows:
 
 
 def dominant_clusters(
-    roots: list[np.ndarray], others: np.ndarray, counts: np.ndarray, hat: HatCoordinates
+    roots: list[np.ndarray], others: np.ndarray, hat: HatCoordinates
 ) -> DominantClusters:
-    """`roots` and `others` are as `ClusterReader.roots` gives them. `counts` are of their rows."""
-    stacked = np.vstack([*roots, others])
-    rows = _AllRows(*np.hsplit(stacked[:, :-1], [hat.fitted]))
-    spread = float(np.sqrt(np.mean(stacked[:, -1] ** 2)))  # of the residuals
-    # Unequal weights may multiply it by their condition number, but in trials do far less.
-    rounding = _ROUNDING * min(hat.condition, 2 * hat.condition**0.5)
-    scores, residuals, nested, inexact, score_errors = [], [], [], [], []
+    """`roots` and `others` are as `ClusterReader.roots` gives them."""
+    rows = _AllRows(*np.hsplit(np.vstack([*roots, others])[:, :-1], [hat.fitted]))
+    scores, residuals, nested, inexact = [], [], [], []
     ordinary, high = list[Spectra](), list[Spectra]()
-    places = consecutive([len(root) for root in roots])
-    for root, own, count in zip(roots, places, counts, strict=True):
+    for root, own in zip(roots, consecutive(list(map(len, roots))), strict=True):
         sizes, vectors = rows.spectrum(own)
-        largest = max(sizes[0], 1.0)
-        least = _ROUNDING * max(_SINGULAR, 10 * np.sqrt(count))  # QR's rounding grows with the rows
-        is_null = is_nested = sizes <= least * largest * hat.condition
-        if hat.is_weighted and is_null.any():
-            # It may be only the weights that hide the other clusters.
-            unweighted, _ = rows.unweighted.spectrum(own)
-            is_nested = is_null & ((unweighted <= least).sum() >= is_null.sum())
+        rounding = _ROUNDING * hat.condition * max(sizes[0], 1.0)
+        is_null = sizes <= _SINGULAR * rounding
         gains = 1 / np.where(is_null, np.inf, sizes)  # the Moore-Penrose inverse
         z, e = vectors @ root[:, :-1], vectors @ root[:, -1]
         scores.append(gains * e @ z[:, : hat.reported])
 
-        y, errors = z[:, : hat.fitted], rounding * largest * gains
+        y = z[:, : hat.fitted]
+        is_nested = is_null
+        if hat.is_weighted and is_null.any():
+            # Unless it is only the weights that hide the other clusters.
+            unweighted, _ = rows.unweighted.spectrum(own)
+            is_nested = is_null & ((unweighted <= _SINGULAR * rounding).sum() >= is_null.sum())
         nested.append(y[is_nested])
-        score_errors.append(y * errors[:, None] * max(float(np.linalg.norm(e)), spread))
-        inexact.append((y * np.where(is_null, hat.condition, errors)[:, None])[~is_nested])
+        errors = np.where(is_null, 1.0, rounding * gains)
+        inexact.append((y * errors[:, None])[~is_nested])
 
         spectra = Spectra(np.where(is_null[:, None], 0.0, z)[None], gains[None])
         if (is_small := spectra.is_small[0]).any():
@@ -109,7 +103,6 @@ def dominant_clusters(
         # V·y is W^½·Q·L⁻ᵀy, and a score of y is L·y among the effects.
         nested=_turned(np.vstack(nested), hat.inverse)[:, : hat.reported],
         inexact=_turned(np.vstack(inexact), hat.lower.T)[:, : hat.reported],
-        score_errors=hat.to_effects @ np.linalg.qr(np.vstack(score_errors)[:, : hat.reported]).R.T,
     )
 
 

@@ -22,8 +22,7 @@ class Covariance(NamedTuple):
     changes: CoefficientChanges | None = None
     floor: float = 0.0  # standard deviations below this are rounding, and count as 0
     undefined: np.ndarray | None = None  # columns: directions in which the variance is unknown
-    # A root of the variance that is too little to trust, such as what removed negative eigenvalues.
-    negative: np.ndarray | None = None
+    negative: np.ndarray | None = None  # a root of what was added to remove negative eigenvalues
     n_clusters: tuple[int, ...] = ()
     is_perfect: bool = False  # the residuals are only rounding, so a variance of 0 is real
     small_sample: SmallSampleTests | None = None
@@ -43,17 +42,9 @@ class Covariance(NamedTuple):
         """The joint test of the combinations, given their `wald` statistic."""
         if self.small_sample is None:
             return FTest(chi2 / len(combinations.values), self.df)
-        if math.isnan(chi2) or self._spans_untrusted(combinations):
+        if math.isnan(chi2):
             return FTest(math.nan, math.nan)
         return self.small_sample.f_test(chi2, combinations.directions)
-
-    def _spans_untrusted(self, combinations: Combinations) -> bool:
-        """Whether some mixture of the combinations has too little variance to trust."""
-        if self.negative is None or self.is_perfect:
-            return False
-        root = np.linalg.qr(self.loadings(combinations).T).R.T
-        relative = np.linalg.solve(root, combinations.directions @ self.negative)
-        return bool(np.linalg.norm(relative, 2) >= 1)
 
     def se_ratio(self, combinations: Combinations) -> np.ndarray:
         """Each combination's standard error, over its unscaled one."""
@@ -87,10 +78,9 @@ class Covariance(NamedTuple):
 
     def _counts_as_zero(self, directions: np.ndarray, root: np.ndarray) -> np.ndarray | float:
         """The largest standard deviation that stands for a variance of 0 or less."""
-        floor = 0.0 if root.any() else self.floor  # `changes` alone have not met `_rounding`
-        if self.negative is None:
-            return floor
-        return np.maximum(lengths(directions @ self.negative), floor)
+        if self.negative is not None:  # this much was added when the eigenvalues were raised to 0
+            return lengths(directions @ self.negative)
+        return 0.0 if root.any() else self.floor  # `changes` alone have not met `_rounding`
 
     def is_undefined(self, directions: np.ndarray) -> np.ndarray:
         """Which directions have a share in an undefined one."""

@@ -19,7 +19,6 @@ from sumsq.json_values import Json, require, typed
 from sumsq.linalg import lengths
 
 _MOST_MULTIPLICATIONS = 2 * 10**11  # for one joint test: about ten seconds
-_CANCELLED = 1e-3  # a smaller share of η counts as no degrees of freedom
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +46,7 @@ class Satterthwaite(SmallSampleTests):
         c = np.linalg.solve(np.linalg.cholesky(c @ self.mean @ c.T), c)
         eta = q * (q + 1) / float(self.variance.total(c[None])[0])
         df = eta - (q - 1)
-        if df < _CANCELLED * eta:
-            return FTest(math.nan, math.nan)
-        return FTest(chi2 / q * df / eta, df)
+        return FTest(chi2 / q * df / eta, df) if df > 0 else FTest(math.nan, math.nan)
 
     def stored(self) -> Json:
         stored = {"to_effects": _encoded(self.to_effects), "mean": _encoded(self.mean)}

@@ -24,12 +24,12 @@ class HC0(sandwich.Sandwich):
     name = "HC0"
     power: ClassVar[float] = 0.0  # each residual is divided by this power of 1 - h
 
-    def correction(self, nobs: int, rank: int) -> float:
+    def correction(self, nobs: int, df_resid: int) -> float:
         return 1.0
 
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         factorization = fit.factorization
-        factor = math.sqrt(self.correction(factorization.nobs, factorization.rank))
+        factor = math.sqrt(self.correction(factorization.nobs, factorization.df_resid))
 
         def root_in(whitener: Whitener) -> np.ndarray:
             return white_meat(fit.design, whitener, self.power).products.root() * factor
@@ -66,8 +66,8 @@ class HC0(sandwich.Sandwich):
 class HC1(HC0):
     name = "HC1"
 
-    def correction(self, nobs: int, rank: int) -> float:
-        return nobs / (nobs - rank)
+    def correction(self, nobs: int, df_resid: int) -> float:
+        return nobs / df_resid
 
 
 @COVARIANCES.register

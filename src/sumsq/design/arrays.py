@@ -86,6 +86,7 @@ class ArrayDesign(Design):
         block = array_block(X, y, spec.formula.intercept, weights, roles.weighting)
         self._rows, self._X, self._y = BlockInMemory(block, threads), X, y
         self.roles, self.threads, self._spec = roles, threads, spec
+        self.formula = spec.formula
 
     @functools.cached_property
     def reader(self) -> Reader:  # type: ignore[override]

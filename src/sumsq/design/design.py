@@ -6,7 +6,7 @@ A step of a pass may be sent to another machine, so it holds the reader and neve
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
@@ -87,10 +87,18 @@ class _Survey(NamedTuple):
 
 
 class Design:
+    absorbed_levels: Sequence[int] = ()  # how many each effect has, once they are swept out
+
     def __init__(self, reader: Reader, source: Source, threads: int | None) -> None:
         self.reader, self.source, self.threads = reader, source, threads
-        self.roles, self.library = reader.roles, source.library
+        self.formula, self.roles, self.library = reader.formula, reader.roles, source.library
         self._stamp = source.stamp()
+
+    def read_by(self, reader: Reader) -> "Design":
+        """Another model of the same rows, as they were when this one first read them."""
+        design = Design(reader, self.source, self.threads)
+        design._stamp = self._stamp
+        return design
 
     def notes(self) -> list[str]:
         return self.source.notes()
@@ -188,8 +196,11 @@ class Design:
         def advance(state: S | None, batch: Batch) -> S:
             return _on_block(reader, functools.partial(step, state), batch)
 
+        return self.fold_batches(advance, merge)
+
+    def fold_batches(self, step: Callable[[S | None, Batch], S], merge: Callable[[S, S], S]) -> S:
         request, cores = self._request()
-        return self.source.fold(request, advance, merge, cores)
+        return self.source.fold(request, step, merge, cores)
 
     def map_with_batches(self, work: Callable[[Batch, Block], S]) -> Iterator[S]:
         return self.map_batches(functools.partial(_on_block, self.reader, work))

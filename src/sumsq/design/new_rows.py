@@ -1,19 +1,22 @@
 """Rows to predict for, encoded as the fitted ones were."""
 
 import dataclasses
+from collections.abc import Collection
 from fractions import Fraction
 
 import numpy as np
 
 from sumsq.design.evaluation import Evaluator, numbers_in
+from sumsq.design.plan import Plan
 from sumsq.design.reader import Reader, Roles, as_expressions
 from sumsq.design.spec import Spec, match_levels
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Formula, Number, Sum
 from sumsq.linalg import Block
-from sumsq.sources.base import Batch, Use
+from sumsq.sources.base import Batch, Labels, Use
 from sumsq.sources.batches import absent
+from sumsq.sources.levels import Level
 
 _ZERO = Factor(Number(Fraction(0)), "0")
 
@@ -24,7 +27,7 @@ class NewRows(Reader):
     def __init__(self, spec: Spec, exact: bool, unseen: str) -> None:
         self.spec, self.unseen = spec, unseen
         formula = dataclasses.replace(
-            spec.formula, response=_ZERO, booleans=spec.booleans, is_fitted=True
+            spec.formula, response=_ZERO, instruments=(), booleans=spec.booleans, is_fitted=True
         )
         super().__init__(formula, Roles(exact=exact))
 
@@ -36,26 +39,34 @@ class NewRows(Reader):
 
     def read(self, batch: Batch) -> Block:
         plan, coded = self.code(batch)
-        self._check_times(batch)
+        self._check_times(batch, plan)
         unknown = np.zeros(batch.rows, bool)
         for factor, (codes, found) in coded.items():
             levels = self.spec.levels[factor]
             places = np.array(match_levels(found, levels) or [0])[codes]
-            if (new := places < 0).any() and self.unseen != "nan":
-                new &= np.logical_not(absent(batch.columns[self.sources[factor]]))
-                row = int(np.argmax(new))
-                raise SumsqError(
-                    f"Column {factor.label!r} has the level {found[codes[row]]!r} in "
-                    f"{batch.locate(row)}, which the fit never saw. "
-                    f"Its levels are {listed(levels)}. "
-                    'Pass unseen="nan" to predict NaN for such rows.'
-                )
+            new, column = places < 0, batch.columns[self.sources[factor]]
+            self.check_seen(
+                batch, factor.label, Labels(codes, found), new & ~np.asarray(absent(column)), levels
+            )
             unknown |= new
             coded[factor] = np.maximum(places, 0), list(levels)
         return self.block(batch, plan, coded, unknown)
 
-    def _check_times(self, batch: Batch) -> None:
-        numeric = (name for node in as_expressions(self.spec.plan) for name in names_in(node))
+    def check_seen(
+        self, batch: Batch, name: str, column: Labels, is_new: np.ndarray, levels: Collection[Level]
+    ) -> None:
+        if self.unseen != "nan" and is_new.any():
+            row = int(np.argmax(is_new))
+            level = np.asarray(column.levels, object)[column.codes[row]]
+            raise SumsqError(
+                f"Column {name!r} has the level {level!r} in {batch.locate(row)}, which the fit "
+                f"never saw. Its levels are {listed(np.asarray(levels, object))}. "
+                'Pass unseen="nan" to predict NaN for such rows.'
+            )
+
+    def _check_times(self, batch: Batch, plan: Plan) -> None:
+        nodes = [*as_expressions(plan), *(slope.expression for slope in self.formula.slopes)]
+        numeric = (name for node in nodes for name in names_in(node))
         for name in numeric:
             column = numbers_in(batch, name)
             has_changed = bool(column.ticks_per_day) != (name in self.spec.times)

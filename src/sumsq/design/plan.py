@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sumsq import limits
 from sumsq.errors import SumsqError
+from sumsq.formula.tokens import quoted_if_needed, shown
 from sumsq.formula.tree import Factor, Formula, Node, Sum
 from sumsq.sources.levels import Level
 
@@ -25,7 +26,7 @@ class Plan:
         self.dense_terms: dict[int, int] = {}
         self.category_terms: list[CategoryTerm] = []
         covariates: dict[tuple[Node, ...], int] = {(): 0}
-        for number, term in enumerate(formula.terms):
+        for number, term in enumerate(formula.terms + formula.instruments):
             numeric = tuple(factor.expression for factor in term if factor not in categories)
             if len(numeric) == len(term):
                 self.products.append(numeric)
@@ -56,7 +57,8 @@ def too_wide(columns: int, levels: Mapping[Factor, Collection[Level]]) -> SumsqE
         worst = max(levels, key=lambda factor: len(levels[factor]))
         remedy = (
             f"Column {worst.label!r} has {len(levels[worst]):,} levels or more. "
-            "Leave it out, merge its levels, or use it for cluster= or by= instead."
+            f"Absorb it, as in y ~ x | {shown(quoted_if_needed(worst.label))}, or leave it out, "
+            "merge its levels, or use it for cluster= or by= instead."
         )
     return SumsqError(
         f"The model needs {columns:,} design columns, and the limit is "

@@ -49,6 +49,8 @@ class Roles(NamedTuple):
     exact: bool = False
     keys: tuple[str, ...] = ()  # of groups
     panel: str | None = None  # the units that are each observed over time
+    drops_singletons: bool = True
+    complete: tuple[str, ...] = ()  # other columns whose missing cells drop a row
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -69,7 +71,7 @@ class Reader:
         computed = [f for f in factors if not isinstance(f.expression, Name)]
         numeric = [
             name
-            for f in (formula.response, *formula.offsets, *computed)
+            for f in (formula.response, *formula.offsets, *computed, *formula.slopes)
             for name in names_in(f.expression)
         ]
         numeric += [name for name in (roles.weights, roles.order) if name is not None]
@@ -78,8 +80,10 @@ class Reader:
             (name,) = names_in(factor.expression)
             self.sources[factor] = name, self.use_of(factor, name in numeric)
         wanted = [(name, Use.NUMBER) for name in numeric] + list(self.sources.values())
-        self.wanted = tuple(dict.fromkeys(wanted + [(name, Use.LABEL) for name in roles.labels]))
-        self.computes = bool(computed or formula.offsets) or any(len(t) > 1 for t in formula.terms)
+        wanted += [(name, Use.LABEL) for name in (*formula.effect_columns, *roles.labels)]
+        self.wanted = tuple(dict.fromkeys(wanted + [(name, Use.AUTO) for name in roles.complete]))
+        has_products = any(len(term) > 1 for term in formula.terms + formula.instruments)
+        self.computes = bool(computed or formula.offsets) or has_products
         self._plans: dict[frozenset[Factor], Plan] = {}
         self._looks_for_booleans = formula.booleans is None and bool(possible_fully_coded(formula))
         self._date_rules = [] if formula.is_fitted else date_rules(formula)
@@ -145,8 +149,13 @@ class Reader:
             batch.rows, len(views) + 1, views, weights, self.roles.weighting, indicators, intercept
         )
 
+    def slopes(self, batch: Batch) -> list[ColumnView]:
+        """The variables of the absorbed effects' slopes."""
+        evaluator = DoubleDoubleEvaluator(batch)
+        return [evaluator.term((slope.expression,)) for slope in self.formula.slopes]
+
     def _other_gaps(self, batch: Batch, coded: Coded) -> Iterator[np.ndarray | bool]:
-        """The missing cells of categories, clusters, keys and times."""
+        """The missing cells of all but the dense columns: categories, clusters, times and so on."""
         for wanted in self.wanted:
             column = batch.columns[wanted]
             if isinstance(column, Labels) and column.codes.min(initial=0) < 0:
@@ -156,6 +165,13 @@ class Reader:
                 yield absent(boolean)
         if self.roles.order is not None:
             yield absent(numbers_in(batch, self.roles.order))
+        for name in self.roles.complete:
+            yield absent(batch.columns[name, Use.AUTO])
+        if self.formula.absorbed:
+            for slope in self.slopes(batch):
+                if np.isinf(slope.high).any():
+                    Reader.screen(self, batch)  # which names the cell, if its row counts
+                yield ~np.isfinite(slope.high)
 
     def exact_block(self, batch: Batch, spec: Spec) -> "ExactBlock":
         from sumsq.design.exact_evaluation import ExactColumn, ExactEvaluator
@@ -199,7 +215,8 @@ class Reader:
                     'Fill it in, or pass missing="drop" to leave such rows out.'
                 )
         plan = self.code(batch)[0]
-        expressions = [*as_expressions(plan), plan.response]
+        slopes = [slope.expression for slope in self.formula.slopes]
+        expressions = [*as_expressions(plan), plan.response, *slopes]
         evaluator = Evaluator(batch)
         names = dict.fromkeys(name for node in expressions for name in names_in(node))
         for node in (*map(Name, names), *expressions):
@@ -280,3 +297,15 @@ def cell_masks(indicators: Sequence[Indicator]) -> Iterator[tuple[Cell, np.ndarr
     for codes, cells in indicators:
         for code, cell in enumerate(cells):
             yield cell, codes == code
+
+
+def dummy_column(block: Block, cell: Cell) -> ColumnView:
+    """One cell's column, spelled out."""
+    ((codes, cells),) = (each for each in block.indicators if each.cells[0].term == cell.term)
+    mask = codes == cells.index(cell) if cell in cells else np.zeros(block.rows, bool)
+    if not cell.covariate:
+        return ColumnView(mask)
+    covariate = block.views[cell.covariate - 1]
+    keeps = mask | ~np.isfinite(covariate.high)  # a missing cell drops its row at every level
+    low = None if covariate.low is None else np.where(keeps, covariate.low, 0)
+    return covariate._replace(high=np.where(keeps, covariate.high, 0), low=low)

@@ -13,7 +13,7 @@ import numpy as np
 
 from sumsq.design.plan import Plan
 from sumsq.errors import SumsqError, listed
-from sumsq.formula import columns_of, contrast_coding, names_in
+from sumsq.formula import columns_of, contrast_coding, first_stage_formula, names_in
 from sumsq.formula.coding import possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name, Node
 from sumsq.linalg import Cell, ColumnKey, Provenance
@@ -24,23 +24,49 @@ BOOLEAN = (False, True)
 
 
 class Spec:
-    """`levels` lists each category's levels, baseline first. `times` names the time columns."""
+    """`levels` lists each category's levels, baseline first. `times` names the time columns.
+
+    Its columns are the predictors, and in the spec `with_instruments` then those too.
+    """
 
     def __init__(
-        self, formula: Formula, levels: Mapping[Factor, Sequence[Level]], times: Collection[str]
+        self,
+        formula: Formula,
+        levels: Mapping[Factor, Sequence[Level]],
+        times: Collection[str],
+        has_instruments: bool = False,
     ) -> None:
         self.booleans = frozenset(factor for factor in levels if levels[factor] == BOOLEAN)
         if self.booleans or possible_fully_coded(formula) - levels.keys():
             formula = dataclasses.replace(formula, booleans=self.booleans)
         self.formula, self.levels, self.times = formula, levels, sorted(times)
-        self.plan = plan = Plan(formula, frozenset(levels))
-        plan.check_size(levels)
-        self.names = ["Intercept"] if formula.intercept else []
-        self.columns: list[ColumnKey] = [0] if formula.intercept else []  # and last the response
+        self.plan = Plan(formula, frozenset(levels))
+        self.plan.check_size(levels)
+        self._terms, self.contrasts = formula.terms, contrast_coding(formula, levels.__contains__)
+        if has_instruments:
+            first_stage = first_stage_formula(formula, formula.response)
+            self._terms += formula.instruments
+            self.contrasts += contrast_coding(first_stage, levels.__contains__)[
+                len(formula.exogenous) :
+            ]
+        self._name_columns()
+        # The keys of the columns and then the response. Absorbing effects makes each one dense.
+        dense = range(1, len(self.names) + 1)
+        self.columns: list[ColumnKey] = [*(dense if formula.absorbed else self.plan_columns), -1]
+        is_whole = has_instruments or not formula.instruments
+        self._with_instruments = None if is_whole else Spec(formula, levels, times, True)
+
+    @property
+    def with_instruments(self) -> "Spec":
+        return self._with_instruments or self
+
+    def _name_columns(self) -> None:
+        plan, has_intercept = self.plan, self.formula.intercept
+        self.names = ["Intercept"] if has_intercept else []
+        self.plan_columns: list[ColumnKey] = [0] if has_intercept else []  # in the plan's blocks
         self.term_columns: list[range] = []
-        self.contrasts = contrast_coding(formula, levels.__contains__)
         covariates = {each.term: each.covariate for each in plan.category_terms}
-        for number, term in enumerate(formula.terms):
+        for number, term in enumerate(self._terms):
             first = len(self.names)
             choices = [
                 self._choices(factor, contrast)
@@ -50,11 +76,10 @@ class Spec:
                 chosen = backwards[::-1]
                 self.names.append(":".join(name for name, _ in chosen))
                 cell = tuple(key for _, key in chosen if key is not None)
-                self.columns.append(
+                self.plan_columns.append(
                     Cell(covariates[number], number, cell) if cell else plan.dense_terms[number]
                 )
             self.term_columns.append(range(first, len(self.names)))
-        self.columns.append(-1)
 
     def _choices(self, factor: Factor, contrast: bool) -> list[tuple[str, Level]]:
         """The name and the level's key for each column that a factor gives a term."""
@@ -70,12 +95,12 @@ class Spec:
         """Whether the dense columns are just the predictors, as they are."""
         plain = [(Name(name),) for name in self.predictors]
         return self.plan.products == plain and not (
-            self.levels or self.times or self.formula.offsets
+            self.levels or self.times or self.formula.offsets or self.formula.has_bar
         )
 
     @functools.cached_property
     def provenance(self) -> Provenance:
-        count, terms = len(self.names), self.formula.terms
+        count, terms = len(self.names), self._terms
         numeric = [[f.expression for f in term if f not in self.levels] for term in terms]
         computed = [len(nodes) > 1 or not all(type(n) is Name for n in nodes) for nodes in numeric]
         operands = {
@@ -98,15 +123,23 @@ class Spec:
         return provenance
 
     @property
+    def instrumented(self) -> list[int]:
+        """The positions of those columns."""
+        return [j for columns in self.term_columns[: self.formula.instrumented] for j in columns]
+
+    @property
     def term_names(self) -> list[str]:
         return [":".join(factor.label for factor in term) for term in self.formula.terms]
 
     @functools.cached_property
     def predictors(self) -> list[str]:
         """The columns that a prediction reads, in order of appearance."""
-        factors = itertools.chain(*self.formula.terms, self.formula.offsets)
+        formula = self.formula
+        factors = itertools.chain(*formula.terms, formula.offsets, formula.slopes)
         used = {name for factor in factors for name in names_in(factor.expression)}
-        return [name for name in columns_of(self.formula) if name in used]
+        return [
+            name for name in columns_of(formula) if name in used or name in formula.effect_columns
+        ]
 
 
 @functools.lru_cache(maxsize=32)
@@ -134,8 +167,9 @@ def baseline_first(factor: Factor, levels: list[Level]) -> list[Level]:
         reference = int(reference) if reference.denominator == 1 else float(reference)
     (place,) = match_levels([reference], levels)
     if place < 0:
+        function = factor.part_of.function if factor.part_of else "C"
         raise SumsqError(
-            f"C({factor.label}, ref=...) asks for the level {reference!r}, "
+            f"{function}({factor.label}, ref=...) asks for the level {reference!r}, "
             f"which no usable row has. Choose one of {listed(levels)}."
         )
     return [levels[place], *levels[:place], *levels[place + 1 :]]

@@ -7,7 +7,7 @@ from sumsq.design.observed import Observed
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, warn
-from sumsq.fitting import pipeline
+from sumsq.fitting import pipeline, problems
 from sumsq.formula.tree import Formula
 from sumsq.intake.options import Options
 from sumsq.linalg import PROMISED_DIGITS, Moments, OnePassProblem
@@ -46,13 +46,13 @@ class Totals(NamedTuple):
                 "Rescale them, or use sumsq.fit, which can read the rows again."
             )
         spec = self.spec()
-        pipeline.require_coefficients(spec)
+        problems.require_coefficients(spec)
         problem = OnePassProblem(
             spec, options.aliasing, self.moments, options.threads, also_dropped
         )
         factorization = options.estimator.solve(problem)
         if options.aliased == "raise":
-            pipeline.refuse_aliased(spec, factorization)
+            problems.refuse_aliased(spec, factorization)
         covariance = options.cov.without_rows(factorization)
         fit = Fit(spec, factorization, covariance, options.settings(self.roles, self.library))
         pipeline.remark_on(fit)

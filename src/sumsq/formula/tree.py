@@ -100,5 +100,13 @@ class Formula:
     def exogenous(self) -> tuple[Term, ...]:
         return self.terms[self.instrumented :]
 
+    @property
+    def slopes(self) -> list[Factor]:
+        return [slope for effect in self.absorbed for slope in effect.slopes]
+
+    @property
+    def effect_columns(self) -> list[str]:
+        return [name for effect in self.absorbed for name in effect.columns]
+
     def __hash__(self) -> int:
         return hash((self.response.label, len(self.terms)))  # for small caches, and cheap

@@ -40,10 +40,7 @@ def factors_of(formula: Formula) -> list[Factor]:
     factors = [formula.response]
     for term in formula.terms + formula.instruments:
         factors += term
-    factors += formula.offsets
-    for effect in formula.absorbed:
-        factors += effect.slopes
-    return factors
+    return [*factors, *formula.offsets, *formula.slopes]
 
 
 def term_factors(formula: Formula) -> list[Factor]:
@@ -55,9 +52,7 @@ def term_factors(formula: Formula) -> list[Factor]:
 def columns_of(formula: Formula) -> tuple[str, ...]:
     """The distinct columns that a formula reads, the response's first and the effects' last."""
     expressions = [factor.expression for factor in factors_of(formula)]
-    for effect in formula.absorbed:
-        expressions += map(Name, effect.columns)
-    return _distinct_names(expressions)
+    return _distinct_names([*expressions, *map(Name, formula.effect_columns)])
 
 
 def _distinct_names(expressions: Sequence[Node]) -> tuple[str, ...]:

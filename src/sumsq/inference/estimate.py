@@ -18,6 +18,8 @@ from sumsq.estimators import Estimator
 from sumsq.linalg import Combinations, Factorization, lengths, rounded
 
 if TYPE_CHECKING:
+    from sumsq.inference.fixed_effects import FixedEffects
+    from sumsq.inference.instruments import Instruments
     from sumsq.linalg.correctly_rounded import RoundedErrors
 
 
@@ -31,6 +33,16 @@ class Settings(NamedTuple):
     library: str = "polars"  # of the tables that the fit gives
     blank: tuple[int, ...] = ()  # coefficients that this fit, as one of many, cannot give
     predicts_any_row: bool = False  # even one that is not estimable, as format-1 models do
+
+
+class BarParts(NamedTuple):
+    """What a fit has for the parts of its formula after a bar."""
+
+    effects: "FixedEffects | None" = None
+    instruments: "Instruments | None" = None
+
+
+NO_PARTS = BarParts()
 
 
 class Coefficient(NamedTuple):
@@ -53,13 +65,23 @@ class Estimate:
     factorization: Factorization
     covariance: Covariance
     settings: Settings
+    parts: BarParts
 
     def __init__(
-        self, spec: Spec, factorization: Factorization, covariance: Covariance, settings: Settings
+        self,
+        spec: Spec,
+        factorization: Factorization,
+        covariance: Covariance,
+        settings: Settings,
+        parts: BarParts = NO_PARTS,
     ) -> None:
         fields = self.__dict__  # since `__setattr__` refuses
         fields["spec"], fields["factorization"] = spec, factorization
-        fields["covariance"], fields["settings"] = covariance, settings
+        fields["covariance"], fields["settings"], fields["parts"] = covariance, settings, parts
+
+    @property
+    def fields(self) -> tuple[Spec, Factorization, Covariance, Settings, BarParts]:
+        return self.spec, self.factorization, self.covariance, self.settings, self.parts
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(
@@ -70,7 +92,7 @@ class Estimate:
         self.__setattr__(name, None)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self.spec, self.factorization, self.covariance, self.settings)
+        return type(self), self.fields
 
     # Per coefficient
 
@@ -189,6 +211,17 @@ class Estimate:
         return self.factorization.dropped
 
     @property
+    def singletons(self) -> int:
+        """How many rows were dropped for being alone at a level of an absorbed effect."""
+        return self.parts.effects.counts.singletons if self.parts.effects else 0
+
+    @property
+    def absorbed(self) -> dict[str, int]:
+        """The number of levels of each absorbed effect."""
+        levels = self.parts.effects.counts.levels if self.parts.effects else ()
+        return dict(zip((each.label for each in self.spec.formula.absorbed), levels, strict=True))
+
+    @property
     def rank(self) -> int:
         return self.factorization.rank
 
@@ -248,16 +281,39 @@ class Estimate:
         return self.factorization.user_length(math.sqrt(self._variance))
 
     @property
+    def _explained(self) -> float | Fraction:
+        factorization = self.factorization
+        return (
+            factorization.tss - factorization.rss
+            if self.spec.formula.has_bar
+            else factorization.mss
+        )
+
+    @property
     def r2(self) -> float:
-        """About the mean if the model has an intercept, and about zero if not."""
-        return float(statistics.r_squared(self.factorization.mss, self.factorization.rss))
+        """About the mean with an intercept or absorbed effects, and about zero with neither."""
+        return float(statistics.r_squared(self._explained, self.factorization.rss))
+
+    @property
+    def r2_within(self) -> float:
+        """Of what the absorbed effects leave of the response."""
+        if not self.spec.formula.absorbed:
+            return math.nan
+        factorization = self.factorization
+        if factorization.tss_within <= factorization.response_rounding**2:
+            return math.nan
+        rss = factorization.rss
+        return float(statistics.r_squared(factorization.tss_within - rss, rss))
 
     @property
     def adj_r2(self) -> float:
         if not self.settings.estimator.has_errors:
             return math.nan
-        mss, rss = self.factorization.mss, self.factorization.rss
-        return float(statistics.adjusted_r_squared(mss, rss, self.df_model, self.df_resid))
+        rss = self.factorization.rss
+        df = self.df_model + max(
+            self.factorization.absorbed - 1, 0
+        )  # the effects span the constant
+        return float(statistics.adjusted_r_squared(self._explained, rss, df, self.df_resid))
 
     @cached_property
     def overall_test(self) -> FTest:
@@ -291,6 +347,8 @@ class Estimate:
     def loglik(self) -> float:
         """Gaussian, at the maximum-likelihood variance unless the errors are known."""
         nobs, log_weights = self.nobs, self.factorization.log_weights
+        if self.spec.formula.instruments:  # two stages maximise no likelihood
+            return math.nan
         if self.settings.cov.errors_are_known:
             return (log_weights - nobs * math.log(2 * math.pi) - self.chi2) / 2
         if not self._variance > 0:
@@ -299,7 +357,8 @@ class Estimate:
 
     @property
     def _parameters(self) -> int:
-        return self.rank if self.settings.cov.errors_are_known else self.rank + 1  # with σ
+        count = self.rank + self.factorization.absorbed
+        return count if self.settings.cov.errors_are_known else count + 1  # with σ
 
     @property
     def aic(self) -> float:

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from sumsq.design.design import Design
+from sumsq.design.evaluation import Evaluator
 from sumsq.design.new_rows import offset_of
+from sumsq.formula import Formula
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Block, WhitenedRows, Whitener
 from sumsq.sources.base import Batch
@@ -18,7 +20,8 @@ RowValues = Callable[[WhitenedRows, Block], np.ndarray]
 
 def require_same_rows(estimate: Estimate, nobs: int, rss: float) -> None:
     """Hold a later pass against the first, by its count of rows and its RSS."""
-    is_least = estimate.settings.estimator.has_errors  # a penalised fit does not minimise it
+    # Neither a penalised fit nor an instrumented one minimises it.
+    is_least = estimate.settings.estimator.has_errors and not estimate.parts.instruments
     if nobs != estimate.nobs or not estimate.factorization.agrees_with(rss, is_least):
         raise changed_data()
 
@@ -64,6 +67,8 @@ def residuals(estimate: Estimate, design: Design) -> np.ndarray:
     """The response less its fitted value, unweighted."""
     factorization = estimate.factorization
     reader = factorization.residual_reader()
+    if estimate.parts.effects:
+        design = estimate.parts.effects.subtracted_from(design, estimate.spec)
     chunks = row_values(estimate, design, reader, lambda rows, _: reader.raw_residuals(rows))
     found = np.concatenate(list(chunks))
     if factorization.exact_coef and not factorization.rss:  # they are exactly 0
@@ -73,6 +78,8 @@ def residuals(estimate: Estimate, design: Design) -> np.ndarray:
 
 def fitted(estimate: Estimate, design: Design) -> np.ndarray:
     formula, reader = estimate.spec.formula, estimate.factorization.residual_reader()
+    if estimate.parts.effects:
+        return _observed(formula, design) - residuals(estimate, design)
 
     def values(rows: WhitenedRows, block: Block) -> np.ndarray:
         return reader.fitted(block.take(rows.rows))
@@ -82,3 +89,11 @@ def fitted(estimate: Estimate, design: Design) -> np.ndarray:
 
     chunks = row_values(estimate, design, reader, values, plus_offsets if formula.offsets else None)
     return np.concatenate(list(chunks))
+
+
+def _observed(formula: Formula, design: Design) -> np.ndarray:
+    @np.errstate(all="ignore")
+    def response(batch: Batch) -> np.ndarray:
+        return Evaluator(batch).value(formula.response.expression)
+
+    return np.concatenate(list(design.map_batches(response)))

@@ -21,6 +21,7 @@ from sumsq.linalg import (
     READABLE_DTYPES,
     BadRow,
     Block,
+    Cell,
     Weighting,
     lengths,
 )
@@ -46,6 +47,7 @@ class PredictOptions(NamedTuple):
 class _Predicted(NamedTuple):
     columns: Predictions
     not_estimable: int  # how many of the rows
+    lacks_effects: int = 0  # the same, because of their levels of absorbed effects
 
 
 class Predictor:
@@ -55,6 +57,11 @@ class Predictor:
         factorization, covariance = estimate.factorization, estimate.covariance
         if options.interval:
             estimate.require_errors("intervals")
+            if estimate.parts.effects:
+                raise SumsqError(
+                    "A prediction's interval needs the errors of the effects, which absorbing them "
+                    "does not give. Leave interval= out, or write each effect as a term, C(firm)."
+                )
             self._critical_t = distributions.critical_t(options.level, covariance.df)
         self._predict = factorization.predictor(bool(options.interval), covariance.changes)
         self._weights = None
@@ -95,17 +102,27 @@ class Predictor:
         """Each batch's predictions, and its columns `also`."""
 
         def work(batch: Batch) -> tuple[_Predicted, Batch]:
-            block, rounding = self._reader.read(batch), self._input_rounding(batch)
+            block, rounding, lost = self._reader.read(batch), self._input_rounding(batch), 0
+            if effects := self.estimate.parts.effects:
+                block, lost = effects.of_new_rows(self._reader, batch, block)
             with naming_bad_rows(self._reader, batch):
                 predicted = self._of_block(block, rounding, self._noise(batch))
+            predicted = predicted._replace(lacks_effects=lost)
             return predicted, batch._replace(columns={each: batch.columns[each] for each in also})
 
         cores = cores_for(source.rows, len(self.estimate.spec.columns), None)
-        not_estimable = 0
+        not_estimable = lacks_effects = 0
         for predicted, kept in source.map(self._request(source, also), work, cores):
             not_estimable += predicted.not_estimable
+            lacks_effects += predicted.lacks_effects
             yield predicted.columns, kept
         self._warn(not_estimable)
+        if lacks_effects:
+            warn(
+                f"The prediction is NaN for {counted(lacks_effects, 'row')}, where it is not "
+                "estimable: a level was a singleton, or the fitted rows do not connect the row's "
+                "levels of the absorbed effects. Check the new rows, or absorb fewer effects."
+            )
 
     @cached_property
     def _reader(self) -> NewRows:
@@ -165,8 +182,12 @@ class Predictor:
         """For each dense predictor, that of the coarsest input which it is computed from."""
         if self._null_space is None:
             return []
-        products = self.estimate.spec.plan.products
-        return [max(_rounding_in(batch, node) for node in nodes) for nodes in products]
+        spec, products = self.estimate.spec, self._reader.code(batch)[0].products
+        rounding = [max(_rounding_in(batch, node) for node in nodes) for nodes in products]
+        if not spec.formula.absorbed:
+            return rounding
+        dense = [0.0, *rounding]
+        return [dense[key.covariate if isinstance(key, Cell) else key] for key in spec.plan_columns]
 
     def _noise(self, batch: Batch) -> np.ndarray | float:
         """A new row's standard deviation, in units of σ."""

@@ -78,14 +78,14 @@ def is_single(value: Any) -> bool:
     )
 
 
-def _name_of(values: Any, default: str) -> str:
+def name_of(values: Any, default: str) -> str:
     name = getattr(values, "name", None)
     return name if isinstance(name, str) and name and is_column(values) else default
 
 
 def columns_of_matrix(values: Any, name: str, exact: bool) -> dict[str, Any]:
     if is_column(values):
-        return {_name_of(values, "x1"): values}
+        return {name_of(values, "x1"): values}
     matrix = as_array(values, name, exact)
     columns = [matrix] if matrix.ndim == 1 else list(matrix.T)
     return dict(zip(array_names(len(columns)), columns, strict=True))
@@ -99,7 +99,7 @@ def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
         elif not (is_frame(y) and y.ndim == 2):
             return {"y": y}
     if is_column(y):
-        return {_name_of(y, "y"): y}
+        return {name_of(y, "y"): y}
     if isinstance(y, Mapping):
         return dict(y)
     if is_frame(y):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import unknown_name
-from sumsq.intake.array_input import is_frame, is_single, responses_of
+from sumsq.intake.array_input import is_frame, is_single, name_of, responses_of
 from sumsq.sources.base import Source
 from sumsq.sources.opening import extended
 
@@ -29,6 +29,21 @@ def _lists_columns(given: Any, source: Source) -> bool:
     if given and isinstance(given[0], str) and source.find(given[0]) is None:
         return len(given) != source.rows and len(given) <= _MOST_MISSPELT_NAMES
     return True
+
+
+def absorbed_columns(absorb: Any, source: Source) -> tuple[tuple[str, ...], Source]:
+    """The names of the effects, and a source that has them. Values keep any name of their own."""
+    names = []
+    for number, given in enumerate(ways_of(absorb, source), 1):
+        if isinstance(given, str):
+            names.append(Extras(source).name("absorb=", given))
+            continue
+        name = name_of(given, f"absorb{number}")
+        while source.find(name) is not None:
+            name += "_"
+        names.append(name)
+        source = extended(source, {name: given})
+    return tuple(names), source
 
 
 class Extras:

@@ -1,6 +1,7 @@
 """The arguments of a fit as a design."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from sumsq.design.plan import too_wide
 from sumsq.design.reader import Roles, reader_for
 from sumsq.design.spec import Spec, numeric_spec
 from sumsq.errors import SumsqError, counted
-from sumsq.formula import formula_of, parse_formula
+from sumsq.formula import formula_of, parse_formula, with_effects
 from sumsq.formula.tree import Formula
 from sumsq.intake.array_input import (
     as_array,
@@ -22,7 +23,7 @@ from sumsq.intake.array_input import (
     is_readable,
     responses_of,
 )
-from sumsq.intake.column_options import Extras, ways_of
+from sumsq.intake.column_options import Extras, absorbed_columns, ways_of
 from sumsq.intake.options import Options
 from sumsq.linalg import Weighting, beyond_floats
 from sumsq.sources.base import Source, array_names
@@ -35,7 +36,7 @@ _WEIGHT_KEYWORDS = {Weighting.NONE: None, Weighting.WEIGHTS: "weights=", Weighti
 
 def single_design(X: Any, y: Any, options: Options) -> Design:
     """The design of one fit. Numeric arrays are read whole, and anything else by its columns."""
-    has_roles = not (options.cluster is options.order is options.panel is None)
+    has_roles = not (options.cluster is options.order is options.panel is options.absorb is None)
     weights = options.y_err if options.weights is None else options.weights
     if is_array_like(X) and is_array_like(y) and not (options.exact or has_roles):
         matrix, response = as_array(X, "X"), as_array(y, "y")
@@ -88,7 +89,11 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
                 "intercept=False applies to X, y. In a formula, write 0 + after the ~."
             )
         source = open_source(y)
-        return _parsed(X, _predictors(source, by), source), source
+        if options.absorb is None:
+            return _parsed(X, _predictors(source, by), source), source
+        effects, source = absorbed_columns(options.absorb, source)
+        formula = _parsed(X, _predictors(source, by, effects), source)
+        return with_effects(formula, effects), source
     require_same_index(X=X, y=y)
     table = None if isinstance(X, list | tuple) else table_source(X)
     columns = {} if table else columns_of_matrix(X, "X", options.exact)
@@ -104,7 +109,7 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
         raise SumsqError(f"y has {counted(len(responses), 'column')}, but one is needed here.")
     ((key, values),) = responses.items()
     if not (table or columns) and len(X) == len(values):
-        return _plain_formula(str(key), (), options.intercept), open_source({str(key): values})
+        return _with_response(open_source({str(key): values}), str(key), options, None)
     if source.rows is not None and not is_lazy(values) and source.rows != len(values):
         raise SumsqError(
             f"X has {counted(source.rows, 'row')}, but y has {len(values):,}. "
@@ -113,8 +118,17 @@ def model_of(X: Any, y: Any, options: Options, by: Any = None) -> tuple[Formula,
     response = str(key)
     while source.find(response) is not None:
         response += "_"
-    formula = _plain_formula(response, _predictors(source, by), options.intercept)
-    return formula, extended(source, {response: values})
+    return _with_response(extended(source, {response: values}), response, options, by)
+
+
+def _with_response(
+    source: Source, response: str, options: Options, by: Any
+) -> tuple[Formula, Source]:
+    effects: tuple[str, ...] = ()
+    if options.absorb is not None:
+        effects, source = absorbed_columns(options.absorb, source)
+    predictors = _predictors(source, by, (response, *effects))
+    return _plain_formula(response, predictors, options.intercept, effects), source
 
 
 _plain_formula = functools.lru_cache(maxsize=32)(formula_of)
@@ -133,9 +147,9 @@ def _parsed(text: str, columns: tuple[str, ...], source: Source) -> Formula:
         return parse_formula(text, columns, source.find)
 
 
-def _predictors(source: Source, by: Any) -> tuple[str, ...]:
-    """A group's key is constant within it, so "all columns" leaves the keys out."""
-    keys = [source.find(key) for key in ways_of(by, source) if isinstance(key, str)]
+def _predictors(source: Source, by: Any, others: Sequence[str] = ()) -> tuple[str, ...]:
+    """A group's key is constant within it, so "all columns" leaves the keys out, like `others`."""
+    keys = [source.find(key) for key in (*ways_of(by, source), *others) if isinstance(key, str)]
     return tuple([name for name in source.names if name not in keys] if keys else source.names)
 
 
@@ -161,6 +175,7 @@ def design_of(formula: Formula, source: Source, options: Options, by: Any = None
         exact=bool(options.exact),
         keys=extras.names("by", by),
         panel=None if options.panel is None else extras.name("panel=", options.panel),
+        drops_singletons=options.singletons == "drop",
     )
     return Design(reader_for(formula, roles), extras.source, options.threads)
 

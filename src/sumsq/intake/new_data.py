@@ -12,15 +12,27 @@ from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, listed
 from sumsq.formula import names_in
 from sumsq.intake.array_input import as_array, is_column, is_single
+from sumsq.intake.column_options import ways_of
 from sumsq.sources.base import Source
 from sumsq.sources.frames import column_source
 from sumsq.sources.libraries import is_a
 from sumsq.sources.opening import extended, open_source, table_source
 
 
-def new_source(new: Any, predictors: Sequence[str], exact: bool) -> Source:
+def new_source(new: Any, spec: Spec, exact: bool, absorb: Any = None) -> Source:
     """Rows to predict for, in an order by which the user can match them with the predictions."""
-    source = _source_of(new, predictors, exact)
+    if absorb is None:
+        source = _source_of(new, spec.predictors, exact)
+    else:
+        effects = list(dict.fromkeys(spec.formula.effect_columns))
+        source = _source_of(new, [name for name in spec.predictors if name not in effects], exact)
+        if len(given := ways_of(absorb, source)) != len(effects):
+            raise SumsqError(
+                f"absorb= gives {counted(len(given), 'column')}, but the fit absorbed "
+                f"{len(effects)}. Give the new rows' levels of each, in the fit's order."
+            )
+        pairs = zip(effects, given, strict=True)
+        source = extended(source, {name: each for name, each in pairs if not isinstance(each, str)})
     if not source.has_row_order():
         raise SumsqError(
             "The predictions could not be matched with their rows: a lazy query that groups, "
@@ -91,5 +103,6 @@ def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
     clusters = tuple(name for name in roles.clusters if source.find(name))
     order = roles.order if roles.order and source.find(roles.order) else None
     panel = roles.panel if roles.panel and source.find(roles.panel) else None
-    roles = roles._replace(clusters=clusters, order=order, keys=(), panel=panel)
+    complete = tuple(name for name in roles.complete if source.find(name))
+    roles = roles._replace(clusters=clusters, order=order, keys=(), panel=panel, complete=complete)
     return Design(Reader(spec.formula, roles), source, None)

@@ -13,7 +13,7 @@ from sumsq.variants import require_choice, require_count
 
 _GENERAL = (
     "weights", "y_err", "intercept", "order", "panel", "cluster", "aliased", "missing", "exact",
-    "threads",
+    "absorb", "singletons", "threads",
 )  # fmt: skip
 
 
@@ -26,6 +26,8 @@ class Options(NamedTuple):
     order: Any = None
     panel: Any = None
     cluster: Any = None
+    absorb: Any = None
+    singletons: str = "drop"
     aliased: str = "drop"
     missing: str = "drop"
     exact: bool = False
@@ -73,6 +75,7 @@ def _check_general(given: Mapping[str, Any]) -> None:
     choices = {
         "aliased": ("drop", "pinv", "raise"),
         "missing": ("drop", "raise"),
+        "singletons": ("drop", "keep"),
         "intercept": (True, False),
         "exact": (True, False),
     }
@@ -81,7 +84,7 @@ def _check_general(given: Mapping[str, Any]) -> None:
     if given.get("threads") is not None:
         require_count("threads", given["threads"], 1)
     if given.get("y_err") is not None and given.get("weights") is not None:
-        raise _conflict("weights=", "y_err=", "y_err sets the weights to 1 / y_err²")
+        raise conflict("weights=", "y_err=", "y_err sets the weights to 1 / y_err²")
 
 
 def _estimator(keywords: Mapping[str, Any]) -> Estimator:
@@ -92,7 +95,7 @@ def _estimator(keywords: Mapping[str, Any]) -> Estimator:
     chosen = [each for each in candidates if each.is_requested]
     if len(chosen) > 1:
         first, second = (each.selecting_keyword for each in chosen[:2])
-        raise _conflict(first, second, "each chooses an estimator of its own")
+        raise conflict(first, second, "each chooses an estimator of its own")
     return chosen[0] if chosen else _DEFAULTS.estimator
 
 
@@ -112,11 +115,11 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
 
     asked = "cluster=" if kind.name == "cluster" else f"cov={kind.name!r}"
     if not estimator.has_errors:
-        raise _conflict(
+        raise conflict(
             asked, estimator.selecting_keyword, f"a {estimator.name} fit has no standard errors"
         )
     if errors_are_known:
-        raise _conflict(asked, "y_err=", "y_err says that the errors are known")
+        raise conflict(asked, "y_err=", "y_err says that the errors are known")
     return chosen
 
 
@@ -140,7 +143,7 @@ def _named_covariance(name: Any, has_clusters: bool) -> type[CovarianceEstimator
     if has_clusters and not any(kind.cluster_ways):
         others = [each for each, other in COVARIANCES.items() if any(other.cluster_ways)]
         reason = f"the covariances for clusters are {listed(others)}"
-        raise _conflict(f"cov={name!r}", "cluster=", reason)
+        raise conflict(f"cov={name!r}", "cluster=", reason)
     if not has_clusters and 0 not in kind.cluster_ways:
         raise SumsqError(f'cov="{name}" needs the clusters. Pass cluster= with their column.')
     return kind
@@ -151,5 +154,5 @@ def _applies_only_to(name: str, owners: list[type[CovarianceEstimator]]) -> Sums
     return SumsqError(f"{name}= applies only to {named}. Add that, or leave {name}= out.")
 
 
-def _conflict(one: str, other: str, reason: str) -> SumsqError:
+def conflict(one: str, other: str, reason: str) -> SumsqError:
     return SumsqError(f"{one} conflicts with {other}: {reason}. Leave one of them out.")

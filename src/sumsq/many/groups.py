@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.design.design import Design, cores_for, naming_bad_rows
+from sumsq.design.holding import collect, in_memory
 from sumsq.design.time_order import TimeSeries
 from sumsq.intake.options import Options
 from sumsq.linalg.stacked import (
@@ -23,7 +24,7 @@ from sumsq.linalg.stacked import (
 from sumsq.many.keys import Grouping, keys_of
 from sumsq.many.model_matrix import ModelMatrix, booleans_in
 from sumsq.many.naming import ByKey
-from sumsq.many.regressions import Regressions, collect, in_memory
+from sumsq.many.regressions import Regressions
 from sumsq.sources.base import Batch, Labels
 from sumsq.sources.batches import take
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from sumsq.design.evaluation import numbers_in
-from sumsq.design.reader import Coded, Reader, cell_masks
+from sumsq.design.reader import Coded, Reader, dummy_column
 from sumsq.design.spec import Spec
 from sumsq.formula import contrast_coding
 from sumsq.formula.tree import Factor
 from sumsq.intake.options import Options
-from sumsq.linalg import Block, Cell, ColumnView
+from sumsq.linalg import Block, Cell
 from sumsq.linalg.stacked import StackModel, baseline_column
 from sumsq.sources.base import Batch, Numbers
 from sumsq.sources.levels import level_key, level_keys
@@ -50,9 +50,8 @@ class ModelMatrix:
     def block(self, batch: Batch) -> Block:
         plan, coded = self.reader.code(batch)
         block = self.reader.block(batch, plan, coded)
-        masks, nowhere = dict(cell_masks(block.indicators)), np.zeros(batch.rows, bool)
         *views, response = block.views
-        views += [_dummy(block, cell, masks.get(cell, nowhere)) for cell in self._cells]
+        views += [dummy_column(block, cell) for cell in self._cells]
         views += [baseline_column(self._at_baseline(f, batch, coded)) for f in self._needs_baseline]
         return block._replace(columns=self.width, views=[*views, response], indicators=())
 
@@ -80,14 +79,6 @@ def booleans_in(reader: Reader, batch: Batch) -> set[Factor]:
         return set(reader.formula.booleans)
     columns = {factor: batch.columns[wanted] for factor, wanted in reader.sources.items()}
     return {f for f, c in columns.items() if isinstance(c, Numbers) and c.values.dtype == bool}
-
-
-def _dummy(block: Block, cell: Cell, mask: np.ndarray) -> ColumnView:
-    if not cell.covariate:
-        return ColumnView(mask)
-    covariate = block.views[cell.covariate - 1]
-    low = None if covariate.low is None else np.where(mask, covariate.low, 0)
-    return covariate._replace(high=np.where(mask, covariate.high, 0), low=low)
 
 
 def _needs_baseline(spec: Spec, categories: set[Factor]) -> dict[Factor, list[int]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from sumsq.covariance.classical import NoErrors
 from sumsq.covariance.sandwich import TooFewRows
-from sumsq.design.design import Design, no_rows
+from sumsq.design.design import Design
 from sumsq.design.spec import Spec
 from sumsq.errors import quiet
 from sumsq.fitting import pipeline
@@ -20,22 +20,6 @@ from sumsq.many.member import MemberRows
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import Naming
 from sumsq.results.fit import Fit
-from sumsq.sources.base import Batch
-from sumsq.sources.batches import joined
-from sumsq.sources.in_memory import InMemory
-
-
-def collect(design: Design) -> Batch:
-    """All of a design's rows in memory; a frame's columns are not copied."""
-    batch = joined(list(design.map_batches(lambda each: each, whole=True)))
-    if not batch.rows:
-        raise no_rows(0)
-    return batch
-
-
-def in_memory(design: Design, batch: Batch) -> Design:
-    """The same model, of other rows."""
-    return Design(design.reader, InMemory(batch, design.library), design.threads)
 
 
 class Regressions(ABC):
@@ -103,11 +87,9 @@ class Regressions(ABC):
             spec = Spec(design.reader.formula, spec.levels, spec.times)
         blank = tuple(np.flatnonzero(self.matrix.not_estimable(lacks_baseline)).tolist())
         with quiet():
-            spec, problem = pipeline.problem_of(design, options, spec)
             with contextlib.suppress(TooFewRows):
-                return pipeline.fit_problem(spec, problem, design, options, blank)
+                return pipeline.fit_quietly(design, options, spec, blank)
             # One fit that is too small for its covariance must not stop the others.
-            without_errors = options._replace(cov=NoErrors())
-            plain = pipeline.fit_problem(spec, problem, design, without_errors, blank)
+            plain = pipeline.fit_quietly(design, options._replace(cov=NoErrors()), spec, blank)
         settings = plain.settings._replace(cov=options.cov)
-        return Fit(spec, plain.factorization, plain.covariance, settings, design)
+        return Fit(spec, plain.factorization, plain.covariance, settings, plain.parts, design)

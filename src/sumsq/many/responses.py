@@ -9,6 +9,7 @@ import numpy as np
 
 from sumsq.design.arrays import BlockInMemory
 from sumsq.design.design import Design
+from sumsq.design.holding import collect, in_memory
 from sumsq.design.precise_evaluation import DoubleDoubleEvaluator
 from sumsq.design.reader import Reader
 from sumsq.errors import SumsqError, counted
@@ -20,7 +21,7 @@ from sumsq.linalg import BadRow, ColumnView
 from sumsq.linalg.stacked import ResponsesProblem, Solutions, solve_stack
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
-from sumsq.many.regressions import Regressions, collect, in_memory
+from sumsq.many.regressions import Regressions
 from sumsq.sources.base import Labels, Numbers, Use
 from sumsq.sources.batches import absent
 from sumsq.sources.changes import changed_data, sample_of

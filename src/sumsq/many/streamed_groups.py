@@ -11,7 +11,6 @@ from sumsq.design.design import Design, naming_bad_rows
 from sumsq.intake.options import Options
 from sumsq.linalg import Block
 from sumsq.linalg.stacked import (
-    GATHERED_ROWS,
     GroupMoments,
     MomentStack,
     Solutions,
@@ -21,19 +20,12 @@ from sumsq.linalg.stacked import (
 from sumsq.many.groups import GroupBatch, Groups
 from sumsq.many.keys import Grouping, keys_of, values_of
 from sumsq.many.model_matrix import ModelMatrix, booleans_in
-from sumsq.sources.base import Batch, Labels, Request, Source
+from sumsq.sources.base import Batch, Labels, Request
 from sumsq.sources.batches import joined, take
 from sumsq.sources.codes import Catalogue, recode
 from sumsq.sources.filtered import Filtered
 
-_HELD_BYTES = 1 << 26  # smaller files are read once and held
 _FIRST_ROWS = 1024  # which show the columns' types
-
-
-def must_stream(source: Source) -> bool:
-    if source.size is None:
-        return source.rows is None
-    return source.size > _HELD_BYTES or (source.rows or 0) > 4 * GATHERED_ROWS
 
 
 class _Keys:

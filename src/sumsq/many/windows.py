@@ -7,6 +7,7 @@ import numpy as np
 
 from sumsq.design.design import Design, cores_for, naming_bad_rows, no_rows
 from sumsq.design.evaluation import numbers_in
+from sumsq.design.holding import collect, in_memory
 from sumsq.design.time_order import TimeSeries
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
@@ -14,7 +15,7 @@ from sumsq.linalg.stacked import Solutions, Windowing, WindowsProblem, solve_sta
 from sumsq.many.keys import Grouping, keys_of
 from sumsq.many.model_matrix import ModelMatrix, booleans_in
 from sumsq.many.naming import ByRow
-from sumsq.many.regressions import Regressions, collect, in_memory
+from sumsq.many.regressions import Regressions
 from sumsq.sources.base import Batch
 from sumsq.sources.batches import take
 from sumsq.variants import require_count

@@ -9,7 +9,7 @@ from sumsq.covariance import Covariance
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, pass_on
-from sumsq.inference.estimate import Estimate, Settings
+from sumsq.inference.estimate import NO_PARTS, BarParts, Estimate, Settings
 from sumsq.intake.array_input import is_frame
 from sumsq.intake.column_options import Extras
 from sumsq.intake.new_data import design_again, new_source
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from sumsq.inference.hypotheses import Test
+    from sumsq.inference.instruments import Instruments
     from sumsq.inference.prediction import Predictor
 
 Data: TypeAlias = Any  # lists, arrays, frames and paths, in more types than could be listed
@@ -46,9 +47,10 @@ class Fit(Estimate):
         factorization: Factorization,
         covariance: Covariance,
         settings: Settings,
+        parts: BarParts = NO_PARTS,
         design: Design | None = None,
     ) -> None:
-        super().__init__(spec, factorization, covariance, settings)
+        super().__init__(spec, factorization, covariance, settings, parts)
         self.__dict__["_design"] = design
 
     def _table(self, columns: dict[str, Any]) -> Table:
@@ -82,8 +84,12 @@ class Fit(Estimate):
         unseen: str = "raise",
         weights: Data = None,
         y_err: Data = None,
+        absorb: Data = None,
     ) -> np.ndarray | Table:
-        """An array of predictions, or with `interval` a table of `fit`, `low` and `high`."""
+        """An array of predictions, or with `interval` a table of `fit`, `low` and `high`.
+
+        `absorb` gives the new rows' levels as it gave the fit's, if `new` does not have them.
+        """
         keyword, given, other = "weights=", weights, y_err
         if self.settings.roles.weighting is Weighting.ERRORS:
             keyword, given, other = "y_err=", y_err, weights
@@ -93,10 +99,10 @@ class Fit(Estimate):
             )
         column = given if given is None or isinstance(given, str) else keyword
         predictor, source = self._predictor(interval, level, unseen, column), None
-        if predictor.reads_in_place(new):
+        if absorb is None and predictor.reads_in_place(new):
             parts = predictor.of_matrix(new)
         else:
-            extras = Extras(new_source(new, self.spec.predictors, self.settings.roles.exact))
+            extras = Extras(new_source(new, self.spec, self.settings.roles.exact, absorb))
             if given is not None:
                 extras.name(keyword, given)
             source = extras.source
@@ -117,10 +123,49 @@ class Fit(Estimate):
         options.check()
         if self._last_predictor is None or self._last_predictor.options != options:
             # Not self: the cycle would keep the rows in memory after the fit is gone.
-            estimate = Estimate(self.spec, self.factorization, self.covariance, self.settings)
-            self.__dict__["_last_predictor"] = Predictor(estimate, options)
+            self.__dict__["_last_predictor"] = Predictor(Estimate(*self.fields), options)
         assert self._last_predictor is not None
         return self._last_predictor
+
+    def effects(self) -> Table:
+        """A table of each absorbed `effect`, its `level` and that level's `value`.
+
+        The first effect holds the constant. Each later one is 0 at its first level, in every
+        connected set of levels. A slope has rows of its own, as in "state[trend]".
+        """
+        if self.parts.effects is None:
+            raise SumsqError('This fit absorbs no effects. Put them after a bar: "y ~ x | firm".')
+        return self._table(self.parts.effects.table(self.spec.formula))
+
+    @property
+    def first_stage(self) -> dict[str, "Fit"]:
+        """For each instrumented column, its fit on the instruments and the exogenous columns."""
+        stages = self.parts.instruments.first_stages if self.parts.instruments else {}
+        return {
+            name: each if isinstance(each, Fit) else Fit(*each.fields)
+            for name, each in stages.items()
+        }
+
+    def _instruments(self) -> "Instruments":
+        if self.parts.instruments is None:
+            raise SumsqError(
+                'This fit has no instruments. Put them after a bar: "y ~ x | price ~ cost".'
+            )
+        return self.parts.instruments
+
+    def iv_tests(self) -> Table:
+        """A table of `test`, `statistic`, `df` and `p`, for an instrumented fit.
+
+        The first stages are tested under the fit's covariance. The other tests are classical.
+        """
+        return self._table(self._instruments().table(self))
+
+    def anderson_rubin(self, level: float = 0.95) -> list[tuple[float, float]]:
+        """A confidence set for the one instrumented coefficient, however weak the instruments.
+
+        It is a list of (low, high), which may be unbounded or empty. It assumes classical errors.
+        """
+        return self._instruments().anderson_rubin(level)
 
     def anova(self, type: int = 1) -> Table:
         """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""

@@ -1,7 +1,6 @@
 """An estimate as JSON values, and back. Reading raises ValueError, or a kin of it, for damage."""
 
 import dataclasses
-import datetime
 import importlib.util
 import math
 from collections.abc import Sequence
@@ -14,17 +13,16 @@ from sumsq.estimators import ESTIMATORS
 from sumsq.formula import formula_text, parse_formula
 from sumsq.formula.tree import Factor, Name
 from sumsq.formula.walk import term_factors
-from sumsq.inference.estimate import Estimate, Settings
+from sumsq.inference.estimate import BarParts, Estimate, Settings
+from sumsq.inference.instruments import Instruments
 from sumsq.json_values import Json, require, typed
 from sumsq.linalg import Factorization, Weighting, stored_form
+from sumsq.linalg.two_stage import ReducedForm
+from sumsq.results.saved_effects import describe_effects, restore_effects
+from sumsq.results.saved_levels import describe_level, restore_level
 from sumsq.variants import Registry, V, Variant
 
 _WEIGHTINGS = {"none": Weighting.NONE, "weights": Weighting.WEIGHTS, "y_err": Weighting.ERRORS}
-_TIMES: dict[str, type[datetime.date | datetime.time]] = {
-    "datetime": datetime.datetime,  # before date, of which it is a subclass
-    "date": datetime.date,
-    "time": datetime.time,
-}
 _MATRICES = ("root", "undefined", "negative")
 
 
@@ -38,6 +36,7 @@ def describe(estimate: Estimate) -> Json:
         "cov": _describe_variant(settings.cov),
         "factorization": stored_form.store_factorization(estimate.factorization, minimum_norm),
         "covariance": _describe_covariance(estimate.covariance),
+        **_describe_parts(estimate.parts),
     }
 
 
@@ -51,35 +50,46 @@ def restore(model: Json) -> Estimate:
         uses_pivots=settings.estimator.has_errors,
     )
     covariance = _restore_covariance(model["covariance"], settings.cov, spec, factorization)
-    return Estimate(spec, factorization, covariance, settings)
+    parts = _restore_parts(model, spec, factorization)
+    return Estimate(spec, factorization, covariance, settings, parts)
 
 
-def _describe_level(level: object) -> Json:
-    if isinstance(level, datetime.timedelta):
-        return {"microseconds": level // datetime.timedelta(microseconds=1)}
-    for name, kind in _TIMES.items():
-        if isinstance(level, kind):
-            return {name: level.isoformat()}
-    if isinstance(level, float) and not math.isfinite(level):
-        return {"float": str(level)}
-    return level if isinstance(level, str | int | float) else str(level)
+def _describe_parts(parts: BarParts) -> Json:
+    effects, instruments = parts
+    return {
+        "effects": effects and describe_effects(effects),
+        "instruments": instruments
+        and {
+            "first_stages": list(map(describe, instruments.first_stages.values())),
+            "explained": values.of_array(instruments.reduced_form.explained),
+            "residual": values.of_array(instruments.reduced_form.residual),
+        },
+    }
 
 
-def _restore_level(level: Json) -> object:
-    if not isinstance(level, dict):
-        return typed(level, str, int, float, bool)
-    ((name, value),) = level.items()
-    if name == "microseconds":
-        return datetime.timedelta(microseconds=value)
-    return float(value) if name == "float" else _TIMES[name].fromisoformat(value)
+def _restore_parts(model: Json, spec: Spec, factorization: Factorization) -> BarParts:
+    effects = instruments = None
+    if spec.formula.absorbed:
+        effects = restore_effects(model["effects"], spec.formula, factorization)
+    if spec.formula.instruments:
+        stored, columns = model["instruments"], spec.instrumented
+        stages = map(restore, typed(stored["first_stages"], list))
+        first_stages = dict(zip((spec.names[j] for j in columns), stages, strict=True))
+        width = int(factorization.kept[columns].sum()) + 1
+        explained, residual = (
+            values.to_array(stored[name]).reshape(-1, width) for name in ReducedForm._fields
+        )
+        require(len(explained) >= width - 1 and 0 < len(residual) <= width, "the reduced form")
+        instruments = Instruments(first_stages, ReducedForm(explained, residual))
+    return BarParts(effects, instruments)
 
 
 def _describe_spec(spec: Spec) -> Json:
     return {
-        "formula": formula_text(spec.formula),
+        "formula": formula_text(spec.formula, saved=True),
         "names": spec.names,
         "levels": [
-            list(map(_describe_level, spec.levels[factor])) if factor in spec.levels else None
+            list(map(describe_level, spec.levels[factor])) if factor in spec.levels else None
             for factor in term_factors(spec.formula)
         ],
         "booleans": sorted(factor.label for factor in spec.booleans),
@@ -90,7 +100,7 @@ def _describe_spec(spec: Spec) -> Json:
 def _restore_spec(model: Json) -> Spec:
     formula = parse_formula(typed(model["formula"], str), None, saved=True)
     levels: dict[Factor, Sequence[object]] = {
-        factor: list(map(_restore_level, typed(stored, list)))
+        factor: list(map(restore_level, typed(stored, list)))
         for factor, stored in zip(term_factors(formula), model["levels"], strict=True)
         if stored is not None
     }
@@ -127,6 +137,8 @@ def _describe_settings(settings: Settings) -> Json:
         "clusters": list(roles.clusters),
         "order": roles.order,
         "panel": roles.panel,
+        "drops_singletons": roles.drops_singletons,
+        "complete": list(roles.complete),
         "exact": roles.exact,
         "aliased": settings.aliased,
         "library": settings.library,
@@ -144,6 +156,8 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
         order=typed(stored["order"], str, None),
         exact=typed(stored["exact"], bool),
         panel=typed(stored["panel"], str, None),
+        drops_singletons=typed(stored["drops_singletons"], bool),
+        complete=tuple(typed(name, str) for name in stored["complete"]),
     )
     library = stored["library"]
     require(library in ("polars", "pandas", "pyarrow"), "library")

@@ -55,14 +55,24 @@ def compact(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     return (np.cumsum(seen) - 1)[codes], np.flatnonzero(seen)
 
 
-def in_use(labels: Labels) -> tuple[np.ndarray, list[Any]]:
-    """Codes with no gaps, and their levels. Missing cells take any code."""
+def without_unused(labels: Labels) -> Labels:
+    """Only the levels that some row has."""
     codes, levels = labels.codes, labels.levels
     if (top := codes.max(initial=-1)) < 0:
-        return np.zeros(len(codes), np.intp), []
-    if codes.min() < 0:
-        codes = np.where(codes < 0, top, codes)
-    codes, present = compact(codes, len(levels))
+        return Labels(codes, levels[:0])
+    is_missing = codes < 0 if codes.min() < 0 else None
+    codes, present = compact(
+        codes if is_missing is None else np.where(is_missing, top, codes), len(levels)
+    )
+    if is_missing is not None:
+        codes = np.where(is_missing, -1, codes)
     if isinstance(levels, np.ndarray):
-        return codes, levels[present].tolist()
-    return codes, [levels[code] for code in present.tolist()]
+        return Labels(codes, levels[present])
+    return Labels(codes, [levels[code] for code in present.tolist()])
+
+
+def in_use(labels: Labels) -> tuple[np.ndarray, list[Any]]:
+    """Codes with no gaps, and their levels. Missing cells take any code."""
+    codes, levels, _ = without_unused(labels)
+    codes = np.maximum(codes, 0) if codes.min(initial=0) < 0 else codes
+    return codes, levels.tolist() if isinstance(levels, np.ndarray) else list(levels)

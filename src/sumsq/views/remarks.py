@@ -17,6 +17,9 @@ def aliased_columns(spec: Spec, factorization: Factorization) -> str:
     for j in aliased[:_MOST_NAMED]:
         others = [names[k] for k in factorization.explainers(j)]
         cause = f"a linear combination of {listed(others, 6)}" if others else "zero in every row"
+        if spec.formula.absorbed:
+            beside = f" together with {listed(others, 6)}" if others else ""
+            cause = f"explained by the absorbed effects{beside}"
         sentences.append(f"{names[j]!r} is aliased: it is {cause}.")
     if rest := [names[j] for j in aliased[_MOST_NAMED:]]:
         sentences.append(f"Also aliased: {listed(rest)}.")

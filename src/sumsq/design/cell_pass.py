@@ -1,0 +1,99 @@
+"""The first pass of an absorbed fit: which levels occur together, and with what weights."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.design.design import Design, no_rows
+from sumsq.design.effect_levels import EffectLevels
+from sumsq.design.effects_reader import columns_of_effect
+from sumsq.design.evaluation import floats_of, numbers_in
+from sumsq.design.reader import Reader
+from sumsq.errors import SumsqError
+from sumsq.linalg import Block, ColumnView, Weighting, column_arithmetic
+from sumsq.linalg.absorption import Cells, Dummies, Incidence, MergedCells, used_rows
+from sumsq.sources.base import Batch, Labels
+from sumsq.sources.codes import without_unused
+
+
+class CountedLevels(NamedTuple):
+    levels: list[EffectLevels]
+    incidence: Incidence
+    dropped: int  # rows with a missing cell
+
+
+class _UsedRows(NamedTuple):
+    """What the effects need of the rows that a fit uses."""
+
+    effects: list[list[Labels]]  # the columns of each
+    slopes: Sequence[ColumnView]
+    weights: np.ndarray | None
+
+    @classmethod
+    def of(cls, reader: Reader, batch: Batch, used: np.ndarray | slice) -> "_UsedRows":
+        effects = [
+            [each._replace(codes=each.codes[used]) for each in columns_of_effect(batch, effect)]
+            for effect in reader.formula.absorbed
+        ]
+        weights = None
+        if reader.roles.weights is not None:
+            weights = floats_of(numbers_in(batch, reader.roles.weights))[used]
+            if reader.roles.weighting is Weighting.ERRORS:
+                with np.errstate(all="ignore"):
+                    weights = weights**-2
+        # Copies, since the fit keeps them.
+        slopes = [
+            column_arithmetic.parts_of(each.take(used)).copy() for each in reader.slopes(batch)
+        ]
+        return cls(effects, [ColumnView(*parts) for parts in slopes], weights)
+
+    def cells(self, levels: list[EffectLevels]) -> Cells:
+        codes = [own.add(columns) for own, columns in zip(levels, self.effects, strict=True)]
+        return Cells(Dummies(np.array(codes, np.int32), self.slopes), self.weights)
+
+
+def count_levels(design: Design, held: Batch | None) -> CountedLevels:
+    """`held` is all the design's rows, if they are in memory."""
+    effects, roles = design.formula.absorbed, design.roles
+    levels = [EffectLevels(len(effect.columns)) for effect in effects]
+    cells, dropped = _streamed(design, levels) if held is None else _held(design, held, levels)
+    if dropped and roles.strict:
+        design.refuse_bad_cells()
+    if not cells.dummies.codes.size:
+        raise no_rows(dropped)
+
+    slopes = [len(effect.slopes) for effect in effects]
+    incidence = Incidence(cells, list(map(len, levels)), slopes, roles.drops_singletons)
+    if not incidence.cells.dummies.codes.size:
+        raise SumsqError(
+            f"All {incidence.singletons:,} rows are singletons: each is alone at a level of an "
+            "absorbed effect, or is once the others have left, so the effects fit it exactly. "
+            "Absorb an effect with fewer levels."
+        )
+    for own, renumbering in zip(levels, incidence.renumbering, strict=True):
+        own.renumbering = renumbering
+    return CountedLevels(levels, incidence, dropped)
+
+
+def _held(design: Design, batch: Batch, levels: list[EffectLevels]) -> tuple[Cells, int]:
+    masks, dropped = zip(*design.map(used_rows), strict=True)
+    used = slice(None) if all(mask.all() for mask in masks) else np.concatenate(masks)
+    return _UsedRows.of(design.reader, batch, used).cells(levels), sum(dropped)
+
+
+def _streamed(design: Design, levels: list[EffectLevels]) -> tuple[Cells, int]:
+    reader = design.reader
+
+    def read(batch: Batch, block: Block) -> tuple[_UsedRows, int]:
+        used, dropped = used_rows(block)
+        rows = _UsedRows.of(reader, batch, used)
+        effects = [list(map(without_unused, columns)) for columns in rows.effects]
+        return rows._replace(effects=effects), dropped
+
+    slopes = sum(len(effect.slopes) for effect in reader.formula.absorbed)
+    merged, all_dropped = MergedCells(len(levels), slopes), 0
+    for rows, dropped in design.map_with_batches(read):
+        merged.add(rows.cells(levels))
+        all_dropped += dropped
+    return merged.cells(), all_dropped

@@ -1,0 +1,28 @@
+"""Rows held in memory, for work that reads them often or out of order."""
+
+from sumsq.design.design import Design, no_rows
+from sumsq.sources.base import Batch, Source
+from sumsq.sources.batches import joined
+from sumsq.sources.in_memory import InMemory
+
+_HELD_BYTES = 1 << 26  # smaller files are read once and held
+_HELD_ROWS = 1 << 22  # unless they are compressed so well that they have more rows than this
+
+
+def must_stream(source: Source) -> bool:
+    if source.size is None:
+        return source.rows is None
+    return source.size > _HELD_BYTES or (source.rows or 0) > _HELD_ROWS
+
+
+def collect(design: Design) -> Batch:
+    """All of a design's rows in memory; a frame's columns are not copied."""
+    batch = joined(list(design.map_batches(lambda each: each, whole=True)))
+    if not batch.rows:
+        raise no_rows(0)
+    return batch
+
+
+def in_memory(design: Design, batch: Batch) -> Design:
+    """The same model, of other rows."""
+    return Design(design.reader, InMemory(batch, design.library), design.threads)

@@ -1,0 +1,167 @@
+"""A fit's absorbed effects: their levels and values, and their part in predictions."""
+
+import functools
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.design.absorbed import AbsorbedDesign, shortened
+from sumsq.design.design import Design
+from sumsq.design.effect_levels import EffectLevels, matched
+from sumsq.design.effects_reader import (
+    EffectsReader,
+    Subtraction,
+    columns_of_effect,
+    spelled_out,
+    stacked,
+)
+from sumsq.design.new_rows import NewRows
+from sumsq.design.spec import Spec
+from sumsq.formula import Formula
+from sumsq.linalg import Block, Factorization
+from sumsq.linalg.absorption import Dummies, EffectValues, estimable_levels
+from sumsq.sources.base import Batch, Labels
+from sumsq.sources.levels import Level, level_text, of_one_type
+
+
+class EffectCounts(NamedTuple):
+    levels: tuple[int, ...]  # of each effect
+    singletons: int  # rows dropped
+    rank_is_exact: bool
+
+
+class FixedEffects(ABC):
+    """Each effect's levels are sorted by their values."""
+
+    counts: EffectCounts
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[list[Labels]]:
+        """For each column of each effect, its value at each level."""
+
+    @property
+    @abstractmethod
+    def values(self) -> EffectValues: ...
+
+    @property
+    @abstractmethod
+    def null_vector(self) -> np.ndarray | None:
+        """What tells an estimable combination of levels. None if they all are."""
+
+    @functools.cached_property
+    def _levels(self) -> list[EffectLevels]:
+        return list(map(EffectLevels.of, self.labels))
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return KnownEffects, (self.counts, self.labels, self.values, self.null_vector)
+
+    def table(self, formula: Formula) -> dict[str, Labels | np.ndarray | list[Level]]:
+        """A row for each level of each effect, and of each slope."""
+        names, levels = list[str](), list[Level]()
+        for effect, columns in zip(formula.absorbed, self.labels, strict=True):
+            values = [np.asarray(each.levels, object)[each.codes].tolist() for each in columns]
+            own = (
+                values[0]
+                if len(values) == 1
+                else [", ".join(map(level_text, each)) for each in zip(*values, strict=True)]
+            )
+            for name in (
+                effect.label,
+                *(f"{effect.label}[{each.label}]" for each in effect.slopes),
+            ):
+                names.append(name)
+                levels += own
+        by_term = self.values.of_terms()
+        effects = Labels(np.repeat(np.arange(len(names)), list(map(len, by_term))), names)
+        return {
+            "effect": effects,
+            "level": list(of_one_type(levels)),
+            "value": np.concatenate(by_term),
+        }
+
+    def subtracted_from(self, design: Design, spec: Spec) -> Design:
+        """The fitted rows with the effects taken from the response, so that residuals are right."""
+        subtraction = Subtraction(spec, self.values.subtracted)
+        reader = EffectsReader(spec.formula, design.roles, self._levels, subtraction)
+        return shortened(design, reader, spec, design.threads)
+
+    def of_new_rows(self, reader: NewRows, batch: Batch, block: Block) -> tuple[Block, int]:
+        """The same for new rows. Those that are not estimable are left out, and counted."""
+        codes, is_skipped = [], np.zeros(batch.rows, bool)
+        for effect, levels in zip(reader.formula.absorbed, self._levels, strict=True):
+            columns, numbers = columns_of_effect(batch, effect), []
+            for name, column, known in zip(effect.columns, columns, levels.values, strict=True):
+                numbers.append(matched(known, column))
+                is_new = (numbers[-1] < 0) & (column.codes >= 0)
+                reader.check_seen(batch, name, column, is_new, known.levels)
+                is_skipped |= numbers[-1] < 0
+            codes.append(levels.level_of(numbers))
+        table, lacks_level = stacked(codes)
+        dummies, is_lost = Dummies(table, reader.slopes(batch)), np.zeros(batch.rows, bool)
+        is_lost |= lacks_level
+        if (null_vector := self.null_vector) is not None:
+            is_lost |= ~estimable_levels(null_vector, self.values.table.columns, dummies)
+        block = spelled_out(block, reader.spec, is_lost | is_skipped)
+        return self.values.subtracted(block, dummies), int(np.sum(is_lost & ~is_skipped))
+
+
+class KnownEffects(FixedEffects):
+    """Those of a fit that was loaded or unpickled."""
+
+    def __init__(
+        self,
+        counts: EffectCounts,
+        labels: list[list[Labels]],
+        values: EffectValues,
+        null_vector: np.ndarray | None,
+    ) -> None:
+        self.counts, self._labels, self._values = counts, labels, values
+        self._null_vector = null_vector
+
+    @property
+    def labels(self) -> list[list[Labels]]:
+        return self._labels
+
+    @property
+    def values(self) -> EffectValues:
+        return self._values
+
+    @property
+    def null_vector(self) -> np.ndarray | None:
+        return self._null_vector
+
+
+class FittedEffects(FixedEffects):
+    """Those of a new fit. Most fits are never asked for them, so they are worked out on demand."""
+
+    def __init__(
+        self, design: AbsorbedDesign, factorization: Factorization, positions: list[int]
+    ) -> None:
+        """The regression is of the design's columns at `positions`."""
+        self._as_read, self._absorption = design.reader.levels, design.absorption
+        self._factorization, self._positions = factorization, positions
+        incidence = design.absorption.incidence
+        self.counts = EffectCounts(
+            tuple(incidence.levels), incidence.singletons, design.absorption.rank_is_exact
+        )
+
+    @functools.cached_property
+    def _sorted(self) -> list[tuple[list[Labels], np.ndarray]]:
+        return list(map(EffectLevels.sorted, self._as_read, self._absorption.incidence.was_seen))
+
+    @property
+    def labels(self) -> list[list[Labels]]:
+        return [columns for columns, _ in self._sorted]
+
+    @functools.cached_property
+    def values(self) -> EffectValues:  # type: ignore[override]
+        orders = [order for _, order in self._sorted]
+        return self._absorption.values(self._factorization, self._positions, orders)
+
+    @functools.cached_property
+    def null_vector(self) -> np.ndarray | None:  # type: ignore[override]
+        if self._absorption.rank == self._absorption.incidence.columns.size:
+            return None
+        return self._absorption.null_vector([order for _, order in self._sorted])

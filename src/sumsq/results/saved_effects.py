@@ -1,0 +1,76 @@
+"""Absorbed effects as JSON values, and back. docs/saved-models.md states the form."""
+
+import numpy as np
+
+from sumsq import json_values as values
+from sumsq.design.numbering import Levels
+from sumsq.formula import Formula
+from sumsq.inference.fixed_effects import EffectCounts, FixedEffects, KnownEffects
+from sumsq.json_values import Json, require, typed
+from sumsq.linalg import Factorization
+from sumsq.linalg.absorption import DummyColumns, EffectTable, EffectValues, dummy_terms
+from sumsq.results.saved_levels import describe_level, restore_level
+from sumsq.sources.base import Labels
+
+
+def describe_effects(effects: FixedEffects) -> Json:
+    table, null_vector = effects.values.table, effects.null_vector
+    return {
+        "singletons": effects.counts.singletons,
+        "rank_is_exact": effects.counts.rank_is_exact,
+        "levels": [list(map(_describe_column, columns)) for columns in effects.labels],
+        "origins": list(map(values.of_array, table.columns.origins)),
+        "values": [values.of_array(table.high), values.of_array(table.low)],
+        "null_vector": None if null_vector is None else values.of_array(null_vector),
+    }
+
+
+def _describe_column(column: Labels) -> Json:
+    levels = column.levels
+    return {
+        "values": levels.tolist()
+        if isinstance(levels, np.ndarray)
+        else list(map(describe_level, levels)),
+        "codes": None
+        if np.array_equal(column.codes, np.arange(len(levels)))
+        else column.codes.tolist(),
+    }
+
+
+def restore_effects(stored: Json, formula: Formula, factorization: Factorization) -> KnownEffects:
+    labels = [list(map(_restore_column, columns)) for columns in stored["levels"]]
+    for effect, columns in zip(formula.absorbed, labels, strict=True):
+        require(len(columns) == len(effect.columns), "an effect")
+        combinations = np.unique(np.array([column.codes for column in columns]), axis=1)
+        require(combinations.shape[1] == len(columns[0].codes) > 0, "a list of levels")
+    counts = EffectCounts(
+        levels=tuple(len(columns[0].codes) for columns in labels),
+        singletons=typed(stored["singletons"], int),
+        rank_is_exact=typed(stored["rank_is_exact"], bool),
+    )
+    terms = dummy_terms(counts.levels, [len(effect.slopes) for effect in formula.absorbed])
+    slopes = zip(DummyColumns(terms, ()).slope_terms, stored["origins"], strict=True)
+    dummies = DummyColumns(terms, [values.to_array(each, term.levels) for term, each in slopes])
+
+    places = [*np.flatnonzero(~factorization.kept).tolist(), -1]
+    high, low = (
+        values.to_array(part).reshape(dummies.size, len(places)) for part in stored["values"]
+    )
+    null_vector = None
+    if stored["null_vector"] is not None:
+        null_vector = values.to_array(stored["null_vector"], dummies.size)
+    return KnownEffects(
+        counts, labels, EffectValues(EffectTable(dummies, high, low), places), null_vector
+    )
+
+
+def _restore_column(stored: Json) -> Labels:
+    levels: Levels = list(map(restore_level, typed(stored["values"], list)))
+    require(len(set(levels)) == len(levels), "a list of levels")
+    if all(type(level) is int and abs(level) < 2**63 for level in levels):
+        levels = np.array(levels, np.int64)
+    if stored["codes"] is None:
+        return Labels(np.arange(len(levels)), levels)
+    codes = np.array([typed(code, int) for code in stored["codes"]], np.int64)
+    require(codes.min() >= 0 and codes.max() < len(levels), "a code")
+    return Labels(codes, levels)
