@@ -23,7 +23,7 @@ _MOST_OF_SPREAD = 0.03
 
 
 def has_float32(rounding: np.ndarray) -> bool:
-    return bool(rounding[:-1].max() > ALIAS_TOLERANCE)
+    return bool((rounding[:-1] > ALIAS_TOLERANCE).any())
 
 
 def capped(
