@@ -67,15 +67,15 @@ class TwoStages:
         full, first = self._full, len(self._stages.first_stage)
         last_row = np.zeros(len(full.columns))
         last_row[-1] = float(full.rss) ** 0.5
-        r = np.vstack([full.r, last_row]) * (full.scale[-1] / full.scale)
-        r = r[:, first:][:, np.append(self.is_instrumented, True)]
+        r = np.vstack([full.r, last_row])[:, first:] * (full.scale[-1] / full.scale[first:])
+        r = r[:, np.append(self.is_instrumented, True)]
         stop = int(full.kept[:first].sum())
         return ReducedForm(r[stop - self.instruments : stop], r[stop:])
 
     def unidentified(self) -> list[int]:
         """The instrumented columns whose first stage adds nothing to those before it."""
         full, first = self._full, len(self._stages.first_stage)
-        tolerances = (full.rank_tolerance * (full.scale[-1] / full.scale))[first:-1]
+        tolerances = full.rank_tolerance[first:-1] * (full.scale[-1] / full.scale[first:-1])
         left = np.abs(np.linalg.qr(self.reduced_form().explained[:, :-1]).R.diagonal())
         positions = np.array(self._stages.instrumented)[self.is_instrumented]
         return positions[left <= tolerances[self.is_instrumented]].tolist()
