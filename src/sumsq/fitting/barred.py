@@ -122,14 +122,17 @@ class _Model(NamedTuple):
         formula = first_stage_formula(whole, response or column_factor(self.spec.names[column]))
         levels = {f: self.spec.levels[f] for f in term_factors(formula) if f in self.spec.levels}
         spec = Spec(formula, levels, set(self.spec.times) & set(columns_of(formula)))
+        options = self.options
+        if options.cov.errors_are_known:  # they are the response's, so here they are only weights
+            options = options._replace(cov=Options().cov)
         with quiet():
-            covariance = self.options.cov.estimate(Solved(spec, factorization, self.rows))
+            covariance = options.cov.estimate(Solved(spec, factorization, self.rows))
 
         complete = tuple(name for name in columns_of(whole) if name not in columns_of(formula))
         roles, design = self.design.roles._replace(complete=complete), None
         if response:
             design = self.design.read_by(Reader(spec.formula, roles))
-        settings = self.options.settings(roles, self.design.library)
+        settings = options.settings(roles, self.design.library)
         parts = BarParts(self.effects(factorization, positions))
         return Fit(
             spec, factorization.of_columns(spec.columns), covariance, settings, parts, design
