@@ -24,6 +24,11 @@ class _TermTest(NamedTuple):
 def anova(estimate: Estimate, kind: int) -> dict[str, np.ndarray | list[str]]:
     require_choice("type", kind, (1, 2))
     estimate.require_errors("analysis of variance")
+    if estimate.parts.instruments:
+        raise SumsqError(
+            "Two-stage least squares does not split the response into sums of squares, so it has "
+            'no analysis of variance. Use test() (--test) for a Wald test, such as "a = 0, b = 0".'
+        )
     if estimate.settings.cov.is_robust and (kind == 1 or estimate.aliased):
         raise SumsqError(
             f"With a {estimate.cov_type} covariance there are no sequential sums of squares "

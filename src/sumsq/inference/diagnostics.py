@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import distributions, statistics
+from sumsq.covariance.lagged_sums import sum_over_windows
 from sumsq.design.design import Design
 from sumsq.design.time_order import RowsInTime
 from sumsq.errors import SumsqError
@@ -35,10 +36,12 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, np.ndarray | li
             f"The fit's rows were ordered by {order!r}, which the data lacks. "
             "Add a column of that name."
         )
+    if estimate.parts.effects:
+        design = estimate.parts.effects.subtracted_from(design, estimate.spec)
     sums, results = _sums(estimate, design), [_UNDEFINED] * len(_TESTS)
     if estimate.df_resid and not estimate.factorization.is_perfect:
         results = [
-            durbin_watson(RowsInTime(design, distinct=False), estimate.factorization),
+            _durbin_watson(estimate, design),
             _breusch_pagan(estimate, sums.products),
             _jarque_bera(sums.powers),
         ]
@@ -46,9 +49,27 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, np.ndarray | li
     return {"test": list(_TESTS), "statistic": statistic, "p": p}
 
 
+def _durbin_watson(estimate: Estimate, design: Design) -> tuple[float, float]:
+    if estimate.settings.roles.panel:  # the rows are many series, and the test is of one
+        return _UNDEFINED
+    series, factorization = RowsInTime(design, distinct=False), estimate.factorization
+    if not estimate.spec.formula.has_bar:
+        return durbin_watson(series, factorization)
+    # Its distribution is known only for least squares on columns that are all at hand.
+    steps = sum_over_windows(
+        series,
+        factorization.residual_reader(),
+        lambda rows: rows.residuals[None],
+        1,
+        lambda residuals: float(np.sum(np.diff(residuals) ** 2)),
+    )
+    return steps / float(factorization.rss), math.nan
+
+
 def _sums(estimate: Estimate, design: Design) -> _ResidualSums:
     factorization = estimate.factorization
-    whitener = factorization.whitener()
+    is_two_stage = estimate.parts.instruments is not None
+    whitener = factorization.residual_reader() if is_two_stage else factorization.whitener()
     size = math.sqrt(factorization.rss / estimate.nobs) if factorization.rss else 1.0
 
     def step(sums: _ResidualSums | None, block: Block) -> _ResidualSums:
@@ -72,7 +93,8 @@ def _variance_predictors(estimate: Estimate, products: CrossProducts) -> list[in
     Whitened, they do not show their inputs' rounding, so float32 shares would seem not to.
     """
     columns = list(range(1, estimate.rank + 1))
-    if columns and not estimate.spec.formula.intercept:
+    formula = estimate.spec.formula
+    if columns and not (formula.intercept or formula.absorbed):
         constant = products.regress(0, columns)
         if constant.rss <= (estimate.factorization.input_rounding * constant.response_norm) ** 2:
             del columns[int(np.argmax(constant.contributions))]
@@ -84,7 +106,10 @@ def _breusch_pagan(estimate: Estimate, products: CrossProducts) -> tuple[float, 
 
     The constant is there even if the model has none, and this regression is unweighted, since the
     weighted residuals have equal variance under the null. Without either, n·R² is not χ².
+    Nor is it if a column is endogenous. Absorbed effects are not among the columns.
     """
+    if estimate.parts.instruments:
+        return _UNDEFINED
     fit = products.regress(estimate.rank + 1, [0, *_variance_predictors(estimate, products)])
     if fit.rank < 2 or fit.rss + fit.mss < 1e-20 * fit.nobs:  # nothing to test, or equal squares
         return _UNDEFINED

@@ -1,4 +1,8 @@
-"""Variance inflation factors, about the mean wherever the columns span the constant."""
+"""Variance inflation factors, about the mean wherever the columns span the constant.
+
+They are of the columns whose cross-products give the errors: less any absorbed effects, and with
+each instrumented column replaced by its first stage's fitted values.
+"""
 
 import math
 

@@ -165,7 +165,7 @@ class Fit(Estimate):
 
         It is a list of (low, high), which may be unbounded or empty. It assumes classical errors.
         """
-        return self._instruments().anderson_rubin(level)
+        return self._instruments().anderson_rubin(self, level)
 
     def anova(self, type: int = 1) -> Table:
         """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""

@@ -12,6 +12,7 @@ from sumsq.design.design import Design
 from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
+from sumsq.formula import Formula
 from sumsq.linalg import Aliasing, ExactProblem
 from sumsq.linalg.rational import regress_exactly
 
@@ -37,10 +38,25 @@ def require_few(unknowns: int) -> None:
         )
 
 
+def _refuse_bar(formula: Formula) -> None:
+    if formula.instruments:
+        raise SumsqError(
+            "A derivation minimises the mean squared error, which two-stage least squares does "
+            "not. Derive the first stage as a model of its own, or fit with exact=True for the "
+            "fractions."
+        )
+    if formula.absorbed:
+        raise SumsqError(
+            "A derivation needs an unknown for each level, and absorbed effects have none. "
+            "Write each effect as a term, as in y ~ x + C(firm)."
+        )
+
+
 def exercise_of(
     design: Design, ridge: SupportsFloat, unknowns: Sequence[str] | None = None
 ) -> Exercise:
     """Read an exact design. Unless they are named, the unknowns are b, and w or w1, w2, …."""
+    _refuse_bar(design.formula)
     spec = design.survey()
     if not spec.names:
         raise SumsqError("The model has no unknowns. Add a predictor, or keep the intercept.")
