@@ -31,6 +31,8 @@ class Variables(NamedTuple):
 
 def variables_of(spec: Spec, booleans: Collection[str]) -> Variables | None:
     """None if the model has too many to draw against one axis. `booleans` names columns."""
+    if spec.formula.has_bar:
+        return None
     numbers = {name for node in as_expressions(spec.plan) for name in names_in(node)}
     categories = dict(spec.levels)
     for name in numbers.intersection(booleans):

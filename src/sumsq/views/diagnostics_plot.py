@@ -1,6 +1,7 @@
 """Four views of the residuals, as R's plot.lm draws them."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,29 +9,62 @@ from matplotlib.figure import Figure
 from scipy.special import ndtr, ndtri
 
 from sumsq.design.design import Design
-from sumsq.errors import counted, listed
+from sumsq.errors import SumsqError, counted, listed
 from sumsq.inference.estimate import Estimate
-from sumsq.inference.influence import residual_sigma
+from sumsq.inference.influence import influence, residual_sigma
 from sumsq.views import drawing
 from sumsq.views.cloud import Cloud
 from sumsq.views.drawing import GREY, RED
 from sumsq.views.lettering import letter
-from sumsq.views.observations import observations
+from sumsq.views.observations import Observations, observations
 from sumsq.views.summary import short_formula
 
 _ROUNDING = 1e-13  # a leverage this close to 1 is taken for 1
 _QUANTILE_CELLS = 1 << 14
 _NAMED = 3
+_MOST_HELD_ROWS = 2_000_000  # the leverages of an absorbed fit come all at once
 _TREND_ROWS, _BIN_ROWS, _MOST_BINS = 90, 30, 20
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--"}
 
 
+class _Rows(NamedTuple):
+    batches: Iterator[Observations]
+    no_leverage: str | None = None  # why the rows have none of their own
+
+
+def _rows_of(estimate: Estimate, design: Design) -> _Rows:
+    estimator = estimate.settings.estimator
+    if not estimator.has_errors:
+        reason = f"A {estimator.name} fit has no Cook's distance."
+        return _Rows(observations(estimate, design), reason)
+    if not estimate.spec.formula.has_bar:
+        return _Rows(observations(estimate, design, leverage=True))
+    batches, leverage = observations(estimate, design), _absorbed_leverage(estimate, design)
+    if leverage is not None:
+        return _Rows(rows._replace(leverage=leverage[rows.position]) for rows in batches)
+    mean = 1 - estimate.df_resid / estimate.nobs
+    fit = "a two-stage fit" if estimate.parts.instruments else "effects of this size"
+    return _Rows(
+        (rows._replace(leverage=np.full(len(rows.position), mean)) for rows in batches),
+        f"Leverages are not drawn for {fit}.\nResiduals are standardised by their mean leverage.",
+    )
+
+
+def _absorbed_leverage(estimate: Estimate, design: Design) -> np.ndarray | None:
+    if estimate.parts.instruments or estimate.nobs > _MOST_HELD_ROWS:
+        return None
+    try:
+        return influence(estimate, design)["leverage"]
+    except SumsqError:  # the effects have too many levels
+        return None
+
+
 def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
-    spread, estimator = residual_sigma(estimate), estimate.settings.estimator
+    spread, (batches, no_leverage) = residual_sigma(estimate), _rows_of(estimate, design)
     residuals, scales, leverages = Cloud(3), Cloud(3), Cloud(3)
     quantiles = Cloud(1, [_QUANTILE_CELLS])
     alone: list[int] = []  # no more than the rank, which the leverages add up to
-    for rows in observations(estimate, design, leverage=estimator.has_errors):
+    for rows in batches:
         complement = np.where(rows.leverage < 1 - _ROUNDING, 1 - rows.leverage, np.nan)
         standardised = rows.weighted_residual / (spread * np.sqrt(complement))
         residuals.add(rows.fitted, rows.residual, rows.position)
@@ -58,10 +92,11 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
     _normal_quantiles(panels[1], quantiles)
     _along_fitted(panels[2], scales)
     panels[2].set_ylim(bottom=0)
-    if not estimator.has_errors:
-        _explain(panels[3], f"A {estimator.name} fit has no Cook's distance.")
+    if no_leverage:
+        _explain(panels[3], no_leverage)
     else:
-        notes.append(_leverage(panels[3], leverages, max(estimate.rank, 1)))
+        rank = estimate.rank + estimate.factorization.absorbed
+        notes.append(_leverage(panels[3], leverages, max(rank, 1)))
     if alone:
         rows_of = f"{counted(len(alone), 'row')} of leverage 1 (at {listed(alone, 5)})"
         notes.append(f"Only the first panel shows the {rows_of}. The fit follows such a row.")

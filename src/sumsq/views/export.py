@@ -15,8 +15,12 @@ _ATTRIBUTES = (
 
 def as_dict(estimate: Estimate) -> dict[str, Any]:
     names = _ATTRIBUTES + (("chi2", "chi2_p") if estimate.settings.cov.errors_are_known else ())
-    values = {"formula": formula_text(estimate.spec.formula)}
+    if estimate.parts.effects:
+        names += ("absorbed", "singletons", "r2_within")
+    values: dict[str, Any] = {"formula": formula_text(estimate.spec.formula)}
     values |= {name: getattr(estimate, name) for name in names}
+    if estimate.parts.instruments:
+        values["iv_tests"] = estimate.parts.instruments.table(estimate)
     return json_ready(values | {"conf_int": estimate.conf_int()})
 
 

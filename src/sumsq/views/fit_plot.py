@@ -70,7 +70,10 @@ def _against_fitted(axes: Axes, estimate: Estimate, design: Design) -> list[str]
     ends = [cloud.low[0], cloud.high[0]]
     drawing.line(axes, ends, ends, cloud)
     _label(axes, estimate, f"Fitted {response.label}", f"Observed {response.label}")
-    return ["On the line, observed equals fitted.", *drawing.thinning(cloud)]
+    note = "On the line, observed equals fitted."
+    if estimate.parts.effects:
+        note += " The fitted values include the absorbed effects."
+    return [note, *drawing.thinning(cloud)]
 
 
 def _gather(estimate: Estimate, design: Design, variables: Variables) -> tuple[Cloud, np.ndarray]:

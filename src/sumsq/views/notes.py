@@ -1,9 +1,11 @@
 """What a reader of the summary must know to take its numbers rightly, in plain words."""
 
+import math
 from collections.abc import Iterator
 
 from sumsq.design.reader import described
 from sumsq.errors import counted, dropped_rows, listed
+from sumsq.formula.spelling import factor_text
 from sumsq.formula.walk import factors_of, rounded_in
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import PROMISED_DIGITS, Weighting
@@ -13,7 +15,7 @@ _MOST_BASELINES = 8
 
 
 def notes_on(estimate: Estimate) -> list[str]:
-    topics = _rows, _columns, _baselines, _errors, _statistics, _accuracy
+    topics = _rows, _instruments, _effects, _columns, _baselines, _errors, _statistics, _accuracy
     return [sentence for topic in topics for sentence in topic(estimate)]
 
 
@@ -21,8 +23,37 @@ def _rows(estimate: Estimate) -> Iterator[str]:
     roles = estimate.settings.roles
     if estimate.dropped_rows:
         yield dropped_rows(estimate.dropped_rows)
+    if count := estimate.singletons:
+        yield (
+            f"{counted(count, 'singleton')} {'was' if count == 1 else 'were'} dropped: a row alone "
+            "at a level of an effect is fitted exactly, and says nothing of the coefficients."
+        )
     if roles.weights and roles.weighting is Weighting.WEIGHTS:
         yield f"Rows are weighted by {described(roles.weights)}; a row of weight 0 counts nowhere."
+
+
+def _instruments(estimate: Estimate) -> Iterator[str]:
+    if estimate.parts.instruments:
+        from sumsq.views.instrument_notes import notes_on_instruments
+
+        yield from notes_on_instruments(estimate, estimate.parts.instruments)
+
+
+def _effects(estimate: Estimate) -> Iterator[str]:
+    if (effects := estimate.parts.effects) is None:
+        return
+    if not estimate.names:
+        yield "The model is its effects alone. effects() (--effects) gives their values."
+    elif math.isnan(estimate.r2_within):
+        yield "The effects explain the whole response, so the within R-squared is undefined."
+    elif estimate.df_model and estimate.settings.estimator.has_errors:
+        yield "The within R-squared and F measure what the terms add to the effects."
+    if not effects.counts.rank_is_exact:
+        yield (
+            "The count of the effects' degrees of freedom is cautious: among so many levels, some "
+            "that others make redundant may be counted. So df may be too low, and errors that "
+            "depend on it too large, but never the reverse."
+        )
 
 
 def _columns(estimate: Estimate) -> Iterator[str]:
@@ -58,10 +89,14 @@ def _baselines(estimate: Estimate) -> Iterator[str]:
         if contrast and len(spec.levels.get(factor, ())) > 1
     )
     for factor in list(compared)[:_MOST_BASELINES]:
-        yield (
-            f"The baseline of {factor.label!r} is {str(spec.levels[factor][0])!r}: "
-            "each other level's coefficient is its difference from that one."
-        )
+        level = str(spec.levels[factor][0])
+        if factor.part_of:
+            yield f"In {factor_text(factor)}, the reference level is {level!r}: it has no column."
+        else:
+            yield (
+                f"The baseline of {factor.label!r} is {level!r}: "
+                "each other level's coefficient is its difference from that one."
+            )
     if rest := [factor.label for factor in compared][_MOST_BASELINES:]:
         yield f"For {listed(rest)}, the baseline is the level that has no coefficient."
 
@@ -80,12 +115,13 @@ def _errors(estimate: Estimate) -> Iterator[str]:
 
 
 def _statistics(estimate: Estimate) -> Iterator[str]:
-    if not estimate.spec.formula.intercept:
+    formula = estimate.spec.formula
+    if not (formula.intercept or formula.absorbed):
         yield (
             "With no intercept, R-squared is uncentred: it measures variation about 0, not about "
             "the mean, and cannot be compared with that of a model with an intercept."
         )
-    if estimate.factorization.mss + estimate.factorization.rss == 0:
+    if estimate.factorization.tss == 0:
         yield "The response does not vary, so R-squared is undefined."
     settings = estimate.settings
     if (

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.design.design import Design
+from sumsq.design.evaluation import Evaluator
 from sumsq.design.new_rows import offset_of
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.per_row import row_values
@@ -33,13 +34,17 @@ def observations(
     """Raises at the end if the data is not what was fitted."""
     factorization, formula = estimate.factorization, estimate.spec.formula
     whitener = factorization.whitener() if leverage else factorization.residual_reader()
+    if estimate.parts.effects:
+        design = estimate.parts.effects.subtracted_from(design, estimate.spec)
 
     def of_rows(rows: WhitenedRows, block: Block) -> np.ndarray:
         fitted = whitener.fitted(block.take(rows.rows))
         return np.array([fitted, whitener.raw_residuals(rows), rows.residuals, rows.leverage])
 
     def of_batch(batch: Batch, table: np.ndarray) -> np.ndarray:
-        if formula.offsets:
+        if formula.absorbed:  # the coefficients alone would leave the effects out
+            table[0] = Evaluator(batch).value(formula.response.expression) - table[1]
+        elif formula.offsets:
             table[0] += offset_of(formula, batch)
         return np.vstack([table, *values_of(batch)])
 

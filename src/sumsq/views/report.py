@@ -43,6 +43,8 @@ def _paragraph(text: str) -> Markup:
 
 
 def _derivation(estimate: Estimate, design: Design) -> Markup:
+    if estimate.spec.formula.has_bar:
+        return _paragraph("The steps are shown only for a model with no effects or instruments.")
     if len(estimate.names) > _MOST_DERIVED_COEFFICIENTS or estimate.nobs > _MOST_DERIVED_ROWS:
         return _paragraph(
             f"A report shows the steps for up to {_MOST_DERIVED_COEFFICIENTS} coefficients and "

@@ -15,7 +15,7 @@ from sumsq.document.elements import (
     Title,
     Unwrapped,
 )
-from sumsq.formula import formula_text, spell
+from sumsq.formula import FixedEffect, formula_text, spell
 from sumsq.inference.estimate import Estimate
 from sumsq.json_values import fraction_text
 from sumsq.views.notes import notes_on
@@ -62,6 +62,9 @@ def equation(estimate: Estimate) -> str:
     if len(terms) > _MOST_TERMS:
         terms[3:-1] = [f"+ ... ({len(terms) - 4:,} more terms)"]
     terms += [f"+ {spell(offset.expression)}" for offset in formula.offsets]
+    for effect in formula.absorbed:
+        terms.append(f"+ effect({effect.label})")
+        terms += [f"+ slope({effect.label}) * {slope.label}" for slope in effect.slopes]
     right = " ".join(terms) if terms else "+ 0"
     leading_sign = "-" if right.startswith("-") else ""
     return f"{formula.response.label} = {leading_sign}{right[2:]}"
@@ -81,14 +84,22 @@ def _usable_digits(estimate: Estimate) -> int:
 
 def _document(estimate: Estimate) -> Document:
     elements: list[Element] = [
-        Title(f"{estimate.settings.estimator.title}: {short_formula(estimate)}"),
+        Title(f"{_title(estimate)}: {short_formula(estimate)}"),
         Unwrapped(equation(estimate)),
-        _coefficients(estimate),
+        *_coefficients(estimate),
         *_exact_coefficients(estimate),
+        *_effects(estimate),
         _statistics(estimate),
+        *_instrument_tests(estimate),
         Bullets(notes_on(estimate)),
     ]
     return Document("summary", elements)
+
+
+def _title(estimate: Estimate) -> str:
+    formula = estimate.spec.formula
+    title = "Two-stage least squares" if formula.instruments else estimate.settings.estimator.title
+    return f"{title} with fixed effects" if formula.absorbed else title
 
 
 def _numbers(name: str, values: np.ndarray, digits: int = DIGITS) -> TabularColumn:
@@ -101,7 +112,9 @@ def _p_text(p: float) -> str:
     return "<1e-300" if p < 1e-300 else number_text(p, 3)
 
 
-def _coefficients(estimate: Estimate) -> Tabular:
+def _coefficients(estimate: Estimate) -> list[Tabular]:
+    if not estimate.names:
+        return []
     columns = [
         TabularColumn("Term", estimate.names, numeric=False),
         _numbers("Coefficient", estimate.coef, _usable_digits(estimate)),
@@ -119,7 +132,7 @@ def _coefficients(estimate: Estimate) -> Tabular:
             _numbers("95% low", low, digits),
             _numbers("95% high", high, digits),
         ]
-    return Tabular(columns)
+    return [Tabular(columns)]
 
 
 def _degrees_of_freedom(estimate: Estimate) -> list[TabularColumn]:
@@ -153,6 +166,41 @@ def _exact_coefficients(estimate: Estimate) -> list[Tabular]:
     return [Tabular([TabularColumn("Term", estimate.names, numeric=False), exact])]
 
 
+def _effects(estimate: Estimate) -> list[Tabular]:
+    if not (effects := estimate.spec.formula.absorbed):
+        return []
+    names = TabularColumn("Absorbed effect", list(map(_effect_text, effects)), numeric=False)
+    counts = [f"{count:,}" for count in estimate.absorbed.values()]
+    return [Tabular([names, TabularColumn("Levels", counts, numeric=True)])]
+
+
+def _effect_text(effect: FixedEffect) -> str:
+    slopes = ", ".join(slope.label for slope in effect.slopes)
+    return f"{effect.label}[{slopes}]" if slopes else effect.label
+
+
+def _instrument_tests(estimate: Estimate) -> list[Tabular]:
+    if estimate.parts.instruments is None:
+        return []
+    # A test of no restrictions, as Sargan's is with no instrument to spare, has no row.
+    tests = [each for each in estimate.parts.instruments.tests(estimate) if each.df]
+    dfs = [
+        f"{each.df:,}" + (f" and {_df_text(each.df_resid)}" if math.isfinite(each.df_resid) else "")
+        for each in tests
+    ]
+    p = ["" if each.name == "Cragg-Donald" else _p_text(each.p) for each in tests]
+    columns = [
+        TabularColumn("Test of the instruments", [each.name for each in tests], numeric=False),
+        _numbers("Statistic", np.array([each.statistic for each in tests])),
+        TabularColumn("df", dfs, numeric=True),
+        TabularColumn("p", p, numeric=True),
+    ]
+    if estimate.settings.cov.is_robust:
+        kinds = ["classical" if each.is_classical else estimate.cov_type for each in tests]
+        columns.append(TabularColumn("Covariance", kinds, numeric=False))
+    return [Tabular(columns)]
+
+
 def _r2_text(r2: float) -> str:
     """Only a perfect fit shows an R² of 1."""
     nines = math.floor(-math.log10(1 - r2)) if r2 < 1 else 0
@@ -172,9 +220,19 @@ def _tests(estimate: Estimate) -> dict[str, str]:
     return tests
 
 
+def _likelihood(estimate: Estimate) -> dict[str, str]:
+    if estimate.spec.formula.instruments:  # two stages maximise none
+        return {}
+    values = {"Log-likelihood": estimate.loglik, "AIC": estimate.aic, "BIC": estimate.bic}
+    return {name: number_text(value) for name, value in values.items()}
+
+
 def _statistics(estimate: Estimate) -> Tabular:
-    uncentred = "" if estimate.spec.formula.intercept else " (uncentred)"
+    formula = estimate.spec.formula
+    uncentred = "" if formula.intercept or formula.absorbed else " (uncentred)"
     statistics = {"Rows used": f"{estimate.nobs:,}", f"R-squared{uncentred}": _r2_text(estimate.r2)}
+    if formula.absorbed and estimate.names:
+        statistics["Within R-squared"] = _r2_text(estimate.r2_within)
     loss = {
         "Residual sum of squares": number_text(estimate.rss),
         "Mean squared error": number_text(estimate.mse),
@@ -188,9 +246,7 @@ def _statistics(estimate: Estimate) -> Tabular:
             "Residual standard error": number_text(estimate.sigma),
             "Degrees of freedom (df)": f"{estimate.df_resid:,}",
             **_tests(estimate),
-            "Log-likelihood": number_text(estimate.loglik),
-            "AIC": number_text(estimate.aic),
-            "BIC": number_text(estimate.bic),
+            **_likelihood(estimate),
         }
     return Tabular(
         [
