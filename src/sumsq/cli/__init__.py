@@ -24,9 +24,10 @@ _COMMANDS = {
 
 
 def _say(kind: str, message: object) -> None:
+    from sumsq.cli.flag_spelling import with_flags
     from sumsq.typeset import for_encoding, for_terminal
 
-    text = f"{kind}: " + "\n".join(map(for_terminal, str(message).split("\n")))
+    text = f"{kind}: " + "\n".join(map(for_terminal, with_flags(str(message)).split("\n")))
     progress.say(for_encoding(text, getattr(sys.stderr, "encoding", None) or "utf-8"))
 
 

@@ -94,6 +94,8 @@ def split_formula(arguments: Sequence[str], signs: str = "~") -> tuple[list[str]
         raise SumsqError(
             'Put the formula in quotes, as in "y ~ x": the shell takes a bare ~ for a folder.'
         )
+    if "|" in arguments:
+        raise SumsqError('Put the whole formula in one pair of quotes, as in "y ~ x | firm".')
     formula = formulas[0] if formulas else None
     if formulas[1:]:
         raise SumsqError(f"{formulas[0]!r} is no file, and there can be only one formula.")

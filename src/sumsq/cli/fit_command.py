@@ -3,7 +3,6 @@
 import contextlib
 import json
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -28,7 +27,7 @@ from sumsq.intake.options import Options
 from sumsq.json_values import json_ready
 from sumsq.results.fit import Fit
 from sumsq.sources.base import Source
-from sumsq.views.tables import render_table
+from sumsq.views.tables import label_text, render_table
 
 if TYPE_CHECKING:
     from sumsq.many.fits import Fits
@@ -48,6 +47,8 @@ class _Outputs(NamedTuple):
     anova: int | None
     test: tuple[str, ...]
     diagnostics: bool
+    effects: bool
+    anderson_rubin: bool
 
     @property
     def files(self) -> list[str | None]:
@@ -60,10 +61,11 @@ class _Outputs(NamedTuple):
 
     def refuse_those_of_one_fit(self) -> None:
         flags = self._asdict()
-        for name in ("report", "save", "anova", "test", "diagnostics"):
+        for name in ("report", "save", "anova", "test", "diagnostics", "effects", "anderson_rubin"):
             if flags[name]:
                 raise SumsqError(
-                    f"--{name} needs a single fit. Leave it out, or --by and --window."
+                    f"--{name.replace('_', '-')} needs a single fit. "
+                    "Leave it out, or --by and --window."
                 )
 
 
@@ -99,6 +101,13 @@ class _FurtherTable(NamedTuple):
 @click.option("-y", metavar="COL", help="The response, instead of a formula.")
 @click.option("-x", "xs", multiple=True, metavar="COL", help="A predictor; all others by default.")
 @click.option("--intercept/--no-intercept", default=True, help="With -y and -x.")
+@click.option("--absorb", multiple=True, metavar="COL", help="A fixed effect; repeatable.")
+@click.option(
+    "--singletons",
+    type=click.Choice(["drop", "keep"]),
+    default="drop",
+    help="For rows alone at a level of an effect.",
+)
 @model_options
 @flags_of(ESTIMATORS.keywords.values())
 @click.option("--y-err", metavar="COL", help="Known standard deviations of y.")
@@ -125,6 +134,10 @@ class _FurtherTable(NamedTuple):
 )
 @click.option("--test", multiple=True, metavar="HYPOTHESIS", help='Add a test, such as "a = b".')
 @click.option("--diagnostics", is_flag=True, help="Add tests of the residuals.")
+@click.option("--effects", is_flag=True, help="Add the value of each absorbed level.")
+@click.option(
+    "--anderson-rubin", is_flag=True, help="Add a 95% set that holds with weak instruments."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--plot", metavar="OUT.png|svg|pdf", help="Draw the fit.")
 @click.option("--report", metavar="OUT.html", help="Write a self-contained report.")
@@ -136,13 +149,15 @@ def fit(
     y: str | None,
     xs: tuple[str, ...],
     intercept: bool,
+    absorb: tuple[str, ...],
     cluster: tuple[str, ...],
     scheduler: str | None,
     **options: Any,
 ) -> None:
     """Fit a linear model to files, folders or globs; - reads standard input.
 
-    FORMULA is in R's notation, such as "y ~ x + log(z) + group".
+    FORMULA is in R's notation, such as "y ~ x + log(z) + group". Absorbed effects follow a bar,
+    and instruments come last: "y ~ x | firm + year | price ~ cost". Keep the quotes.
     """
     outputs = _Outputs(**{name: options.pop(name) for name in _Outputs._fields})
     split = _Split(**{name: options.pop(name) for name in _Split._fields})
@@ -155,14 +170,20 @@ def fit(
         from sumsq.views.figure_files import check_figure_path
 
         check_figure_path(outputs.plot)
-    if formula is None:
+    if formula is not None:
+        if y or xs or not intercept:
+            raise SumsqError(
+                "A formula conflicts with -y, -x and --no-intercept. Use one or the other."
+            )
+    elif y is not None:
         taken = [options[name] for name in ("weights", "y_err", "order", "panel")]
-        taken += [*cluster, *split.by]
-        formula = _formula(source, files, y, xs, intercept, [name for name in taken if name])
-    elif y or xs or not intercept:
-        raise SumsqError(
-            "A formula conflicts with -y, -x and --no-intercept. Use one or the other."
-        )
+        taken += [*absorb, *cluster, *split.by]
+        formula = formula_of_columns(source, y, xs, intercept, [name for name in taken if name])
+    elif xs:
+        raise SumsqError("-x needs -y, the column to predict. Add it.")
+    else:
+        formula = formula_for(source, "fit", files, intercept, absorb)
+    options["absorb"] = list(absorb) or None
     options["cluster"] = list(cluster) or None
 
     with contextlib.ExitStack() as stack:
@@ -180,18 +201,6 @@ def fit(
             chosen = Options.of(options)
             design = single_design(formula, data, chosen)
             _show_one(fit_design(design, chosen, is_only_fit=True), outputs)
-
-
-def _formula(
-    source: Source, files: list[str], y: str | None, xs: Sequence[str], intercept: bool,
-    taken: list[str],
-) -> str:  # fmt: skip
-    """From -y and -x, or else a guess. `taken` are the columns that other flags name."""
-    if y is not None:
-        return formula_of_columns(source, y, xs, intercept, taken)
-    if xs:
-        raise SumsqError("-x needs -y, the column to predict. Add it.")
-    return formula_for(source, "fit", files, intercept)
 
 
 def _fit_many(formula: str, source: Source, split: _Split, options: dict[str, Any]) -> "Fits":
@@ -232,6 +241,17 @@ def _further_tables(fit: Fit, outputs: _Outputs) -> list[_FurtherTable]:
     if outputs.diagnostics:
         columns = fit.diagnostics().to_dict(as_series=False)
         tables.append(_FurtherTable("diagnostics", "Tests of the residuals", columns))
+    if outputs.effects:
+        columns = fit.effects().to_dict(as_series=False)
+        columns["level"] = list(map(label_text, columns["level"]))
+        tables.append(_FurtherTable("effects", "Absorbed effects", columns))
+    if outputs.anderson_rubin:
+        ends = fit.anderson_rubin()
+        columns = {"low": [low for low, _ in ends], "high": [high for _, high in ends]}
+        title = "Anderson-Rubin 95% confidence set, for classical errors"
+        tables.append(
+            _FurtherTable("anderson_rubin", title if ends else f"{title}: empty", columns)
+        )
     return tables
 
 

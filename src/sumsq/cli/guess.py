@@ -35,10 +35,15 @@ def _holds_numbers(source: "Source", name: str) -> bool:
 
 
 def formula_for(
-    source: "Source", command: str, files: Sequence[str], intercept: bool = True
+    source: "Source",
+    command: str,
+    files: Sequence[str],
+    intercept: bool = True,
+    absorb: Sequence[str] = (),
 ) -> str:
     """The second of two numeric columns on the first. Any other file gets a command to try."""
-    names = list(source.names)
+    absorbed = set(map(source.find, absorb))
+    names = [name for name in source.names if name not in absorbed] or list(source.names)
     if len(names) == 2 and all(_holds_numbers(source, name) for name in names):
         return formula_of_columns(source, names[1], names[:1], intercept)
     numeric = []
@@ -48,7 +53,9 @@ def formula_for(
                 numeric.append(name)
     y = (numeric or names)[-1]
     xs = [name for name in numeric + names if name != y][:1]
-    example = shlex.join(["sumsq", command, *files, formula_of_columns(source, y, xs, True)])
+    formula = formula_of_columns(source, y, xs, True, absorb)
+    flags = [word for name in absorb for word in ("--absorb", name)]
+    example = shlex.join(["sumsq", command, *files, formula, *flags])
     raise SumsqError(
         f"Say which columns to fit. The columns are {listed(names, 60)}. Try:\n  {example}"
     )
