@@ -78,6 +78,13 @@ def test_weak_instruments_are_named():
     assert "weak: the Cragg-Donald statistic" in words("y ~ a | p + q ~ z1 + z2", twins)
 
 
+def test_sargan_is_corrected_in_a_short_panel():
+    fit = sumsq.fit("y ~ a | worker | p ~ z1 + z2", DATA)
+    corrected = fit.iv_tests()["statistic"][3] * (118 - 24) / 118
+    assert f"it is {corrected:.6g}, with p" in " ".join(repr(fit).split())
+    assert "too often" not in words("y ~ a | year | p ~ z1 + z2")
+
+
 def test_a_negative_r_squared_is_explained():
     data = DATA | {"y": DATA["noise"] + DATA["z1"] - DATA["p"] / 2}
     assert sumsq.fit("y ~ 1 | p ~ z1", data).r2 < 0

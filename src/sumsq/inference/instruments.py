@@ -57,7 +57,7 @@ class Instruments(NamedTuple):
             *(self.first_stage_test(name) for name in self.first_stages),
             self.cragg_donald(),
             self._wu_hausman(second),
-            self._sargan(second),
+            self.sargan(second),
             self._anderson_rubin_test(second),
         ]
 
@@ -106,7 +106,7 @@ class Instruments(NamedTuple):
             f = _f_ratio(effects[-1 - added : -1], effects[-1:], df_resid)
         return InstrumentTest.of_f("Wu-Hausman", f, added, df_resid)
 
-    def _sargan(self, second: "Estimate") -> InstrumentTest:
+    def sargan(self, second: "Estimate") -> InstrumentTest:
         """n times the share of the structural residuals that the instruments explain."""
         df, statistic = self._count - len(_instrumented(second)), math.nan
         if df and self._df_first and not second.factorization.is_perfect:

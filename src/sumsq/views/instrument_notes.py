@@ -1,13 +1,16 @@
 """What the summary of a two-stage fit says of its instruments, in plain words."""
 
+import math
 from collections.abc import Iterator
 
+from sumsq import distributions
 from sumsq.errors import listed
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.instruments import Instruments
 from sumsq.views.tables import number_text
 
 _WEAK_F = 10  # Staiger and Stock's (1997) rule of thumb
+_LEAST_SHARE_LEFT = 0.9  # of the rows, by the effects; below it Sargan's test is misleading
 
 
 def notes_on_instruments(estimate: Estimate, instruments: Instruments) -> Iterator[str]:
@@ -20,10 +23,24 @@ def notes_on_instruments(estimate: Estimate, instruments: Instruments) -> Iterat
             f"The instruments are weak: {weakness}, under {_WEAK_F}. The estimates may be biased "
             f"and their intervals too narrow. {_remedy(estimate, instruments)}"
         )
+    yield from _short_panel(estimate, instruments)
     if estimate.r2 < 0 or estimate.r2_within < 0:
         yield (
             "A negative R-squared is no fault here: two-stage least squares does not minimise "
             "the residuals, which are those of the actual columns and not of their first stages."
+        )
+
+
+def _short_panel(estimate: Estimate, instruments: Instruments) -> Iterator[str]:
+    share_left = 1 - estimate.factorization.absorbed / estimate.nobs
+    sargan = instruments.sargan(estimate)
+    if share_left < _LEAST_SHARE_LEFT and not math.isnan(sargan.statistic):
+        corrected = sargan.statistic * share_left
+        p = distributions.chi2_above(corrected, sargan.df)
+        yield (
+            "With so few rows at each level, Sargan's test rejects too often. Counting only the "
+            f"rows that the effects leave free, it is {number_text(corrected)}, "
+            f"with p = {number_text(p, 3)}."
         )
 
 
