@@ -22,7 +22,7 @@ class Covariance(NamedTuple):
     changes: CoefficientChanges | None = None
     floor: float = 0.0  # standard deviations below this are rounding, and count as 0
     undefined: np.ndarray | None = None  # columns: directions in which the variance is unknown
-    negative: np.ndarray | None = None  # a root of what was added to remove negative eigenvalues
+    clipping: np.ndarray | None = None  # a root of what was added to remove negative eigenvalues
     n_clusters: tuple[int, ...] = ()
     is_perfect: bool = False  # the residuals are only rounding, so a variance of 0 is real
     small_sample: SmallSampleTests | None = None
@@ -78,8 +78,8 @@ class Covariance(NamedTuple):
 
     def _counts_as_zero(self, directions: np.ndarray, root: np.ndarray) -> np.ndarray | float:
         """The largest standard deviation that stands for a variance of 0 or less."""
-        if self.negative is not None:  # this much was added when the eigenvalues were raised to 0
-            return lengths(directions @ self.negative)
+        if self.clipping is not None:  # this much was added when the eigenvalues were raised to 0
+            return lengths(directions @ self.clipping)
         return 0.0 if root.any() else self.floor  # `changes` alone have not met `_rounding`
 
     def is_undefined(self, directions: np.ndarray) -> np.ndarray:

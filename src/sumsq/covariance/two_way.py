@@ -39,7 +39,7 @@ def with_two_way_root(
     if axes:
         return sandwich.along_axes(fit, covariance, axes, root)
     return covariance._replace(
-        root=root, negative=_root(clipped - meat, noise) if negative else None
+        root=root, clipping=_root(clipped - meat, noise) if negative else None
     )
 
 

@@ -23,7 +23,7 @@ def _from_format_1(model: Json) -> Json:
     ridge, lags = settings["ridge"], covariance["lags"]
     settings = settings | {"panel": None, "drops_singletons": True, "complete": []}
     factorization |= {"sums": None, "absorbed": 0, "tss": None, "tss_within": None}
-    covariance = covariance | {"changes": covariance["direct"], "negative": None}
+    covariance = covariance | {"changes": covariance["direct"], "clipping": None}
     return model | {
         "booleans": [],  # each was a column of 0 and 1, in interactions too
         "settings": settings | {"predicts_any_row": True},

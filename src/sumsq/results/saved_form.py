@@ -23,7 +23,7 @@ from sumsq.results.saved_levels import describe_level, restore_level
 from sumsq.variants import Registry, V, Variant
 
 _WEIGHTINGS = {"none": Weighting.NONE, "weights": Weighting.WEIGHTS, "y_err": Weighting.ERRORS}
-_MATRICES = ("root", "undefined", "negative")
+_MATRICES = ("root", "undefined", "clipping")
 
 
 def describe(estimate: Estimate) -> Json:
@@ -186,7 +186,7 @@ def _describe_covariance(covariance: Covariance) -> Json:
 def _restore_covariance(
     stored: Json, cov: CovarianceEstimator, spec: Spec, factorization: Factorization
 ) -> Covariance:
-    root, undefined, negative = (
+    root, undefined, clipping = (
         None
         if stored[name] is None
         else values.to_array(stored[name]).reshape(factorization.rank, -1)
@@ -208,7 +208,7 @@ def _restore_covariance(
         changes=changes,
         floor=floor,
         undefined=undefined,
-        negative=negative,
+        clipping=clipping,
         n_clusters=tuple(typed(count, int) for count in stored["n_clusters"]),
         is_perfect=factorization.is_perfect,
         small_sample=small_sample,
