@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from sumsq.design.cell_pass import count_levels
-from sumsq.design.design import Design, naming_bad_rows
+from sumsq.design.design import Design, cores_for, naming_bad_rows
 from sumsq.design.effects_reader import EffectsReader, Subtraction
 from sumsq.design.holding import collect, in_memory, must_stream
 from sumsq.design.spec import Spec
@@ -15,9 +17,9 @@ from sumsq.linalg.absorption import (
     Dummies,
     absorbed_problem,
 )
-from sumsq.sources.base import Batch
+from sumsq.sources.base import Batch, Labels, Source
 from sumsq.sources.shortened import Shortened
-from sumsq.threads import usable_cores
+from sumsq.threads import ordered_map, usable_cores
 
 S = TypeVar("S")
 
@@ -25,9 +27,8 @@ _CELLS_AT_ONCE = 1 << 18  # the demeaned columns of a batch stay in cache
 _THREAD_CELLS = 1 << 25  # of all the threads' sums by level together
 
 
-def shortened(design: Design, reader: EffectsReader, spec: Spec, threads: int | None) -> Design:
-    most_rows = max(_CELLS_AT_ONCE // len(spec.columns), 4096)
-    return Design(reader, Shortened(design.source, most_rows), threads)
+def shortened(source: Source, spec: Spec, cells: int = _CELLS_AT_ONCE) -> Source:
+    return Shortened(source, max(cells // len(spec.columns), 4096))
 
 
 class _DummyRows(NamedTuple):
@@ -57,7 +58,7 @@ class AbsorbedDesign(Design):
         assert isinstance(design.reader, EffectsReader)
         subtraction = Subtraction(spec, absorption.effects.demeaned)
         reader = EffectsReader(design.formula, design.roles, design.reader.levels, subtraction)
-        super().__init__(reader, design.source, design.threads)
+        super().__init__(reader, shortened(design.source, spec), design.threads)
         self.spec, self.absorption = spec, absorption
         self.absorbed_levels = absorption.incidence.levels
 
@@ -70,7 +71,7 @@ class Absorbed(NamedTuple):
 
 def absorb_effects(design: Design, spec: Spec | None = None) -> Absorbed:
     """`spec` fixes the levels of the categories, which are otherwise those of the rows used."""
-    held = None if must_stream(design.source) else collect(design)
+    held = None if must_stream(design.source) else _with_short_codes(design, collect(design))
     if held is not None:
         design = in_memory(design, held)
     levels, incidence, dropped = count_levels(design, held)
@@ -82,9 +83,22 @@ def absorb_effects(design: Design, spec: Spec | None = None) -> Absorbed:
     threads = design.threads
     if 2 * table_cells * (threads or usable_cores()) > _THREAD_CELLS:
         threads = max(min(threads or 2, 2), _THREAD_CELLS // (2 * table_cells))
-    design = shortened(design, reader, everything, threads)
-    rows, is_instrumented = _DummyRows(design, reader, everything), everything is not spec
+    design = Design(reader, design.source, threads)
+    # Spelling out the dummies among the predictors takes memory too.
+    passes = Design(reader, shortened(design.source, everything, 16 * _CELLS_AT_ONCE), threads)
+    rows, is_instrumented = _DummyRows(passes, reader, everything), everything is not spec
     absorption, problem = absorbed_problem(
         rows, incidence, everything, dropped, is_instrumented, design.threads
     )
     return Absorbed(spec, AbsorbedDesign(design, everything, absorption), problem)
+
+
+def _with_short_codes(design: Design, batch: Batch) -> Batch:
+    """Every pass reads the labels' codes, and int32 ones in a third of the time."""
+    labels = {key: each for key, each in batch.columns.items() if isinstance(each, Labels)}
+
+    def short(column: Labels) -> Labels:
+        return column._replace(codes=column.codes.astype(np.int32, copy=False))
+
+    shorter = ordered_map(short, labels.values(), cores_for(batch.rows, 2, design.threads))
+    return batch._replace(columns={**batch.columns, **dict(zip(labels, shorter, strict=True))})

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.design.design import Design, no_rows
+from sumsq.design.design import Design, cores_for, no_rows
 from sumsq.design.effect_levels import EffectLevels
 from sumsq.design.effects_reader import columns_of_effect
 from sumsq.design.evaluation import floats_of, numbers_in
@@ -64,7 +64,8 @@ def count_levels(design: Design, held: Batch | None) -> CountedLevels:
         raise no_rows(dropped)
 
     slopes = [len(effect.slopes) for effect in effects]
-    incidence = Incidence(cells, list(map(len, levels)), slopes, roles.drops_singletons)
+    cores = cores_for(cells.dummies.codes.shape[1], len(levels), design.threads)
+    incidence = Incidence(cells, list(map(len, levels)), slopes, roles.drops_singletons, cores)
     if not incidence.cells.dummies.codes.size:
         raise SumsqError(
             f"All {incidence.singletons:,} rows are singletons: each is alone at a level of an "

@@ -85,7 +85,7 @@ class FixedEffects(ABC):
         """The fitted rows with the effects taken from the response, so that residuals are right."""
         subtraction = Subtraction(spec, self.values.subtracted)
         reader = EffectsReader(spec.formula, design.roles, self._levels, subtraction)
-        return shortened(design, reader, spec, design.threads)
+        return Design(reader, shortened(design.source, spec), design.threads)
 
     def of_new_rows(self, reader: NewRows, batch: Batch, block: Block) -> tuple[Block, int]:
         """The same for new rows. Those that are not estimable are left out, and counted."""

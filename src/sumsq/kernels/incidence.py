@@ -10,7 +10,9 @@ import numpy as np
 
 from sumsq.errors import BAD_CODE, SumsqError
 from sumsq.kernels.jit import inlined, kernel
-from sumsq.kernels.simd import pointer
+from sumsq.kernels.simd import floats_at, pointer, prefetch
+
+_AHEAD = 24  # cells
 
 
 @kernel
@@ -73,6 +75,9 @@ def sort_by_level(
     """A counting sort of the cells' other `codes` and `values`. Level i begins at starts[i]."""
     cells, next_place = len(levels), starts.copy()
     for cell in range(cells):
+        later = pointer(next_place)[pointer(levels)[min(cell + _AHEAD, cells - 1)]]
+        for k in range(len(codes)):
+            prefetch(floats_at(sorted_codes.ctypes.data + 4 * (k * cells + later)))
         counter = pointer(next_place) + pointer(levels)[cell]
         place = counter[0]
         counter[0] = place + 1

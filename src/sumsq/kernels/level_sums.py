@@ -16,16 +16,30 @@ from sumsq.kernels.double_double import (
     add_to,
     fetch,
     multiply,
-    normalised,
+    two_sum,
     put,
     starting_at,
     vectors_at,
 )
 from sumsq.kernels.jit import inlined, inner, kernel
-from sumsq.kernels.panel import ROWS, STRIDE
+from sumsq.kernels.panel import ROWS
 from sumsq.kernels.simd import LANES, integers, pointer, spread, vectors, where
 
-SCRATCH = 2 * ROWS * LANES  # floats after the panel. Each term needs ROWS more.
+# Each kernel takes LANES columns at a time. The panel has them by columns, and a table by rows.
+SCRATCH = 4 * ROWS * LANES  # floats after the panel. Each term needs ROWS more.
+_VECTORS = ROWS // LANES  # of one column
+
+
+@inlined
+def _to_rows(by_columns: Any, by_rows: Any, count: int) -> None:
+    for v in range(count):
+        simd.transpose(by_columns + v, _VECTORS, by_rows + v * LANES, 1)
+
+
+@inlined
+def _to_columns(by_rows: Any, by_columns: Any, count: int) -> None:
+    for v in range(count):
+        simd.transpose(by_rows + v * LANES, 1, by_columns + v, _VECTORS)
 
 
 @inner
@@ -93,32 +107,38 @@ def add_level_sums(
     Only the terms that are compensated touch `low`. Without `with_lows`, Z is rounded to float64.
     """
     panel, room = panels.lay_out(pointer(work), columns)
-    weighted = vectors(room), vectors(room) + ROWS  # w·z, as a vector of columns for each row
+    given = panels.as_vectors(panel)
+    by_columns = vectors(room), vectors(room) + ROWS  # w·z
+    by_rows = vectors(room) + 2 * ROWS, vectors(room) + 3 * ROWS
     offsets = integers(room + SCRATCH)
-    n = codes.shape[1]
-    zero = spread(0.0)
+    n, zero = codes.shape[1], spread(0.0)
+    for r in range(ROWS):
+        by_rows[1][r] = zero
     for start in range(0, n, ROWS):
         rows = min(ROWS, n - start)
+        count = (rows + LANES - 1) // LANES
         panels.load(panel, pointer(table), len(table), start, rows)
         if panels.weigh_rows(panel, rows, weighting, pointer(work), False)[0] == layout.BAD_ROW:
             return layout.BAD_ROW
-        if with_lows:
-            panels.clear_lows(panel, rows)
         _load_offsets(offsets, terms, codes, start, rows, high.shape[1])
 
         for first in range(0, columns - 1, LANES):
-            exists = simd.counting_from(first + 1) < float(columns)
-            cells = starting_at(panels.as_floats(panel), (first + 1, 0))
-            for r in range(rows):
-                value = zero, zero
-                if panel.high[r] > 0.0:
-                    value = where(exists, simd.strided(cells[0] + r, STRIDE), zero), zero
-                    if with_lows:
-                        value = value[0], where(exists, simd.strided(cells[1] + r, STRIDE), zero)
+            for lane in range(LANES):
+                j = min(first + lane + 1, columns - 1)  # the last column fills the vector
+                has_low = with_lows and panel.has_low[j] != 0
+                ahead = simd.floats_at(panel.ahead[j])
+                for v in range(count):
+                    simd.prefetch(ahead + v * LANES)
+                    value = given[0][j, v], (given[1][j, v] if has_low else zero)
+                    root = fetch(given, (0, v))
                     if weighting != layout.UNWEIGHTED:
-                        root = panel.high[r], panel.low[r]
                         value = multiply(value, multiply(root, root))
-                put(weighted, r, value)
+                    by_columns[0][lane * _VECTORS + v] = where(root[0] > 0.0, value[0], zero)
+                    if with_lows:
+                        by_columns[1][lane * _VECTORS + v] = where(root[0] > 0.0, value[1], zero)
+            _to_rows(by_columns[0], by_rows[0], count)
+            if with_lows:
+                _to_rows(by_columns[1], by_rows[1], count)
 
             sums = pointer(high) + first, pointer(low) + first
             for t in range(len(terms)):
@@ -127,16 +147,15 @@ def add_level_sums(
                     slope = _slope_from(slopes, terms[t, layout.TERM_SLOPE], start)
                     for r in range(rows):
                         if panel.high[r] > 0.0:
-                            at = vectors(sums[0] + own[r]), vectors(sums[1] + own[r])
-                            product = fetch(weighted, r), fetch(slope, r)
-                            put(at, 0, add_product(fetch(at, 0), *product))
+                            at = vectors_at(sums, own[r])
+                            put(at, 0, add_product(fetch(at, 0), fetch(by_rows, r), fetch(slope, r)))
                 elif is_compensated[t]:
                     for r in range(rows):
-                        at = vectors(sums[0] + own[r]), vectors(sums[1] + own[r])
-                        put(at, 0, add_to(fetch(at, 0), fetch(weighted, r)))
+                        at = vectors_at(sums, own[r])
+                        put(at, 0, add_to(fetch(at, 0), fetch(by_rows, r)))
                 else:
                     for r in range(rows):
-                        vectors(sums[0] + own[r])[0] += weighted[0][r]
+                        vectors(sums[0] + own[r])[0] += by_rows[0][r]
     return 0
 
 
@@ -153,40 +172,66 @@ def subtract_effects(
 ) -> None:
     """Set the two planes of `out` to Z - D·A, with the rows along its last axis.
 
-    A is high + low, or `high` alone if `low` is empty. The rows of `out` are whole vectors, and so
-    are those of `slopes`. A missing cell stays NaN.
+    A is high + low. If `low` is empty there must be no slopes, and the effects of any row must add
+    up with no rounding. The rows of `out` are whole vectors, and so are those of `slopes`. A missing
+    cell stays NaN.
     """
     _, columns, padded = out.shape
     panel, room = panels.lay_out(pointer(work), columns + 1)
     given = panels.as_vectors(panel)
-    offsets = integers(room)
-    n = codes.shape[1]
-    zero = spread(0.0)
+    by_columns = vectors(room), vectors(room) + ROWS  # D·A
+    by_rows = vectors(room) + 2 * ROWS, vectors(room) + 3 * ROWS
+    offsets = integers(room + SCRATCH)
+    n, zero, with_lows = codes.shape[1], spread(0.0), len(low) > 0
     for start in range(0, n, ROWS):
         rows = min(ROWS, n - start)
         count = (rows + LANES - 1) // LANES
         panels.load(panel, pointer(table), len(table), start, rows)
         _load_offsets(offsets, terms, codes, start, rows, high.shape[1])
-        for j in range(columns):
-            values = starting_at(given, (j + 1, 0))
-            if not panel.has_low[j + 1]:
-                for v in range(count):
-                    values[1][v] = zero
-            ahead = simd.floats_at(panel.ahead[j + 1])
+
+        for first in range(0, columns, LANES):
+            effects = pointer(high) + first, pointer(low) + first
             for t in range(len(terms)):
                 own, number = offsets + t * ROWS, terms[t, layout.TERM_SLOPE]
-                slope = vectors_at(_slope_from(slopes, number, start), 0)
-                for v in range(count):
-                    effect = -simd.gathered(pointer(high) + j, own + v * LANES), zero
-                    if len(low):
-                        effect = effect[0], -simd.gathered(pointer(low) + j, own + v * LANES)
-                    if number == layout.NO_SLOPE:
-                        put(values, v, add_to(fetch(values, v), effect))
+                slope = _slope_from(slopes, number, start)
+                for r in range(count * LANES):
+                    at = vectors_at(effects, own[r])
+                    if not with_lows:
+                        by_rows[0][r] = by_rows[0][r] + at[0][0] if t else at[0][0]
+                    elif number != layout.NO_SLOPE:
+                        put(by_rows, r, add_product(fetch(by_rows, r), fetch(at, 0), fetch(slope, r)))
                     else:
-                        put(values, v, add_product(fetch(values, v), effect, fetch(slope, v)))
+                        put(by_rows, r, add_to(fetch(by_rows, r), fetch(at, 0)) if t else fetch(at, 0))
+            _to_columns(by_rows[0], by_columns[0], count)
+            if with_lows:
+                _to_columns(by_rows[1], by_columns[1], count)
 
-            first = pointer(out) + (j * padded + start)
-            target = vectors(first), vectors(first + columns * padded)
-            for v in range(count):
-                simd.prefetch(ahead + v * LANES)
-                put(target, v, normalised(fetch(values, v)))
+            for j in range(first, min(first + LANES, columns)):
+                fitted = starting_at(by_columns, (j - first) * _VECTORS)
+                place = pointer(out) + (j * padded + start)
+                target = vectors(place), vectors(place + columns * padded)
+                has_low, ahead = panel.has_low[j + 1] != 0, simd.floats_at(panel.ahead[j + 1])
+                for v in range(count):
+                    simd.prefetch(ahead + v * LANES)
+                    left, error = two_sum(given[0][j + 1, v], -fitted[0][v])
+                    if has_low or with_lows:
+                        error += given[1][j + 1, v] if has_low else zero
+                        left, error = two_sum(left, error - (fitted[1][v] if with_lows else zero))
+                    put(target, v, (left, error))
+
+
+@kernel
+def round_to_grid(effects: np.ndarray, terms: int) -> np.ndarray:
+    """Round each column so that any `terms` of its entries add up exactly. Return their errors."""
+    levels, width = len(effects), effects.shape[1] // LANES
+    errors = np.empty(effects.shape[1])
+    for v in range(width):
+        column, peak = vectors(pointer(effects)) + v, spread(0.0)
+        for level in range(levels):
+            peak = simd.larger(peak, abs(column[level * width]))
+        # Adding this leaves only the bits that any sum of the terms has room for.
+        offset = simd.binade(peak * float(terms)) * 6.0
+        for level in range(levels):
+            column[level * width] = (column[level * width] + offset) - offset
+        vectors(pointer(errors))[v] = offset * (terms * layout.UNIT_ROUNDOFF)
+    return errors

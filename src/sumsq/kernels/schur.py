@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.kernels.double_double import add_float, fetch, put
+from sumsq.kernels.double_double import add_float, fetch, put, starting_at
 from sumsq.kernels.jit import inlined, kernel
 from sumsq.kernels.layout import NO_SLOPE, TERM_EFFECT, TERM_SLOPE, TERM_START
 from sumsq.kernels.simd import LANES, aligned, pointer, spread, vectors
 
 CELLS_AT_ONCE = 512  # or one level's, if those are more
+PLAIN_CELLS = 1024  # longer sums are compensated
+_FEW_CELLS = 32  # the same for a mean, whose terms do not cancel
 
 
 class SortedCells(NamedTuple):
@@ -25,16 +27,20 @@ class SortedCells(NamedTuple):
     terms: np.ndarray  # these three are D₂
     codes: np.ndarray
     slopes: np.ndarray
+    is_compensated: np.ndarray  # for each term of D₂: whether a level has over PLAIN_CELLS
 
 
 @inlined
 def _gather(cells: SortedCells, start: int, count: int, x: Any, width: int, values: Any) -> None:
-    """values += D₂·x, for some cells."""
+    """values = D₂·x, for some cells."""
     terms, length = cells.terms, cells.codes.shape[1]
     for t in range(len(terms)):
         codes = pointer(cells.codes) + (terms[t, TERM_EFFECT] * length + start)
         effects = x + terms[t, TERM_START] * width
-        if terms[t, TERM_SLOPE] == NO_SLOPE:
+        if t == 0:
+            for c in range(count):
+                values[c] = effects[codes[c] * width]
+        elif terms[t, TERM_SLOPE] == NO_SLOPE:
             for c in range(count):
                 values[c] += effects[codes[c] * width]
         else:
@@ -45,28 +51,44 @@ def _gather(cells: SortedCells, start: int, count: int, x: Any, width: int, valu
 
 @inlined
 def _scatter(cells: SortedCells, start: int, count: int, values: Any, out: Any, width: int) -> None:
-    """out += D₂ᵀW·values. Each vector of `out` is followed by its rounding error."""
+    """out += D₂ᵀW·values. `out` is two planes: the sums, and their rounding errors."""
     terms, length = cells.terms, cells.codes.shape[1]
     if len(cells.weights):
         for c in range(count):
             values[c] *= pointer(cells.weights)[start + c]
     for t in range(len(terms)):
         codes = pointer(cells.codes) + (terms[t, TERM_EFFECT] * length + start)
-        high = out + 2 * terms[t, TERM_START] * width
-        sums = high, high + 1
-        slope = pointer(cells.slopes) + (terms[t, TERM_SLOPE] * length + start)
-        has_slope = terms[t, TERM_SLOPE] != NO_SLOPE
-        for c in range(count):
-            value = values[c] * slope[c] if has_slope else values[c]
-            at = 2 * codes[c] * width
-            put(sums, at, add_float(fetch(sums, at), value))
+        sums = starting_at(out, terms[t, TERM_START] * width)
+        if terms[t, TERM_SLOPE] != NO_SLOPE:
+            slope = pointer(cells.slopes) + (terms[t, TERM_SLOPE] * length + start)
+            for c in range(count):
+                at = codes[c] * width
+                put(sums, at, add_float(fetch(sums, at), values[c] * slope[c]))
+        elif cells.is_compensated[t]:
+            for c in range(count):
+                at = codes[c] * width
+                put(sums, at, add_float(fetch(sums, at), values[c]))
+        else:
+            for c in range(count):
+                sums[0][codes[c] * width] += values[c]
 
 
 @inlined
-def _fit_mean(
+def _plain_mean(values: Any, count: int, sums: Any, inverse: float) -> Any:
+    """Add to one level's values the a that makes them sum to `sums`, and return it."""
+    for c in range(count):
+        sums -= values[c]
+    effect = sums * inverse
+    for c in range(count):
+        values[c] += effect
+    return effect
+
+
+@inlined
+def _careful_mean(
     values: Any, weights: Any, is_weighted: bool, count: int, sums: Any, inverse: float
 ) -> Any:
-    """Add to one level's values the a that makes their weighted sum `sums`, and return it."""
+    """The same for a weighted or a long sum."""
     # Measured from the heaviest cell, no light cell is lost in a heavy one's rounding.
     heaviest = 0
     if is_weighted:
@@ -124,10 +146,11 @@ def multiply(
         count = starts[stop_level] - start
 
         for v in range(width):
-            for c in range(count):
-                values[c] = spread(0.0)
             if len(x):
                 _gather(cells, start, count, vectors(pointer(x)) + v, width, values)
+            else:
+                for c in range(count):
+                    values[c] = spread(0.0)
 
             for m in range(1 + len(cells.first_slopes)):
                 for level in range(start_level, stop_level):
@@ -137,8 +160,10 @@ def multiply(
                         sums = vectors(pointer(first_sums))[row * width + v]
                     own, weights = values + (first - start), pointer(cells.weights) + first
                     size = starts[level + 1] - first
-                    if m == 0:
-                        effect = _fit_mean(own, weights, is_weighted, size, sums, inverses[row])
+                    if m == 0 and not is_weighted and size <= _FEW_CELLS:
+                        effect = _plain_mean(own, size, sums, inverses[row])
+                    elif m == 0:
+                        effect = _careful_mean(own, weights, is_weighted, size, sums, inverses[row])
                     else:
                         slope = pointer(cells.first_slopes) + ((m - 1) * length + first)
                         effect = _fit_slope(
@@ -147,5 +172,18 @@ def multiply(
                     if len(first_effects):
                         vectors(pointer(first_effects))[row * width + v] = effect
 
-            if len(out):
-                _scatter(cells, start, count, values, vectors(pointer(out)) + 2 * v, width)
+            if out.size:
+                planes = vectors(pointer(out)) + v, vectors(pointer(out)) + (out.shape[1] * width + v)
+                _scatter(cells, start, count, values, planes, width)
+
+
+@kernel
+def weighted_squares(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σ w·x² for each column. NumPy is ten times slower on so few columns."""
+    sums, width = np.empty(table.shape[1]), table.shape[1] // LANES
+    for v in range(width):
+        column, total = vectors(pointer(table)) + v, spread(0.0)
+        for row in range(len(table)):
+            total += column[row * width] * column[row * width] * pointer(weights)[row]
+        vectors(pointer(sums))[v] = total
+    return sums

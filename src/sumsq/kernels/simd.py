@@ -385,10 +385,21 @@ def strided(floats: Value, stride: Value) -> Value:
     return joined([(floats + stride * lane).read() for lane in range(LANES)])
 
 
-@native(vector)
-def gathered(floats: Value, offsets: Value) -> Value:
-    """The floats at the next LANES offsets."""
-    return joined([(floats + (offsets + lane).read()).read() for lane in range(LANES)])
+@native(types.none)
+def transpose(source: Value, source_step: Value, target: Value, target_step: Value) -> None:
+    """Copy LANES vectors that lie a step apart, with lane j of vector i as lane i of vector j."""
+    square = [(source + source_step * i).read() for i in range(LANES)]
+    size = 1
+    while size < LANES:  # swap the off-diagonal blocks of each size in turn
+        lefts = [lane + LANES - size if lane & size else lane for lane in range(LANES)]
+        rights = [lane + size for lane in lefts]
+        for i in range(LANES):
+            if not i & size:
+                upper, lower = square[i], square[i + size]
+                square[i], square[i + size] = upper.pick(lefts, lower), upper.pick(rights, lower)
+        size *= 2
+    for i, lanes in enumerate(square):
+        (target + target_step * i).write(lanes)
 
 
 @native(widest)

@@ -6,7 +6,7 @@ ones. It enters their Gram matrix only by its square, but robust errors and resi
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -52,8 +52,20 @@ class DemeanedRows(NamedTuple):
     effects: EffectTable
 
     def fold(self, step: Callable[[S | None, Block], S], merge: Callable[[S, S], S]) -> S:
-        demeaned = self.effects.demeaned  # a step that travels must not hold the rows
-        return self.rows.fold(lambda state, *rows: step(state, demeaned(*rows)), merge)
+        return self.fold_with_dummies(lambda state, block, _: step(state, block), merge)
+
+    def fold_with_dummies(
+        self, step: Callable[[S | None, Block, Dummies], S], merge: Callable[[S, S], S]
+    ) -> S:
+        effects = self.effects  # a step that travels must not hold the rows
+
+        def in_chunks(state: S | None, block: Block, dummies: Dummies) -> S:
+            for rows, chunk in block.chunks(block.columns):
+                own = dummies.take(rows)
+                state = step(state, effects.demeaned(chunk, own), own)
+            return cast(S, state)
+
+        return self.rows.fold(in_chunks, merge)
 
     def of_sample(self, measure: Callable[[Block], S]) -> S:
         demeaned = self.effects.demeaned
@@ -136,7 +148,7 @@ def absorb(
     before = Undemeaned.of(moments, provenance)
     # The solver squares what it is given, so it works in the units of those moments.
     columns, width = incidence.columns, sums.shape[1]
-    scale = _padded(before.scale, width, 1.0)
+    scale = _padded(before.scale, width)
     weight_unit = _weight_unit(incidence)
     length_unit = math.sqrt(weight_unit) / before.root_scale
 
@@ -144,14 +156,16 @@ def absorb(
         is_scaled = (scale != 1).any() or weight_unit != 1
         if is_scaled:
             sums *= scale * weight_unit
-        step = solver.solve(sums, _padded(sum_errors * length_unit, width, 0.0), reduction)
+        step = solver.solve(sums, _padded(sum_errors * length_unit, width), reduction)
         if not np.isfinite(step.errors).all():
             raise _out_of_range()
         effects = step.effects / scale if is_scaled else step.effects
         return effects, step.errors[: len(before.norm)] / length_unit
 
     step, errors = solve(sums, _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm, _FIRST_REDUCTION)
-    demeaned = Demeaned(DemeanedRows(rows, EffectTable(columns, step)), before, errors)
+    effects, moves = EffectTable.on_grid(columns, step)
+    errors = errors + moves[: len(errors)] * before.scale * math.sqrt(moments.weight_sum)
+    demeaned = Demeaned(DemeanedRows(rows, effects), before, errors)
     needs_care = is_instrumented or solver.weight_ratio > UNEQUAL_WEIGHTS
     row_goal = _CAREFUL_ROW_GOAL if needs_care else _ROW_GOAL
     excesses: list[float] = []
@@ -167,13 +181,14 @@ def absorb(
         lengths = demeaned.lengths / before.units_in(demeaned.moments)
         sum_errors = _sum_rounding(incidence, demeaned.moments.nobs) * lengths
         reduction = max(0.01 / excess, _FIRST_REDUCTION)
-        step, errors = solve(_residual_sums(rows, effects), sum_errors, reduction)
+        step, errors = solve(_residual_sums(demeaned.rows), sum_errors, reduction)
         demeaned = Demeaned(DemeanedRows(rows, effects.plus(step)), before, errors)
     return demeaned, rank
 
 
-def _padded(values: np.ndarray, width: int, filling: float) -> np.ndarray:
-    return np.concatenate([values, np.full(width - len(values), filling)])
+def _padded(values: np.ndarray, width: int) -> np.ndarray:
+    """As the sums by level are, with the last repeated."""
+    return values[np.minimum(np.arange(width), len(values) - 1)]
 
 
 def _weight_unit(incidence: Incidence) -> float:
@@ -225,12 +240,13 @@ def _first_pass(rows: DummyRows, incidence: Incidence) -> tuple[Moments, np.ndar
     return running.total(), sums.rounded()
 
 
-def _residual_sums(rows: DummyRows, effects: EffectTable) -> np.ndarray:
+def _residual_sums(rows: DemeanedRows) -> np.ndarray:
     """DᵀW·(Z - D·A), summed in double-double."""
-    is_compensated = np.ones(len(effects.columns.terms), bool)
+    columns = rows.effects.columns
+    is_compensated = np.ones(len(columns.terms), bool)
 
     def step(sums: LevelSums | None, block: Block, dummies: Dummies) -> LevelSums:
-        sums = sums or LevelSums(effects.columns, block.columns - 1, is_compensated)
-        return sums.add(effects.demeaned(block, dummies), dummies, with_lows=True)
+        sums = sums or LevelSums(columns, block.columns - 1, is_compensated)
+        return sums.add(block, dummies, with_lows=True)
 
-    return rows.fold(step, LevelSums.__add__).rounded()
+    return rows.fold_with_dummies(step, LevelSums.__add__).rounded()

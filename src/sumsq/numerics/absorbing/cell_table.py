@@ -11,6 +11,7 @@ from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, dummy_terms
 from sumsq.numerics.block import ColumnView
 from sumsq.numerics.column_arithmetic import parts_of
 from sumsq.numerics.distinct import Distinct
+from sumsq.threads import ordered_map
 
 
 class Cells(NamedTuple):
@@ -21,12 +22,10 @@ class Cells(NamedTuple):
     is_repeated: np.ndarray | None = None  # whether it stands for several rows; None if none does
 
     def take(self, chosen: np.ndarray) -> "Cells":
-        codes, slopes = self.dummies
-        dummies = Dummies(codes.compress(chosen, axis=1), [each.take(chosen) for each in slopes])
         weights, is_repeated = (
             None if each is None else each[chosen] for each in (self.weights, self.is_repeated)
         )
-        return Cells(dummies, weights, is_repeated)
+        return Cells(self.dummies.take(chosen), weights, is_repeated)
 
 
 class MergedCells:
@@ -74,10 +73,11 @@ class Incidence:
     """
 
     def __init__(
-        self, cells: Cells, levels: Sequence[int], slopes: Sequence[int], drops_singletons: bool
+        self, cells: Cells, levels: Sequence[int], slopes: Sequence[int], drops_singletons: bool, cores: int
     ) -> None:
         self.cells, self.singletons = cells, 0
-        self.counts = list(map(LevelCounts.of, cells.dummies.codes, levels))
+        effects = zip(cells.dummies.codes, levels, strict=True)
+        self.counts = list(ordered_map(lambda each: LevelCounts.of(*each), effects, cores))
         self.was_seen = [each.cells > 0 for each in self.counts]
         if drops_singletons and any((each.cells == 1).any() for each in self.counts):
             self._drop_singletons()

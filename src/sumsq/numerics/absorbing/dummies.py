@@ -17,6 +17,10 @@ class Dummies(NamedTuple):
     codes: np.ndarray  # int32, effects × rows: the level of each
     slopes: Sequence[ColumnView] = ()  # the variables of all the effects' slopes, in order
 
+    def take(self, rows: slice | np.ndarray) -> "Dummies":
+        codes = np.ascontiguousarray(self.codes[:, rows])
+        return Dummies(codes, [each.take(rows) for each in self.slopes])
+
 
 class DummyTerm(NamedTuple):
     """An effect's levels, or one of its slopes. The fields are as in kernels/layout.py."""

@@ -1,15 +1,15 @@
 """What a fit keeps of its absorbed effects: enough to predict, and to give residuals."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from sumsq import kernels
 from sumsq.kernels.layout import UNIT_ROUNDOFF
 from sumsq.numerics.absorbing.cell_table import Incidence
-from sumsq.numerics.absorbing.conjugate_gradients import column_products
-from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns
+from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, whole_vectors
 from sumsq.numerics.absorbing.effects_rank import most_components
 from sumsq.numerics.absorbing.effects_solver import EffectsSolver
 from sumsq.numerics.absorbing.level_passes import EffectTable
@@ -22,7 +22,8 @@ from sumsq.numerics.solution import Solution
 _NOT_ESTIMABLE = 1e-8  # the least share of the null vector that is more than its error
 
 
-class EffectValues(NamedTuple):
+@dataclass(frozen=True)
+class EffectValues:
     """The effects on the response, and on each aliased predictor.
 
     Once both are subtracted from new rows, the coefficients predict them, and the null vectors of
@@ -44,17 +45,23 @@ class EffectValues(NamedTuple):
         parts = matmul(combinations, np.array([table.high.T, table.low.T]))
         _normalise(parts[:, -1], table.columns, incidence, orders)
         rows = sorted_rows(table.columns, orders)
-        high, low = np.ascontiguousarray(parts[:, :, rows].transpose(0, 2, 1))
+        high, low = parts[:, :, rows].transpose(0, 2, 1)
         columns = table.columns
         origins = [columns.origins[term.slope][orders[term.effect]] for term in columns.slope_terms]
         return cls(EffectTable(columns._replace(origins=origins), high, low), places)
+
+    @cached_property
+    def _padded(self) -> EffectTable:
+        columns, *parts = self.table
+        widths = (0, 0), (0, whole_vectors(len(self.places)) - len(self.places))
+        return EffectTable(columns, *(np.ascontiguousarray(np.pad(part, widths)) for part in parts))
 
     def subtracted(self, block: Block, dummies: Dummies) -> Block:
         """The block must have a view for each column."""
         views = list(block.views)
         chosen = [views[place] for place in self.places]
         part = Block(block.rows, len(chosen) + 1, chosen)
-        (both,) = self.table.demeaned(part, dummies).views
+        (both,) = self._padded.demeaned(part, dummies).views
         for k, place in enumerate(self.places):
             assert both.low is not None
             views[place] = ColumnView(both.high[:, k], both.low[:, k])
@@ -120,7 +127,7 @@ def random_null_vector(incidence: Incidence, threads: int | None) -> np.ndarray:
         )
         mean_squares = system.diagonal / cells[:, None]
         x = _random_column(random, x) / np.sqrt(np.where(mean_squares > 0, mean_squares, 1.0))
-        rounding = 8 * UNIT_ROUNDOFF * np.sqrt(column_products(x, x * system.diagonal))
+        rounding = 8 * UNIT_ROUNDOFF * np.sqrt(kernels.schur.weighted_squares(x, system.diagonal))
         solver = EffectsSolver(system)
         for _ in range(2):  # take from x all that moves a fitted value
             x -= solver.solve_reduced(system.times(x), rounding, 1e-9).effects

@@ -19,7 +19,7 @@ from sumsq.numerics.absorbing.preconditioners import (
 from sumsq.numerics.absorbing.reduced_system import ReducedSystem
 
 UNEQUAL_WEIGHTS = 1e6  # from this ratio on, the light rows need care
-_ROUNDING = 8 * UNIT_ROUNDOFF  # of a compensated sum, relative to its terms
+_ROUNDING = 16 * UNIT_ROUNDOFF  # of a sum over cells, relative to its terms
 _SAFETY = 3.0  # on what the steps have shown, which is no bound
 _CHEAP_FACTOR = 10**9  # cells × levels²: about 0.1 s
 _LAST_STEPS = 20_000
@@ -73,12 +73,12 @@ class EffectsSolver:
         """`sum_errors` are the lengths of each column's rounding, as if it were in the rows."""
         system = self.system
         first_sums, other_sums = system.split(sums)
-        squares = np.einsum("ij,ij,ik->j", first_sums, first_sums, system.first_inverses)
+        squares = kernels.schur.weighted_squares(first_sums, system.first_inverses)
         if not system.others:
             effects = system.joined(first_sums, other_sums)
             return Step(effects, sum_errors + self._rounding * np.sqrt(squares))
 
-        squares += column_products(other_sums, other_sums * system.inverses)
+        squares += kernels.schur.weighted_squares(other_sums, system.inverses)
         rounding = sum_errors + self._rounding * np.sqrt(squares)
         x, errors = self.solve_reduced(
             system.right_side(first_sums, other_sums), rounding, reduction
@@ -109,6 +109,6 @@ class EffectsSolver:
         # The steps' own products are rounded too. Rounding x itself errs only along the dummies.
         step_length = np.sqrt(np.abs(column_products(solved.x, right_side)))
         rounding = rounding + self._rounding * step_length
-        size = np.sqrt(column_products(solved.x, solved.x * system.diagonal))
+        size = np.sqrt(kernels.schur.weighted_squares(solved.x, system.diagonal))
         errors = solved.residual * hidden + rounding * max(self._amplification, hidden)
         return Step(solved.x, _SAFETY * solved.understatement * errors + self._rounding * size)

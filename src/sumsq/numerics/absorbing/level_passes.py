@@ -65,7 +65,7 @@ class LevelSums:
         return [term.columns for term, is_compensated in pairs if is_compensated]
 
     def rounded(self) -> np.ndarray:
-        """The sums in float64. Nothing may be added afterwards."""
+        """The sums in float64, with the last column repeated to fill its vector. This ends them."""
         for rows in self._compensated():
             self._high[rows] += self._low[rows]
         return self._high
@@ -76,7 +76,20 @@ class EffectTable(NamedTuple):
 
     columns: DummyColumns
     high: np.ndarray
-    low: np.ndarray = _NO_LOWS
+    low: np.ndarray = _NO_LOWS  # none only if it is `on_grid`
+
+    @classmethod
+    def on_grid(cls, columns: DummyColumns, effects: np.ndarray) -> tuple["EffectTable", np.ndarray]:
+        """Round effects, in place, so that each row's add up exactly. That halves a pass.
+
+        Also gives the most that a fitted value has moved, in each column.
+        """
+        if columns.origins:
+            return cls(columns, effects, np.zeros_like(effects)), np.zeros(effects.shape[1])
+        if len(columns.terms) == 1:
+            return cls(columns, effects), np.zeros(effects.shape[1])
+        moves = kernels.level_sums.round_to_grid(effects, len(columns.terms))
+        return cls(columns, effects), moves
 
     def plus(self, step: np.ndarray) -> "EffectTable":
         parts = np.zeros((3, 2, step.size))
@@ -89,7 +102,7 @@ class EffectTable(NamedTuple):
     def demeaned(self, block: Block, dummies: Dummies) -> Block:
         """Z - D·A, in double-double. The block must have no indicators."""
         columns = self.columns
-        if block.columns - 1 > self.high.shape[1]:
+        if whole_vectors(block.columns - 1) != self.high.shape[1]:
             raise SumsqError(DATA_CHANGED)
         out = np.empty((2, block.columns - 1, whole_vectors(block.rows)))
         kernels.level_sums.subtract_effects(

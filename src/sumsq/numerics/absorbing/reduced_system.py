@@ -93,9 +93,10 @@ class ReducedSystem:
         weights, first_slopes, slopes = np.split(
             values, np.cumsum([len(each) for each in parts[:2]])
         )
+        most = [incidence.counts[self.others[term.effect]].cells.max() for term in self.terms]
         return kernels.schur.SortedCells(
             starts, weights.ravel(), first_slopes, self.first_inverses.ravel(),
-            np.array(self.terms), codes, slopes,
+            np.array(self.terms), codes, slopes, np.array(most) > kernels.schur.PLAIN_CELLS,
         )  # fmt: skip
 
     def split(self, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -140,10 +141,10 @@ class ReducedSystem:
         target = x[:0] if first_effects is None else first_effects
 
         def of_span(span: tuple[int, int]) -> np.ndarray:
-            out = np.zeros((size, width // lanes, 2, lanes))
+            out = np.zeros((2, size, width))
             work = np.empty(lanes * self._most_cells + kernels.simd.LINE)
             kernels.schur.multiply(cells, span, first_sums, x, target, out, work)
-            return (out[:, :, 0] + out[:, :, 1]).reshape(size, width)
+            return np.add(*out, out=out[0])
 
         length = cells.codes.shape[1]
         worthwhile = length * width // (_CELLS_PER_THREAD + 4 * size * width)
