@@ -88,7 +88,7 @@ def _without_undefined(
         fit,
         covariance,
         length * dominant.inexact[lengths(dominant.inexact) > _MOST_ERROR].T,
-        f"a cluster of {clusters.ways[0][0]!r} has a leverage too near 1 for CR2 to keep its "
+        f"a cluster of {clusters.names[0]!r} has a leverage too near 1 for CR2 to keep its "
         'digits. Look for an outlier or a huge weight, or use cov="CR3".',
     )
 

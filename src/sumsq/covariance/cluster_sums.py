@@ -7,18 +7,19 @@ them, and later ones sum a share at a time.
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.design.design import Design
-from sumsq.linalg import Block, CrossProducts, Whitener, add_by_key
-from sumsq.sources.base import Batch, Labels, Use
-from sumsq.sources.codes import Catalogue, compact, in_use
+from sumsq.design.effect_levels import EffectLevels
+from sumsq.linalg import Block, CrossProducts, Whitener, add_by_key, add_scores_by_key
+from sumsq.sources.base import Batch, Labels
+from sumsq.sources.batches import labels_in
+from sumsq.sources.codes import without_gaps, without_unused
 
-_BITS = 32  # a two-way cell's key holds its second cluster in the low bits
 _ONE_PASS_SUMS = 1 << 21  # how many sums a thread may hold while the clusters are unknown
 _SHARE_SUMS = 1 << 22  # how many in a pass over a share of them
 _CACHED_SUMS = 1 << 19  # how many go to the Gram kernel at once
@@ -27,17 +28,17 @@ _CACHED_SUMS = 1 << 19  # how many go to the Gram kernel at once
 class Clustering(NamedTuple):
     """The clusters of one column, or the cells of two, that have rows in the fit."""
 
-    ways: list[tuple[str, Catalogue]]  # each column's name, and the numbers of its levels
-    keys: np.ndarray  # ascending
+    names: Sequence[str]
+    levels: EffectLevels  # which numbers them from 0, with no gaps
     sizes: np.ndarray  # their counts of rows
 
+    @property
+    def keys(self) -> range:
+        return range(len(self.sizes))
+
     def numbers(self, batch: Batch) -> np.ndarray:
-        """Each row's position in `keys`. An unused row takes any."""
-        keys = np.zeros(batch.rows, np.int64)
-        for name, catalogue in self.ways:
-            codes, levels = _clusters_in(batch, name)
-            keys = keys << _BITS | (catalogue(levels)[codes] if levels else 0)
-        return np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        """Each row's cluster. An unused row takes any."""
+        return np.maximum(self.levels.find(labels_in(batch, self.names)), 0, dtype=np.int64)
 
 
 def count_clusters(fit: Solved) -> list[Clustering]:
@@ -54,20 +55,6 @@ def cluster_meats(fit: Solved, whitener: Whitener) -> list[tuple[Clustering, Cro
         else:
             meats.append((clusters, _meat_in_shares(fit, clusters, whitener)))
     return meats
-
-
-def _clusters_in(batch: Batch, name: str) -> tuple[np.ndarray, list[object]]:
-    labels = batch.columns[name, Use.LABEL]
-    assert isinstance(labels, Labels)
-    return in_use(labels)
-
-
-def _summed(keys: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One row of totals for each distinct key."""
-    codes, distinct = compact(keys, int(keys.max(initial=0)) + 1)
-    sums = np.zeros((len(distinct), totals.shape[1]))
-    add_by_key(sums, codes, totals.T)
-    return distinct, sums
 
 
 def _first_pass(fit: Solved, whitener: Whitener) -> list[tuple[Clustering, np.ndarray]]:
@@ -89,69 +76,50 @@ class _CellTotals:
 
     def __init__(self, names: Sequence[str], width: int) -> None:
         self.names, self.width = names, width
-        self.catalogues = [Catalogue() for _ in names]
-        self._parts: list[tuple[np.ndarray, np.ndarray]] = []  # of keys and totals
+        self._cells = EffectLevels(len(names))
+        self._totals = np.zeros((0, width + 1))
 
     def add(self, batch: Batch, block: Block, whitener: Whitener, residuals: Whitener) -> None:
-        coded = [_clusters_in(batch, name) for name in self.names]
-        if not all(levels for _, levels in coded):
-            return
-        codes, levels = coded[0]
-        cells = [np.arange(len(levels))]
-        if len(coded) == 2:
-            second, count = coded[1][0], len(coded[1][1])
-            codes, present = compact(codes.astype(np.int64) * count + second, len(levels) * count)
-            cells = list(np.divmod(present, count))
-        self._make_room(len(cells[0]))
-        totals = np.zeros((len(cells[0]), self.width + 1))
+        columns = labels_in(batch, self.names)
+        if len(columns[0].levels) * self.width > _ONE_PASS_SUMS:  # but perhaps few are in use
+            columns = list(map(without_unused, columns))
+        numbers = self._numbered(columns)
         for rows in (whitener if self.width else residuals)(block):
-            values = np.empty((self.width + 1, len(rows.residuals)))
-            np.multiply(rows.whitened, rows.residuals, out=values[:-1])
-            values[-1] = rows.residuals * 0 + 1  # 1, or NaN in an unused row
-            add_by_key(totals, codes[rows.rows].astype(np.int64), values)
-        self._take([levels for _, levels in coded], cells, totals)
+            add_scores_by_key(self._totals, numbers[rows.rows], rows)
 
-    def _make_room(self, cells: int) -> None:
-        if cells * self.width > _ONE_PASS_SUMS:
+    def _numbered(self, columns: list[Labels]) -> np.ndarray:
+        """Each row's cell, for which there is then room."""
+        numbers, count, old = self._cells.add(columns), len(self._cells), self._totals
+        if count * self.width > _ONE_PASS_SUMS:
             self.width = 0
-            self._parts = [(keys, totals[:, -1:].copy()) for keys, totals in self._parts]
-
-    def _take(
-        self, levels: Sequence[Iterable[object]], cells: list[np.ndarray], totals: np.ndarray
-    ) -> None:
-        keys = np.zeros(len(totals), np.int64)
-        for catalogue, found, codes in zip(self.catalogues, levels, cells, strict=True):
-            keys = keys << _BITS | catalogue(found)[codes]
-        self._parts.append((keys, totals[:, -self.width - 1 :]))
-        if sum(len(keys) for keys, _ in self._parts) > 2 * len(self._parts[0][0]):
-            self._parts = [self._whole()]
-            self._make_room(len(self._parts[0][0]))
-
-    def _whole(self) -> tuple[np.ndarray, np.ndarray]:
-        return _summed(*map(np.concatenate, zip(*self._parts, strict=True)))
-
-    def _split(self, keys: np.ndarray) -> list[np.ndarray]:
-        return list(np.divmod(keys, 1 << _BITS)) if len(self.names) == 2 else [keys]
+        if count > len(old) or old.shape[1] > self.width + 1:
+            self._totals = np.zeros((max(count, len(old) * 3 // 2), self.width + 1))
+            self._totals[: len(old)] = old[:, -self.width - 1 :]
+        return numbers
 
     def merged(self, other: "_CellTotals") -> "_CellTotals":
         both = _CellTotals(self.names, min(self.width, other.width))
         for each in (self, other):
-            if each._parts:
-                keys, totals = each._whole()
-                both._take([c.numbers for c in each.catalogues], each._split(keys), totals)
+            numbers = both._numbered(each._cells.columns())
+            totals = each._totals[: len(numbers), -both.width - 1 :]
+            add_by_key(both._totals, np.maximum(numbers, 0, dtype=np.int64), totals.T)
         return both
 
     def tables(self) -> list[tuple[Clustering, np.ndarray]]:
         """The clusters and their sums for each way, and for two ways then for their cells."""
-        keys, totals = self._whole()
-        used = totals[:, -1] > 0
-        keys, totals = keys[used], totals[used]
-        ways, tables = list(zip(self.names, self.catalogues, strict=True)), []
-        if len(ways) == 2:
-            for way, codes in zip(ways, self._split(keys), strict=True):
-                distinct, sums = _summed(codes, totals)
-                tables.append((Clustering([way], distinct, sums[:, -1]), sums[:, :-1]))
-        return [*tables, (Clustering(ways, keys, totals[:, -1]), totals[:, :-1])]
+        totals, tables = self._totals[: len(self._cells)], []
+        if len(self.names) == 2:
+            for name, column in zip(self.names, self._cells.columns(), strict=True):
+                way = _CellTotals([name], 0)
+                sums = np.zeros((len(column.levels), self.width + 1))
+                add_by_key(sums, np.maximum(way._cells.add([column]), 0, dtype=np.int64), totals.T)
+                tables.append(way._table(sums))
+        return [*tables, self._table(totals)]
+
+    def _table(self, totals: np.ndarray) -> tuple[Clustering, np.ndarray]:
+        if not (is_used := totals[:, -1] > 0).all():
+            totals, self._cells.renumbering = totals[is_used], without_gaps(is_used)
+        return Clustering(self.names, self._cells, totals[:, -1]), totals[:, :-1]
 
 
 def _meat_in_shares(fit: Solved, clusters: Clustering, whitener: Whitener) -> CrossProducts:

@@ -25,7 +25,7 @@ class Clustered(sandwich.Sandwich):
     cluster_ways = (1, 2)
 
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
-        ways, roots = _cluster_roots(fit, fit.factorization.whitener())
+        ways, roots = _cluster_roots(fit, fit.factorization.whitener(for_meat=True))
         counts = tuple(len(way.keys) for way in ways)
         if not fit.factorization.df_resid:
             return classical._replace(n_clusters=counts)
@@ -69,7 +69,7 @@ class Clustered(sandwich.Sandwich):
 def require_two_clusters(clusters: Clustering) -> None:
     if len(clusters.keys) < 2:
         raise sandwich.TooFewRows(
-            f"Clustered errors need at least 2 clusters, but {clusters.ways[0][0]!r} has only "
+            f"Clustered errors need at least 2 clusters, but {clusters.names[0]!r} has only "
             'one in the rows used. Choose another column, or use cov="HC1".'
         )
 
@@ -109,7 +109,7 @@ def without_nested(
         fit,
         covariance,
         directions,
-        f"the model fits something that lies within a single cluster of {clusters.ways[0][0]!r}, "
+        f"the model fits something that lies within a single cluster of {clusters.names[0]!r}, "
         "such as a dummy for it. Its scores there sum to 0 whatever the noise. "
         'To test these coefficients, use smaller clusters or cov="HC1".',
     )

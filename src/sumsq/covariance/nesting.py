@@ -10,7 +10,7 @@ from sumsq.sources.base import Batch
 
 
 def is_nested(fit: Solved, effect: int, clusters: Clustering) -> bool:
-    design, ((name, _),) = fit.design, clusters.ways
+    design, (name,) = fit.design, clusters.names
     assert isinstance(design, AbsorbedDesign)
     reader, spec = design.reader, design.spec
     levels, count = design.absorbed_levels[effect], len(clusters.keys)

@@ -34,7 +34,7 @@ class HC0(sandwich.Sandwich):
         def root_in(whitener: Whitener) -> np.ndarray:
             return white_meat(fit.design, whitener, self.power).products.root() * factor
 
-        meat = white_meat(fit.design, factorization.whitener(), self.power)
+        meat = white_meat(fit.design, factorization.whitener(for_meat=not self.power), self.power)
         covariance = sandwich.with_root(classical, meat.products.root() * factor)
         if meat.lacks_rows:
             covariance = self._with_high_leverage(fit, covariance)

@@ -7,13 +7,13 @@ import numpy as np
 
 from sumsq.design.design import Design, cores_for, no_rows
 from sumsq.design.effect_levels import EffectLevels
-from sumsq.design.effects_reader import columns_of_effect
 from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.reader import Reader
 from sumsq.errors import SumsqError
 from sumsq.linalg import Block, ColumnView, Weighting, column_arithmetic
 from sumsq.linalg.absorption import Cells, Dummies, Incidence, MergedCells, used_rows
 from sumsq.sources.base import Batch, Labels
+from sumsq.sources.batches import labels_in
 from sumsq.sources.codes import without_unused
 
 
@@ -33,7 +33,7 @@ class _UsedRows(NamedTuple):
     @classmethod
     def of(cls, reader: Reader, batch: Batch, used: np.ndarray | slice) -> "_UsedRows":
         effects = [
-            [each._replace(codes=each.codes[used]) for each in columns_of_effect(batch, effect)]
+            [each._replace(codes=each.codes[used]) for each in labels_in(batch, effect.columns)]
             for effect in reader.formula.absorbed
         ]
         weights = None

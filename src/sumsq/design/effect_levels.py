@@ -1,4 +1,4 @@
-"""The levels of one absorbed effect: the values of a column, or the combinations of several."""
+"""The levels of an effect or a clustering: a column's values, or several columns' combinations."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ class EffectLevels:
         return len(self.values[0] if self._combinations is None else self._combinations)
 
     def add(self, columns: Sequence[Labels]) -> np.ndarray:
-        """The number of each row's level. No cell may be missing."""
+        """The number of each row's level. A row with a missing cell gets one of no meaning."""
         numbers = [own.add(column) for own, column in zip(self.values, columns, strict=True)]
         if self._combinations is None:
             return numbers[0]
@@ -47,20 +47,23 @@ class EffectLevels:
             numbers = [self._combinations.find(np.column_stack(numbers))]
         return numbers[0] if self.renumbering is None else recode(numbers[0], self.renumbering)
 
+    def columns(self) -> list[Labels]:
+        """Each column's value at each level, by the levels' numbers as they were added."""
+        combinations = self._combinations
+        codes = [np.arange(len(self))] if combinations is None else combinations.keys.T
+        return [Labels(own, values.levels) for own, values in zip(codes, self.values, strict=True)]
+
     def sorted(self, was_seen: np.ndarray) -> tuple[list[Labels], np.ndarray]:
         """The kept levels in order of their values, as columns for `of`; and the number of each.
 
         The columns also list the values of the other levels that `was_seen`: the singletons.
         """
-        keys = (
-            np.arange(len(self))[:, None] if self._combinations is None else self._combinations.keys
-        )
         is_kept = was_seen if self.renumbering is None else self.renumbering >= 0
         columns = []
-        for numbering, numbers in zip(self.values, keys.T, strict=True):
+        for numbers, values, _ in self.columns():
             seen = np.unique(numbers[was_seen])
-            levels, order = _in_order(numbering.levels, seen)
-            places = np.empty(len(numbering), np.int64)
+            levels, order = _in_order(values, seen)
+            places = np.empty(len(values), np.int64)
             places[seen[order]] = np.arange(len(seen))
             columns.append(Labels(places[numbers[is_kept]], levels))
         order = np.lexsort([column.codes for column in reversed(columns)])

@@ -8,15 +8,11 @@ import numpy as np
 from sumsq.design.effect_levels import EffectLevels
 from sumsq.design.reader import Reader, Roles, dummy_column
 from sumsq.design.spec import Spec
-from sumsq.formula.tree import FixedEffect, Formula
+from sumsq.formula.tree import Formula
 from sumsq.linalg import Block, Cell, column_arithmetic
 from sumsq.linalg.absorption import Dummies
-from sumsq.sources.base import Batch, Labels, Use
-
-
-def columns_of_effect(batch: Batch, effect: FixedEffect) -> list[Labels]:
-    columns = [batch.columns[name, Use.LABEL] for name in effect.columns]
-    return [column for column in columns if isinstance(column, Labels)]
+from sumsq.sources.base import Batch
+from sumsq.sources.batches import labels_in
 
 
 def stacked(codes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | bool]:
@@ -64,7 +60,7 @@ class EffectsReader(Reader):
         """Each row's level of each effect, and which rows lack one."""
         effects = zip(self.levels, self.formula.absorbed, strict=True)
         return stacked(
-            [levels.find(columns_of_effect(batch, effect)) for levels, effect in effects]
+            [levels.find(labels_in(batch, effect.columns)) for levels, effect in effects]
         )
 
     def with_dummies(self, batch: Batch, spec: Spec) -> tuple[Block, Dummies]:

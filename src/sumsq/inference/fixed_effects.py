@@ -12,7 +12,6 @@ from sumsq.design.effect_levels import EffectLevels, matched
 from sumsq.design.effects_reader import (
     EffectsReader,
     Subtraction,
-    columns_of_effect,
     spelled_out,
     stacked,
 )
@@ -22,6 +21,7 @@ from sumsq.formula import Formula
 from sumsq.linalg import Block, Factorization
 from sumsq.linalg.absorption import Dummies, EffectValues, estimable_levels
 from sumsq.sources.base import Batch, Labels
+from sumsq.sources.batches import labels_in
 from sumsq.sources.levels import Level, level_text, of_one_type
 
 
@@ -91,7 +91,7 @@ class FixedEffects(ABC):
         """The same for new rows. Those that are not estimable are left out, and counted."""
         codes, is_skipped = [], np.zeros(batch.rows, bool)
         for effect, levels in zip(reader.formula.absorbed, self._levels, strict=True):
-            columns, numbers = columns_of_effect(batch, effect), []
+            columns, numbers = labels_in(batch, effect.columns), []
             for name, column, known in zip(effect.columns, columns, levels.values, strict=True):
                 numbers.append(matched(known, column))
                 is_new = (numbers[-1] < 0) & (column.codes >= 0)

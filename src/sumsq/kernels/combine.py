@@ -19,7 +19,7 @@ from sumsq.kernels.double_double import (
 )
 from sumsq.kernels.jit import kernel
 from sumsq.kernels.panel import ROWS
-from sumsq.kernels.simd import LANES, floats_at, matrix, pointer, prefetch, spread, vectors
+from sumsq.kernels.simd import LANES, floats_at, fma, matrix, pointer, prefetch, spread, vectors
 
 ADD, MULTIPLY, DIVIDE = range(3)
 
@@ -53,13 +53,15 @@ def project(
     weighting: int,
     combinations: np.ndarray,
     gains: np.ndarray,
+    in_floats: np.ndarray,
     out: np.ndarray,
     work: np.ndarray,
 ) -> int:
     """Set out[:, m] to gains[m] times the columns combined by combinations[:, m].
 
-    The first axis of both is high and low parts; `out` may leave out the low ones. Rows that a
-    fit would not use give NaN. Return 0, or BAD_ROW.
+    The first axis of both is high and low parts; `out` may leave out the low ones. Where
+    in_floats[m], the dense columns are combined in float64. Rows that a fit would not use give NaN.
+    Return 0, or BAD_ROW.
     """
     columns = state.shape[1] - layout.TOTALS_CELLS
     _, outputs, width = combinations.shape
@@ -90,8 +92,12 @@ def project(
                 coefficient = fetch(coefficients, j)
                 if coefficient[0] == 0.0:
                     continue
+                if in_floats[m]:
+                    for v in range(count):
+                        sum_vectors[0][v] = fma(high[j, v], coefficient[0], sum_vectors[0][v])
+                    continue
                 # The last two outputs, which need nearly every column, share the prefetching.
-                prefetches = m == max(outputs - 1 - j % 2, 0)
+                prefetches = m == max(outputs - 1 - j % 2, 0) or in_floats[max(outputs - 2, 0)]
                 ahead = floats_at(panel.ahead[max(j, 1)]) if prefetches else room
                 for v in range(count):
                     prefetch(ahead + v * LANES)
@@ -141,3 +147,25 @@ def scatter(totals: np.ndarray, codes: np.ndarray, values: np.ndarray) -> None:
         values = np.ascontiguousarray(values)
     column_step, row_step = (stride // values.itemsize for stride in values.strides)
     _scatter(totals, codes, values.ravel("K"), row_step, column_step)
+
+
+@kernel
+def scatter_scores(
+    totals: np.ndarray, codes: np.ndarray, values: np.ndarray, residuals: np.ndarray
+) -> None:
+    """Add values[:, r]·residuals[r], and then 1, to totals[codes[r]], unless that is NaN."""
+    width, n = values.shape
+    if not (len(codes) == len(residuals) == n and totals.shape[1] == width + 1):
+        raise SumsqError(DATA_CHANGED)
+    for r in range(n):
+        residual, code = pointer(residuals)[r], pointer(codes)[r]
+        prefetch(
+            floats_at(totals.ctypes.data + 8 * (width + 1) * pointer(codes)[min(r + 16, n - 1)])
+        )
+        if not math.isnan(residual):
+            if not 0 <= code < len(totals):
+                raise SumsqError(BAD_CODE)
+            total = pointer(totals) + code * (width + 1)
+            for j in range(width):
+                total[j] += pointer(values)[j * n + r] * residual
+            total[width] += 1.0

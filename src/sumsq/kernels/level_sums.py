@@ -16,9 +16,9 @@ from sumsq.kernels.double_double import (
     add_to,
     fetch,
     multiply,
-    two_sum,
     put,
     starting_at,
+    two_sum,
     vectors_at,
 )
 from sumsq.kernels.jit import inlined, inner, kernel
@@ -148,7 +148,9 @@ def add_level_sums(
                     for r in range(rows):
                         if panel.high[r] > 0.0:
                             at = vectors_at(sums, own[r])
-                            put(at, 0, add_product(fetch(at, 0), fetch(by_rows, r), fetch(slope, r)))
+                            put(
+                                at, 0, add_product(fetch(at, 0), fetch(by_rows, r), fetch(slope, r))
+                            )
                 elif is_compensated[t]:
                     for r in range(rows):
                         at = vectors_at(sums, own[r])
@@ -173,8 +175,8 @@ def subtract_effects(
     """Set the two planes of `out` to Z - D·A, with the rows along its last axis.
 
     A is high + low. If `low` is empty there must be no slopes, and the effects of any row must add
-    up with no rounding. The rows of `out` are whole vectors, and so are those of `slopes`. A missing
-    cell stays NaN.
+    up with no rounding. The rows of `out` are whole vectors, and so are those of `slopes`.
+    A missing cell stays NaN.
     """
     _, columns, padded = out.shape
     panel, room = panels.lay_out(pointer(work), columns + 1)
@@ -199,9 +201,17 @@ def subtract_effects(
                     if not with_lows:
                         by_rows[0][r] = by_rows[0][r] + at[0][0] if t else at[0][0]
                     elif number != layout.NO_SLOPE:
-                        put(by_rows, r, add_product(fetch(by_rows, r), fetch(at, 0), fetch(slope, r)))
+                        put(
+                            by_rows,
+                            r,
+                            add_product(fetch(by_rows, r), fetch(at, 0), fetch(slope, r)),
+                        )
                     else:
-                        put(by_rows, r, add_to(fetch(by_rows, r), fetch(at, 0)) if t else fetch(at, 0))
+                        put(
+                            by_rows,
+                            r,
+                            add_to(fetch(by_rows, r), fetch(at, 0)) if t else fetch(at, 0),
+                        )
             _to_columns(by_rows[0], by_columns[0], count)
             if with_lows:
                 _to_columns(by_rows[1], by_columns[1], count)

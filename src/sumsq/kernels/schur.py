@@ -173,7 +173,10 @@ def multiply(
                         vectors(pointer(first_effects))[row * width + v] = effect
 
             if out.size:
-                planes = vectors(pointer(out)) + v, vectors(pointer(out)) + (out.shape[1] * width + v)
+                planes = (
+                    vectors(pointer(out)) + v,
+                    vectors(pointer(out)) + (out.shape[1] * width + v),
+                )
                 _scatter(cells, start, count, values, planes, width)
 
 

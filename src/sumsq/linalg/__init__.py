@@ -7,7 +7,7 @@ The parts that a plain fit need not import stand apart: `rational`, `absorption`
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
 from sumsq.linalg.combinations import CoefficientChanges, Combinations, lengths
-from sumsq.linalg.cross_products import CrossProducts, add_by_key
+from sumsq.linalg.cross_products import CrossProducts, add_by_key, add_scores_by_key
 from sumsq.linalg.factorization import PROMISED_DIGITS, Factorization
 from sumsq.linalg.least_squares import (
     Aliasing,
@@ -41,6 +41,7 @@ __all__ = [
     "Distinct",
     "ExactProblem", "Factorization", "Indicator", "Moments", "OnePassProblem", "PrincipalAxes",
     "Problem", "Provenance", "RereadableProblem", "RunningMoments", "Weighting", "WhitenedRows",
-    "Whitener", "accumulate", "add_by_key", "beyond_floats", "column_arithmetic", "lengths",
+    "Whitener", "accumulate", "add_by_key", "add_scores_by_key",
+    "beyond_floats", "column_arithmetic", "lengths",
     "rounded",
 ]  # fmt: skip

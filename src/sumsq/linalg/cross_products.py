@@ -6,6 +6,7 @@ import numpy as np
 
 from sumsq import kernels
 from sumsq.linalg.factorization import Factorization
+from sumsq.linalg.whitening import WhitenedRows
 from sumsq.numerics.block import block_of
 from sumsq.numerics.factoring import factor
 from sumsq.numerics.moments import Moments
@@ -14,6 +15,14 @@ from sumsq.numerics.moments import Moments
 def add_by_key(totals: np.ndarray, keys: np.ndarray, values: np.ndarray) -> None:
     """Add values[:, r] to totals[keys[r]], for each row r whose last value is not NaN."""
     kernels.combine.scatter(totals, keys, values)
+
+
+def add_scores_by_key(totals: np.ndarray, keys: np.ndarray, rows: WhitenedRows) -> None:
+    """Add each used row's score q·e, and then a 1 that counts it, to totals[keys[r]]."""
+    values = np.ascontiguousarray(rows.whitened)
+    kernels.combine.scatter_scores(
+        totals, keys.astype(np.int64, copy=False), values, rows.residuals
+    )
 
 
 class CrossProducts:

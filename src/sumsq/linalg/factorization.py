@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from sumsq.numerics.exact_moments import ExactBlock, ExactMoments
 
 PROMISED_DIGITS = 14
+_LONG = 1000  # rows
 _NOISE = 1e-3  # an RSS with a larger relative error is not worth reporting
 
 
@@ -251,8 +252,10 @@ class Factorization:
 
     # The rows
 
-    def whitener(self) -> Whitener:
-        return Whitener(self._solution, *whitening_rows(self._solution))
+    def whitener(self, for_meat: bool = False) -> Whitener:
+        """`for_meat` saves time on many rows, where no single row's coordinates matter."""
+        is_long = for_meat and self.nobs > _LONG
+        return Whitener(self._solution, *whitening_rows(self._solution), is_long)
 
     def residual_reader(self) -> Whitener:
         """A quicker whitener, whose rows have residuals but no coordinates."""

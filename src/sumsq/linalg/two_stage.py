@@ -137,4 +137,6 @@ class TwoStages:
             units = first.scale[:-1] / scale[stages.first_stage] * (scale[j] / first.scale[-1])
             fitted[:, j] = 0.0
             fitted[:, j, stages.first_stage] = -first.l_inverse[:, -1, :-1] * units
-        return ProjectedColumns(columns, scale, fitted)
+        full, lengths = self._full, np.empty(len(columns))
+        lengths[self._full_order] = full.column_lengths / full.scale / full.root_scale
+        return ProjectedColumns(columns, scale, lengths * scale * second.root_scale, fitted)

@@ -12,6 +12,8 @@ from sumsq.numerics.block import Block, Weighting
 from sumsq.numerics.projecting import Projection, matmul
 from sumsq.numerics.solution import Solution
 
+_LITTLE_CANCELLED = 20  # the most that a coordinate's terms may exceed it by, for float64 to do
+
 
 class WhitenedRows(NamedTuple):
     """Some rows of a block, along the last axis. A row that the fit leaves out is NaN."""
@@ -56,16 +58,26 @@ class Whitener:
     """
 
     def __init__(
-        self, solution: Solution, combinations: np.ndarray, factors: np.ndarray | None = None
+        self,
+        solution: Solution,
+        combinations: np.ndarray,
+        factors: np.ndarray | None = None,
+        for_meat: bool = False,
     ) -> None:
+        """A meat needs its coordinates only to about 1e-15 of their size over all the rows."""
         self._solution = solution
-        columns, scale = solution.columns, solution.scale
+        columns, scale, norms = solution.columns, solution.scale, None
         if solution.projected is not None and combinations.shape[1] > 1:
-            columns, scale, fitted = solution.projected
+            columns, scale, norms, fitted = solution.projected
             residual = np.zeros_like(fitted[:, :1])
             residual[:, 0, [*range(len(solution.kept)), -1]] = combinations[:, -1]
             combinations = np.concatenate([matmul(combinations[:, :-1], fitted), residual], axis=1)
-        self._project = Projection(columns, scale, combinations, factors)
+        in_floats = None
+        if for_meat:
+            norms = solution.column_lengths if norms is None else norms
+            in_floats = np.abs(combinations[0]) @ norms * factors <= _LITTLE_CANCELLED
+            in_floats[-1] = False  # the residuals
+        self._project = Projection(columns, scale, combinations, factors, in_floats)
         self.rank = self._project.outputs - 1  # how many coordinates a row gets
 
     def __call__(self, block: Block) -> Iterator[WhitenedRows]:

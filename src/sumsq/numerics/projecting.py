@@ -23,7 +23,7 @@ class Projection:
     """Turns blocks into factors[m] · Σⱼ combinations[m, j] · scale[j] · columns[j], for each m.
 
     `combinations` is double-double. Rows that a fit would leave out give NaN, and weights play no
-    other part.
+    other part. The outputs `in_floats` are summed in float64, which is several times as quick.
     """
 
     def __init__(
@@ -32,8 +32,10 @@ class Projection:
         scale: np.ndarray,
         combinations: np.ndarray,
         factors: np.ndarray | None = None,
+        in_floats: np.ndarray | None = None,
     ) -> None:
         self.outputs = combinations.shape[1]
+        self._in_floats = np.zeros(self.outputs, bool) if in_floats is None else in_floats
         self._columns, self._scale, self._combinations = columns, scale, combinations
         self._factors = np.ones(self.outputs) if factors is None else np.array(factors, np.float64)
         self._arranged: _Arranged | None = None
@@ -70,7 +72,7 @@ class Projection:
         work = kernels.panel.scratch(block.columns, 2 * kernels.panel.ROWS)
         if kernels.combine.project(
             block.table(), slots, covariates, state, int(block.weighting), combinations,
-            self._factors, out, work,
+            self._factors, self._in_floats, out, work,
         ):  # fmt: skip
             raise BadRow
         return out

@@ -49,6 +49,7 @@ class ProjectedColumns(NamedTuple):
 
     columns: Sequence[ColumnKey]  # the predictors, the instruments and the response
     scale: np.ndarray
+    lengths: np.ndarray
     fitted: np.ndarray  # double-double, with a row for each predictor and for the response
 
 
@@ -113,6 +114,11 @@ class Solution(NamedTuple):
         With an intercept, row 0 is that of columns which were shifted by a constant.
         """
         return np.triu(self.d_lt[0])[:-1][self.kept] / np.sqrt(self.pivots[0])[:, None]
+
+    @property
+    def column_lengths(self) -> np.ndarray:
+        """Those of the columns as blocks have them. `norm` is from before any demeaning."""
+        return np.sqrt(np.square(self.r).sum(axis=0)) if self.absorbed else self.norm
 
     @property
     def effects(self) -> np.ndarray:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from sumsq.errors import SumsqError
 from sumsq.ratios import Ratio
-from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers
+from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use
 from sumsq.sources.codes import Catalogue
 
 
@@ -18,6 +18,11 @@ def absent(column: ColumnValues) -> np.ndarray | bool:
         return column.codes < 0
     gaps = False if column.missing is None else column.missing
     return gaps | np.isnan(column.values) if column.values.dtype.kind == "f" else gaps
+
+
+def labels_in(batch: Batch, names: Sequence[str]) -> list[Labels]:
+    """Some columns that were wanted as labels."""
+    return [cast(Labels, batch.columns[name, Use.LABEL]) for name in names]
 
 
 def take_numbers(column: Numbers, rows: slice | np.ndarray) -> Numbers:

@@ -43,6 +43,11 @@ def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
     return np.append(table, -1)[codes]
 
 
+def without_gaps(is_used: np.ndarray) -> np.ndarray:
+    """The table for `recode` that numbers the used codes in turn, and gives the others -1."""
+    return np.where(is_used, np.cumsum(is_used) - 1, -1)
+
+
 def compact(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Renumber codes below `count` to leave no gaps. Return them, and the old code of each new."""
     if count > 4 * len(codes) + 1024:

@@ -73,7 +73,12 @@ class Incidence:
     """
 
     def __init__(
-        self, cells: Cells, levels: Sequence[int], slopes: Sequence[int], drops_singletons: bool, cores: int
+        self,
+        cells: Cells,
+        levels: Sequence[int],
+        slopes: Sequence[int],
+        drops_singletons: bool,
+        cores: int,
     ) -> None:
         self.cells, self.singletons = cells, 0
         effects = zip(cells.dummies.codes, levels, strict=True)

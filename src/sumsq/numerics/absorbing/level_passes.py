@@ -79,7 +79,9 @@ class EffectTable(NamedTuple):
     low: np.ndarray = _NO_LOWS  # none only if it is `on_grid`
 
     @classmethod
-    def on_grid(cls, columns: DummyColumns, effects: np.ndarray) -> tuple["EffectTable", np.ndarray]:
+    def on_grid(
+        cls, columns: DummyColumns, effects: np.ndarray
+    ) -> tuple["EffectTable", np.ndarray]:
         """Round effects, in place, so that each row's add up exactly. That halves a pass.
 
         Also gives the most that a fitted value has moved, in each column.

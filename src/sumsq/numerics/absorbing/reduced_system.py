@@ -144,7 +144,7 @@ class ReducedSystem:
             out = np.zeros((2, size, width))
             work = np.empty(lanes * self._most_cells + kernels.simd.LINE)
             kernels.schur.multiply(cells, span, first_sums, x, target, out, work)
-            return np.add(*out, out=out[0])
+            return np.add(out[0], out[1], out=out[0])
 
         length = cells.codes.shape[1]
         worthwhile = length * width // (_CELLS_PER_THREAD + 4 * size * width)
