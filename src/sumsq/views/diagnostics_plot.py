@@ -85,6 +85,10 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
     notes = ["Numbers mark the most extreme rows, counted from 0."]
     if residuals.total >= _TREND_ROWS:
         notes[0] += " Solid lines along the fitted values join local means."
+    if estimate.parts.instruments:
+        notes.append(
+            "A slope in the first panel is no fault: an instrumented column is endogenous."
+        )
     if not quantiles.total:
         for axes in panels[1:]:
             _explain(axes, "The fit passes through every row,\nso the residuals have no spread.")
