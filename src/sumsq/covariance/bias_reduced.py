@@ -5,15 +5,16 @@ hat_coordinates.py. Its score is Vᵀ·A·e with A = B^-½, which undoes that, a
 matrix of those scores. Weights are not taken for inverse variances.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.cluster_blocks import ClusterReader, ClusterStack
+from sumsq.covariance.cluster_blocks import ClusterReader, ClusterStack, Coordinates, Whitened
 from sumsq.covariance.cluster_sums import Clustering
 from sumsq.covariance.clustered import without_nested
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
@@ -32,7 +33,10 @@ from sumsq.covariance.variance_of_variance import (
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, described
 from sumsq.errors import SumsqError, counted
-from sumsq.linalg import CrossProducts, Whitener, lengths
+from sumsq.linalg import CrossProducts, NoLeverages, Whitener, lengths
+
+if TYPE_CHECKING:
+    from sumsq.covariance.hat_choice import Hat
 
 _MOST_FLOATS = 1 << 26  # that the degrees of freedom may keep
 _MOST_CONDITION = 1e5  # of the weighted coordinates
@@ -48,7 +52,34 @@ class BiasReduced(LeverageAdjusted):
     small_sample = Satterthwaite
 
     def adjusted(self, fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
-        adjustment = _adjustment(fit, clusters, fit.factorization.whitener())
+        rank = fit.factorization.rank
+        if not fit.design.formula.absorbed:
+            return self._in(
+                fit, covariance, clusters, lambda q: HatCoordinates(fit.design, q, rank)
+            )
+        from sumsq.covariance.hat_choice import absorbed_hats
+
+        try:
+            hat_of, *dense = absorbed_hats(fit, clusters)
+            if dense:
+                with contextlib.suppress(NoLeverages):
+                    return self._in(fit, covariance, clusters, hat_of)
+                (hat_of,) = dense
+            return self._in(fit, covariance, clusters, hat_of)
+        except NoLeverages as cause:
+            raise SumsqError(f'CR2 cannot be found here: {cause}. Use cov="CR3".') from None
+
+    def _in(
+        self,
+        fit: Solved,
+        covariance: Covariance,
+        clusters: Clustering,
+        hat_of: Callable[[Coordinates], "Hat"],
+    ) -> Covariance:
+        def adjustment_in(whitener: Whitener) -> _Adjustment:
+            return _Adjustment(fit.design, clusters, hat_of(Whitened(whitener)))
+
+        adjustment = adjustment_in(fit.factorization.whitener())
         if adjustment.hat.condition > _MOST_CONDITION:
             rank = fit.factorization.rank
             covariance = with_root(covariance._replace(df=math.nan), sandwich.zero_root(rank))
@@ -59,7 +90,7 @@ class BiasReduced(LeverageAdjusted):
         meat, tests = summed(adjustment)
         covariance = with_root(covariance._replace(small_sample=tests), meat.root)
         covariance = along_axes_if_cancelled(
-            fit, covariance, lambda whitener: _adjustment(fit, clusters, whitener).meat().root
+            fit, covariance, lambda whitener: adjustment_in(whitener).meat().root
         )
         if meat.dominant is None:
             return covariance
@@ -108,7 +139,7 @@ class _Adjusted(NamedTuple):
 class _Adjustment(NamedTuple):
     design: Design
     clusters: Clustering
-    hat: HatCoordinates
+    hat: "Hat"
 
     @property
     def reader(self) -> ClusterReader:
@@ -130,14 +161,14 @@ class _Adjustment(NamedTuple):
                 keep(_Adjusted(stack, matrices))
         dominant = None
         if numbers:
+            if not isinstance(hat, HatCoordinates):
+                raise NoLeverages(
+                    "the weights vary within many nested levels, and a cluster has very unequal "
+                    "weights or all but decides a coefficient or an effect"
+                )
             dominant = dominant_clusters(*self.reader.roots(self.design, numbers), hat)
             products.add(dominant.scores.T)
         return _Meat(hat.to_effects @ products.root(), dominant)
-
-
-def _adjustment(fit: Solved, clusters: Clustering, whitener: Whitener) -> _Adjustment:
-    hat = HatCoordinates(fit.design, orthonormal=whitener, reported=whitener.rank)
-    return _Adjustment(fit.design, clusters, hat)
 
 
 def _plus_identity(stack: np.ndarray) -> np.ndarray:
@@ -189,7 +220,7 @@ def _by_cluster(adjustment: _Adjustment) -> tuple[_Meat, Satterthwaite]:
     if meat.dominant:
         ordinary += _stacked(meat.dominant.ordinary)
         high = meat.dominant.high
-    variance = ByCluster(hat.signs, ordinary, high)
+    variance = ByCluster(hat.signs_between, ordinary, high)
     return meat, Satterthwaite(hat.to_effects, variance.mean(hat.reported), variance)
 
 
@@ -207,7 +238,7 @@ def _by_moments(
     adjustment: _Adjustment, high: HighLeverage = _NO_HIGH_LEVERAGE
 ) -> tuple[_Meat, Satterthwaite]:
     hat = adjustment.hat
-    moments = FourthMoments(hat.signs, hat.reported, high)
+    moments = FourthMoments(hat.signs_between, hat.reported, high)
 
     def keep(adjusted: _Adjusted) -> None:
         for start in range(0, len(adjusted.matrices), moments.clusters_at_once):

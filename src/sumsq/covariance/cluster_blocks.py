@@ -16,8 +16,9 @@ import numpy as np
 
 from sumsq.covariance.cluster_sums import Clustering
 from sumsq.design.design import Design
-from sumsq.linalg import Block, WhitenedRows
+from sumsq.linalg import Block, WhitenedRows, Whitener
 from sumsq.sources.base import Batch
+from sumsq.sources.batches import take
 
 _FLOATS_PER_PASS = 1 << 23
 _FLOATS_PER_CLUSTER = 32  # a pass may also hold this many for each, which bounds the passes' number
@@ -25,12 +26,25 @@ _FLOATS_PER_STACK = 1 << 17  # so that its temporaries stay in cache
 
 
 class Coordinates(Protocol):
-    """Gives each row `rank` coordinates and a residual, as a `Whitener` does."""
+    """Gives each row `rank` coordinates and a residual."""
 
     @property
     def rank(self) -> int: ...
 
-    def __call__(self, block: Block) -> Iterator[WhitenedRows]: ...
+    def read(self, batch: Batch, block: Block) -> Iterator[WhitenedRows]: ...
+
+
+class Whitened(NamedTuple):
+    """The coordinates that a whitener gives, which need no more than the block."""
+
+    whitener: Whitener
+
+    @property
+    def rank(self) -> int:
+        return self.whitener.rank
+
+    def read(self, batch: Batch, block: Block) -> Iterator[WhitenedRows]:
+        return self.whitener(block)
 
 
 class ClusterStack(NamedTuple):
@@ -148,10 +162,10 @@ class ClusterReader(NamedTuple):
         numbers = self.clusters.numbers(batch)
         if len(chosen) < len(self.clusters.keys):
             wanted = np.flatnonzero(np.isin(numbers, chosen))
-            numbers, block = numbers[wanted], block.take(wanted)
+            numbers, batch, block = numbers[wanted], take(batch, wanted), block.take(wanted)
         if not block.rows:
             return
-        for rows in self.coordinates(block):
+        for rows in self.coordinates.read(batch, block):
             values = rows.used_only(np.vstack([rows.whitened, rows.residuals]))
             yield _Rows(rows.used_only(numbers[rows.rows]), values.T)
 

@@ -7,10 +7,11 @@ row or cluster then moves the coefficients, but leaves no trace in the meat.
 
 import operator
 import zlib
+from collections.abc import Sized
+from typing import Protocol
 
 import numpy as np
 
-from sumsq.covariance.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.covariance.high_leverage import LEVERAGE_ROUNDING
 from sumsq.linalg import Block, add_by_key
@@ -18,6 +19,15 @@ from sumsq.sources.base import Batch
 
 _SKETCH_ROUNDING = 1e-12
 _BUCKETS_PER_ROW = 3  # with fewer, rows of high leverage collide and the sketch loses rank
+
+
+class Partition(Protocol):
+    """The rows in clusters, or in periods."""
+
+    @property
+    def keys(self) -> Sized: ...
+
+    def numbers(self, batch: Batch) -> np.ndarray: ...
 
 
 def leverage_one(fit: Solved, noise: float) -> tuple[np.ndarray, np.ndarray]:
@@ -39,7 +49,7 @@ def leverage_one(fit: Solved, noise: float) -> tuple[np.ndarray, np.ndarray]:
     return whitened[:, ~is_outlier], whitened[:, is_outlier]
 
 
-def within_clusters(fit: Solved, clusters: Clustering, noise: float) -> np.ndarray:
+def within_clusters(fit: Solved, clusters: Partition, noise: float) -> np.ndarray:
     """An orthonormal basis for the combinations of columns that each lie within one cluster.
 
     With S a diagonal matrix that holds a random factor for each cluster, these are the c for which
@@ -58,7 +68,7 @@ def within_clusters(fit: Solved, clusters: Clustering, noise: float) -> np.ndarr
     return basis
 
 
-def _sketch(fit: Solved, clusters: Clustering, factors: np.ndarray) -> np.ndarray:
+def _sketch(fit: Solved, clusters: Partition, factors: np.ndarray) -> np.ndarray:
     """Random sums of the rows of [Q, S·Q]. They keep its dependencies, for far less than a QR.
 
     This is a sparse embedding (Clarkson and Woodruff, 2013).

@@ -40,7 +40,7 @@ class DriscollKraay(LaggedSandwich):
         covariance = sandwich.without_directions(
             fit,
             covariance,
-            degenerate.within_clusters(fit, periods, noise),  # type: ignore[arg-type]
+            degenerate.within_clusters(fit, periods, noise),
             "the model fits something that lies within a single period of "
             f"{described(periods.column)}, such as a dummy for it. Its scores there sum to 0 "
             'whatever the noise. To test these coefficients, use cov="HAC" with panel=.',

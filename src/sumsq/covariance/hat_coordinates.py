@@ -18,6 +18,7 @@ import numpy as np
 from sumsq.covariance.cluster_blocks import Coordinates
 from sumsq.design.design import Design
 from sumsq.linalg import Block, CrossProducts, WhitenedRows
+from sumsq.sources.base import Batch
 
 
 class HatCoordinates:
@@ -33,6 +34,7 @@ class HatCoordinates:
         self.is_weighted = design.roles.weights is not None
         self.rank = 2 * self.fitted if self.is_weighted else self.fitted
         self.signs = np.where(np.arange(self.rank) < self.fitted, -1.0, 1.0)
+        self.signs_between = self.signs  # J, for two rows of different clusters
         self.lower: np.ndarray = np.eye(self.fitted)  # L
         self.condition = 1.0
         if self.is_weighted:
@@ -49,8 +51,8 @@ class HatCoordinates:
         """Turns a score in the reported coordinates of V into one among the effects."""
         return self.lower[: self.reported, : self.reported]
 
-    def __call__(self, block: Block) -> Iterator[WhitenedRows]:
-        chunks = self._orthonormal(block)
+    def read(self, batch: Batch, block: Block) -> Iterator[WhitenedRows]:
+        chunks = self._orthonormal.read(batch, block)
         return map(self._of_weighted, chunks) if self.is_weighted else chunks
 
     @np.errstate(all="ignore")  # in rows of weight 0
@@ -63,10 +65,10 @@ class HatCoordinates:
 def _weighted_products(design: Design, orthonormal: Coordinates) -> CrossProducts:
     """QᵀWQ."""
 
-    def step(products: CrossProducts | None, block: Block) -> CrossProducts:
+    def step(products: CrossProducts | None, batch: Batch, block: Block) -> CrossProducts:
         products = products or CrossProducts(orthonormal.rank)
-        for rows in orthonormal(block):
+        for rows in orthonormal.read(batch, block):
             products.add(rows.whitened * rows.root_weights)
         return products
 
-    return design.fold(step, operator.add)
+    return design.fold_with_batches(step, operator.add)

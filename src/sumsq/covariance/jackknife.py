@@ -11,33 +11,30 @@ dominant cluster, one whose QᵀQ has an eigenvalue near 1. The model is refitte
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sumsq.covariance import degenerate, sandwich
-from sumsq.covariance.cluster_blocks import ClusterReader, Coordinates
+from sumsq.covariance.cluster_blocks import ClusterReader, Coordinates, Whitened
+from sumsq.covariance.cluster_refits import can_refit, refits
 from sumsq.covariance.cluster_sums import Clustering
-from sumsq.covariance.clustered import without_nested
+from sumsq.covariance.clustered import axes_of_scores, without_nested
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.high_leverage import NEAR_ONE
 from sumsq.covariance.leverage_adjusted import LeverageAdjusted, along_axes_if_cancelled, with_root
 from sumsq.covariance.matrix import Covariance
+from sumsq.covariance.white import white_meat
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, described
-from sumsq.errors import counted
-from sumsq.linalg import (
-    Aliasing,
-    Block,
-    CrossProducts,
-    Factorization,
-    WhitenedRows,
-    Whitener,
-)
-from sumsq.sources.filtered import Filtered
+from sumsq.errors import SumsqError, counted
+from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener, add_by_key
+from sumsq.sources.base import Batch
 
-_MOST_REFITS = 16
+_MOST_REFITS = 16  # that are made whatever they cost
+_SHARP = 1e4  # the length of a refit's null vector, so that a share of 1e-9 in it counts
+_OUTSIZED = 1e8  # a column's size in one cluster, over its size in the others
 
 
 @COVARIANCES.register
@@ -45,12 +42,14 @@ class Jackknife(LeverageAdjusted):
     name = "CR3"
 
     def adjusted(self, fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
-        root, dominant = _root(fit.design, clusters, fit.factorization.whitener())
+        if fit.design.formula.has_bar:
+            return _of_barred(fit, covariance, clusters)
+        root, dominant = _root(fit.design, clusters, Whitened(fit.factorization.whitener()))
         if len(dominant) > _MOST_REFITS:
             return _apart_from_nested(fit, covariance, clusters)
         covariance = _with_refits(fit, with_root(covariance, root), clusters, dominant)
         return along_axes_if_cancelled(
-            fit, covariance, lambda whitener: _root(fit.design, clusters, whitener)[0]
+            fit, covariance, lambda whitener: _root(fit.design, clusters, Whitened(whitener))[0]
         )
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
@@ -67,35 +66,119 @@ def _nested(fit: Solved, clusters: Clustering) -> np.ndarray:
 
 
 def _with_refits(
-    fit: Solved, covariance: Covariance, clusters: Clustering, dominant: list[int]
+    fit: Solved, covariance: Covariance, clusters: Clustering, dominant: Sequence[int]
 ) -> Covariance:
     if not dominant:
         return covariance
-    refits = [_refit_without(fit, clusters, number) for number in dominant]
-    if covariance.undefined is None and any(each.rank < fit.factorization.rank for each in refits):
+    others = [each for each in refits(fit, clusters, dominant) if each is not None]
+    if covariance.undefined is None and any(each.rank < fit.factorization.rank for each in others):
         covariance = without_nested(fit, covariance, clusters, _nested(fit, clusters))
-    changes = map(fit.factorization.change_to, refits)
+    changes = map(fit.factorization.change_to, others)
     return covariance._replace(changes=functools.reduce(operator.add, changes))
-
-
-def _refit_without(fit: Solved, clusters: Clustering, number: int) -> Factorization:
-    reader, source = fit.design.reader, fit.design.source
-    others = Filtered(source, reader.wanted, lambda batch: clusters.numbers(batch) != number)
-    design = Design(reader, others, fit.design.threads)
-    aliasing = Aliasing.MINIMUM_NORM if fit.factorization.is_minimum_norm else Aliasing.DROP
-    moments, _ = design.moments()
-    return design.problem(fit.spec, moments, aliasing).solve()
 
 
 def _apart_from_nested(fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
     """With a dummy for each cluster, all are dominant. In the other directions, few still are."""
     nested, rank = _nested(fit, clusters), fit.factorization.rank
-    covariance = without_nested(fit, covariance, clusters, nested)
-    if nested.shape[1] == rank:
-        return with_root(covariance, sandwich.zero_root(rank))
     basis = np.linalg.qr(nested, mode="complete").Q[:, nested.shape[1] :]
-    root, dominant = _root(fit.design, clusters, _InBasis(fit.factorization.whitener(), basis))
+    coordinates = _InBasis(fit.factorization.whitener(), basis)
+    if _has_outsized_cluster(fit, clusters) or _has_quiet_direction(fit, covariance, coordinates):
+        name = clusters.names[0]
+        cause = f"the clusters of {name!r} have dummies, and differ too much in noise or in scale"
+        remedy = f"Absorb the dummies, as in `y ~ x | {name}`."
+        return _by_refits(fit, covariance, clusters, cause, remedy)
+    covariance = without_nested(fit, covariance, clusters, nested)
+    if not coordinates.rank:
+        return with_root(covariance, sandwich.zero_root(rank))
+    root, dominant = _root(fit.design, clusters, coordinates)
     return _with_refits(fit, with_root(covariance, basis @ root), clusters, dominant)
+
+
+def _has_outsized_cluster(fit: Solved, clusters: Clustering) -> bool:
+    """A column that is huge in one cluster would pass for lying within it."""
+    residuals = fit.factorization.residual_reader()
+
+    def step(sizes: np.ndarray | None, batch: Batch, block: Block) -> np.ndarray:
+        used = np.concatenate([rows.residuals for rows in residuals(block)]) * 0 + 1  # or NaN
+        values = np.vstack([*(np.abs(view.high.T * used) for view in block.views), used])
+        sizes = np.zeros((len(clusters.keys), len(values))) if sizes is None else sizes
+        add_by_key(sizes, clusters.numbers(batch), np.ascontiguousarray(values))
+        return sizes
+
+    sizes = fit.design.fold_with_batches(step, operator.add)[:, :-2]  # of the predictors
+    second, largest = np.sort(sizes, axis=0)[-2:]
+    return bool(((largest > _OUTSIZED * second) & (second > 0)).any())
+
+
+def _has_quiet_direction(fit: Solved, covariance: Covariance, coordinates: "_InBasis") -> bool:
+    """Whether the scores in some direction would be lost beside those of a noisy group."""
+    if covariance.is_perfect or not coordinates.rank:
+        return False
+    root = coordinates.basis.T @ white_meat(fit.design, coordinates.whitener).products.root()
+    least = sandwich.CANCELLED * sandwich.size_of_scores(root, covariance)
+    return not sandwich.is_regular(root, least)
+
+
+def _of_barred(fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
+    from sumsq.covariance.barred_jackknife import BarredJackknife
+
+    remedy = 'Use cov="cluster".'
+    try:
+        jackknife = BarredJackknife(fit, clusters)
+    except NoLeverages as cause:
+        return _by_refits(fit, covariance, clusters, str(cause), remedy)
+    root, dominant = jackknife.root(fit.factorization.whitener())
+    least = sandwich.CANCELLED * sandwich.size_of_scores(root, covariance)
+    has_cancelled = not (covariance.is_perfect or sandwich.is_regular(root, least))
+    if jackknife.stages and has_cancelled and axes_of_scores(fit, least):
+        return _by_refits(fit, covariance, clusters, "the rows differ too much in noise", remedy)
+
+    _require_refits(fit, len(dominant), "many clusters all but decide their own fit", remedy)
+    covariance = _with_sharp_refits(fit, with_root(covariance, root), clusters, dominant)
+    if jackknife.stages:
+        return covariance
+    return along_axes_if_cancelled(fit, covariance, lambda whitener: jackknife.root(whitener)[0])
+
+
+def _require_refits(fit: Solved, count: int, cause: str, remedy: str) -> None:
+    if count > _MOST_REFITS and not can_refit(fit, count):
+        raise SumsqError(
+            f"CR3 cannot be found here: {cause}, and {count:,} refits would take too long. {remedy}"
+        )
+
+
+def _by_refits(
+    fit: Solved, covariance: Covariance, clusters: Clustering, cause: str, remedy: str
+) -> Covariance:
+    _require_refits(fit, len(clusters.keys), cause, remedy)
+    covariance = covariance._replace(
+        root=sandwich.zero_root(fit.factorization.rank),
+        floor=sandwich.residual_noise(fit.factorization),
+    )
+    return _with_sharp_refits(fit, covariance, clusters, range(len(clusters.keys)))
+
+
+def _with_sharp_refits(
+    fit: Solved, covariance: Covariance, clusters: Clustering, numbers: Sequence[int]
+) -> Covariance:
+    """What is undefined is read from the refits themselves, and not from the whitened rows."""
+    from sumsq.linalg.refitting import lost_directions
+
+    lost, changes = [np.empty((fit.factorization.rank, 0))], []
+    for refit in refits(fit, clusters, numbers):
+        lost.append(lost_directions(fit.factorization, refit))
+        if refit is not None:
+            changes.append(fit.factorization.change_to(refit))
+    if changes:
+        covariance = covariance._replace(changes=functools.reduce(operator.add, changes))
+    return sandwich.without_directions(
+        fit,
+        covariance,
+        _SHARP * np.hstack(lost),
+        f"without one cluster of {clusters.names[0]!r} they cannot be estimated, since a "
+        "predictor or an instrument varies only within it. To test these coefficients, use "
+        'smaller clusters or cov="HC1".',
+    )
 
 
 class _InBasis(NamedTuple):
@@ -108,7 +191,7 @@ class _InBasis(NamedTuple):
     def rank(self) -> int:
         return self.basis.shape[1]
 
-    def __call__(self, block: Block) -> Iterator[WhitenedRows]:
+    def read(self, batch: Batch, block: Block) -> Iterator[WhitenedRows]:
         for rows in self.whitener(block):
             yield rows._replace(whitened=self.basis.T @ rows.whitened)
 

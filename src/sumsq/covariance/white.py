@@ -3,18 +3,23 @@
 import functools
 import math
 import operator
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
 from sumsq.covariance import sandwich
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
-from sumsq.covariance.high_leverage import NEAR_ONE, influential_rows
+from sumsq.covariance.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
 from sumsq.covariance.matrix import Covariance
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles
-from sumsq.errors import counted, warn
-from sumsq.linalg import Block, CrossProducts, Whitener
+from sumsq.errors import SumsqError, counted, warn
+from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener, lengths
+from sumsq.sources.base import Batch
+
+if TYPE_CHECKING:
+    from sumsq.covariance.leverages import Leverages
 
 
 @COVARIANCES.register
@@ -28,22 +33,34 @@ class HC0(sandwich.Sandwich):
         return 1.0
 
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
+        if not (self.power and fit.design.formula.has_bar):
+            return self._robust(fit, classical, None)
+        from sumsq.covariance.leverages import Leverages
+
+        try:
+            return self._robust(fit, classical, Leverages.of(fit.design))
+        except NoLeverages as cause:
+            raise SumsqError(f'{self.name} cannot be found here: {cause}. Use cov="HC1".') from None
+
+    def _robust(
+        self, fit: Solved, classical: Covariance, leverages: "Leverages | None"
+    ) -> Covariance:
         factorization = fit.factorization
         factor = math.sqrt(self.correction(factorization.nobs, factorization.df_resid))
 
         def root_in(whitener: Whitener) -> np.ndarray:
-            return white_meat(fit.design, whitener, self.power).products.root() * factor
+            return white_meat(fit.design, whitener, self.power, leverages).products.root() * factor
 
-        meat = white_meat(fit.design, factorization.whitener(for_meat=not self.power), self.power)
+        whitener = factorization.whitener(for_meat=not self.power)
+        meat = white_meat(fit.design, whitener, self.power, leverages)
         covariance = sandwich.with_root(classical, meat.products.root() * factor)
         if meat.lacks_rows:
-            covariance = self._with_high_leverage(fit, covariance)
+            covariance = self._with_high_leverage(covariance, _high_leverage(fit, leverages))
         return sandwich.repaired_if_singular(
             fit, covariance, root_in, knows_leverage=bool(self.power)
         )
 
-    def _with_high_leverage(self, fit: Solved, covariance: Covariance) -> Covariance:
-        rows = influential_rows(fit, lambda rows: 1 - rows.leverage < NEAR_ONE)
+    def _with_high_leverage(self, covariance: Covariance, rows: list[InfluentialRow]) -> Covariance:
         if moving := [row for row in rows if row.complement]:
             changes = functools.reduce(operator.add, (row.change for row in moving))
             sizes = [row.residual / row.complement**self.power for row in moving]
@@ -55,7 +72,8 @@ class HC0(sandwich.Sandwich):
                 f"{self.name} errors are NaN for the coefficients that such a row alone decides. "
                 "Leave the row out, or merge its level with another."
             )
-            covariance = covariance.also_undefined(np.column_stack([r.whitened for r in alone]))
+            directions = np.array([row.whitened for row in alone])
+            covariance = covariance.also_undefined(directions.T / lengths(directions))
         return covariance
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
@@ -82,6 +100,12 @@ class HC3(HC0):
     power = 1.0
 
 
+def _high_leverage(fit: Solved, leverages: "Leverages | None") -> list[InfluentialRow]:
+    if leverages is None:
+        return influential_rows(fit, lambda rows: 1 - rows.leverage < NEAR_ONE)
+    return leverages.influential_rows(fit, lambda _, complement: complement < leverages.near_one)
+
+
 class WhiteMeat(NamedTuple):
     products: CrossProducts
     lacks_rows: bool  # those whose 1 - h has cancelled in float64
@@ -90,16 +114,33 @@ class WhiteMeat(NamedTuple):
         return WhiteMeat(self.products + other.products, self.lacks_rows or other.lacks_rows)
 
 
-def white_meat(design: Design, whitener: Whitener, power: float = 0.0) -> WhiteMeat:
-    def step(meat: WhiteMeat | None, block: Block) -> WhiteMeat:
+def white_meat(
+    design: Design, whitener: Whitener, power: float = 0.0, leverages: "Leverages | None" = None
+) -> WhiteMeat:
+    """Without `leverages`, they are those of the whitened rows."""
+
+    def adjusted(batch: Batch, block: Block) -> Iterator[tuple[WhitenedRows, bool]]:
+        if leverages is None:
+            for rows in whitener(block):
+                yield rows, bool(power) and _adjust(rows, 1 - rows.leverage, power, NEAR_ONE)
+            return
+        for rows, leverage, is_absorbed in leverages.read(whitener, batch, block):
+            complement = np.where(is_absorbed, np.inf, 1 - leverage)
+            yield rows, _adjust(rows, complement, power, leverages.near_one)
+
+    def step(meat: WhiteMeat | None, batch: Batch, block: Block) -> WhiteMeat:
         products, lacks_rows = meat or WhiteMeat(CrossProducts(whitener.rank), False)
-        for rows in whitener(block):
-            if power:
-                complement = 1 - rows.leverage
-                if (near_one := complement < NEAR_ONE).any():
-                    complement[near_one], lacks_rows = np.inf, True
-                np.divide(rows.residuals, complement**power, out=rows.residuals)
+        for rows, lacks_some in adjusted(batch, block):
             products.add(sandwich.scores(rows))
+            lacks_rows |= lacks_some
         return WhiteMeat(products, lacks_rows)
 
-    return design.fold(step, WhiteMeat.merged)
+    return design.fold_with_batches(step, WhiteMeat.merged)
+
+
+def _adjust(rows: WhitenedRows, complement: np.ndarray, power: float, least: float) -> bool:
+    """Divide the residuals by a power of 1 - h, or make them 0. Says whether any became 0."""
+    near_one = complement < least
+    complement[near_one] = np.inf
+    np.divide(rows.residuals, complement**power, out=rows.residuals)
+    return bool(near_one.any())

@@ -67,8 +67,6 @@ def check_options(formula: Formula, options: Options) -> None:
     if formula.instruments and not options.estimator.has_errors:
         reason = "a penalty brings back the bias that instruments remove"
         raise conflict(options.estimator.selecting_keyword, "instruments", reason)
-    if options.cov.name in ("HC2", "HC3", "CR2", "CR3"):
-        raise conflict(f'cov="{options.cov.name}"', part, "it needs their leverages")
 
 
 def _stages_of(spec: Spec) -> Stages:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.covariance import Solved
-from sumsq.covariance.high_leverage import NEAR_ONE, influential_rows
+from sumsq.covariance.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
 from sumsq.design.design import Design
+from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
-from sumsq.inference.per_row import row_values
-from sumsq.linalg import Block, WhitenedRows
+from sumsq.inference.per_row import require_same_rows, row_values
+from sumsq.linalg import Block, NoLeverages, WhitenedRows
+from sumsq.sources.base import Batch
 
 
 class _Influence(NamedTuple):
@@ -21,6 +23,7 @@ class _Influence(NamedTuple):
     rank: int
     sigma: float  # NaN if the residuals are only rounding
     is_known: bool
+    near_one: float = NEAR_ONE  # a smaller 1 - h, or share of the RSS that a row leaves, cancels
 
     @property
     def has_sigma_without(self) -> bool:
@@ -39,16 +42,24 @@ class _Influence(NamedTuple):
 
     def cancels(self, e: np.ndarray, complement: np.ndarray) -> np.ndarray:
         """Which rows have a leverage near 1, or hold nearly the whole RSS."""
-        near_one = complement < NEAR_ONE
+        near_one = complement < self.near_one
         if self.has_sigma_without:
-            near_one |= e * e > (1 - NEAR_ONE) * self.rss * complement
+            near_one |= e * e > (1 - self.near_one) * self.rss * complement
         return near_one
 
-    def of_rows(self, rows: WhitenedRows, _: Block) -> np.ndarray:
-        e, leverage = rows.residuals, rows.leverage
-        complement = 1 - leverage
+    def of_rows(self, rows: WhitenedRows, leverage: np.ndarray) -> np.ndarray:
+        """The measures, and last whether they have cancelled."""
+        e, complement = rows.residuals, 1 - leverage
         measures = self.measures(e, leverage, complement, self.rss - e * e / complement)
         return np.array([*measures, self.cancels(e, complement)])
+
+    def mend(self, table: np.ndarray, rows: list[InfluentialRow]) -> None:
+        positions = [row.position for row in rows]
+        figures = [(row.residual, row.complement, row.rss_without) for row in rows]
+        e, complement, without = np.reshape(figures, (-1, 3)).T
+        leverage = np.where(complement < 0.5, 1 - complement, table[0, positions])
+        with np.errstate(all="ignore"):
+            table[:3, positions] = self.measures(e, leverage, complement, without)
 
 
 def residual_sigma(estimate: Estimate) -> float:
@@ -62,24 +73,73 @@ def residual_sigma(estimate: Estimate) -> float:
 
 def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
     estimate.require_errors("influence measures")
+    if estimate.parts.instruments:
+        raise SumsqError(
+            "influence() is not defined with instruments: a row also moves the first stage, so "
+            "no leverage gives the effect of leaving it out. Use influence() of a fit in "
+            'first_stage, or cov="CR3" for the changes that leaving out clusters makes.'
+        )
     factorization = estimate.factorization
     fit = _Influence(
         rss=float(factorization.rss),
         df=estimate.df_resid,
-        rank=estimate.rank,
+        rank=estimate.rank + factorization.absorbed,
         sigma=residual_sigma(estimate),
         is_known=estimate.settings.cov.errors_are_known,
     )
-    chunks = row_values(estimate, design, factorization.whitener(), fit.of_rows)
+    table = (_of_absorbed if estimate.parts.effects else _of_plain)(estimate, design, fit)
+    return {"leverage": table[0], "studentized": table[1], "cooks_distance": table[2]}
+
+
+def _of_plain(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray:
+    whitener = estimate.factorization.whitener()
+    chunks = row_values(
+        estimate, design, whitener, lambda rows, _: fit.of_rows(rows, rows.leverage)
+    )
     table = np.concatenate(list(chunks), axis=1)
     if table[3].any():
-        solved = Solved(estimate.spec, factorization, design)
+        solved = Solved(estimate.spec, estimate.factorization, design)
         rows = influential_rows(solved, lambda rows: fit.cancels(rows.residuals, 1 - rows.leverage))
-        positions = [row.position for row in rows]
-        e, complement, without = np.array(
-            [(r.residual, r.complement, r.rss_without) for r in rows]
-        ).T
-        leverage = np.where(complement < 0.5, 1 - complement, table[0, positions])
-        with np.errstate(all="ignore"):
-            table[:3, positions] = fit.measures(e, leverage, complement, without)
-    return {"leverage": table[0], "studentized": table[1], "cooks_distance": table[2]}
+        fit.mend(table, rows)
+    return table
+
+
+def _of_absorbed(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray:
+    from sumsq.design.absorbed import absorb_effects
+
+    demeaned = absorb_effects(design, estimate.spec).design
+    try:
+        return _of_demeaned(estimate, demeaned, fit)
+    except NoLeverages as cause:
+        raise SumsqError(
+            f"The leverages cannot be found here: {cause}. Absorb fewer effects, or look at "
+            "residuals()."
+        ) from None
+
+
+def _of_demeaned(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray:
+    from sumsq.covariance.leverages import Leverages
+
+    leverages, whitener = Leverages.of(design), estimate.factorization.whitener()
+    fit = fit._replace(near_one=leverages.near_one)
+
+    @np.errstate(all="ignore")
+    def of_batch(batch: Batch, block: Block) -> np.ndarray:
+        """The table, and last the residuals."""
+        chunks = []
+        for rows, leverage, is_absorbed in leverages.read(whitener, batch, block):
+            chunks.append(np.vstack([fit.of_rows(rows, leverage), rows.residuals]))
+            chunks[-1][3, is_absorbed] = False
+        return np.hstack(chunks)
+
+    table = np.hstack(list(design.map_with_batches(of_batch)))
+    residuals = table[4, ~np.isnan(table[4])]
+    require_same_rows(estimate, len(residuals), float(np.square(residuals).sum()))
+    if table[3].any():
+        # What `mend` passes over are rows that the effects fit exactly.
+        has_cancelled = table[3] > 0
+        table[0, has_cancelled & (1 - table[0] < fit.near_one)] = 1.0
+        table[1:3, has_cancelled] = np.nan
+        solved = Solved(estimate.spec, estimate.factorization, design)
+        fit.mend(table, leverages.influential_rows(solved, fit.cancels))
+    return table

@@ -17,7 +17,7 @@ from sumsq.linalg.least_squares import (
     RereadableProblem,
 )
 from sumsq.linalg.principal_axes import PrincipalAxes
-from sumsq.linalg.whitening import WhitenedRows, Whitener
+from sumsq.linalg.whitening import NoLeverages, WhitenedRows, Whitener
 from sumsq.numerics import column_arithmetic
 from sumsq.numerics.block import (
     READABLE_DTYPES,
@@ -39,7 +39,8 @@ __all__ = [
     "Aliasing", "BadRow", "Block",
     "Cell", "CoefficientChanges", "ColumnKey", "ColumnView", "Combinations", "CrossProducts",
     "Distinct",
-    "ExactProblem", "Factorization", "Indicator", "Moments", "OnePassProblem", "PrincipalAxes",
+    "ExactProblem", "Factorization", "Indicator", "Moments",
+    "NoLeverages", "OnePassProblem", "PrincipalAxes",
     "Problem", "Provenance", "RereadableProblem", "RunningMoments", "Weighting", "WhitenedRows",
     "Whitener", "accumulate", "add_by_key", "add_scores_by_key",
     "beyond_floats", "column_arithmetic", "lengths",

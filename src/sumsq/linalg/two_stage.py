@@ -18,7 +18,7 @@ from sumsq.numerics.solution import ProjectedColumns, Provenance, Solution
 if TYPE_CHECKING:
     from sumsq.numerics.exact_moments import ExactMoments
 
-__all__ = ["ReducedForm", "Stages", "TwoStages"]
+__all__ = ["ReducedForm", "Stages", "TwoStages", "regress"]
 
 
 class ReducedForm(NamedTuple):
@@ -36,6 +36,21 @@ class _Subset(NamedTuple):
     provenance: Provenance
 
 
+def _subset(problem: RereadableProblem | ExactProblem, positions: list[int]) -> _Subset:
+    model = problem.model
+    return _Subset([model.columns[j] for j in positions], model.provenance.take(positions[:-1]))
+
+
+def regress(problem: RereadableProblem | ExactProblem, positions: list[int]) -> Factorization:
+    """The last of these columns on the others."""
+
+    def exact_pass(*, equilibrate: bool = False) -> "ExactMoments":
+        return problem.exact_pass(equilibrate=equilibrate).take(positions)
+
+    model = _subset(problem, positions)
+    return dataclasses.replace(problem, model=model, exact_pass=exact_pass).solve()
+
+
 class TwoStages:
     """The problem's columns are the predictors, the instruments and the response."""
 
@@ -51,16 +66,8 @@ class TwoStages:
         self.instruments = int(is_kept[exogenous:].sum())  # those that add something
         self.is_instrumented = self.ols.kept[stages.instrumented]  # False where it is aliased
 
-    def _subset(self, positions: list[int]) -> _Subset:
-        model = self._problem.model
-        return _Subset([model.columns[j] for j in positions], model.provenance.take(positions[:-1]))
-
     def _regress(self, positions: list[int]) -> Factorization:
-        def exact_pass(*, equilibrate: bool = False) -> "ExactMoments":
-            return self._exact_pass(equilibrate=equilibrate).take(positions)
-
-        model = self._subset(positions)
-        return dataclasses.replace(self._problem, model=model, exact_pass=exact_pass).solve()
+        return regress(dataclasses.replace(self._problem, exact_pass=self._exact_pass), positions)
 
     def reduced_form(self) -> ReducedForm:
         """In the user's units, but for one factor. Aliased instrumented columns are left out."""
@@ -120,7 +127,7 @@ class TwoStages:
 
         is_rational = like.exact_coef is not None
         solution = solve_exactly(
-            moments, self._subset(positions), Fraction(0), is_rational, like.kept
+            moments, _subset(self._problem, positions), Fraction(0), is_rational, like.kept
         )
         units = solution.scale / like.scale * (solution.root_scale / like.root_scale)
         return solution._replace(norm=like.norm * units, rank_tolerance=like.rank_tolerance * units)
@@ -139,4 +146,5 @@ class TwoStages:
             fitted[:, j, stages.first_stage] = -first.l_inverse[:, -1, :-1] * units
         full, lengths = self._full, np.empty(len(columns))
         lengths[self._full_order] = full.column_lengths / full.scale / full.root_scale
-        return ProjectedColumns(columns, scale, lengths * scale * second.root_scale, fitted)
+        lengths = lengths * scale * second.root_scale
+        return ProjectedColumns(columns, scale, lengths, fitted, self.first[0]._solution)

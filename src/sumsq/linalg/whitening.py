@@ -15,6 +15,10 @@ from sumsq.numerics.solution import Solution
 _LITTLE_CANCELLED = 20  # the most that a coordinate's terms may exceed it by, for float64 to do
 
 
+class NoLeverages(Exception):
+    """They would cost too much, or lose their digits. Its text gives the cause."""
+
+
 class WhitenedRows(NamedTuple):
     """Some rows of a block, along the last axis. A row that the fit leaves out is NaN."""
 
@@ -68,7 +72,7 @@ class Whitener:
         self._solution = solution
         columns, scale, norms = solution.columns, solution.scale, None
         if solution.projected is not None and combinations.shape[1] > 1:
-            columns, scale, norms, fitted = solution.projected
+            columns, scale, norms, fitted, _ = solution.projected
             residual = np.zeros_like(fitted[:, :1])
             residual[:, 0, [*range(len(solution.kept)), -1]] = combinations[:, -1]
             combinations = np.concatenate([matmul(combinations[:, :-1], fitted), residual], axis=1)

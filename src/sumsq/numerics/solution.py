@@ -51,6 +51,7 @@ class ProjectedColumns(NamedTuple):
     scale: np.ndarray
     lengths: np.ndarray
     fitted: np.ndarray  # double-double, with a row for each predictor and for the response
+    first_stage: "Solution"  # any one: they all have the same predictors
 
 
 class Solution(NamedTuple):
