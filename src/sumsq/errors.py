@@ -24,6 +24,14 @@ class SumsqError(ValueError):
     """A mistake in the data or the call. The message names the culprit and the remedy."""
 
 
+class NoFit(SumsqError):
+    """These rows cannot give the model: an error for one fit, and NaN for one of many."""
+
+
+class AllSingletons(NoFit):
+    """No row is left once the singletons of the absorbed effects are dropped."""
+
+
 class SumsqWarning(UserWarning):
     """Something was dropped, skipped or reinterpreted on the way to a result."""
 

@@ -9,7 +9,7 @@ from sumsq.design.design import Design, cores_for, no_rows
 from sumsq.design.effect_levels import EffectLevels
 from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.reader import Reader
-from sumsq.errors import SumsqError
+from sumsq.errors import AllSingletons
 from sumsq.linalg import Block, ColumnView, Weighting, column_arithmetic
 from sumsq.linalg.absorption import Cells, Dummies, Incidence, MergedCells, used_rows
 from sumsq.sources.base import Batch, Labels
@@ -67,7 +67,7 @@ def count_levels(design: Design, held: Batch | None) -> CountedLevels:
     cores = cores_for(cells.dummies.codes.shape[1], len(levels), design.threads)
     incidence = Incidence(cells, list(map(len, levels)), slopes, roles.drops_singletons, cores)
     if not incidence.cells.dummies.codes.size:
-        raise SumsqError(
+        raise AllSingletons(
             f"All {incidence.singletons:,} rows are singletons: each is alone at a level of an "
             "absorbed effect, or is once the others have left, so the effects fit it exactly. "
             "Absorb an effect with fewer levels."

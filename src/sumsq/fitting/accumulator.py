@@ -10,11 +10,18 @@ from sumsq.intake import inputs
 from sumsq.intake.options import Options
 from sumsq.results.fit import Fit
 
-_SECOND_PASS = ("cov", "cluster", "lags", "order", "panel", "exact")
+_SECOND_PASS = ("cov", "cluster", "lags", "order", "panel", "exact", "absorb")
 
 
 def _asks_nothing(value: Any) -> bool:
     return value is None or value is False or (isinstance(value, str) and value == "classical")
+
+
+def _needs_rows(what: str) -> SumsqError:
+    return SumsqError(
+        f"{what} needs the rows a second time, which an Accumulator does not keep. "
+        "Use sumsq.fit on the files or frames instead."
+    )
 
 
 class Accumulator:
@@ -26,10 +33,7 @@ class Accumulator:
     def __init__(self, formula: str, **options: Any) -> None:
         for name in _SECOND_PASS:
             if not _asks_nothing(options.get(name)):
-                raise SumsqError(
-                    f"{name}= needs the rows a second time, which an Accumulator does not keep. "
-                    "Use sumsq.fit on the files or frames instead."
-                )
+                raise _needs_rows(f"{name}=")
         self._options = Options.of(options)
         for name in ("weights", "y_err"):
             if not isinstance(options.get(name), str | None):
@@ -47,6 +51,8 @@ class Accumulator:
     def update(self, batch: Any) -> "Accumulator":
         """Add a frame, a dict of columns or any other source. A refused batch changes nothing."""
         formula, source = inputs.model_of(self.formula, batch, self._options)
+        if formula.has_bar:
+            raise _needs_rows("Absorbing effects" if formula.absorbed else "Instrumenting")
         if self._totals:
             known = self._totals.formula
             if set(formula.terms) != set(known.terms):

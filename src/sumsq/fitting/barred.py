@@ -7,7 +7,8 @@ from sumsq.design.absorbed import AbsorbedDesign, absorb_effects
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError, counted, listed, quiet, warn
+from sumsq.errors import NoFit, SumsqError, counted, listed, quiet, warn
+from sumsq.fitting.level_column import WithLevelColumn
 from sumsq.fitting.problems import problem_of, refuse_aliased
 from sumsq.formula import Factor, Formula, columns_of, first_stage_formula
 from sumsq.formula.assembly import column_factor
@@ -18,12 +19,12 @@ from sumsq.inference.estimate import BarParts
 from sumsq.inference.fixed_effects import FittedEffects
 from sumsq.inference.instruments import Instruments
 from sumsq.intake.options import Options, conflict
-from sumsq.linalg import ExactProblem, Factorization, RereadableProblem
+from sumsq.linalg import Cell, ExactProblem, Factorization, RereadableProblem
 from sumsq.linalg.two_stage import Stages, TwoStages
 from sumsq.results.fit import Fit
 
 
-def fit_barred(design: Design, options: Options, spec: Spec | None, blank: tuple[int, ...]) -> Fit:
+def fit_barred(design: Design, options: Options, spec: Spec | None) -> Fit:
     check_options(design.formula, options)
     problem: RereadableProblem | ExactProblem
     rows = design
@@ -49,7 +50,7 @@ def fit_barred(design: Design, options: Options, spec: Spec | None, blank: tuple
         refuse_aliased(spec, factorization)
 
     covariance = options.cov.estimate(Solved(spec, factorization, rows))
-    settings = options.settings(design.roles, design.library, blank)
+    settings = options.settings(design.roles, design.library)
     parts = BarParts(model.effects(factorization, stages.structural), instruments)
     return Fit(spec, factorization, covariance, settings, parts, design)
 
@@ -87,13 +88,13 @@ def _require_identified(spec: Spec, stages: Stages, two_stages: TwoStages) -> No
     repeats = f"{listed(idle)}, which {others}the exogenous columns or other instruments explain"
     if two_stages.instruments < len(instrumented):
         uncounted = f" That leaves out {repeats}." if idle else ""
-        raise SumsqError(
+        raise NoFit(
             f"There are too few instruments: {two_stages.instruments} for "
             f"{counted(len(instrumented), 'instrumented column')} ({listed(instrumented)})."
             f"{uncounted} Add an instrument, or instrument fewer columns."
         )
     if unidentified := two_stages.unidentified():
-        raise SumsqError(
+        raise NoFit(
             f"The instruments do not identify {listed(names[j] for j in unidentified)}: they "
             "explain nothing of it that the other columns do not. Choose other instruments, or "
             "remove a predictor that it repeats."
@@ -116,8 +117,8 @@ class _Model(NamedTuple):
 
     def first_stage(self, column: int, factorization: Factorization, positions: list[int]) -> Fit:
         """A fit with a formula of its own, whose rows are those of the second stage."""
-        whole, response = self.spec.formula, self._as_response(column)
-        formula = first_stage_formula(whole, response or column_factor(self.spec.names[column]))
+        whole = self.spec.formula
+        formula = first_stage_formula(whole, self._as_response(column))
         levels = {f: self.spec.levels[f] for f in term_factors(formula) if f in self.spec.levels}
         spec = Spec(formula, levels, set(self.spec.times) & set(columns_of(formula)))
         options = self.options
@@ -127,21 +128,22 @@ class _Model(NamedTuple):
             covariance = options.cov.estimate(Solved(spec, factorization, self.rows))
 
         complete = tuple(name for name in columns_of(whole) if name not in columns_of(formula))
-        roles, design = self.design.roles._replace(complete=complete), None
-        if response:
-            design = self.design.read_by(Reader(spec.formula, roles))
+        roles = self.design.roles._replace(complete=complete)
+        design = self.design.read_by(Reader(spec.formula, roles))
+        if isinstance(cell := self.spec.plan_columns[column], Cell):
+            name = self.spec.names[column]
+            design.source = WithLevelColumn(design.source, name, self.design.reader, cell)
         settings = options.settings(roles, self.design.library)
         parts = BarParts(self.effects(factorization, positions))
         return Fit(
             spec, factorization.of_columns(spec.columns), covariance, settings, parts, design
         )
 
-    def _as_response(self, column: int) -> Factor | None:
-        """None for one level's column, which no formula can name."""
+    def _as_response(self, column: int) -> Factor:
+        if isinstance(self.spec.plan_columns[column], Cell):  # a level's, which no formula can say
+            return column_factor(self.spec.names[column])
         pairs = zip(self.spec.formula.terms, self.spec.term_columns, strict=True)
         (term,) = (term for term, columns in pairs if column in columns)
-        if any(factor in self.spec.levels for factor in term):
-            return None
         if len(term) == 1:
             return term[0]
         return factor_of(Product(tuple(("*", factor.expression) for factor in term)))

@@ -31,23 +31,19 @@ def fit_design(design: Design, options: Options, is_only_fit: bool = False) -> F
     return fit
 
 
-def fit_quietly(
-    design: Design, options: Options, spec: Spec | None = None, blank: tuple[int, ...] = ()
-) -> Fit:
+def fit_quietly(design: Design, options: Options, spec: Spec | None = None) -> Fit:
     """With no remarks. `spec` fixes the levels, which are otherwise those of the usable rows."""
     if design.formula.has_bar:
         from sumsq.fitting.barred import fit_barred
 
-        return fit_barred(design, options, spec, blank)
+        return fit_barred(design, options, spec)
     spec, problem = problem_of(design, options, spec)
-    return fit_problem(spec, problem, design, options, blank)
+    return fit_problem(spec, problem, design, options)
 
 
-def fit_problem(
-    spec: Spec, problem: Problem, design: Design, options: Options, blank: tuple[int, ...] = ()
-) -> Fit:
+def fit_problem(spec: Spec, problem: Problem, design: Design, options: Options) -> Fit:
     factorization = options.estimator.solve(problem)
-    settings = options.settings(design.roles, design.library, blank)
+    settings = options.settings(design.roles, design.library)
     if options.aliased == "raise":
         refuse_aliased(spec, factorization)
     covariance = options.cov.estimate(Solved(spec, factorization, design))

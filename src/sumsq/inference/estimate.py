@@ -283,11 +283,9 @@ class Estimate:
     @property
     def _explained(self) -> float | Fraction:
         factorization = self.factorization
-        return (
-            factorization.tss - factorization.rss
-            if self.spec.formula.has_bar
-            else factorization.mss
-        )
+        if self.spec.formula.has_bar:  # the MSS is then of demeaned or projected columns
+            return factorization.tss - factorization.rss
+        return factorization.mss
 
     @property
     def r2(self) -> float:
@@ -310,9 +308,8 @@ class Estimate:
         if not self.settings.estimator.has_errors:
             return math.nan
         rss = self.factorization.rss
-        df = self.df_model + max(
-            self.factorization.absorbed - 1, 0
-        )  # the effects span the constant
+        # One dimension of the absorbed effects is the constant.
+        df = self.df_model + max(self.factorization.absorbed - 1, 0)
         return float(statistics.adjusted_r_squared(self._explained, rss, df, self.df_resid))
 
     @cached_property

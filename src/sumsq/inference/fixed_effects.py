@@ -61,29 +61,22 @@ class FixedEffects(ABC):
         """A row for each level of each effect, and of each slope."""
         names, levels = list[str](), list[Level]()
         for effect, columns in zip(formula.absorbed, self.labels, strict=True):
-            values = [np.asarray(each.levels, object)[each.codes].tolist() for each in columns]
-            own = (
-                values[0]
-                if len(values) == 1
-                else [", ".join(map(level_text, each)) for each in zip(*values, strict=True)]
-            )
-            for name in (
-                effect.label,
-                *(f"{effect.label}[{each.label}]" for each in effect.slopes),
-            ):
-                names.append(name)
-                levels += own
+            terms = [effect.label, *(f"{effect.label}[{slope.label}]" for slope in effect.slopes)]
+            names += terms
+            levels += _level_names(columns) * len(terms)
+        if any(type(level) is int and abs(level) >= 2**63 for level in levels):
+            levels = list(map(level_text, levels))  # no table has such integers
         by_term = self.values.of_terms()
-        effects = Labels(np.repeat(np.arange(len(names)), list(map(len, by_term))), names)
         return {
-            "effect": effects,
+            "effect": Labels(np.repeat(np.arange(len(names)), list(map(len, by_term))), names),
             "level": list(of_one_type(levels)),
             "value": np.concatenate(by_term),
         }
 
     def subtracted_from(self, design: Design, spec: Spec) -> Design:
         """The fitted rows with the effects taken from the response, so that residuals are right."""
-        subtraction = Subtraction(spec, self.values.subtracted)
+        # With the instruments, since a row that lacks one was not fitted.
+        subtraction = Subtraction(spec.with_instruments, self.values.subtracted)
         reader = EffectsReader(spec.formula, design.roles, self._levels, subtraction)
         return Design(reader, shortened(design.source, spec), design.threads)
 
@@ -105,6 +98,14 @@ class FixedEffects(ABC):
             is_lost |= ~estimable_levels(null_vector, self.values.table.columns, dummies)
         block = spelled_out(block, reader.spec, is_lost | is_skipped)
         return self.values.subtracted(block, dummies), int(np.sum(is_lost & ~is_skipped))
+
+
+def _level_names(columns: list[Labels]) -> list[Level]:
+    """The values of an effect's one column, or those of several joined as text."""
+    values = [np.asarray(each.levels, object)[each.codes].tolist() for each in columns]
+    if len(values) == 1:
+        return values[0]
+    return [", ".join(map(level_text, cell)) for cell in zip(*values, strict=True)]
 
 
 class KnownEffects(FixedEffects):

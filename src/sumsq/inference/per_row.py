@@ -92,8 +92,8 @@ def fitted(estimate: Estimate, design: Design) -> np.ndarray:
 
 
 def _observed(formula: Formula, design: Design) -> np.ndarray:
-    @np.errstate(all="ignore")
     def response(batch: Batch) -> np.ndarray:
-        return Evaluator(batch).value(formula.response.expression)
+        with np.errstate(all="ignore"):
+            return Evaluator(batch).value(formula.response.expression)
 
     return np.concatenate(list(design.map_batches(response)))

@@ -26,19 +26,32 @@ def new_source(new: Any, spec: Spec, exact: bool, absorb: Any = None) -> Source:
     else:
         effects = list(dict.fromkeys(spec.formula.effect_columns))
         source = _source_of(new, [name for name in spec.predictors if name not in effects], exact)
-        if len(given := ways_of(absorb, source)) != len(effects):
-            raise SumsqError(
-                f"absorb= gives {counted(len(given), 'column')}, but the fit absorbed "
-                f"{len(effects)}. Give the new rows' levels of each, in the fit's order."
-            )
-        pairs = zip(effects, given, strict=True)
-        source = extended(source, {name: each for name, each in pairs if not isinstance(each, str)})
+        source = _with_levels(source, effects, ways_of(absorb, source))
     if not source.has_row_order():
         raise SumsqError(
             "The predictions could not be matched with their rows: a lazy query that groups, "
             "joins, sorts, samples or calls a function may give its rows in another order at each "
             "run. Run it once, with .collect() or Dask's .compute(), and predict for the result."
         )
+    return source
+
+
+def _with_levels(source: Source, effects: list[str], given: list[Any]) -> Source:
+    """`given` is for the last of the `effects`. Any before them came from the formula."""
+    from_formula = max(len(effects) - len(given), 0)
+    if len(given) > len(effects) or not all(map(source.find, effects[:from_formula])):
+        raise SumsqError(
+            f"absorb= gives {counted(len(given), 'column')}, but the fit absorbed "
+            f"{len(effects)}. Give the new rows' levels of each, in the fit's order."
+        )
+    for effect, levels in zip(effects[from_formula:], given, strict=True):
+        if not isinstance(levels, str):
+            source = extended(source, {effect: levels})
+        elif levels not in effects:
+            raise SumsqError(
+                f"absorb= names {levels!r}, but the fit absorbed {listed(effects)}. "
+                "Rename the column, or pass its values."
+            )
     return source
 
 

@@ -60,8 +60,8 @@ class Options(NamedTuple):
             return Aliasing.DROP
         return Aliasing.MINIMUM_NORM_OF_SLOPES if self.free_intercept else Aliasing.MINIMUM_NORM
 
-    def settings(self, roles: Roles, library: str, blank: tuple[int, ...] = ()) -> Settings:
-        return Settings(roles, self.estimator, self.cov, self.aliased, library, blank)
+    def settings(self, roles: Roles, library: str) -> Settings:
+        return Settings(roles, self.estimator, self.cov, self.aliased, library)
 
 
 _DEFAULTS = Options()

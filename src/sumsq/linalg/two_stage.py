@@ -75,7 +75,8 @@ class TwoStages:
         last_row = np.zeros(len(full.columns))
         last_row[-1] = float(full.rss) ** 0.5
         r = np.vstack([full.r, last_row])[:, first:] * (full.scale[-1] / full.scale[first:])
-        r = r[:, np.append(self.is_instrumented, True)]
+        # By rows, as it is once loaded, so that the tests of both round alike.
+        r = np.ascontiguousarray(r[:, np.append(self.is_instrumented, True)])
         stop = int(full.kept[:first].sum())
         return ReducedForm(r[stop - self.instruments : stop], r[stop:])
 

@@ -77,5 +77,6 @@ class Estimates:
         df = statistics.positive(self.solutions.df_resid)[:, None]
         if self._cov.small_sample is not None:
             df = df.repeat(self.coef.shape[1], axis=1)
-        df[self._singles.fits] = self._singles.df_t[:, : df.shape[1]]
+        if self._singles.df_t.size:  # "y ~ 1 | firm" has no coefficients
+            df[self._singles.fits] = self._singles.df_t[:, : df.shape[1]]
         return df

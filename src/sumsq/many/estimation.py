@@ -3,7 +3,7 @@
 import numpy as np
 
 from sumsq.design.design import no_rows
-from sumsq.errors import SumsqError, counted, dropped_rows, pass_on, warn
+from sumsq.errors import AllSingletons, NoFit, SumsqError, counted, dropped_rows, pass_on, warn
 from sumsq.linalg.stacked import Solutions
 from sumsq.many.estimates import Estimates, SingleFits
 from sumsq.many.regressions import Regressions
@@ -16,10 +16,14 @@ def estimate_all(regressions: Regressions) -> Estimates:
     estimator, cov = options.estimator, options.cov
     # The stack solves least squares with the usual errors. Anything else is fitted singly.
     has_usual_errors = cov.is_classical or cov.errors_are_known or not estimator.has_errors
-    keep_results = estimator.is_quadratic and has_usual_errors and not options.exact
+    has_bar = regressions.design.formula.has_bar
+    keep_results = estimator.is_quadratic and has_usual_errors and not (options.exact or has_bar)
     solutions = regressions.solve(keep_results)
     if solutions.dropped and options.missing == "raise":
         regressions.refuse_bad_cells()
+    if has_bar:  # the stack has only counted the rows
+        coef, se = np.full((2, len(solutions.nobs), len(regressions.matrix.spec.names)), np.nan)
+        solutions = solutions._replace(coef=coef, se=se)
 
     singly = solutions.falls_short
     if options.aliased != "drop":
@@ -39,19 +43,27 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
     count, terms = len(fits), solutions.coef.shape[1]
     singles = SingleFits(
         fits=np.empty_like(fits),
-        t=np.empty((count, terms)),
-        df_t=np.empty((count, terms)),
-        r2=np.empty(count),
+        t=np.full((count, terms), np.nan),
+        df_t=np.full((count, terms), np.nan),
+        r2=np.full(count, np.nan),
     )
     if not count:
         return singles
+    refused = 0
     for row, (k, design) in enumerate(regressions.designs(fits, solutions.nobs[fits])):
+        singles.fits[row] = k
         try:
             fit = regressions.fit_singly(design, solutions.lacks_baseline[k])
         except SumsqError as error:
-            raise SumsqError(f"In {regressions.describe(k)}: {error}") from None
+            refused += 1
+            # Where no fit at all can be made, the reason is worth more than a table of NaN.
+            if refused == count or not isinstance(error, NoFit):
+                raise regressions.error_in(k, error) from None
+            solutions.is_degenerate[k] = True
+            if isinstance(error, AllSingletons):
+                solutions.nobs[k] = 0
+            continue
         solutions.coef[k], solutions.se[k], solutions.nobs[k] = fit.coef, fit.se, fit.nobs
-        singles.fits[row] = k
         singles.t[row], singles.df_t[row], singles.r2[row] = fit.t, fit.df_t, fit.r2
         expected = [singles.r2[row], *fit.coef]
         if regressions.options.estimator.has_errors:
@@ -72,6 +84,10 @@ def _remark_on(solutions: Solutions, regressions: Regressions) -> None:
         is_odd = is_odd | solutions.is_skipped
     if len(odd := np.flatnonzero(is_odd)):
         causes = "too few rows, or a constant or aliased column"
+        if regressions.design.formula.absorbed:
+            causes += ", or only singletons"
+        if regressions.design.formula.instruments:
+            causes += ", or too few instruments"
         if regressions.options.cov.is_robust:
             causes += ", or a robust variance that is undefined"
         warn(

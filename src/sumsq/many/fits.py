@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sumsq.errors import SumsqError, counted
+from sumsq.errors import NoFit, SumsqError, counted
 from sumsq.formula import formula_text
 from sumsq.json_values import json_ready
 from sumsq.many.estimation import FEWER_ROWS, estimate_all
@@ -99,9 +99,11 @@ class Fits:
                 f"There is no fit for {regressions.describe(k)}: "
                 f"it has {counted(nobs, 'usable row')}. {remedy}"
             )
-        fit = regressions.fit_singly(
-            regressions.lasting_design(k, nobs), solutions.lacks_baseline[k]
-        )
+        design = regressions.lasting_design(k, nobs)
+        try:
+            fit = regressions.fit_singly(design, solutions.lacks_baseline[k])
+        except NoFit as error:
+            raise regressions.error_in(k, error) from None
         # The rows were read again, so this also notices changes that a sample of them would miss.
         if fit.nobs != nobs or fit.factorization.differs_from(self.coef[k]):
             raise changed_data()

@@ -1,9 +1,10 @@
 """The rows of one fit among many, which stay tied to the data that they were taken from."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-from sumsq.sources.base import Part, Request, Source, Wrapper
+from sumsq.sources.base import Batch, Numbers, Part, Request, Source, Wrapper
 
 
 class MemberRows(Wrapper):
@@ -22,4 +23,13 @@ class MemberRows(Wrapper):
         return self._source.stamp()
 
     def parts(self, request: Request) -> Iterator[Part]:
-        return self._source.parts(request)
+        return (partial(_as_requested, part, request) for part in self._source.parts(request))
+
+
+def _as_requested(part: Part, request: Request) -> Batch:
+    """Held rows have each column as the model read it, but its first stage asks in other ways."""
+    batch = part()
+    numbers_last = sorted(batch.columns.items(), key=lambda item: isinstance(item[1], Numbers))
+    by_name = {name: column for (name, _), column in numbers_last}
+    others = {(name, use): by_name[name] for name, use in request.columns}
+    return batch._replace(columns={**others, **batch.columns})

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sumsq.design.design import Design
 from sumsq.design.evaluation import numbers_in
 from sumsq.design.reader import Coded, Reader, dummy_column
 from sumsq.design.spec import Spec
@@ -26,7 +27,9 @@ class ModelMatrix:
     ) -> None:
         """`booleans` are categories too, even where the spec codes them as 0 and 1."""
         self.reader, self.spec = reader, spec
-        self._cells = [column for column in spec.columns if isinstance(column, Cell)]
+        # A stack cannot absorb or instrument, so it then only counts rows, which a constant does.
+        columns = [0] if spec.formula.has_bar else spec.columns[:-1]
+        self._cells = [column for column in columns if isinstance(column, Cell)]
         if options.aliased == "pinv" or not options.estimator.has_errors:
             booleans = set()  # the minimum norm and a penalty define a constant column's effect
         self._needs_baseline = _needs_baseline(spec, {*spec.levels, *booleans})
@@ -35,7 +38,7 @@ class ModelMatrix:
         response = first_baseline + len(self._needs_baseline)
         self.width = response + 1
         places = {cell: first_dummy + k for k, cell in enumerate(self._cells)}
-        predictors = [c if isinstance(c, int) else places[c] for c in spec.columns[:-1]]
+        predictors = [c if isinstance(c, int) else places[c] for c in columns]
         self.model = StackModel(
             columns=np.array([*predictors, response]),
             baselines=np.arange(first_baseline, response),
@@ -61,6 +64,16 @@ class ModelMatrix:
         codes, levels = coded[factor]
         keys, baseline = level_keys(levels), level_key(self.spec.levels[factor][0])
         return codes == keys.index(baseline) if baseline in keys else np.zeros(batch.rows, bool)
+
+    def lacks_baseline(self, design: Design) -> np.ndarray:
+        """For each category with a baseline, whether no row that this design uses is at it."""
+        reader = design.reader
+
+        def has_baseline(batch: Batch) -> list[np.bool_]:
+            used, coded = reader.screen(batch)[0], reader.code(batch)[1]
+            return [self._at_baseline(f, batch, coded)[used].any() for f in self._needs_baseline]
+
+        return np.logical_not(np.any(list(design.map_batches(has_baseline)), axis=0))
 
     def not_estimable(self, lacks_baseline: np.ndarray) -> np.ndarray:
         """Which coefficients are undefined, given which categories have no row at their baseline.
@@ -96,6 +109,8 @@ def _columns_spanning(margin: set[Factor], spec: Spec, categories: set[Factor]) 
     """Those of the first term that is this product of factors, or splits it by further levels."""
     if not margin and spec.formula.intercept:
         return [0]
+    if not margin and spec.formula.absorbed:
+        return ()
     for term, columns in zip(spec.formula.terms, spec.term_columns, strict=True):
         if margin <= set(term) <= margin | categories:
             return columns

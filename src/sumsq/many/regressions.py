@@ -1,6 +1,5 @@
 """What groups, windows and responses have in common: one model, and the rows of each fit."""
 
-import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
@@ -12,7 +11,7 @@ from sumsq.covariance.classical import NoErrors
 from sumsq.covariance.sandwich import TooFewRows
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
-from sumsq.errors import quiet
+from sumsq.errors import SumsqError, quiet
 from sumsq.fitting import pipeline
 from sumsq.intake.options import Options
 from sumsq.linalg.stacked import Solutions
@@ -29,6 +28,10 @@ class Regressions(ABC):
 
     def __init__(self, design: Design, options: Options, matrix: ModelMatrix) -> None:
         self.design, self.options, self.matrix = design, options, matrix
+        if design.formula.has_bar:
+            from sumsq.fitting.barred import check_options
+
+            check_options(design.formula, options)
 
     @abstractmethod
     def solve(self, keep_results: bool) -> Solutions:
@@ -49,6 +52,9 @@ class Regressions(ABC):
     @abstractmethod
     def rows_of(self, fit: int) -> np.ndarray | slice:
         """Where a fit's rows lie in the data, in the fit's order."""
+
+    def error_in(self, fit: int, error: SumsqError) -> SumsqError:
+        return SumsqError(f"In {self.describe(fit)}: {error}")
 
     def index(self) -> Any:
         """The pandas index of all the rows, or None."""
@@ -81,15 +87,21 @@ class Regressions(ABC):
         return None if index is None else index[self.rows_of(fit)]
 
     def fit_singly(self, design: Design, lacks_baseline: np.ndarray) -> Fit:
-        """One fit by the ordinary way, with the levels that all share."""
-        spec, options = self.matrix.spec, self.options
+        """One fit by the ordinary way, with the levels that all share. It may raise NoFit."""
+        spec = self.matrix.spec
         if design.reader.formula != spec.formula:  # a response under its own name
             spec = Spec(design.reader.formula, spec.levels, spec.times)
-        blank = tuple(np.flatnonzero(self.matrix.not_estimable(lacks_baseline)).tolist())
         with quiet():
-            with contextlib.suppress(TooFewRows):
-                return pipeline.fit_quietly(design, options, spec, blank)
-            # One fit that is too small for its covariance must not stop the others.
-            plain = pipeline.fit_quietly(design, options._replace(cov=NoErrors()), spec, blank)
-        settings = plain.settings._replace(cov=options.cov)
-        return Fit(spec, plain.factorization, plain.covariance, settings, plain.parts, design)
+            fit = self._fit(design, spec)
+        if (effects := fit.parts.effects) and fit.singletons and fit.aliased and spec.levels:
+            # The rows at a baseline may all have been singletons.
+            lacks_baseline = self.matrix.lacks_baseline(effects.subtracted_from(design, spec))
+        blank = tuple(np.flatnonzero(self.matrix.not_estimable(lacks_baseline)).tolist())
+        settings = fit.settings._replace(cov=self.options.cov, blank=blank)
+        return Fit(fit.spec, fit.factorization, fit.covariance, settings, fit.parts, design)
+
+    def _fit(self, design: Design, spec: Spec) -> Fit:
+        try:
+            return pipeline.fit_quietly(design, self.options, spec)
+        except TooFewRows:  # for its covariance, which must not stop the other fits
+            return pipeline.fit_quietly(design, self.options._replace(cov=NoErrors()), spec)

@@ -31,7 +31,7 @@ from sumsq.sources.opening import require_order
 from sumsq.sources.pandas_index import first_index, require_same_index
 from sumsq.sources.reading_notes import ReadingNotes
 
-_BY_ROW = "weights", "y_err", "cluster", "order"
+_BY_ROW = "weights", "y_err", "cluster", "order", "panel", "absorb"
 
 
 class Responses(Regressions):
@@ -128,7 +128,7 @@ class Responses(Regressions):
             try:
                 self._design(k).refuse_bad_cells()
             except SumsqError as error:
-                raise SumsqError(f"In {self.describe(k)}: {error}") from None
+                raise self.error_in(k, error) from None
 
     def _design(self, fit: int) -> Design:
         reader, name, columns = self.design.reader, self._names[fit], dict(self._batch.columns)

@@ -32,8 +32,9 @@ Path = str | os.PathLike[str]
 
 
 class Fit(Estimate):
-    """A fitted linear model. It is immutable, and its size does not grow with the rows.
+    """A fitted linear model. It is immutable.
 
+    Its size does not grow with the rows, but for absorbed effects' levels and CR2's clusters.
     Methods that need the rows read the source again. After loading or unpickling, pass them
     `data=`: a source, or (X, y) for a fit of arrays, or (X, y, weights).
     """

@@ -26,14 +26,12 @@ def describe_effects(effects: FixedEffects) -> Json:
 
 
 def _describe_column(column: Labels) -> Json:
-    levels = column.levels
+    codes, levels, _ = column
+    stored = levels.tolist() if isinstance(levels, np.ndarray) else [*map(describe_level, levels)]
+    counts_up = np.array_equal(codes, np.arange(len(levels)))
     return {
-        "values": levels.tolist()
-        if isinstance(levels, np.ndarray)
-        else list(map(describe_level, levels)),
-        "codes": None
-        if np.array_equal(column.codes, np.arange(len(levels)))
-        else column.codes.tolist(),
+        "values": stored,
+        "codes": None if counts_up else codes.tolist(),
     }
 
 

@@ -13,12 +13,9 @@ from sumsq.estimators import ESTIMATORS
 from sumsq.formula import formula_text, parse_formula
 from sumsq.formula.tree import Factor, Name
 from sumsq.formula.walk import term_factors
-from sumsq.inference.estimate import BarParts, Estimate, Settings
-from sumsq.inference.instruments import Instruments
+from sumsq.inference.estimate import NO_PARTS, BarParts, Estimate, Settings
 from sumsq.json_values import Json, require, typed
 from sumsq.linalg import Factorization, Weighting, stored_form
-from sumsq.linalg.two_stage import ReducedForm
-from sumsq.results.saved_effects import describe_effects, restore_effects
 from sumsq.results.saved_levels import describe_level, restore_level
 from sumsq.variants import Registry, V, Variant
 
@@ -55,32 +52,29 @@ def restore(model: Json) -> Estimate:
 
 
 def _describe_parts(parts: BarParts) -> Json:
+    if parts == NO_PARTS:
+        return {"effects": None, "instruments": None}
+    from sumsq.results.saved_effects import describe_effects
+    from sumsq.results.saved_instruments import describe_instruments
+
     effects, instruments = parts
     return {
         "effects": effects and describe_effects(effects),
-        "instruments": instruments
-        and {
-            "first_stages": list(map(describe, instruments.first_stages.values())),
-            "explained": values.of_array(instruments.reduced_form.explained),
-            "residual": values.of_array(instruments.reduced_form.residual),
-        },
+        "instruments": instruments and describe_instruments(instruments, describe),
     }
 
 
 def _restore_parts(model: Json, spec: Spec, factorization: Factorization) -> BarParts:
+    if not spec.formula.has_bar:
+        return NO_PARTS
+    from sumsq.results.saved_effects import restore_effects
+    from sumsq.results.saved_instruments import restore_instruments
+
     effects = instruments = None
     if spec.formula.absorbed:
         effects = restore_effects(model["effects"], spec.formula, factorization)
     if spec.formula.instruments:
-        stored, columns = model["instruments"], spec.instrumented
-        stages = map(restore, typed(stored["first_stages"], list))
-        first_stages = dict(zip((spec.names[j] for j in columns), stages, strict=True))
-        width = int(factorization.kept[columns].sum()) + 1
-        explained, residual = (
-            values.to_array(stored[name]).reshape(-1, width) for name in ReducedForm._fields
-        )
-        require(len(explained) >= width - 1 and 0 < len(residual) <= width, "the reduced form")
-        instruments = Instruments(first_stages, ReducedForm(explained, residual))
+        instruments = restore_instruments(model["instruments"], spec, factorization, restore)
     return BarParts(effects, instruments)
 
 

@@ -13,6 +13,7 @@ from sumsq.results.saved_form import describe, restore
 from sumsq.writing import replacing
 
 _MOST_BYTES = 1 << 28
+_MOST_BRACKETS = 10**6  # each costs far more memory than its byte, and a model has few of them
 _DAMAGE = ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError
 
 
@@ -21,14 +22,28 @@ def _checksum(model: Json) -> str:
     return hashlib.sha256(canonical.encode()).hexdigest()
 
 
+def _brackets(data: bytes) -> int:
+    return data.count(b"[") + data.count(b"{")
+
+
+def _extent(estimate: Estimate) -> str:
+    levels = sum(estimate.absorbed.values())
+    return f"{len(estimate.names):,} columns" + (f" and {levels:,} levels" if levels else "")
+
+
 def save(estimate: Estimate, path: str | os.PathLike[str]) -> None:
     model = describe(estimate)
     document = {"format": FORMAT, "checksum": _checksum(model), "model": model}
     data = json.dumps(document, allow_nan=False).encode()
     if len(data) > _MOST_BYTES:
         raise SumsqError(
-            f"A model of {len(estimate.names):,} columns needs {len(data) >> 20} MB as JSON, "
+            f"A model of {_extent(estimate)} needs {len(data) >> 20} MB as JSON, "
             f"and the limit is {_MOST_BYTES >> 20} MB. Pickle the fit instead."
+        )
+    if _brackets(data) >= _MOST_BRACKETS:
+        raise SumsqError(
+            f"A model of {_extent(estimate)} has too many dates or times among its levels to be "
+            "read back from JSON. Pickle the fit instead."
         )
     with replacing(path) as stream:
         stream.write(data + b"\n")
@@ -47,8 +62,7 @@ def read(path: str | os.PathLike[str]) -> Estimate:
         raise SumsqError(f"Cannot read the model {name}: {cause}. Check the path.") from error
     try:
         values.require(len(data) <= _MOST_BYTES, "its size")
-        # Each bracket costs far more memory than its byte, and a model has few of them.
-        values.require(data.count(b"[") + data.count(b"{") < 10**6, "its structure")
+        values.require(_brackets(data) < _MOST_BRACKETS, "its structure")
         document = json.loads(data)
         if (version := values.typed(document["format"], int)) <= FORMAT:
             values.require(version >= 1, "its format")
