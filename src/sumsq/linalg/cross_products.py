@@ -8,8 +8,10 @@ from sumsq import kernels
 from sumsq.linalg.factorization import Factorization
 from sumsq.linalg.whitening import WhitenedRows
 from sumsq.numerics.block import block_of
-from sumsq.numerics.factoring import factor
+from sumsq.numerics.factoring import LDL, factor
 from sumsq.numerics.moments import Moments
+
+_NEGLIGIBLE = 1e-24  # of a sum of squares
 
 
 def add_by_key(totals: np.ndarray, keys: np.ndarray, values: np.ndarray) -> None:
@@ -48,16 +50,40 @@ class CrossProducts:
         return total
 
     def root(self) -> np.ndarray:
-        """The Cholesky factor: a square matrix that gives the sum when times its transpose."""
-        width = self._moments.dense - 1
-        if not self._moments.nobs:
+        """A square matrix that gives the sum when times its transpose.
+
+        It is the Cholesky factor, unless the sum is singular and needs pivoting.
+        """
+        moments, width = self._moments, self._moments.dense - 1
+        if not moments.nobs:
             return np.zeros((width, width))
-        ldl = factor(self._moments.record, np.append(np.arange(1, width + 1), -1))
-        l_d = np.triu(ldl.d_lt[0, :-1, :-1]).T
-        return l_d * np.sqrt(ldl.inverse_pivots[:-1]) / ldl.scale[:-1, None]
+        ldl = factor(moments.record, np.append(np.arange(1, width + 1), -1))
+        if ldl.kept.all():
+            return _lower_factor(ldl)
+        # After a pivot that is only rounding, the rank test can drop a value that has much left.
+        gram = moments.record[1 : width + 1, 1 : width + 1]
+        is_lost = np.abs(ldl.d_lt[0].diagonal()[:-1]) > _NEGLIGIBLE * gram.diagonal()
+        if not is_lost[~ldl.kept].any():
+            return _lower_factor(ldl)
+        order = _largest_pivots_first(gram)
+        return _lower_factor(factor(moments.record, np.append(order + 1, -1)))[np.argsort(order)]
 
     def regress(self, response: int, predictors: Sequence[int]) -> Factorization:
         """An auxiliary regression. The values count from 1, and 0 is the constant."""
         columns = [*predictors, response]
         ldl = factor(self._moments.record, np.array(columns), centred=columns[0] == 0)
         return Factorization(ldl.solution(self._moments, columns))
+
+
+def _lower_factor(ldl: LDL) -> np.ndarray:
+    l_d = np.triu(ldl.d_lt[0, :-1, :-1]).T
+    return l_d * np.sqrt(ldl.inverse_pivots[:-1]) / ldl.scale[:-1, None]
+
+
+def _largest_pivots_first(gram: np.ndarray) -> np.ndarray:
+    """The order of a pivoted Cholesky factor of the correlations. It reads the lower triangle."""
+    from scipy.linalg.lapack import dpstrf
+
+    norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    _, order, _, _ = dpstrf(gram / norms / norms[:, None], lower=True)
+    return np.asarray(order, np.int64) - 1
