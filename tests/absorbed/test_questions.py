@@ -96,6 +96,13 @@ def test_diagnostics(model, weights, tmp_path):
         assert found == pytest.approx(np.array(expected), rel=1e-9, nan_ok=True)
 
 
+@pytest.mark.parametrize("model", ["a | p ~ z1", "a + c | worker | p ~ z1 + C(year)"])
+def test_a_row_that_lacks_an_instrument_has_no_residual(model):
+    fit = sumsq.fit(f"y ~ {model}", DATA | {"z1": np.r_[np.nan, DATA["z1"][1:]]})
+    complete = sumsq.fit(f"y ~ {model}", {name: values[1:] for name, values in DATA.items()})
+    assert fit.residuals() == pytest.approx(np.r_[np.nan, complete.residuals()], nan_ok=True)
+
+
 @pytest.mark.parametrize("formula", ["y ~ a", "y ~ a | worker"])
 def test_a_panel_has_no_durbin_watson(formula):
     fit = sumsq.fit(formula, DATA, cov="DK", lags=1, order="year", panel="worker")

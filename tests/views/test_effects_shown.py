@@ -126,6 +126,16 @@ def test_figures_show_the_fitted_values_and_residuals(model, tmp_path):
     assert points(loaded.plot_diagnostics(DATA).axes[0]) == pairs(fitted, residuals)
 
 
+def test_the_leverages_of_absorbed_effects(monkeypatch):
+    data = panel("mixed", 1)
+    fit = sumsq.fit("y ~ a | worker + firm", data, weights="w")
+    dense = sumsq.fit("y ~ a + C(worker) + C(firm)", data, weights="w").plot_diagnostics()
+    for found, expected in zip(fit.plot_diagnostics().axes, dense.axes, strict=True):
+        assert points(found) == pytest.approx(points(expected))
+    monkeypatch.setattr(limits, "DENSE_LEVELS", 3)
+    assert "Leverages are not drawn" in fit.plot_diagnostics().axes[3].texts[0].get_text()
+
+
 def test_a_two_stage_fit_has_no_leverage_panel():
     fit = sumsq.fit("y ~ a | p ~ z1", DATA)
     panels, e = fit.plot_diagnostics().axes, fit.residuals()
