@@ -313,6 +313,14 @@ def test_absorb_as_names():
         assert_allclose(fit.predict(X, absorb=[own.firm, own.year]), expected.predict(own))
 
 
+def test_absorb_with_no_predictors_and_one_level_for_all_rows():
+    data = pd.DataFrame(panel("mixed", 1))
+    fit = sumsq.fit(np.empty((len(data), 0)), data.y, absorb=data.firm)
+    assert_allclose(fit.predict(np.empty((2, 0)), absorb=1), [data.y[data.firm == 1].mean()] * 2)
+    with pytest.raises(SumsqError, match="absorbs no effects"):
+        sumsq.fit(data.a, data.y).predict(data.a, absorb=data.firm)
+
+
 def test_absorb_as_values_of_a_column_that_the_data_has_too():
     data = pd.DataFrame(panel("mixed", 1))
     fit = sumsq.fit("y ~ a", data, absorb=data.firm)

@@ -149,6 +149,12 @@ def test_the_values_do_not_depend_on_the_order_of_the_rows(effects):
         assert_allclose(table["value"], expected.value, atol=1e-10)
 
 
+def test_booleans_among_other_levels_keep_their_names():
+    data = pd.DataFrame(panel("mixed", 1)).assign(late=lambda d: d.t > 5)
+    levels = sumsq.fit("y ~ a | late + year", data).effects().level
+    assert list(levels[:3]) == ["False", "True", "2000"]
+
+
 def test_levels_that_no_integer_column_holds():
     data = panel("mixed", 1)
     data["firm"] = data["firm"].astype(np.uint64) + np.uint64(2**63)

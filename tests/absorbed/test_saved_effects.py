@@ -67,6 +67,9 @@ def test_nothing_is_lost(formula, options, tmp_path):
         assert (tmp_path / "second.json").read_bytes() == (tmp_path / "first.json").read_bytes()
 
 
+KEYS = {"absorbed", "tss", "kept", "df", "nobs", "norm"}
+
+
 def paths_in(value, path=()):
     """Of every object's entries, and of every list's first and last."""
     yield path
@@ -93,7 +96,7 @@ def test_an_edited_file_is_refused_or_harmless(tmp_path):
     model, refused = json.loads(path.read_text())["model"], 0
     for place in paths_in(model):
         is_new = place[:1] in [("effects",), ("instruments",)] and len(place) < 7
-        if "first_stages" in place[:-2] or not (is_new or {"absorbed", "tss", "kept"} & set(place)):
+        if "first_stages" in place[:-2] or not (is_new or KEYS & set(place)):
             continue
         edited = holder = copy.deepcopy(model)
         for key in place[:-1]:

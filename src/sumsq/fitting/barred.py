@@ -131,7 +131,7 @@ class _Model(NamedTuple):
         roles = self.design.roles._replace(complete=complete)
         design = self.design.read_by(Reader(spec.formula, roles))
         if isinstance(cell := self.spec.plan_columns[column], Cell):
-            name = self.spec.names[column]
+            name = self.spec.names[column]  # such as g[b], which the data has no column for
             design.source = WithLevelColumn(design.source, name, self.design.reader, cell)
         settings = options.settings(roles, self.design.library)
         parts = BarParts(self.effects(factorization, positions))

@@ -22,7 +22,7 @@ from sumsq.linalg import Block, Factorization
 from sumsq.linalg.absorption import Dummies, EffectValues, estimable_levels
 from sumsq.sources.base import Batch, Labels
 from sumsq.sources.batches import labels_in
-from sumsq.sources.levels import Level, level_text, of_one_type
+from sumsq.sources.levels import Level, level_text
 
 
 class EffectCounts(NamedTuple):
@@ -64,12 +64,10 @@ class FixedEffects(ABC):
             terms = [effect.label, *(f"{effect.label}[{slope.label}]" for slope in effect.slopes)]
             names += terms
             levels += _level_names(columns) * len(terms)
-        if any(type(level) is int and abs(level) >= 2**63 for level in levels):
-            levels = list(map(level_text, levels))  # no table has such integers
         by_term = self.values.of_terms()
         return {
             "effect": Labels(np.repeat(np.arange(len(names)), list(map(len, by_term))), names),
-            "level": list(of_one_type(levels)),
+            "level": _as_one_column(levels),
             "value": np.concatenate(by_term),
         }
 
@@ -82,7 +80,7 @@ class FixedEffects(ABC):
 
     def of_new_rows(self, reader: NewRows, batch: Batch, block: Block) -> tuple[Block, int]:
         """The same for new rows. Those that are not estimable are left out, and counted."""
-        codes, is_skipped = [], np.zeros(batch.rows, bool)
+        codes, is_skipped = [], np.zeros(batch.rows, bool)  # for a missing or an unseen value
         for effect, levels in zip(reader.formula.absorbed, self._levels, strict=True):
             columns, numbers = labels_in(batch, effect.columns), []
             for name, column, known in zip(effect.columns, columns, levels.values, strict=True):
@@ -92,8 +90,8 @@ class FixedEffects(ABC):
                 is_skipped |= numbers[-1] < 0
             codes.append(levels.level_of(numbers))
         table, lacks_level = stacked(codes)
-        dummies, is_lost = Dummies(table, reader.slopes(batch)), np.zeros(batch.rows, bool)
-        is_lost |= lacks_level
+        dummies = Dummies(table, reader.slopes(batch))
+        is_lost = np.zeros(batch.rows, bool) | lacks_level  # a singleton's, or an unseen cell
         if (null_vector := self.null_vector) is not None:
             is_lost |= ~estimable_levels(null_vector, self.values.table.columns, dummies)
         block = spelled_out(block, reader.spec, is_lost | is_skipped)
@@ -106,6 +104,15 @@ def _level_names(columns: list[Labels]) -> list[Level]:
     if len(values) == 1:
         return values[0]
     return [", ".join(map(level_text, cell)) for cell in zip(*values, strict=True)]
+
+
+def _as_one_column(levels: list[Level]) -> list[Level]:
+    """As text, unless a table's column can hold them all as they are."""
+    types = set(map(type, levels))
+    is_too_long = any(type(level) is int and abs(level) >= 2**63 for level in levels)
+    if is_too_long or (len(types) > 1 and types != {int, float}):
+        return list(map(level_text, levels))
+    return levels
 
 
 class KnownEffects(FixedEffects):

@@ -38,6 +38,8 @@ def new_source(new: Any, spec: Spec, exact: bool, absorb: Any = None) -> Source:
 
 def _with_levels(source: Source, effects: list[str], given: list[Any]) -> Source:
     """`given` is for the last of the `effects`. Any before them came from the formula."""
+    if given and not effects:
+        raise SumsqError("This fit absorbs no effects. Leave absorb= out.")
     from_formula = max(len(effects) - len(given), 0)
     if len(given) > len(effects) or not all(map(source.find, effects[:from_formula])):
         raise SumsqError(
@@ -46,7 +48,8 @@ def _with_levels(source: Source, effects: list[str], given: list[Any]) -> Source
         )
     for effect, levels in zip(effects[from_formula:], given, strict=True):
         if not isinstance(levels, str):
-            source = extended(source, {effect: levels})
+            column = [levels] * source.rows if source.rows and is_single(levels) else levels
+            source = extended(source, {effect: column})
         elif levels not in effects:
             raise SumsqError(
                 f"absorb= names {levels!r}, but the fit absorbed {listed(effects)}. "
@@ -93,7 +96,9 @@ def _columns_by_position(new: Any, predictors: Sequence[str], exact: bool) -> di
             f"The new data has {counted(matrix.shape[1], 'column')}, but the model needs "
             f"{len(predictors)}: {listed(predictors)}. Pass rows × columns, or columns by name."
         )
-    return dict(zip(predictors or ["x1"], matrix.T, strict=False))
+    if not predictors:
+        return {"x1": np.zeros(len(matrix))}  # to count the rows by
+    return dict(zip(predictors, matrix.T, strict=True))
 
 
 def design_again(spec: Spec, roles: Roles, data: Any) -> Design:

@@ -88,6 +88,7 @@ def read_factorization(
     values.require(
         0 <= solution.rss < math.inf and 0 <= solution.mss < math.inf, "a sum of squares"
     )
+    values.require(not np.isnan(solution.norm).any(), "a column's length")
     return Factorization(solution)
 
 

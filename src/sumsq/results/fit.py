@@ -132,7 +132,8 @@ class Fit(Estimate):
         """A table of each absorbed `effect`, its `level` and that level's `value`.
 
         The first effect holds the constant. Each later one is 0 at its first level, in every
-        connected set of levels. A slope has rows of its own, as in "state[trend]".
+        connected set of levels. A slope has rows of its own, as in "state[trend]", and is 0 for a
+        level within which its variable is constant.
         """
         if self.parts.effects is None:
             raise SumsqError('This fit absorbs no effects. Put them after a bar: "y ~ x | firm".')

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.util
-import math
 from collections.abc import Sequence
 
 from sumsq import json_values as values
@@ -46,6 +45,7 @@ def restore(model: Json) -> Estimate:
         minimum_norm=settings.aliased == "pinv",
         uses_pivots=settings.estimator.has_errors,
     )
+    require(factorization.nobs < 2**63, "the count of rows")
     covariance = _restore_covariance(model["covariance"], settings.cov, spec, factorization)
     parts = _restore_parts(model, spec, factorization)
     return Estimate(spec, factorization, covariance, settings, parts)
@@ -196,7 +196,7 @@ def _restore_covariance(
         small_sample = cov.small_sample.read(stored["small_sample"], factorization.rank)
     df, sigma, floor = (float(values.to_number(stored[name])) for name in ("df", "sigma", "floor"))
     return Covariance(
-        df=int(df) if math.isfinite(df) else df,
+        df=int(df) if abs(df) < 2**63 else df,
         sigma=sigma,
         root=root,
         changes=changes,

@@ -30,13 +30,20 @@ def restore_instruments(
     width = len(spec.with_instruments.names) - len(columns)
     are_plain = not any(each.parts.instruments for each in stages)
     require(are_plain and {len(each.names) for each in stages} == {width}, "a first stage")
+    for stage in stored["first_stages"]:  # which the summary tests
+        for part in (*stage["factorization"]["l_inverse"], stage["covariance"]["root"] or []):
+            require(_is_in_range(values.to_array(part)), "a first stage")
 
     instrumented = int(factorization.kept[columns].sum())
     explained, residual = (
         values.to_array(stored[name]).reshape(-1, instrumented + 1) for name in ReducedForm._fields
     )
     has_shape = instrumented <= len(explained) <= width and 0 < len(residual) <= instrumented + 1
-    require(has_shape and np.isfinite([*explained, *residual]).all(), "the reduced form")
-    pivots = np.linalg.qr(explained[:, :-1]).R.diagonal()
-    require(pivots.all(), "the reduced form")
+    require(has_shape and _is_in_range(np.vstack([explained, residual])), "the reduced form")
+    require(np.linalg.qr(explained[:, :-1]).R.diagonal().all(), "the reduced form")
     return Instruments(first_stages, ReducedForm(explained, residual))
+
+
+def _is_in_range(array: np.ndarray) -> bool:
+    """Whether a factorisation can add up these numbers without overflow."""
+    return bool((np.abs(array) < 2.0**1020).all())
