@@ -38,6 +38,11 @@ def all_but_explained(data, random):
     data["a"] = data["effects"] + 1e-6 * random.normal(size=len(data["y"]))
 
 
+def explained_under_extreme_weights(data, random):
+    all_but_explained(data, random)
+    a_few_heavy_rows(data, random)
+
+
 def response_all_but_explained(data, random):
     data["y"] = data["y"] * 1e-7 + data["effects"]
 
@@ -60,7 +65,7 @@ HARDSHIPS = [
 def hard_panel(kind, hardship, seed):
     data = panel(kind, seed)
     hardship(data, np.random.default_rng(seed))
-    is_weighted = seed % 3 or hardship in (extreme_weights, a_few_heavy_rows)
+    is_weighted = seed % 3 or np.ptp(data["w"]) > 3
     return data, data["w"] if is_weighted else None
 
 
@@ -83,7 +88,7 @@ def check(formula, data, exact, weights):
 
 
 @pytest.mark.parametrize("effects", EFFECTS)
-@pytest.mark.parametrize("hardship", HARDSHIPS)
+@pytest.mark.parametrize("hardship", [*HARDSHIPS, explained_under_extreme_weights])
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(GRAPHS)))
 def test_effects_keep_the_promise(seed, kind, hardship, effects):
     data, weights = hard_panel(kind, hardship, seed)

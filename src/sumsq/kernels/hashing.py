@@ -12,16 +12,25 @@ from sumsq.kernels.jit import inlined, kernel
 from sumsq.kernels.simd import floats_at, pointer, prefetch
 
 _SPREAD = 0x2545F4914F6CDD1D  # odd, with bits that look random
-_AHEAD = 16  # keys; a large table is not in cache
+_AT_ONCE = 256  # keys. A large table is not in cache, so their places are all fetched first.
+_PROBES_FETCHED = 3
 
 
 @inlined
-def _home(key: Any, width: int, size: int) -> int:
+def _hash(key: Any, width: int) -> int:
     mixed = 0
     for j in range(width):
         mixed = (mixed + key[j]) * _SPREAD
         mixed ^= mixed >> 29
-    return (mixed * _SPREAD >> 31) & (size - 1)
+    return mixed * _SPREAD >> 31
+
+
+@inlined
+def _differ(key: Any, other: Any, width: int) -> bool:
+    differences = 0
+    for j in range(width):
+        differences |= key[j] ^ other[j]
+    return differences != 0
 
 
 @kernel
@@ -33,25 +42,29 @@ def look_up(
     A new key is added if `adds`, and otherwise gets -1. The caller has made room for all.
     """
     n, width = keys.shape
-    size = len(table)
-    for r in range(n):
-        later = pointer(keys) + min(r + _AHEAD, n - 1) * width
-        prefetch(floats_at(table.ctypes.data + 4 * _home(later, width, size)))
-        sooner = pointer(keys) + min(r + _AHEAD // 2, n - 1) * width
-        prefetch(floats_at(known.ctypes.data + 4 * width * table[_home(sooner, width, size)]))
+    last, places, homes = len(table) - 1, pointer(table), pointer(out)
+    table_address, known_address = table.ctypes.data, known.ctypes.data
+    for start in range(0, n, _AT_ONCE):
+        stop = min(start + _AT_ONCE, n)
+        for r in range(start, stop):
+            homes[r] = np.int32(_hash(pointer(keys) + r * width, width) & last)
+            prefetch(floats_at(table_address + 4 * homes[r]))
+        for r in range(start, stop):
+            for probe in range(_PROBES_FETCHED):
+                prefetch(
+                    floats_at(known_address + 4 * width * max(places[(homes[r] + probe) & last], 0))
+                )
 
-        place = _home(pointer(keys) + r * width, width, size)
-        while table[place] >= 0:
-            differences = 0
-            for j in range(width):
-                differences |= known[table[place], j] ^ keys[r, j]
-            if differences == 0:
-                break
-            place = (place + 1) & (size - 1)
-        if adds and table[place] < 0:
-            table[place] = count
-            for j in range(width):
-                known[count, j] = keys[r, j]
-            count += 1
-        out[r] = table[place]
+        for r in range(start, stop):
+            key, place = pointer(keys) + r * width, np.int64(homes[r])
+            while places[place] >= 0 and _differ(
+                key, pointer(known) + places[place] * width, width
+            ):
+                place = (place + 1) & last
+            if adds and places[place] < 0:
+                places[place] = np.int32(count)
+                for j in range(width):
+                    pointer(known)[count * width + j] = key[j]
+                count += 1
+            out[r] = places[place]
     return count

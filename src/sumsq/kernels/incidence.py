@@ -121,32 +121,83 @@ def connect(levels: np.ndarray, count: int, others: np.ndarray, roots: np.ndarra
 
 
 @kernel
-def add_steps(starts: np.ndarray, codes: np.ndarray, offsets: np.ndarray, gram: np.ndarray) -> None:
-    """Sum the steps d - d' between each level's sorted cells: gram + gramᵀ is their Gram matrix.
+def join_equal_levels(
+    starts: np.ndarray, codes: np.ndarray, offsets: np.ndarray, roots: np.ndarray
+) -> int:
+    """Join columns whose entries are equal in every null vector (Weeks and Williams, 1964).
 
-    The steps span what the dummies of `codes` do once that level's effect is swept out.
+    The cells are sorted by one effect, and `codes` has the others. If two cells at one level differ
+    in a single effect, its two levels are such columns. `roots` is a forest of them, which a
+    further call may join further. Return how many joins were made.
     """
+    parents, joins = pointer(roots), 0
+    most_joins = -len(codes)
+    for column in range(len(roots)):
+        most_joins += parents[column] == column
     for level in range(len(starts) - 1):
         for cell in range(starts[level] + 1, starts[level + 1]):
+            differences = lesser = greater = 0
             for k in range(len(codes)):
-                new, old = offsets[k] + codes[k, cell], offsets[k] + codes[k, cell - 1]
-                gram[new, new] += 0.5
-                gram[old, old] += 0.5
-                gram[new, old] -= 1.0
-                for j in range(k):
-                    other_new = offsets[j] + codes[j, cell]
-                    other_old = offsets[j] + codes[j, cell - 1]
-                    gram[new, other_new] += 1.0
-                    gram[old, other_old] += 1.0
-                    gram[new, other_old] -= 1.0
-                    gram[old, other_new] -= 1.0
+                new = _root(parents, offsets[k] + codes[k, cell])
+                old = _root(parents, offsets[k] + codes[k, cell - 1])
+                if new != old:
+                    differences += 1
+                    lesser, greater = min(new, old), max(new, old)
+            if differences == 1:
+                parents[greater] = np.int32(lesser)
+                joins += 1
+        if joins == most_joins:
+            break
+    for column in range(len(roots)):
+        parents[column] = parents[parents[column]]
+    return joins
 
 
 @kernel
-def add_to_cells(
-    cells: np.ndarray, weights: np.ndarray, totals: np.ndarray, rows: np.ndarray
-) -> None:
-    """Add each row's weight to its cell's total, and count the cell's rows up to 2."""
-    for r in range(len(cells)):
-        totals[cells[r]] += weights[r]
-        rows[cells[r]] = min(rows[cells[r]] + 1, 2)
+def add_steps(starts: np.ndarray, columns: np.ndarray, half: np.ndarray) -> None:
+    """Sum the steps d - d' between each level's sorted cells: half + halfᵀ is their Gram matrix.
+
+    `columns` has those of each cell's dummies. The steps span what is left of them once the effect
+    that they are sorted by is swept out.
+    """
+    for level in range(len(starts) - 1):
+        for cell in range(starts[level] + 1, starts[level + 1]):
+            for k in range(len(columns)):
+                new, old = columns[k, cell], columns[k, cell - 1]
+                half[new, new] += 0.5
+                half[old, old] += 0.5
+                half[new, old] -= 1.0
+                for j in range(k):
+                    other_new, other_old = columns[j, cell], columns[j, cell - 1]
+                    half[new, other_new] += 1.0
+                    half[old, other_old] += 1.0
+                    half[new, other_old] -= 1.0
+                    half[old, other_new] -= 1.0
+
+
+@kernel
+def merge_links(
+    starts: np.ndarray, codes: np.ndarray, weights: np.ndarray, others: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of sorted cells of two effects, merge equal ones, and drop the levels that link no `others`.
+
+    Return the new starts, codes and weights. Empty `weights` are all 1.
+    """
+    new_starts, new_codes, totals = (
+        np.zeros_like(starts),
+        np.empty_like(codes),
+        np.empty(len(codes)),
+    )
+    places, levels = np.full(others, -1), 0  # where each of the others was last written
+    for level in range(len(starts) - 1):
+        first = stop = new_starts[levels]
+        for cell in range(starts[level], starts[level + 1]):
+            code = codes[cell]
+            if not (first <= places[code] < stop and new_codes[places[code]] == code):
+                places[code], new_codes[stop], totals[stop] = stop, code, 0.0
+                stop += 1
+            totals[places[code]] += weights[cell] if len(weights) else 1.0
+        if stop - first > 1:
+            levels += 1
+            new_starts[levels] = stop
+    return new_starts[: levels + 1], new_codes[: new_starts[levels]], totals[: new_starts[levels]]

@@ -200,7 +200,7 @@ def eliminate(factors: Any, cells: Any, q: int, centred: bool, start: int, stop:
 
 @inlined
 def _response_rounding(stats: Any, y: int) -> Any:
-    """As `Factorization.response_rounding`: whole numbers have only that of the arithmetic."""
+    """As `solution.response_rounding`: whole numbers have only that of the arithmetic."""
     norm = stats[layout.NORM, y]
     rounded = larger(stats[layout.RANK_TOLERANCE, y] * (1 / layout.ALIAS_TOLERANCE), norm * 1e-8)
     return layout.UNIT_ROUNDOFF * where(rounded < norm, rounded, norm)

@@ -180,13 +180,28 @@ def multiply(
                 _scatter(cells, start, count, values, planes, width)
 
 
+# NumPy is several times slower at these two on a table of so few columns.
+
+
 @kernel
-def weighted_squares(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Σ w·x² for each column. NumPy is ten times slower on so few columns."""
-    sums, width = np.empty(table.shape[1]), table.shape[1] // LANES
+def column_products(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σ w·a·b for each column. Empty weights are 1."""
+    sums, width = np.zeros(a.shape[1]), a.shape[1] // LANES
     for v in range(width):
-        column, total = vectors(pointer(table)) + v, spread(0.0)
-        for row in range(len(table)):
-            total += column[row * width] * column[row * width] * pointer(weights)[row]
+        left, right, total = vectors(pointer(a)) + v, vectors(pointer(b)) + v, spread(0.0)
+        for row in range(len(a)):
+            product = left[row * width] * right[row * width]
+            total += product * pointer(weights)[row] if len(weights) else product
         vectors(pointer(sums))[v] = total
     return sums
+
+
+@kernel
+def combine(a: np.ndarray, a_factors: np.ndarray, b: np.ndarray, b_factors: np.ndarray) -> None:
+    """a = a·a_factors + b·b_factors, with a factor for each column."""
+    width = a.shape[1] // LANES
+    for v in range(width):
+        left, right = vectors(pointer(a)) + v, vectors(pointer(b)) + v
+        left_factor, right_factor = vectors(pointer(a_factors))[v], vectors(pointer(b_factors))[v]
+        for row in range(len(a)):
+            left[row * width] = left[row * width] * left_factor + right[row * width] * right_factor

@@ -8,8 +8,9 @@ import numpy as np
 
 from sumsq.linalg.factorization import Factorization
 from sumsq.linalg.least_squares import Aliasing, RereadableProblem
-from sumsq.numerics.absorbing.absorb import Demeaned, DummyRows, absorb
+from sumsq.numerics.absorbing.absorb import absorb
 from sumsq.numerics.absorbing.cell_table import Cells, Incidence, MergedCells
+from sumsq.numerics.absorbing.demeaned import Demeaned, DummyRows
 from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, dummy_terms
 from sumsq.numerics.absorbing.effect_values import (
     EffectValues,
@@ -65,7 +66,7 @@ class AbsorbedProblem(RereadableProblem):
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         demeaned, columns = self.demeaned, self.model.columns
         equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)
-        ldl = demeaned.judged(equations.factor(), columns)
+        ldl = demeaned.factor(columns, float(ridge))
         if self.moments.nobs <= self.rank + ldl.kept.sum() and not ridge:  # it fits every row
             ldl.rss = ldl.rss_error = 0.0
             ldl.reassess()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sumsq.kernels.layout import ALIAS_TOLERANCE, UNIT_ROUNDOFF, VARIANCE_GOAL
+from sumsq.kernels.layout import UNIT_ROUNDOFF, VARIANCE_GOAL
 from sumsq.linalg.centring import CentredColumns
 from sumsq.linalg.combinations import CoefficientChanges, Combinations, lengths
 from sumsq.linalg.grading import graded
@@ -21,7 +21,7 @@ from sumsq.numerics.column_arithmetic import parts_of, plus
 from sumsq.numerics.factoring import factor
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.projecting import double_double
-from sumsq.numerics.solution import Solution, rounded
+from sumsq.numerics.solution import Solution, response_rounding, rounded
 
 if TYPE_CHECKING:
     from sumsq.linalg.correctly_rounded import RoundedErrors
@@ -143,10 +143,8 @@ class Factorization:
 
     @property
     def response_rounding(self) -> float:
-        """The length of the rounding of y. Whole numbers have only that of the arithmetic."""
-        norm = self.response_norm
-        rounded_part = float(self._solution.rank_tolerance[-1]) / ALIAS_TOLERANCE
-        return UNIT_ROUNDOFF * min(norm, max(rounded_part, norm * 1e-8))
+        """The length of the rounding of y."""
+        return response_rounding(self.response_norm, float(self._solution.rank_tolerance[-1]))
 
     @property
     def is_perfect(self) -> bool:

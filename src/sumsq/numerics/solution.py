@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from sumsq.kernels.layout import ALIAS_TOLERANCE, UNIT_ROUNDOFF
 from sumsq.numerics.block import ColumnKey
 
 
@@ -137,6 +138,11 @@ class Solution(NamedTuple):
         is_large = weights * self.norm[:-1] > weights @ self.rank_tolerance[:-1]
         is_large[column:] = False
         return is_large
+
+
+def response_rounding(norm: float, rank_tolerance: float) -> float:
+    """The length of the rounding of y. Whole numbers have only that of the arithmetic."""
+    return UNIT_ROUNDOFF * min(norm, max(rank_tolerance / ALIAS_TOLERANCE, norm * 1e-8))
 
 
 def rounded(number: Fraction | float) -> float:

@@ -91,17 +91,18 @@ def _float_levels(distinct: np.ndarray) -> list[int | float]:
 
 
 def _hash_codes(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The code of each key, and a row for each code. Only keys that collide are sorted."""
-    bits = len(keys).bit_length()
-    slots = keys * _SPREAD
-    slots >>= np.uint64(64 - bits)
-    table = np.full(1 << bits, -1)
-    table[slots.view(np.int64)] = np.arange(len(keys))
-    taken = np.flatnonzero(table >= 0)
-    rows = table[taken]
-    table[taken] = np.arange(len(taken))
-    codes = table[slots.view(np.int64)]
-    ousted = np.flatnonzero(keys[rows][codes] != keys)
-    _, firsts, places = np.unique(keys[ousted], return_index=True, return_inverse=True)
-    codes[ousted] = len(rows) + places
-    return codes, np.concatenate([rows, ousted[firsts]])
+    """The code of each key, and a row for each code. Keys that collide are hashed again."""
+    bits = len(keys).bit_length() + 1
+    mixed = keys * _SPREAD
+    slots = (mixed >> np.uint64(64 - bits)).view(np.int64)
+    owners, rows = np.empty(1 << bits, np.intp), np.arange(len(keys))
+    owners[slots] = rows
+    owners = owners[slots]  # for each row, one that shares its slot
+    is_owner = owners == rows
+    codes, rows = (np.cumsum(is_owner) - 1)[owners], np.flatnonzero(is_owner)
+    if len(ousted := np.flatnonzero(keys[owners] != keys)):
+        mixed = mixed[ousted]  # the mixing is one to one
+        more_codes, more_rows = _hash_codes(mixed ^ (mixed >> np.uint64(32)))
+        codes[ousted] = len(rows) + more_codes
+        rows = np.concatenate([rows, ousted[more_rows]])
+    return codes, rows

@@ -1,137 +1,39 @@
 """Find the effects A to the accuracy that the promise needs, by iterative refinement.
 
-An error in A moves each demeaned column along the dummies, and so at right angles to all the exact
-ones. It enters their Gram matrix only by its square, but robust errors and residuals in full.
+One pass sums the columns by level, the effects are solved for in float64, and a second pass forms
+the moments of Z - D·A. That is enough for most data. Otherwise each further round sums what is left
+by level, in double-double, and solves for a correction.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeVar, cast
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sumsq.errors import SumsqError
-from sumsq.kernels import layout
 from sumsq.kernels.layout import UNIT_ROUNDOFF
 from sumsq.numerics.absorbing.cell_table import Incidence
+from sumsq.numerics.absorbing.demeaned import OUT_OF_RANGE, Demeaned, DemeanedRows, DummyRows
 from sumsq.numerics.absorbing.dummies import Dummies
 from sumsq.numerics.absorbing.effects_rank import EffectsRank, effects_rank
-from sumsq.numerics.absorbing.effects_solver import UNEQUAL_WEIGHTS, EffectsSolver
+from sumsq.numerics.absorbing.effects_solver import EffectsSolver, Step
 from sumsq.numerics.absorbing.level_passes import EffectTable, LevelSums
 from sumsq.numerics.absorbing.reduced_system import ReducedSystem
 from sumsq.numerics.absorbing.undemeaned import Undemeaned
-from sumsq.numerics.block import Block, ColumnKey
-from sumsq.numerics.factoring import LDL, factor
-from sumsq.numerics.moments import Moments, RunningMoments, accumulate
+from sumsq.numerics.block import Block, Weighting
+from sumsq.numerics.moments import Moments, RunningMoments
 from sumsq.numerics.solution import Provenance
 from sumsq.threads import together
 
 S = TypeVar("S")
 
+# The error of a demeaned column, as a share of what the earlier ones leave of it.
 _ROW_GOAL = 1e-10  # for the 9 digits of robust errors
-# A weak first stage, and the residuals of heavy rows, are small parts of their columns.
-_CAREFUL_ROW_GOAL = 1e-17
-_FLOOR = 1e-26  # of a column's length before demeaning, as for a perfect fit
-_FIRST_REDUCTION = 3e-13
-_FEW_ROWS = 32  # a level with no more needs no compensated sum at first
-_MANY_CELLS = 100_000
-
-
-class DummyRows(Protocol):
-    """Data that can be read again, as blocks with no indicators, and their dummies."""
-
-    def fold(
-        self, step: Callable[[S | None, Block, Dummies], S], merge: Callable[[S, S], S]
-    ) -> S: ...
-
-    def of_sample(self, measure: Callable[[Block, Dummies], S]) -> S: ...
-
-
-class DemeanedRows(NamedTuple):
-    rows: DummyRows
-    effects: EffectTable
-
-    def fold(self, step: Callable[[S | None, Block], S], merge: Callable[[S, S], S]) -> S:
-        return self.fold_with_dummies(lambda state, block, _: step(state, block), merge)
-
-    def fold_with_dummies(
-        self, step: Callable[[S | None, Block, Dummies], S], merge: Callable[[S, S], S]
-    ) -> S:
-        effects = self.effects  # a step that travels must not hold the rows
-
-        def in_chunks(state: S | None, block: Block, dummies: Dummies) -> S:
-            for rows, chunk in block.chunks(block.columns):
-                own = dummies.take(rows)
-                state = step(state, effects.demeaned(chunk, own), own)
-            return cast(S, state)
-
-        return self.rows.fold(in_chunks, merge)
-
-    def of_sample(self, measure: Callable[[Block], S]) -> S:
-        demeaned = self.effects.demeaned
-        return self.rows.of_sample(lambda *rows: measure(demeaned(*rows)))
-
-
-class Demeaned:
-    """The moments of the demeaned columns. `errors` are the lengths of those in the effects."""
-
-    def __init__(self, rows: DemeanedRows, before: Undemeaned, errors: np.ndarray) -> None:
-        self.rows = rows
-        self.moments = moments = accumulate(rows)
-        if not moments.in_range:
-            raise _out_of_range()
-        units = before.units_in(moments)
-        self.errors, self.norm = errors * units, before.norm * units
-        self.rank_tolerance = before.rank_tolerance * units
-        self.spread = before.spread * units
-
-        # The solver wants these as shares of the columns that it is given.
-        self.lengths = np.sqrt(moments.record.diagonal()[1 : moments.dense])
-        lengths = np.where(self.lengths > 0, self.lengths, np.inf)
-        subtracting = 16 * len(rows.effects.columns.terms) * UNIT_ROUNDOFF**2 * before.norm
-        state = moments.state[:, 1 : moments.dense]
-        state[layout.ROUNDING] = self.rank_tolerance / lengths
-        state[layout.INPUT_ERROR] = (before.input_error + subtracting) * units / lengths
-
-    def of_columns(self, values: np.ndarray, columns: Sequence[ColumnKey]) -> np.ndarray:
-        return values[self.moments.places(columns) - 1]
-
-    def judged(self, ldl: LDL, columns: Sequence[ColumnKey]) -> LDL:
-        """Measure some factors against the columns as they were. That settles their rank."""
-        ldl.norm[:] = self.of_columns(self.norm, columns)
-        ldl.rank_tolerance[:] = self.of_columns(self.rank_tolerance, columns)
-        rounded = max(ldl.rank_tolerance[-1] / layout.ALIAS_TOLERANCE, 1e-8 * ldl.norm[-1])
-        ldl.rss_floor = (UNIT_ROUNDOFF * min(rounded, ldl.norm[-1])) ** 2
-        ldl.suspects = 0
-        ldl.reassess()
-        return ldl
-
-    def fit_errors(self, ldl: LDL, columns: Sequence[ColumnKey]) -> tuple[np.ndarray, float]:
-        """The error in what the earlier columns leave of each, and its norm among the effects."""
-        errors = np.abs(ldl.l_inverse[0]) @ self.of_columns(self.errors, columns)
-        return errors, math.sqrt(errors[:-1] ** 2 @ ldl.inverse_pivots[:-1])
-
-    @np.errstate(all="ignore")
-    def excess(self, row_goal: float, threads: int | None) -> float:
-        """How many times too large the errors are, for any regression among these columns."""
-        columns = range(1, self.moments.dense)
-        ldl = factor(self.moments.record, np.array(columns), threads=threads)
-        errors, whitened = self.fit_errors(ldl, columns)
-        left = np.sqrt(np.abs(ldl.d_lt[0].diagonal()))
-        allowed = np.maximum(row_goal * left, _FLOOR * np.abs(ldl.l_inverse[0]) @ self.norm)
-        of_rows = (errors / allowed)[np.append(ldl.kept, self.norm[-1] > 0)]
-
-        least = layout.SMALL_SHARE * self.norm[-1] / self.norm[:-1]
-        sizes = np.maximum(np.abs(ldl.l_inverse[0, -1, :-1]), least)
-        relative = np.sqrt(ldl.unit_variances[:-1]) * whitened * errors[-1] / sizes
-        of_coefficients = np.sqrt(relative[ldl.kept & (sizes > 0)] / (layout.COEF_GOAL / 4))
-        return float(np.max([*of_rows, *of_coefficients], initial=0.0))
-
-
-def _out_of_range() -> SumsqError:
-    return SumsqError(
-        "The weights and values span too many magnitudes to absorb effects. Rescale them."
-    )
+_CAREFUL_ROW_GOAL = 1e-17  # a weak first stage, and heavy rows' residuals, are far smaller parts
+_REDUCTION = 3e-13  # of the error, that one solve in float64 is asked for
+_FEW_ROWS = 32  # a level with no more needs no compensated sum in the first pass
+_MANY_CELLS = 100_000  # from here on, they are sorted while the rows are being read
 
 
 def absorb(
@@ -141,98 +43,121 @@ def absorb(
     is_instrumented: bool,
     threads: int | None,
 ) -> tuple[Demeaned, EffectsRank]:
-    is_large = incidence.cells.dummies.codes.size > _MANY_CELLS and threads != 1
-    (solver, rank), (moments, sums) = together(
-        lambda: _solver_and_rank(incidence, threads), lambda: _first_pass(rows, incidence), is_large
-    )
-    before = Undemeaned.of(moments, provenance)
-    # The solver squares what it is given, so it works in the units of those moments.
-    columns, width = incidence.columns, sums.shape[1]
-    scale = _padded(before.scale, width)
-    weight_unit = _weight_unit(incidence)
-    length_unit = math.sqrt(weight_unit) / before.root_scale
+    rounds = _Rounds(rows, incidence, incidence.cells.weights, provenance, threads)
+    demeaned = rounds.first()
+    if not rounds.solver.has_unequal_weights:
+        goal = _CAREFUL_ROW_GOAL if is_instrumented else _ROW_GOAL
+        return rounds.refined(demeaned, goal), rounds.rank
 
-    def solve(sums: np.ndarray, sum_errors: np.ndarray, reduction: float) -> tuple[np.ndarray, ...]:
-        is_scaled = (scale != 1).any() or weight_unit != 1
-        if is_scaled:
-            sums *= scale * weight_unit
-        step = solver.solve(sums, _padded(sum_errors * length_unit, width), reduction)
-        if not np.isfinite(step.errors).all():
-            raise _out_of_range()
-        effects = step.effects / scale if is_scaled else step.effects
-        return effects, step.errors[: len(before.norm)] / length_unit
+    demeaned = rounds.refined(demeaned, _CAREFUL_ROW_GOAL)
+    if not demeaned.factor([*demeaned.columns, -1]).kept[:-1].all():
+        # The column may differ from the others only in light rows.
+        equal = _Rounds(_Unweighted(rows), incidence, incidence.cells.rows, provenance, threads)
+        demeaned.unweighted = equal.refined(equal.first(), _ROW_GOAL)
+        demeaned = rounds.refined(demeaned, _CAREFUL_ROW_GOAL)
+    return demeaned, rounds.rank
 
-    step, errors = solve(sums, _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm, _FIRST_REDUCTION)
-    effects, moves = EffectTable.on_grid(columns, step)
-    errors = errors + moves[: len(errors)] * before.scale * math.sqrt(moments.weight_sum)
-    demeaned = Demeaned(DemeanedRows(rows, effects), before, errors)
-    needs_care = is_instrumented or solver.weight_ratio > UNEQUAL_WEIGHTS
-    row_goal = _CAREFUL_ROW_GOAL if needs_care else _ROW_GOAL
-    excesses: list[float] = []
-    while (excess := demeaned.excess(row_goal, threads)) > 1:
-        # Under unequal weights, a round may only uncover errors that the next one mends.
-        if len(excesses) > 2 and excess > min(excesses[:-1]) / 10:
-            if demeaned.excess(_ROW_GOAL, threads) <= 1:
+
+class _Rounds:
+    """Making one takes the first pass. `weights` are those of the cells."""
+
+    def __init__(
+        self,
+        rows: DummyRows,
+        incidence: Incidence,
+        weights: np.ndarray | None,
+        provenance: Provenance,
+        threads: int | None,
+    ) -> None:
+        self._rows, self._columns, self._threads = rows, incidence.columns, threads
+        self._weight_unit = _unit_of(weights)
+        if weights is not None and self._weight_unit != 1:
+            weights = weights * self._weight_unit
+
+        def prepare() -> tuple[EffectsSolver, EffectsRank]:
+            system = ReducedSystem(incidence, weights, incidence.largest, threads)
+            return EffectsSolver(system), effects_rank(system)
+
+        is_large = incidence.cells.dummies.codes.size > _MANY_CELLS and threads != 1
+        (self.solver, self.rank), (self._moments, self._sums) = together(
+            prepare, lambda: _first_pass(rows, incidence), is_large
+        )
+        self._before = Undemeaned.of(self._moments, provenance)
+
+    def first(self) -> Demeaned:
+        before = self._before
+        step = self._solve(self._sums, _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm, _REDUCTION)
+        effects, moves = EffectTable.on_grid(self._columns, step.effects)
+        moved = moves[: len(before.scale)] * before.scale * math.sqrt(self._moments.weight_sum)
+        return Demeaned(
+            DemeanedRows(self._rows, effects), before, step.errors + moved, self._threads
+        )
+
+    def refined(self, demeaned: Demeaned, row_goal: float) -> Demeaned:
+        excesses: list[float] = []
+        while (excess := demeaned.excess(row_goal)) > 1:
+            # Under unequal weights, a round may only uncover errors that the next one mends.
+            has_stalled = len(excesses) > 2 and excess > min(excesses[:-1]) / 10
+            if has_stalled and demeaned.excess(_ROW_GOAL) <= 1:
                 break
-            solver.escalate()
-            excesses.clear()
-        excesses.append(excess)
-        effects = demeaned.rows.effects
-        lengths = demeaned.lengths / before.units_in(demeaned.moments)
-        sum_errors = _sum_rounding(incidence, demeaned.moments.nobs) * lengths
-        reduction = max(0.01 / excess, _FIRST_REDUCTION)
-        step, errors = solve(_residual_sums(demeaned.rows), sum_errors, reduction)
-        demeaned = Demeaned(DemeanedRows(rows, effects.plus(step)), before, errors)
-    return demeaned, rank
+            if has_stalled:
+                self.solver.escalate()
+                excesses.clear()
+            excesses.append(excess)
+            demeaned = self._next(demeaned, max(0.01 / excess, _REDUCTION))
+        return demeaned
+
+    def _next(self, demeaned: Demeaned, reduction: float) -> Demeaned:
+        rounding = UNIT_ROUNDOFF**2 * (8 + self._moments.nobs)
+        if self._columns.origins:  # slopes that repeat other effects may do so only to rounding
+            rounding = UNIT_ROUNDOFF
+        sum_errors = rounding * demeaned.lengths / demeaned.units
+        step = self._solve(_residual_sums(demeaned.rows), sum_errors, reduction)
+        rows = DemeanedRows(self._rows, demeaned.rows.effects.plus(step.effects))
+        better = Demeaned(rows, self._before, step.errors, self._threads)
+        better.unweighted = demeaned.unweighted
+        return better
+
+    def _solve(self, sums: np.ndarray, sum_errors: np.ndarray, reduction: float) -> Step:
+        """The solver squares what it is given, so extreme columns and weights are scaled for it."""
+        count = len(self._before.scale)
+        padded = np.minimum(np.arange(sums.shape[1]), count - 1)  # as the sums are
+        scale = self._before.scale[padded]
+        length_unit = math.sqrt(self._weight_unit) / self._before.root_scale
+        if is_scaled := (scale != 1).any() or self._weight_unit != 1:
+            sums *= scale * self._weight_unit
+        effects, errors = self.solver.solve(sums, sum_errors[padded] * length_unit, reduction)
+        if not np.isfinite(errors).all():
+            raise SumsqError(OUT_OF_RANGE)
+        return Step(effects / scale if is_scaled else effects, errors[:count] / length_unit)
 
 
-def _padded(values: np.ndarray, width: int) -> np.ndarray:
-    """As the sums by level are, with the last repeated."""
-    return values[np.minimum(np.arange(width), len(values) - 1)]
-
-
-def _weight_unit(incidence: Incidence) -> float:
+def _unit_of(weights: np.ndarray | None) -> float:
     """A power of two that brings extreme weights near 1."""
-    weights = incidence.cells.weights
-    largest = 1.0 if weights is None else float(weights.max())
-    if not 1e-290 < largest < 1e290:
-        raise _out_of_range()
+    if weights is None:
+        return 1.0
+    least, largest = float(weights.min()), float(weights.max())
+    if not (least > 1e-290 and largest < min(1e290, least * 1e200)):
+        raise SumsqError(OUT_OF_RANGE)
     return 1.0 if 1e-30 < largest < 1e30 else 2.0 ** -math.frexp(largest)[1]
-
-
-def _solver_and_rank(
-    incidence: Incidence, threads: int | None
-) -> tuple[EffectsSolver, EffectsRank]:
-    weights = incidence.cells.weights
-    if weights is not None and (unit := _weight_unit(incidence)) != 1:
-        weights = weights * unit
-    system = ReducedSystem(incidence, weights, incidence.largest, threads)
-    if system.others:
-        _ = system.sorted_cells  # while the rows are being read
-    return EffectsSolver(system), effects_rank(system)
-
-
-def _sum_rounding(incidence: Incidence, nobs: int) -> float:
-    """That of the residuals' sums, relative to their length."""
-    if incidence.columns.origins:  # slopes that repeat other effects may do so only to rounding
-        return UNIT_ROUNDOFF
-    return UNIT_ROUNDOFF**2 * (8 + nobs)
 
 
 def _first_pass(rows: DummyRows, incidence: Incidence) -> tuple[Moments, np.ndarray]:
     """The columns' own sums and squares, and DᵀW·Z."""
     State = tuple[RunningMoments, LevelSums]
-    columns, is_merged = incidence.columns, incidence.cells.is_repeated is not None
+    columns = incidence.columns
     is_compensated = np.ones(len(columns.terms), bool)
-    if not (is_merged or columns.origins):
+    if incidence.cells.rows is None and not columns.origins:
         is_compensated[:] = [counts.cells.max() > _FEW_ROWS for counts in incidence.counts]
 
     def step(state: State | None, block: Block, dummies: Dummies) -> State:
         width = block.columns - 1
-        running, sums = state or (
-            RunningMoments(Moments(block.columns)),
-            LevelSums(columns, width, is_compensated),
-        )
+        if state is None:
+            state = (
+                RunningMoments(Moments(block.columns)),
+                LevelSums(columns, width, is_compensated),
+            )
+        running, sums = state
         running.add(block._replace(has_intercept=True), responses=width)
         return running, sums.add(block, dummies, with_lows=False)
 
@@ -250,3 +175,23 @@ def _residual_sums(rows: DemeanedRows) -> np.ndarray:
         return sums.add(block, dummies, with_lows=True)
 
     return rows.fold_with_dummies(step, LevelSums.__add__).rounded()
+
+
+class _Unweighted(NamedTuple):
+    """The same rows, with a weight of 1 for each that has any."""
+
+    rows: DummyRows
+
+    def fold(self, step: Callable[[S | None, Block, Dummies], S], merge: Callable[[S, S], S]) -> S:
+        return self.rows.fold(
+            lambda state, block, dummies: step(state, _unweighted(block), dummies), merge
+        )
+
+    def of_sample(self, measure: Callable[[Block, Dummies], S]) -> S:
+        return self.rows.of_sample(lambda block, dummies: measure(_unweighted(block), dummies))
+
+
+def _unweighted(block: Block) -> Block:
+    if block.weights is None:
+        return block
+    return block._replace(weights=np.sign(block.weights), weighting=Weighting.WEIGHTS)

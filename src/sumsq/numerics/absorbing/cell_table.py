@@ -19,13 +19,15 @@ class Cells(NamedTuple):
 
     dummies: Dummies
     weights: np.ndarray | None  # the sum over each one's rows; None if all are 1
-    is_repeated: np.ndarray | None = None  # whether it stands for several rows; None if none does
+    rows: np.ndarray | None = (
+        None  # how many each stands for, as floats; None if they are not merged
+    )
 
     def take(self, chosen: np.ndarray) -> "Cells":
-        weights, is_repeated = (
-            None if each is None else each[chosen] for each in (self.weights, self.is_repeated)
+        weights, rows = (
+            None if each is None else each[chosen] for each in (self.weights, self.rows)
         )
-        return Cells(self.dummies.take(chosen), weights, is_repeated)
+        return Cells(self.dummies.take(chosen), weights, rows)
 
 
 class MergedCells:
@@ -34,24 +36,28 @@ class MergedCells:
     def __init__(self, effects: int, slopes: int) -> None:
         self._effects = effects
         self._distinct = Distinct(effects + 4 * slopes)  # a double-double is four int32
-        self._weights, self._rows = np.zeros(0), np.zeros(0, np.uint8)
+        self._rows, self._weights = np.zeros(0), np.zeros(0)
 
     def add(self, rows: Cells) -> None:
         codes, slopes = rows.dummies
         bits = [np.ascontiguousarray(parts_of(each).T).view(np.int32) for each in slopes]
         numbers = self._distinct.add(np.hstack([codes.T, *bits]))
-        if (count := len(self._distinct)) > len(self._weights):
-            for totals in (self._weights, self._rows):
-                totals.resize(count + count // 4, refcheck=False)
-        weights = np.ones(len(numbers)) if rows.weights is None else rows.weights
-        kernels.incidence.add_to_cells(numbers, weights, self._weights, self._rows)
+        self._add_to(self._rows, numbers, 1.0)
+        if rows.weights is not None:
+            self._add_to(self._weights, numbers, rows.weights)
+
+    def _add_to(self, totals: np.ndarray, numbers: np.ndarray, values: np.ndarray | float) -> None:
+        if (count := len(self._distinct)) > len(totals):
+            totals.resize(count + count // 4, refcheck=False)
+        np.add.at(totals, numbers, values)
 
     def cells(self) -> Cells:
         keys, effects = self._distinct.keys, self._effects
         parts = np.ascontiguousarray(keys[:, effects:]).view(np.float64).T.copy()
         slopes = [ColumnView(high, low) for high, low in zip(parts[::2], parts[1::2], strict=True)]
-        dummies = Dummies(keys[:, :effects].T.copy(), slopes)
-        return Cells(dummies, self._weights[: len(keys)], self._rows[: len(keys)] > 1)
+        rows = self._rows[: len(keys)]
+        weights = self._weights[: len(keys)] if len(self._weights) else rows
+        return Cells(Dummies(keys[:, :effects].T.copy(), slopes), weights, rows)
 
 
 class LevelCounts(NamedTuple):
@@ -97,9 +103,10 @@ class Incidence:
         self.columns = DummyColumns(terms, origins)
 
     def _drop_singletons(self) -> None:
-        codes, is_repeated = self.cells.dummies.codes, self.cells.is_repeated
+        codes = self.cells.dummies.codes
         rows = [each.cells.copy() for each in self.counts]
-        if is_repeated is not None:
+        if self.cells.rows is not None:
+            is_repeated = self.cells.rows > 1
             for own, counts in zip(codes, rows, strict=True):
                 counts[own[is_repeated]] += 1  # which is enough to keep the level
         offsets = np.array([0, *itertools.accumulate(map(len, rows))])

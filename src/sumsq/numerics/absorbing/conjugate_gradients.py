@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumsq import kernels
 from sumsq.progress import Bar
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -20,7 +21,11 @@ class Converged(NamedTuple):
 
 
 def column_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", a, b)
+    return kernels.schur.column_products(a, b, np.empty(0))
+
+
+def weighted_squares(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return kernels.schur.column_products(table, table, weights.ravel())
 
 
 @np.errstate(all="ignore")
@@ -38,7 +43,7 @@ def conjugate_gradients(
     Unless it `is_patient`, it gives up as soon as its rate would not get there in time.
     """
     x, residuals = np.zeros_like(right_side), right_side.copy()
-    direction = precondition(residuals)
+    direction, ones = precondition(residuals), np.ones(right_side.shape[1])
     squares = [column_products(residuals, direction)]
     goal = np.maximum(reduction**2 * squares[0], floor**2)
     gains: list[np.ndarray] = []  # each step's fall in eᵀSe
@@ -54,14 +59,14 @@ def conjugate_gradients(
             step = np.where(is_active, squares[-1] / column_products(direction, product), 0.0)
             if not (np.isfinite(step) & (step >= 0)).all():
                 return None
-            x += step * direction
-            residuals -= step * product
+            kernels.schur.combine(x, ones, direction, step)
+            kernels.schur.combine(residuals, ones, product, -step)
             gains.append(step * squares[-1])
 
             preconditioned = precondition(residuals)
             squares.append(column_products(residuals, preconditioned))
-            direction *= np.where(is_active, squares[-1] / squares[-2], 0.0)
-            direction += preconditioned
+            kept = np.where(is_active, squares[-1] / squares[-2], 0.0)
+            kernels.schur.combine(direction, kept, preconditioned, ones)
     # Before each step, eᵀSe was what that step and the later ones have gained.
     errors = np.cumsum(np.array(gains)[::-1], axis=0)[::-1]
     ratio = np.nanmax(errors / np.array(squares[:-1]), initial=1.0)

@@ -9,6 +9,7 @@ import numpy as np
 from sumsq import kernels
 from sumsq.kernels.layout import UNIT_ROUNDOFF
 from sumsq.numerics.absorbing.cell_table import Incidence
+from sumsq.numerics.absorbing.conjugate_gradients import weighted_squares
 from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, whole_vectors
 from sumsq.numerics.absorbing.effects_rank import most_components
 from sumsq.numerics.absorbing.effects_solver import EffectsSolver
@@ -127,7 +128,7 @@ def random_null_vector(incidence: Incidence, threads: int | None) -> np.ndarray:
         )
         mean_squares = system.diagonal / cells[:, None]
         x = _random_column(random, x) / np.sqrt(np.where(mean_squares > 0, mean_squares, 1.0))
-        rounding = 8 * UNIT_ROUNDOFF * np.sqrt(kernels.schur.weighted_squares(x, system.diagonal))
+        rounding = 8 * UNIT_ROUNDOFF * np.sqrt(weighted_squares(x, system.diagonal))
         solver = EffectsSolver(system)
         for _ in range(2):  # take from x all that moves a fitted value
             x -= solver.solve_reduced(system.times(x), rounding, 1e-9).effects

@@ -9,6 +9,7 @@ from sumsq.numerics.absorbing.cell_table import Incidence
 from sumsq.numerics.absorbing.reduced_system import ReducedSystem
 
 _LEAST_PIVOT = 1e-11  # of a column's sum of squares: 2,000 columns leave 1e-12 of rounding
+_MOST_SWEEPS = 4  # of the cells, to join levels. The dense factor settles whatever they leave.
 
 
 class EffectsRank(NamedTuple):
@@ -43,26 +44,42 @@ def most_components(incidence: Incidence, effect: int) -> tuple[int, int]:
 
 
 def independent_dummies(system: ReducedSystem) -> np.ndarray:
-    """Columns of D₂ that are a basis for what D₁ leaves of it, by a pivoted Cholesky factor."""
+    """Columns of D₂ that are a basis for what D₁ leaves of it."""
+    if system.incidence.columns.origins:
+        return np.flatnonzero(_pivots(_gram_with_slopes(system)))
+    cells, roots = system.sorted_cells, np.arange(system.size, dtype=np.int32)
+    offsets = np.array([term.start for term in system.terms])
+    for _ in range(_MOST_SWEEPS):
+        if not kernels.incidence.join_equal_levels(cells.starts, cells.codes, offsets, roots):
+            break
+    # Null vectors are constant on each set of joined columns, so each set may count as one column.
+    firsts, sets = np.unique(roots, return_inverse=True)
+    is_kept = np.ones(system.size, bool)
+    is_kept[firsts] = False
+    if len(firsts) > len(system.terms):  # or each effect is one set, which D₁ explains
+        columns = sets.astype(np.int32)[cells.codes + offsets.astype(np.int32)[:, None]]
+        is_kept[firsts] = _pivots(_gram_of_steps(cells.starts, columns, len(firsts)))
+    return np.flatnonzero(is_kept)
+
+
+def _pivots(gram: np.ndarray) -> np.ndarray:
+    """Which columns a pivoted Cholesky factor keeps, if none is longer than 1."""
     from scipy.linalg.lapack import dpstrf
 
-    gram = _gram_with_slopes(system) if system.incidence.columns.origins else _gram_of_steps(system)
-    if gram.diagonal().max() <= _LEAST_PIVOT:  # LAPACK takes any first pivot above 0
-        return np.empty(0, np.int64)
-    _, order, rank, _ = dpstrf(gram.T, tol=_LEAST_PIVOT, lower=True, overwrite_a=True)
-    return np.sort(order[:rank] - 1)
+    is_kept = np.zeros(len(gram), bool)
+    if gram.diagonal().max() > _LEAST_PIVOT:  # LAPACK takes any first pivot above 0
+        _, order, rank, _ = dpstrf(gram.T, tol=_LEAST_PIVOT, lower=True, overwrite_a=True)
+        is_kept[order[:rank] - 1] = True
+    return is_kept
 
 
-def _gram_of_steps(system: ReducedSystem) -> np.ndarray:
+def _gram_of_steps(starts: np.ndarray, columns: np.ndarray, size: int) -> np.ndarray:
     """A matrix with the null space of S. It is exact, and costs far less to form."""
-    cells, half = system.sorted_cells, np.zeros((system.size, system.size))
-    offsets = np.array([term.start for term in system.terms])
-    kernels.incidence.add_steps(cells.starts, cells.codes, offsets, half)
+    half = np.zeros((size, size))
+    kernels.incidence.add_steps(starts, columns, half)
     gram = half + half.T
     lengths = np.sqrt(np.maximum(gram.diagonal(), 1.0))
-    gram /= lengths
-    gram /= lengths[:, None]
-    return gram
+    return gram / lengths / lengths[:, None]
 
 
 def _gram_with_slopes(system: ReducedSystem) -> np.ndarray:

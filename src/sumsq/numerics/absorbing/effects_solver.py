@@ -8,7 +8,11 @@ import numpy as np
 from sumsq import kernels
 from sumsq.errors import SumsqError
 from sumsq.kernels.layout import UNIT_ROUNDOFF
-from sumsq.numerics.absorbing.conjugate_gradients import column_products, conjugate_gradients
+from sumsq.numerics.absorbing.conjugate_gradients import (
+    column_products,
+    conjugate_gradients,
+    weighted_squares,
+)
 from sumsq.numerics.absorbing.effects_rank import is_small
 from sumsq.numerics.absorbing.preconditioners import (
     ApproximateCholesky,
@@ -18,7 +22,7 @@ from sumsq.numerics.absorbing.preconditioners import (
 )
 from sumsq.numerics.absorbing.reduced_system import ReducedSystem
 
-UNEQUAL_WEIGHTS = 1e6  # from this ratio on, the light rows need care
+_UNEQUAL_WEIGHTS = 1e6  # from this ratio on, the light rows need care
 _ROUNDING = 16 * UNIT_ROUNDOFF  # of a sum over cells, relative to its terms
 _SAFETY = 3.0  # on what the steps have shown, which is no bound
 _CHEAP_FACTOR = 10**9  # cells × levels²: about 0.1 s
@@ -33,7 +37,7 @@ class Step(NamedTuple):
 def _preconditioners(system: ReducedSystem, weight_ratio: float) -> list[type[Preconditioner]]:
     """In the order to try them."""
     dense: list[type[Preconditioner]] = [DenseFactor] if is_small(system) else []
-    if weight_ratio <= UNEQUAL_WEIGHTS:
+    if weight_ratio <= _UNEQUAL_WEIGHTS:
         return [Diagonal, ApproximateCholesky, *dense]
     cells = system.incidence.cells.dummies.codes.shape[1]
     is_cheap = cells * system.size**2 < _CHEAP_FACTOR
@@ -46,9 +50,11 @@ class EffectsSolver:
     def __init__(self, system: ReducedSystem) -> None:
         self.system, weights = system, system.weights
         self.weight_ratio = 1.0 if weights is None else float(weights.max() / weights.min())
+        self.has_unequal_weights = self.weight_ratio > _UNEQUAL_WEIGHTS
         self._rounding = _ROUNDING * max(basis.cancellation for basis in system.bases)
         self._kinds = _preconditioners(system, self.weight_ratio)
         if system.others:
+            _ = system.sorted_cells  # now, since this may run beside a pass over the rows
             self.escalate()
 
     def escalate(self) -> None:
@@ -64,7 +70,7 @@ class EffectsSolver:
     def _failure(self) -> SumsqError:
         cause = "their levels are too weakly connected, or their slopes too nearly collinear"
         remedy = "Absorb fewer effects or slopes, and add the rest as terms."
-        if self.weight_ratio > UNEQUAL_WEIGHTS:
+        if self.has_unequal_weights:
             cause = f"the largest weight is {self.weight_ratio:.0e} times the smallest"
             remedy = "Leave out the rows of negligible weight, or cap the weights."
         return SumsqError(f"The absorbed effects did not converge: {cause}. {remedy}")
@@ -73,12 +79,12 @@ class EffectsSolver:
         """`sum_errors` are the lengths of each column's rounding, as if it were in the rows."""
         system = self.system
         first_sums, other_sums = system.split(sums)
-        squares = kernels.schur.weighted_squares(first_sums, system.first_inverses)
+        squares = weighted_squares(first_sums, system.first_inverses)
         if not system.others:
             effects = system.joined(first_sums, other_sums)
             return Step(effects, sum_errors + self._rounding * np.sqrt(squares))
 
-        squares += kernels.schur.weighted_squares(other_sums, system.inverses)
+        squares += weighted_squares(other_sums, system.inverses)
         rounding = sum_errors + self._rounding * np.sqrt(squares)
         x, errors = self.solve_reduced(
             system.right_side(first_sums, other_sums), rounding, reduction
@@ -109,6 +115,6 @@ class EffectsSolver:
         # The steps' own products are rounded too. Rounding x itself errs only along the dummies.
         step_length = np.sqrt(np.abs(column_products(solved.x, right_side)))
         rounding = rounding + self._rounding * step_length
-        size = np.sqrt(kernels.schur.weighted_squares(solved.x, system.diagonal))
+        size = np.sqrt(weighted_squares(solved.x, system.diagonal))
         errors = solved.residual * hidden + rounding * max(self._amplification, hidden)
         return Step(solved.x, _SAFETY * solved.understatement * errors + self._rounding * size)

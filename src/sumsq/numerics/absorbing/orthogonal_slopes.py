@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumsq.errors import SumsqError
 from sumsq.kernels.layout import ALIAS_TOLERANCE
+
+_RANGE = 1e100  # within this, the weighted squares of a slope stay in float64
 
 
 class OrthogonalSlopes(NamedTuple):
@@ -36,6 +39,12 @@ def rounding_of_slopes(
     """For each slope and level, the squared length that may be input rounding."""
     squares = []
     for slope, own in zip(entries, origins, strict=True):
+        sizes = np.bincount(codes, np.abs(slope) + np.abs(own[codes]))
+        if ((sizes > 0) & (sizes < 1 / _RANGE)).any() or not sizes.max() < _RANGE:
+            raise SumsqError(
+                f"The variable of an absorbed slope must lie between {1 / _RANGE:g} and "
+                f"{_RANGE:g} in size. Rescale it."
+            )
         is_whole = (slope == np.rint(slope)).all() and (own == np.rint(own)).all()
         values = slope if is_whole else slope + own[codes]
         squares.append(np.bincount(codes, (ALIAS_TOLERANCE * values) ** 2))

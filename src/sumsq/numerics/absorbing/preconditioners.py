@@ -44,14 +44,16 @@ class ApproximateCholesky(Preconditioner):
 
     def __init__(self, system: ReducedSystem) -> None:
         super().__init__(system)
-        self.follows_weights = len(system.incidence.columns.terms) == 2
+        if len(system.incidence.columns.terms) == 2:  # then the one Laplacian is S itself
+            self.follows_weights = True
+            system.merge_links()
         self._terms = [term for term in system.terms if term.slope == NO_SLOPE]
         is_large = system.sorted_cells.codes.size > 50_000
         cores = (system.threads or usable_cores()) if is_large else 1
         self._factors = list(ordered_map(self._factor, self._terms, cores))
 
     def _factor(self, term: DummyTerm) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-        system, cells = self.system, self.system.sorted_cells
+        system, cells = self.system, self.system.linking_cells
         counts = system.incidence.counts[system.others[term.effect]].cells
         # Small levels go first. Ties go at random, since along a chain the errors would add up.
         order = np.argsort(counts + np.random.default_rng(0).random(term.levels))

@@ -109,7 +109,7 @@ class ReducedSystem:
         effects = np.empty((self.incidence.columns.size, x.shape[1]))
         first_effects = effects[self.rows_of(self.first)]
         if self.others:
-            self._multiply(first_sums, x, first_effects)
+            self._multiply(self.sorted_cells, first_sums, x, first_effects)
         else:
             np.multiply(first_sums, self.first_inverses, out=first_effects)
         start = 0
@@ -127,16 +127,37 @@ class ReducedSystem:
 
     def right_side(self, first_sums: np.ndarray, other_sums: np.ndarray) -> np.ndarray:
         """D₂ᵀW·M₁·Z."""
-        return other_sums - self._multiply(first_sums, other_sums[:0])
+        return other_sums - self._multiply(self.sorted_cells, first_sums, other_sums[:0])
 
     def times(self, x: np.ndarray) -> np.ndarray:
         """S·x."""
-        return self._multiply(x[:0], x)
+        return self._multiply(self.linking_cells, x[:0], x)
+
+    @functools.cached_property
+    def linking_cells(self) -> "SortedCells":
+        """Cells that give the same S."""
+        return self.sorted_cells
+
+    def merge_links(self) -> None:
+        """For two effects, make `linking_cells` fewer: far fewer, where few workers move."""
+        cells = self.sorted_cells
+        starts, codes, weights = kernels.incidence.merge_links(
+            cells.starts, cells.codes[0], cells.weights, self.size
+        )
+        if 0 < 2 * len(codes) < cells.codes.size:
+            inverses = 1 / np.add.reduceat(weights, starts[:-1])
+            self.linking_cells = cells._replace(
+                starts=starts, weights=weights, first_inverses=inverses, codes=codes[None]
+            )
 
     def _multiply(
-        self, first_sums: np.ndarray, x: np.ndarray, first_effects: np.ndarray | None = None
+        self,
+        cells: "SortedCells",
+        first_sums: np.ndarray,
+        x: np.ndarray,
+        first_effects: np.ndarray | None = None,
     ) -> np.ndarray:
-        cells, lanes, width = self.sorted_cells, kernels.simd.LANES, x.shape[1]
+        lanes, width = kernels.simd.LANES, x.shape[1]
         size = self.size if first_effects is None else 0
         target = x[:0] if first_effects is None else first_effects
 
