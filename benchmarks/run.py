@@ -5,14 +5,17 @@ import math
 import warnings
 
 import accuracy
+import effects
 import streaming
+import tasks
 from measure import measure
-from tasks import SUITES
 
+SUITES = tasks.SUITES | {"effects": effects.effects, "robust-effects": effects.clustered_effects}
 TABLES = {
     "accuracy": accuracy.table,
     "streaming": streaming.table,
     "two-way": streaming.two_way_table,
+    "streamed-effects": effects.streamed_table,
 }
 HEADER = (
     "| task | sumsq, ms | fastest peer | its ms | ratio | goal | extra MB | digits |\n"
@@ -60,10 +63,10 @@ def main():
         if suite in TABLES:
             lines = list(TABLES[suite]())
         else:
-            tasks = (task for task in SUITES[suite]() if arguments.only in task.name)
+            chosen = (task for task in SUITES[suite]() if arguments.only in task.name)
             lines = [
                 HEADER,
-                *(text for _, text in sorted(line(task, arguments.rounds) for task in tasks)),
+                *(text for _, text in sorted(line(task, arguments.rounds) for task in chosen)),
             ]
         print(f"### {suite}\n", *lines, "", sep="\n", flush=True)
 
