@@ -30,8 +30,8 @@ S = TypeVar("S")
 
 # The error of a demeaned column, as a share of what the earlier ones leave of it.
 _ROW_GOAL = 1e-10  # for the 9 digits of robust errors
-_CAREFUL_ROW_GOAL = 1e-17  # a weak first stage, and heavy rows' residuals, are far smaller parts
-_REDUCTION = 3e-13  # of the error, that one solve in float64 is asked for
+_INSTRUMENTED_GOAL = 1e-13  # a weak first stage is a small part of its column
+_UNEQUAL_WEIGHTS_GOAL = 1e-17  # and so are the residuals of heavy rows
 _FEW_ROWS = 32  # a level with no more needs no compensated sum in the first pass
 _MANY_CELLS = 100_000  # from here on, they are sorted while the rows are being read
 
@@ -46,15 +46,15 @@ def absorb(
     rounds = _Rounds(rows, incidence, incidence.cells.weights, provenance, threads)
     demeaned = rounds.first()
     if not rounds.solver.has_unequal_weights:
-        goal = _CAREFUL_ROW_GOAL if is_instrumented else _ROW_GOAL
+        goal = _INSTRUMENTED_GOAL if is_instrumented else _ROW_GOAL
         return rounds.refined(demeaned, goal), rounds.rank
 
-    demeaned = rounds.refined(demeaned, _CAREFUL_ROW_GOAL)
+    demeaned = rounds.refined(demeaned, _UNEQUAL_WEIGHTS_GOAL)
     if not demeaned.factor([*demeaned.columns, -1]).kept[:-1].all():
         # The column may differ from the others only in light rows.
         equal = _Rounds(_Unweighted(rows), incidence, incidence.cells.rows, provenance, threads)
         demeaned.unweighted = equal.refined(equal.first(), _ROW_GOAL)
-        demeaned = rounds.refined(demeaned, _CAREFUL_ROW_GOAL)
+        demeaned = rounds.refined(demeaned, _UNEQUAL_WEIGHTS_GOAL)
     return demeaned, rounds.rank
 
 
@@ -86,7 +86,7 @@ class _Rounds:
 
     def first(self) -> Demeaned:
         before = self._before
-        step = self._solve(self._sums, _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm, _REDUCTION)
+        step = self._solve(self._sums, _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm, 0 * before.norm)
         effects, moves = EffectTable.on_grid(self._columns, step.effects)
         moved = moves[: len(before.scale)] * before.scale * math.sqrt(self._moments.weight_sum)
         return Demeaned(
@@ -104,21 +104,18 @@ class _Rounds:
                 self.solver.escalate()
                 excesses.clear()
             excesses.append(excess)
-            demeaned = self._next(demeaned, max(0.01 / excess, _REDUCTION))
+            demeaned = self._next(demeaned, enough=demeaned.errors / demeaned.units / (20 * excess))
         return demeaned
 
-    def _next(self, demeaned: Demeaned, reduction: float) -> Demeaned:
-        rounding = UNIT_ROUNDOFF**2 * (8 + self._moments.nobs)
-        if self._columns.origins:  # slopes that repeat other effects may do so only to rounding
-            rounding = UNIT_ROUNDOFF
-        sum_errors = rounding * demeaned.lengths / demeaned.units
-        step = self._solve(_residual_sums(demeaned.rows), sum_errors, reduction)
+    def _next(self, demeaned: Demeaned, enough: np.ndarray) -> Demeaned:
+        sum_errors = UNIT_ROUNDOFF**2 * (8 + self._moments.nobs) * demeaned.lengths / demeaned.units
+        step = self._solve(_residual_sums(demeaned.rows), sum_errors, enough)
         rows = DemeanedRows(self._rows, demeaned.rows.effects.plus(step.effects))
         better = Demeaned(rows, self._before, step.errors, self._threads)
         better.unweighted = demeaned.unweighted
         return better
 
-    def _solve(self, sums: np.ndarray, sum_errors: np.ndarray, reduction: float) -> Step:
+    def _solve(self, sums: np.ndarray, sum_errors: np.ndarray, enough: np.ndarray) -> Step:
         """The solver squares what it is given, so extreme columns and weights are scaled for it."""
         count = len(self._before.scale)
         padded = np.minimum(np.arange(sums.shape[1]), count - 1)  # as the sums are
@@ -126,7 +123,9 @@ class _Rounds:
         length_unit = math.sqrt(self._weight_unit) / self._before.root_scale
         if is_scaled := (scale != 1).any() or self._weight_unit != 1:
             sums *= scale * self._weight_unit
-        effects, errors = self.solver.solve(sums, sum_errors[padded] * length_unit, reduction)
+        effects, errors = self.solver.solve(
+            sums, sum_errors[padded] * length_unit, enough[padded] * length_unit
+        )
         if not np.isfinite(errors).all():
             raise SumsqError(OUT_OF_RANGE)
         return Step(effects / scale if is_scaled else effects, errors[:count] / length_unit)

@@ -131,7 +131,7 @@ def random_null_vector(incidence: Incidence, threads: int | None) -> np.ndarray:
         rounding = 8 * UNIT_ROUNDOFF * np.sqrt(weighted_squares(x, system.diagonal))
         solver = EffectsSolver(system)
         for _ in range(2):  # take from x all that moves a fitted value
-            x -= solver.solve_reduced(system.times(x), rounding, 1e-9).effects
+            x -= solver.solve_reduced(system.times(x), rounding, 0 * rounding).effects
     vector = system.joined(first, x)
     vector[system.rows_of(system.first)] += system.bases[system.first].old_effects(free)
     return vector[:, 0].copy()

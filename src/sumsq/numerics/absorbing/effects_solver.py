@@ -24,6 +24,7 @@ from sumsq.numerics.absorbing.reduced_system import ReducedSystem
 
 _UNEQUAL_WEIGHTS = 1e6  # from this ratio on, the light rows need care
 _ROUNDING = 16 * UNIT_ROUNDOFF  # of a sum over cells, relative to its terms
+_REDUCTION = 3e-13  # of the error, by one solve
 _SAFETY = 3.0  # on what the steps have shown, which is no bound
 _CHEAP_FACTOR = 10**9  # cells × levels²: about 0.1 s
 _LAST_STEPS = 20_000
@@ -75,8 +76,12 @@ class EffectsSolver:
             remedy = "Leave out the rows of negligible weight, or cap the weights."
         return SumsqError(f"The absorbed effects did not converge: {cause}. {remedy}")
 
-    def solve(self, sums: np.ndarray, sum_errors: np.ndarray, reduction: float) -> Step:
-        """`sum_errors` are the lengths of each column's rounding, as if it were in the rows."""
+    def solve(self, sums: np.ndarray, sum_errors: np.ndarray, enough: np.ndarray) -> Step:
+        """`sum_errors` are the lengths of each column's rounding, as if it were in the rows.
+
+        It stops at an error that is small `enough`. Going further would chase the rounding of a
+        slope that repeats other effects.
+        """
         system = self.system
         first_sums, other_sums = system.split(sums)
         squares = weighted_squares(first_sums, system.first_inverses)
@@ -86,24 +91,24 @@ class EffectsSolver:
 
         squares += weighted_squares(other_sums, system.inverses)
         rounding = sum_errors + self._rounding * np.sqrt(squares)
-        x, errors = self.solve_reduced(
-            system.right_side(first_sums, other_sums), rounding, reduction
-        )
+        x, errors = self.solve_reduced(system.right_side(first_sums, other_sums), rounding, enough)
         return Step(system.joined(first_sums, x), errors)
 
-    def solve_reduced(self, right_side: np.ndarray, rounding: np.ndarray, reduction: float) -> Step:
+    def solve_reduced(
+        self, right_side: np.ndarray, rounding: np.ndarray, enough: np.ndarray
+    ) -> Step:
         system = self.system
         while True:
             precondition, is_last = self._precondition, not self._kinds
             # A direction that only light rows decide can be this much further off than it seems.
             hidden = 1.0 if precondition.follows_weights else math.sqrt(self.weight_ratio)
-            floor = rounding * self._amplification
+            floor = np.maximum(rounding * self._amplification, enough / (_SAFETY * hidden))
             is_unlimited = is_last and isinstance(precondition, ApproximateCholesky)
             solved = conjugate_gradients(
                 system.times,
                 precondition,
                 right_side,
-                reduction / hidden,
+                _REDUCTION / hidden,
                 floor,
                 _LAST_STEPS if is_unlimited else precondition.most_steps,
                 is_patient=not isinstance(precondition, Diagonal),
