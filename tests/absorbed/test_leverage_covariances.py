@@ -11,7 +11,7 @@ from panels import GRAPHS, ExactPanel, dummies, panel
 
 import sumsq
 from sumsq import SumsqError, SumsqWarning, limits
-from sumsq.covariance import barred_jackknife, bias_reduced, cluster_refits, hat_choice
+from sumsq.covariance import barred_jackknife, bias_reduced, hat_choice, refits
 from sumsq.numerics.absorbing import effects_basis
 
 EFFECTS = [
@@ -191,6 +191,10 @@ def spoiled(change):
         data["a"][5] = 3e5
     elif change == "outlier in y":
         data["y"][5] = 1e5
+    elif change == "huge a":
+        data["a"][5] = 1e13
+    elif change == "huge y":
+        data["y"][5] = 1e13
     elif change == "heavy row":
         data["w"][5] = 1e7
     elif change == "singletons":
@@ -202,10 +206,11 @@ def spoiled(change):
 
 
 CHANGES = ["none", "outlier in a", "outlier in y", "heavy row", "singletons", "unused rows"]
+HUGE = ["huge a", "huge y"]
 
 
 @pytest.mark.filterwarnings("ignore:1 row with a missing cell")
-@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("change", CHANGES + HUGE)
 def test_influence_is_that_of_the_regression_on_dummies(change):
     data = spoiled(change)
     found = fit_of(data, "worker + year", "w").influence()
@@ -222,6 +227,40 @@ def test_awkward_rows_keep_the_digits(change, cov):
     options = {"cov": cov, "weights": "w"} | ({"cluster": "team"} if cov[0] == "C" else {})
     expected = plain_fit(data, **options).se[1:3]
     assert fit_of(data, "worker + year", **options).se == close(expected)
+
+
+@pytest.mark.parametrize("change", HUGE)
+def test_huge_outliers_keep_the_digits(change):
+    data = spoiled(change)
+    for cov in ("HC2", "HC3"):
+        assert fit_of(data, "worker + year", cov=cov).se == close(plain_fit(data, cov=cov).se[1:3])
+    assert fit_of(data, "worker", cov="CR3", cluster="worker").se == close(exact_cr3(data))
+
+
+@pytest.mark.parametrize("cov", ["HC3", "CR3"])
+def test_an_outlier_in_a_slope_is_not_taken_for_a_level_of_its_own(cov):
+    data = rows_of()
+    data["t"][5] = 1e12
+    options = {"cov": cov} | ({"cluster": "team"} if cov[0] == "C" else {})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        plain = sumsq.fit("y ~ a + b + C(worker) + C(year) + C(year):t", data, **options)
+    assert fit_of(data, "worker + year[t]", **options).se == close(plain.se[1:3])
+
+
+def test_cr2_with_weights_and_levels_too_short_for_their_slope():
+    data = rows_of()
+    data["t"][data["worker"] == 4] = 2.0
+    data["year"] = np.where((data["team"] == 2) & (data["t"] > 5), 1999, data["year"])
+    check(data, "worker[t] + year", "w", False, "team")
+
+
+def test_a_saved_fit_keeps_its_small_sample_tests(tmp_path):
+    fit = fit_of(rows_of(), "worker + year", "w", cov="CR2", cluster="team")
+    fit.save(tmp_path / "fit.json")
+    loaded = sumsq.load(tmp_path / "fit.json")
+    assert loaded.df_t == close(fit.df_t)
+    assert loaded.test("a = b").p == close(fit.test("a = b").p)
 
 
 def test_dropped_singletons_have_no_influence_measures():
@@ -276,7 +315,7 @@ def test_streams_give_the_same(kind):
 
 def test_refusals_name_the_nearest_covariance(monkeypatch):
     monkeypatch.setattr(limits, "DENSE_LEVELS", 3)
-    monkeypatch.setattr(cluster_refits, "_MOST_CELLS", 0)
+    monkeypatch.setattr(refits, "_MOST_CELLS", 0)
     data = rows_of()
     with pytest.raises(SumsqError, match=r'HC2 cannot.*cov="HC1"'):
         fit_of(data, "worker + firm", cov="HC2")
@@ -313,7 +352,7 @@ def test_cr3_with_dummies_for_unequal_clusters(fault, monkeypatch):
     assert sumsq.fit("y ~ a + b | worker", data, **options).se == close(expected)
     with pytest.warns(SumsqWarning, match="NaN for"):
         assert sumsq.fit("y ~ a + b + C(worker)", data, **options).se[1:3] == close(expected)
-    monkeypatch.setattr(cluster_refits, "_MOST_CELLS", 0)
+    monkeypatch.setattr(refits, "_MOST_CELLS", 0)
     with pytest.raises(SumsqError, match=r"\| worker"):
         sumsq.fit("y ~ a + b + C(worker)", data, **options)
 

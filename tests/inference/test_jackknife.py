@@ -83,7 +83,7 @@ def test_a_quiet_group_beside_a_noisy_one():
 
 @pytest.mark.parametrize("most_refits", [0, 16])
 def test_dummies_for_the_clusters_leave_the_slope_its_error(most_refits, monkeypatch):
-    monkeypatch.setattr(jackknife, "_MOST_REFITS", most_refits)
+    monkeypatch.setattr(jackknife, "FEW_REFITS", most_refits)
     X, y, g, _ = sample(3, clusters=4)
     with pytest.warns(SumsqWarning, match="within a single cluster"):
         fit = sumsq.fit("y ~ x + C(g)", {"x": X[:, 0], "y": y, "g": g}, cov="CR3", cluster="g")

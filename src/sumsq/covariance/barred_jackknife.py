@@ -20,13 +20,14 @@ from sumsq.covariance.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.covariance.crossing import Crossing, block_multiplications
 from sumsq.covariance.effect_rows import Effects
+from sumsq.covariance.refits import FEW_REFITS
 from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener
 from sumsq.linalg.refitting import StageWhiteners
 from sumsq.sources.base import Batch
 
 _NEAR_ONE = 1e-4  # a cluster of higher leverage is dominant, unless it holds whole levels
 _MOST_ERROR = 3e-10
-_SINGULAR = 1e-11  # an eigenvalue of I - FFᵀ, and a whitened column's share along its vector
+_SINGULAR = 1e-12  # an eigenvalue of I - FFᵀ, and a whitened column's share along its vector
 _MOST_MULTIPLICATIONS = 5e11
 _PER_CELL = 2_000  # the multiplications that take as long as one cell of a refit
 _FLOATS_AT_ONCE = 1 << 19
@@ -35,6 +36,12 @@ _FLOATS_AT_ONCE = 1 << 19
 class _Changes(NamedTuple):
     of_effects: np.ndarray  # a row for each cluster
     is_dominant: np.ndarray  # its row has not kept its digits
+
+
+class _Lost(NamedTuple):
+    products: np.ndarray  # C without its last row, for each cluster
+    is_inexact: np.ndarray  # I - FFᵀ has cancelled
+    is_singular: np.ndarray  # or it is singular, as far as rounding can tell
 
 
 class _OneStage(NamedTuple):
@@ -134,30 +141,40 @@ class BarredJackknife:
         model = _TwoStages.of(fit, self.stages) if self.stages else _OneStage(Whitened(whitener))
         columns: Coordinates = model.coordinates
         reader = ClusterReader(self._clusters, self._crossing.completed(columns, self._effects))
+        singular = dict[int, np.ndarray]()
         at_once = _FLOATS_AT_ONCE // columns.rank**2 + 1
         for whole in reader.stacks(fit.design):
             for start in range(0, len(whole.numbers), at_once):
                 stack = whole.take(slice(start, start + at_once))
-                lost, is_inexact = self._lost(stack, columns.rank)
-                changes, is_dominant = model.changes(lost)
-                is_dominant |= is_inexact
+                lost = self._lost(stack, columns.rank)
+                changes, is_dominant = model.changes(lost.products)
+                is_dominant |= lost.is_inexact
                 dominant += stack.numbers[is_dominant].tolist()
-                changes[is_dominant] = 0.0
+                is_singular = lost.is_singular & ~is_dominant
+                singular |= zip(
+                    stack.numbers[is_singular].tolist(), changes[is_singular], strict=True
+                )
+                changes[is_dominant | is_singular] = 0.0
                 meat.add(changes.T)
+        # Only a refit can tell a level's only rows from a huge outlier in an effect's slope.
+        if len(singular) <= FEW_REFITS:
+            dominant += singular
+        else:
+            meat.add(np.array(list(singular.values())).T)
         return meat.root(), dominant
 
-    def _lost(self, stack: ClusterStack, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """C without its last row, and where it has cancelled. The stack's values are [U F e]."""
+    def _lost(self, stack: ClusterStack, width: int) -> _Lost:
+        """The stack's values are [U F e]."""
         u, f = stack.values[..., [*range(width), -1]], stack.values[..., width:-1]
+        is_inexact, is_singular = np.zeros((2, len(u)), bool)
         if not f.size:
             lost = u if stack.is_summed else u[..., :-1].mT @ u
-            return lost, np.zeros(len(lost), bool)
+            return _Lost(lost, is_inexact, is_singular)
         own, hats, v = (
             (u[:, :width], f[:, width:], u[:, width:]) if stack.is_summed else (0, f @ f.mT, u)
         )
         complements = np.eye(hats.shape[1]) - hats
 
-        is_inexact = np.zeros(len(v), bool)
         is_high = np.einsum("gij,gij->g", hats, hats) > (1 - self._near_one) ** 2
         eigenvalues, vectors = np.linalg.eigh(complements[is_high])
         is_small = eigenvalues < self._near_one
@@ -165,5 +182,7 @@ class BarredJackknife:
         shares = np.abs(small.mT @ v[is_high, :, :-1]).max(axis=2)
         is_null = (eigenvalues < _SINGULAR) & (shares < _SINGULAR)
         is_inexact[is_high] = (is_small & ~is_null).any(axis=1)
+        is_singular[is_high] = is_null.any(axis=1)
         complements[is_high] += small @ small.mT  # which stands in for the Moore-Penrose inverse
-        return own + v[..., :-1].mT @ np.linalg.solve(complements, v), is_inexact
+        lost = own + v[..., :-1].mT @ np.linalg.solve(complements, v)
+        return _Lost(lost, is_inexact, is_singular)

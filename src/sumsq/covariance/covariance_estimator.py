@@ -43,6 +43,7 @@ class CovarianceEstimator(Variant, ABC):
     cluster_ways: ClassVar[tuple[int, ...]] = (0,)  # how many columns cluster= may give
     is_classical: ClassVar[bool] = False  # it is `without_rows` as that stands here
     is_robust: ClassVar[bool] = False  # it reads the rows again, and is no multiple of (XᵀWX)⁻¹
+    needs_leverages: ClassVar[bool] = False  # so absorbed effects are swept out to more digits
     reads_time: ClassVar[bool] = False  # the order of the rows matters
     needs_order: ClassVar[bool] = False  # it cannot do without order=
     takes_panel: ClassVar[bool] = False  # panel= may go with it

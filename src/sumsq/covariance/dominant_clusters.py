@@ -19,7 +19,6 @@ from sumsq.covariance.variance_of_variance import (
 )
 from sumsq.linalg import lengths
 
-_ROUNDING = 2e-16
 _SINGULAR = 200  # a √μ within this many times its rounding is 0
 
 
@@ -73,7 +72,7 @@ def dominant_clusters(
     ordinary, high = list[Spectra](), list[Spectra]()
     for root, own in zip(roots, consecutive(list(map(len, roots))), strict=True):
         sizes, vectors = rows.spectrum(own)
-        rounding = _ROUNDING * hat.condition * max(sizes[0], 1.0)
+        rounding = hat.rounding * max(sizes[0], 1.0)
         is_null = sizes <= _SINGULAR * rounding
         gains = 1 / np.where(is_null, np.inf, sizes)  # the Moore-Penrose inverse
         z, e = vectors @ root[:, :-1], vectors @ root[:, -1]

@@ -10,7 +10,7 @@ from sumsq.design.absorbed import AbsorbedDesign
 from sumsq.design.design import Design
 from sumsq.design.effects_reader import EffectsReader
 from sumsq.design.spec import Spec
-from sumsq.linalg import Block, WhitenedRows, add_by_key
+from sumsq.linalg import Block, WhitenedRows
 from sumsq.linalg.effect_coordinates import (
     EffectRows,
     EffectsBasis,
@@ -67,13 +67,14 @@ class WithEffects(NamedTuple):
     @property
     def rank(self) -> int:
         basis = self.effects.basis
-        return self.coordinates.rank + basis.rank + self.has_first * basis.levels * basis.terms
+        return self.coordinates.rank + basis.rank + self.has_first * len(basis.first_kept)
 
     def read(self, batch: Batch, block: Block) -> Iterator[WhitenedRows]:
+        basis = self.effects.basis
         for rows, own in self.effects.read(self.coordinates, batch, block, self.rank):
             parts = [rows.whitened, own.others]
             if self.has_first:
-                parts.append(spread(own.first, own.levels, self.effects.basis.levels))
+                parts.append(spread(own.first, own.levels, basis.levels)[basis.first_kept])
             yield rows._replace(whitened=np.vstack(parts))
 
 
@@ -83,16 +84,3 @@ def spread(entries: np.ndarray, places: np.ndarray, count: int) -> np.ndarray:
     dense = np.zeros((terms, count, rows))
     dense[:, places, np.arange(rows)] = entries
     return dense.reshape(-1, rows)
-
-
-def add_by_level(
-    totals: np.ndarray, levels: np.ndarray, entries: np.ndarray, values: np.ndarray
-) -> None:
-    """To `totals`, of terms × levels × columns, add entry·value over the rows with no NaN."""
-    for total, term in zip(totals, entries, strict=True):
-        add_by_key(total, levels.astype(np.int64), np.ascontiguousarray(values * term))
-
-
-def at_levels(table: np.ndarray, levels: np.ndarray, entries: np.ndarray) -> np.ndarray:
-    """Σ entry·table over the terms, for each row: the transpose of `add_by_level`."""
-    return np.einsum("trc,tr->cr", table[:, levels], entries)

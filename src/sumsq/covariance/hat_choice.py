@@ -41,7 +41,7 @@ def absorbed_hats(fit: Solved, clusters: Clustering) -> Iterator[Callable[[Coord
 
     def dense(orthonormal: Coordinates) -> Hat:
         require_room(orthonormal.rank * (1 if design.roles.weights is None else 2))
-        return HatCoordinates(design, orthonormal, rank)
+        return HatCoordinates(design, orthonormal, rank, effects.basis.rounding)
 
     def by_level(columns: Coordinates) -> Hat:
         hat = NestedLevels(design, clusters, columns, effects)

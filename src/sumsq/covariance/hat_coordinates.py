@@ -20,15 +20,20 @@ from sumsq.design.design import Design
 from sumsq.linalg import Block, CrossProducts, WhitenedRows
 from sumsq.sources.base import Batch
 
+ROUNDING = 2e-16  # of a whitened coordinate
+
 
 class HatCoordinates:
     """Z, with the raw residuals.
 
     `orthonormal` gives a Q that spans all that the model fits. Its first `reported` coordinates
     are the effects that need a covariance. As L is triangular, they depend only on V's first.
+    `rounding` is that of a cell of Q.
     """
 
-    def __init__(self, design: Design, orthonormal: Coordinates, reported: int) -> None:
+    def __init__(
+        self, design: Design, orthonormal: Coordinates, reported: int, rounding: float = ROUNDING
+    ) -> None:
         self._orthonormal, self.reported = orthonormal, reported
         self.fitted = orthonormal.rank  # the columns of V
         self.is_weighted = design.roles.weights is not None
@@ -39,7 +44,8 @@ class HatCoordinates:
         self.condition = 1.0
         if self.is_weighted:
             self.lower = _weighted_products(design, orthonormal).root()
-            self.condition = float(np.linalg.cond(self.lower))  # V's rounding grows by this
+            self.condition = float(np.linalg.cond(self.lower))
+        self.rounding = rounding * self.condition  # of a cell of V
 
     @cached_property
     def inverse(self) -> np.ndarray:

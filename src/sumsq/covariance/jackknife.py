@@ -18,21 +18,28 @@ import numpy as np
 
 from sumsq.covariance import degenerate, sandwich
 from sumsq.covariance.cluster_blocks import ClusterReader, Coordinates, Whitened
-from sumsq.covariance.cluster_refits import can_refit, refits
 from sumsq.covariance.cluster_sums import Clustering
 from sumsq.covariance.clustered import axes_of_scores, without_nested
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.high_leverage import NEAR_ONE
 from sumsq.covariance.leverage_adjusted import LeverageAdjusted, along_axes_if_cancelled, with_root
 from sumsq.covariance.matrix import Covariance
+from sumsq.covariance.refits import FEW_REFITS, can_refit, refit
 from sumsq.covariance.white import white_meat
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, described
 from sumsq.errors import SumsqError, counted
-from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener, add_by_key
+from sumsq.linalg import (
+    Block,
+    CrossProducts,
+    Factorization,
+    NoLeverages,
+    WhitenedRows,
+    Whitener,
+    add_by_key,
+)
 from sumsq.sources.base import Batch
 
-_MOST_REFITS = 16  # that are made whatever they cost
 _SHARP = 1e4  # the length of a refit's null vector, so that a share of 1e-9 in it counts
 _OUTSIZED = 1e8  # a column's size in one cluster, over its size in the others
 
@@ -45,7 +52,7 @@ class Jackknife(LeverageAdjusted):
         if fit.design.formula.has_bar:
             return _of_barred(fit, covariance, clusters)
         root, dominant = _root(fit.design, clusters, Whitened(fit.factorization.whitener()))
-        if len(dominant) > _MOST_REFITS:
+        if len(dominant) > FEW_REFITS:
             return _apart_from_nested(fit, covariance, clusters)
         covariance = _with_refits(fit, with_root(covariance, root), clusters, dominant)
         return along_axes_if_cancelled(
@@ -65,12 +72,16 @@ def _nested(fit: Solved, clusters: Clustering) -> np.ndarray:
     return degenerate.within_clusters(fit, clusters, sandwich.residual_noise(fit.factorization))
 
 
+def _refit_without(fit: Solved, clusters: Clustering, number: int) -> Factorization | None:
+    return refit(fit, lambda batch: clusters.numbers(batch) != number)
+
+
 def _with_refits(
     fit: Solved, covariance: Covariance, clusters: Clustering, dominant: Sequence[int]
 ) -> Covariance:
     if not dominant:
         return covariance
-    others = [each for each in refits(fit, clusters, dominant) if each is not None]
+    others = list(filter(None, (_refit_without(fit, clusters, number) for number in dominant)))
     if covariance.undefined is None and any(each.rank < fit.factorization.rank for each in others):
         covariance = without_nested(fit, covariance, clusters, _nested(fit, clusters))
     changes = map(fit.factorization.change_to, others)
@@ -141,7 +152,7 @@ def _of_barred(fit: Solved, covariance: Covariance, clusters: Clustering) -> Cov
 
 
 def _require_refits(fit: Solved, count: int, cause: str, remedy: str) -> None:
-    if count > _MOST_REFITS and not can_refit(fit, count):
+    if not can_refit(fit, count):
         raise SumsqError(
             f"CR3 cannot be found here: {cause}, and {count:,} refits would take too long. {remedy}"
         )
@@ -165,10 +176,11 @@ def _with_sharp_refits(
     from sumsq.linalg.refitting import lost_directions
 
     lost, changes = [np.empty((fit.factorization.rank, 0))], []
-    for refit in refits(fit, clusters, numbers):
-        lost.append(lost_directions(fit.factorization, refit))
-        if refit is not None:
-            changes.append(fit.factorization.change_to(refit))
+    for number in numbers:
+        other = _refit_without(fit, clusters, number)
+        lost.append(lost_directions(fit.factorization, other))
+        if other is not None:
+            changes.append(fit.factorization.change_to(other))
     if changes:
         covariance = covariance._replace(changes=functools.reduce(operator.add, changes))
     return sandwich.without_directions(

@@ -15,6 +15,7 @@ from sumsq.linalg import Whitener
 
 class LeverageAdjusted(sandwich.Sandwich):
     cluster_ways = (1,)
+    needs_leverages = True
 
     @abstractmethod
     def adjusted(self, fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:

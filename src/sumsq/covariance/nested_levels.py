@@ -18,10 +18,10 @@ import numpy as np
 
 from sumsq.covariance.cluster_blocks import Coordinates
 from sumsq.covariance.cluster_sums import Clustering
-from sumsq.covariance.effect_rows import Effects, add_by_level, at_levels, spread
+from sumsq.covariance.effect_rows import Effects, spread
 from sumsq.design.absorbed import AbsorbedDesign
 from sumsq.design.design import Design
-from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows
+from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, add_by_key
 from sumsq.linalg.absorption import used_rows
 from sumsq.linalg.effect_coordinates import EffectRows
 from sumsq.sources.base import Batch
@@ -111,8 +111,10 @@ class NestedLevels:
         numbers = clusters.numbers(batch)
         for rows, own in self._rows(batch, block):
             values = rows.used_only(np.vstack([own.first, rows.whitened]) * rows.root_weights)
-            add_by_level(sums, rows.used_only(own.levels), values[:terms], values)
-            owners[rows.used_only(own.levels)] = rows.used_only(numbers[rows.rows])
+            codes = rows.used_only(own.levels).astype(np.int64)
+            for total, beta in zip(sums, values[:terms], strict=True):
+                add_by_key(total, codes, np.ascontiguousarray(values * beta))
+            owners[codes] = rows.used_only(numbers[rows.rows])
         return sums, owners
 
     def _of_levels(self, gram: np.ndarray) -> None:
@@ -132,7 +134,7 @@ class NestedLevels:
     @np.errstate(all="ignore")  # in rows of weight 0
     def _beyond_v(self, rows: WhitenedRows, own: EffectRows) -> np.ndarray:
         """(I - vvᵀ)·b."""
-        along = at_levels(self._overlaps, own.levels, self._v(rows, own))
+        along = _at_levels(self._overlaps, own.levels, self._v(rows, own))
         return np.asarray(rows.whitened * rows.root_weights - along)
 
     def _add_products(
@@ -150,7 +152,7 @@ class NestedLevels:
     def _of_rows(self, rows: WhitenedRows, own: EffectRows) -> WhitenedRows:
         roots = rows.root_weights
         alpha, a, b = own.first / roots, rows.whitened / roots, rows.whitened * roots
-        swept = self._k_inverse @ (b - at_levels(self._shares, own.levels, alpha))
+        swept = self._k_inverse @ (b - _at_levels(self._shares, own.levels, alpha))
         n = np.einsum("tsr,tr->sr", self._l[..., own.levels], alpha) - self._v(rows, own)
         parts = [
             self._inverse @ self._beyond_v(rows, own),
@@ -159,6 +161,11 @@ class NestedLevels:
             spread(n, self._places[own.levels], self._most_levels),
         ]
         return WhitenedRows(rows.rows, np.vstack(parts), rows.residuals / roots, 1.0)
+
+
+def _at_levels(table: np.ndarray, levels: np.ndarray, entries: np.ndarray) -> np.ndarray:
+    """For a table of terms × levels × columns: each row's Σ entry·table over the terms."""
+    return np.einsum("trc,tr->cr", table[:, levels], entries)
 
 
 def _too_unequal() -> NoLeverages:

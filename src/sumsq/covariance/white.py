@@ -92,18 +92,22 @@ class HC1(HC0):
 class HC2(HC0):
     name = "HC2"
     power = 0.5
+    needs_leverages = True
 
 
 @COVARIANCES.register
 class HC3(HC0):
     name = "HC3"
     power = 1.0
+    needs_leverages = True
 
 
 def _high_leverage(fit: Solved, leverages: "Leverages | None") -> list[InfluentialRow]:
     if leverages is None:
         return influential_rows(fit, lambda rows: 1 - rows.leverage < NEAR_ONE)
-    return leverages.influential_rows(fit, lambda _, complement: complement < leverages.near_one)
+    from sumsq.covariance.near_one import summed_again
+
+    return summed_again(fit, leverages, lambda _, complement: complement < leverages.near_one)
 
 
 class WhiteMeat(NamedTuple):

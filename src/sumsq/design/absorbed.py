@@ -69,7 +69,9 @@ class Absorbed(NamedTuple):
     problem: AbsorbedProblem  # of the predictors, any instruments and the response
 
 
-def absorb_effects(design: Design, spec: Spec | None = None) -> Absorbed:
+def absorb_effects(
+    design: Design, spec: Spec | None = None, for_leverages: bool = False
+) -> Absorbed:
     """`spec` fixes the levels of the categories, which are otherwise those of the rows used."""
     held = None if must_stream(design.source) else _with_short_codes(design, collect(design))
     if held is not None:
@@ -88,7 +90,7 @@ def absorb_effects(design: Design, spec: Spec | None = None) -> Absorbed:
     passes = Design(reader, shortened(design.source, everything, 16 * _CELLS_AT_ONCE), threads)
     rows, is_instrumented = _DummyRows(passes, reader, everything), everything is not spec
     absorption, problem = absorbed_problem(
-        rows, incidence, everything, dropped, is_instrumented, design.threads
+        rows, incidence, everything, dropped, is_instrumented, for_leverages, design.threads
     )
     return Absorbed(spec, AbsorbedDesign(design, everything, absorption), problem)
 

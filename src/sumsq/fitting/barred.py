@@ -29,7 +29,7 @@ def fit_barred(design: Design, options: Options, spec: Spec | None) -> Fit:
     problem: RereadableProblem | ExactProblem
     rows = design
     if design.formula.absorbed:
-        spec, rows, problem = absorb_effects(design, spec)
+        spec, rows, problem = absorb_effects(design, spec, options.cov.needs_leverages)
     else:
         spec, problem = problem_of(design, options, spec)
     model = _Model(spec, design, rows, options)

@@ -14,6 +14,8 @@ from sumsq.inference.per_row import require_same_rows, row_values
 from sumsq.linalg import Block, NoLeverages, WhitenedRows
 from sumsq.sources.base import Batch
 
+_ALL_BUT_ABSORBED = 1e-14  # if the effects leave less of a row, its Cook's distance loses digits
+
 
 class _Influence(NamedTuple):
     """The fit's own figures, which each row's are measured against."""
@@ -107,7 +109,7 @@ def _of_plain(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray
 def _of_absorbed(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray:
     from sumsq.design.absorbed import absorb_effects
 
-    demeaned = absorb_effects(design, estimate.spec).design
+    demeaned = absorb_effects(design, estimate.spec, for_leverages=True).design
     try:
         return _of_demeaned(estimate, demeaned, fit)
     except NoLeverages as cause:
@@ -119,6 +121,7 @@ def _of_absorbed(estimate: Estimate, design: Design, fit: _Influence) -> np.ndar
 
 def _of_demeaned(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray:
     from sumsq.covariance.leverages import Leverages
+    from sumsq.covariance.near_one import summed_again
 
     leverages, whitener = Leverages.of(design), estimate.factorization.whitener()
     fit = fit._replace(near_one=leverages.near_one)
@@ -141,5 +144,9 @@ def _of_demeaned(estimate: Estimate, design: Design, fit: _Influence) -> np.ndar
         table[0, has_cancelled & (1 - table[0] < fit.near_one)] = 1.0
         table[1:3, has_cancelled] = np.nan
         solved = Solved(estimate.spec, estimate.factorization, design)
-        fit.mend(table, leverages.influential_rows(solved, fit.cancels))
+        rows = summed_again(solved, leverages, fit.cancels, needs_rss=True)
+        fit.mend(table, rows)
+        for row in rows:
+            if max(row.complement, row.whitened @ row.whitened) < _ALL_BUT_ABSORBED:
+                table[2, row.position] = np.nan
     return table

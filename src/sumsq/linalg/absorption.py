@@ -87,10 +87,13 @@ def absorbed_problem(
     model: Regression,
     dropped: int,
     is_instrumented: bool,
+    for_leverages: bool,
     threads: int | None,
 ) -> tuple[Absorption, AbsorbedProblem]:
     """The model's columns are the dense ones of the blocks, in order."""
-    demeaned, rank = absorb(rows, incidence, model.provenance, is_instrumented, threads)
+    demeaned, rank = absorb(
+        rows, incidence, model.provenance, is_instrumented, for_leverages, threads
+    )
     problem = AbsorbedProblem(
         model,
         Aliasing.DROP,

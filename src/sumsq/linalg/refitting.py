@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.linalg.combinations import lengths
+from sumsq.linalg.combinations import CoefficientChanges, lengths
 from sumsq.linalg.factorization import Factorization
 from sumsq.linalg.least_squares import RereadableProblem
 from sumsq.linalg.two_stage import Stages, TwoStages, regress
@@ -33,6 +33,11 @@ def lost_directions(fit: Factorization, refit: Factorization | None) -> np.ndarr
     null_vectors = other.l_inverse[0, np.flatnonzero(own.kept & ~other.kept)]
     directions = null_vectors * (other.scale / own.scale) @ own.r.T
     return (directions / lengths(directions)[:, None]).T
+
+
+def effects_moved(fit: Factorization, change: CoefficientChanges) -> np.ndarray:
+    """R·δ, for one change δ of the coefficients."""
+    return np.asarray(fit._solution.r[:, :-1] @ change.working[0, 0, :-1])
 
 
 class StageWhiteners(NamedTuple):

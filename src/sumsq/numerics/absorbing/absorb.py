@@ -32,6 +32,7 @@ S = TypeVar("S")
 _ROW_GOAL = 1e-10  # for the 9 digits of robust errors
 _INSTRUMENTED_GOAL = 1e-13  # a weak first stage is a small part of its column
 _UNEQUAL_WEIGHTS_GOAL = 1e-17  # and so are the residuals of heavy rows
+_LEVERAGES_GOAL = 1e-17  # and of rows of high leverage, which are divided by 1 - h
 _FEW_ROWS = 32  # a level with no more needs no compensated sum in the first pass
 _MANY_CELLS = 100_000  # from here on, they are sorted while the rows are being read
 
@@ -41,13 +42,14 @@ def absorb(
     incidence: Incidence,
     provenance: Provenance,
     is_instrumented: bool,
+    for_leverages: bool,
     threads: int | None,
 ) -> tuple[Demeaned, EffectsRank]:
     rounds = _Rounds(rows, incidence, incidence.cells.weights, provenance, threads)
     demeaned = rounds.first()
     if not rounds.solver.has_unequal_weights:
         goal = _INSTRUMENTED_GOAL if is_instrumented else _ROW_GOAL
-        return rounds.refined(demeaned, goal), rounds.rank
+        return rounds.refined(demeaned, _LEVERAGES_GOAL if for_leverages else goal), rounds.rank
 
     demeaned = rounds.refined(demeaned, _UNEQUAL_WEIGHTS_GOAL)
     if not demeaned.factor([*demeaned.columns, -1]).kept[:-1].all():

@@ -95,6 +95,7 @@ class EffectsBasis:
         self._mixings = [each.mixing if len(each.entries) else None for each in system.bases]
         self._first_inverses = system.bases[system.first].inverses
         self.terms, self.levels = self._first_inverses.shape  # of the first effect
+        self.first_kept = np.flatnonzero(self._first_inverses)  # its columns that are not aliased
         self._other_terms, self._other_inverses = system.terms, system.inverses
 
         kept = independent_dummies(system) if system.others else np.empty(0, np.int64)

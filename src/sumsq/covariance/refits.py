@@ -1,17 +1,19 @@
-"""Fitting a model again without one cluster, which is exact whatever the model."""
+"""Fitting a model again without some of its rows, which is exact whatever the model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from sumsq.covariance.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.design.design import Design
 from sumsq.design.holding import collect, in_memory
 from sumsq.design.reader import Reader
+from sumsq.errors import SumsqError
 from sumsq.linalg import Aliasing, Factorization
+from sumsq.sources.base import Batch
 from sumsq.sources.filtered import Filtered
 
+FEW_REFITS = 16  # so many are made whatever they cost
 _MOST_CELLS = 10**9  # that all the refits may read: about a minute
 _LEAST_CELLS = 200_000  # a refit costs at least as much as reading so many
 _HELD_CELLS = 1 << 25
@@ -20,22 +22,24 @@ _HELD_CELLS = 1 << 25
 def can_refit(fit: Solved, count: int) -> bool:
     columns = len(fit.spec.with_instruments.columns)
     cells = max(fit.factorization.nobs * columns, columns**3 // 4, _LEAST_CELLS)
-    return count * cells <= _MOST_CELLS
+    return count <= FEW_REFITS or count * cells <= _MOST_CELLS
 
 
-def refits(
-    fit: Solved, clusters: Clustering, numbers: Sequence[int]
-) -> Iterator[Factorization | None]:
-    """Without each of these clusters in turn. None where instruments then identify nothing."""
-    refit = _barred if fit.design.formula.has_bar else _plain
-    return (refit(fit, _without(fit.design, clusters, number)) for number in numbers)
+def refit(fit: Solved, choose: Callable[[Batch], np.ndarray]) -> Factorization | None:
+    """To the chosen rows. None if instruments then identify nothing."""
+    design = fit.design
+    chosen = Filtered(design.source, design.reader.wanted, choose)
+    if not design.formula.has_bar:
+        return _plain(fit, Design(design.reader, chosen, design.threads))
 
+    def with_singletons(are_dropped: bool) -> Factorization | None:
+        reader = Reader(design.formula, design.roles._replace(drops_singletons=are_dropped))
+        return _barred(fit, Design(reader, chosen, design.threads))
 
-def _without(design: Design, clusters: Clustering, number: int) -> Design:
-    # Rows that the cluster leaves alone at a level decide nothing, and may be all that there are.
-    reader = Reader(design.formula, design.roles._replace(drops_singletons=False))
-    others = Filtered(design.source, reader.wanted, lambda batch: clusters.numbers(batch) != number)
-    return Design(reader, others, design.threads)
+    try:
+        return with_singletons(are_dropped=True)  # they decide no coefficient
+    except SumsqError:  # but may be all that is left
+        return with_singletons(are_dropped=False)
 
 
 def _plain(fit: Solved, design: Design) -> Factorization:
