@@ -338,6 +338,8 @@ class Estimate:
 
     @property
     def chi2_p(self) -> float:
+        if self.spec.formula.instruments:  # two stages do not minimise it, so it is not χ²
+            return math.nan
         return distributions.chi2_above(self.chi2, self.df_resid)
 
     @property
