@@ -23,11 +23,12 @@ from sumsq.threads import ordered_map, usable_cores
 
 S = TypeVar("S")
 
-_CELLS_AT_ONCE = 1 << 18  # the demeaned columns of a batch stay in cache
+_DEMEANED_CELLS = 1 << 18  # of a batch, so that its demeaned columns stay in cache
+_RAW_CELLS = 1 << 22  # of one in which only dummies among the predictors become new columns
 _THREAD_CELLS = 1 << 25  # of all the threads' sums by level together
 
 
-def shortened(source: Source, spec: Spec, cells: int = _CELLS_AT_ONCE) -> Source:
+def shortened(source: Source, spec: Spec, cells: int = _RAW_CELLS) -> Source:
     return Shortened(source, max(cells // len(spec.columns), 4096))
 
 
@@ -58,7 +59,7 @@ class AbsorbedDesign(Design):
         assert isinstance(design.reader, EffectsReader)
         subtraction = Subtraction(spec, absorption.effects.demeaned)
         reader = EffectsReader(design.formula, design.roles, design.reader.levels, subtraction)
-        super().__init__(reader, shortened(design.source, spec), design.threads)
+        super().__init__(reader, shortened(design.source, spec, _DEMEANED_CELLS), design.threads)
         self.spec, self.absorption = spec, absorption
         self.absorbed_levels = absorption.incidence.levels
 
@@ -86,8 +87,7 @@ def absorb_effects(
     if 2 * table_cells * (threads or usable_cores()) > _THREAD_CELLS:
         threads = max(min(threads or 2, 2), _THREAD_CELLS // (2 * table_cells))
     design = Design(reader, design.source, threads)
-    # Spelling out the dummies among the predictors takes memory too.
-    passes = Design(reader, shortened(design.source, everything, 16 * _CELLS_AT_ONCE), threads)
+    passes = Design(reader, shortened(design.source, everything), threads)
     rows, is_instrumented = _DummyRows(passes, reader, everything), everything is not spec
     absorption, problem = absorbed_problem(
         rows, incidence, everything, dropped, is_instrumented, for_leverages, design.threads

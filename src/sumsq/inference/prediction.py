@@ -31,6 +31,8 @@ from sumsq.variants import require_choice
 
 Predictions = dict[str, np.ndarray]  # `fit`, and with an interval `low` and `high`
 
+_CELLS_WITH_EFFECTS = 1 << 22  # of a batch
+
 
 class PredictOptions(NamedTuple):
     interval: str | None = None
@@ -144,7 +146,11 @@ class Predictor:
                     "The new data has no columns, so it has no rows to predict. Add any column."
                 )
             wanted.append((source.names[0], Use.TEXT))
-        return Request(tuple(dict.fromkeys(wanted)), roles.exact)
+        request = Request(tuple(dict.fromkeys(wanted)), roles.exact)
+        if self.estimate.parts.effects:  # each batch looks up all its levels, so few are quicker
+            rows = _CELLS_WITH_EFFECTS // len(self.estimate.spec.columns)
+            return request._replace(rows=min(max(rows, 4096), 1 << 19))
+        return request
 
     @np.errstate(all="ignore")
     def _of_block(
