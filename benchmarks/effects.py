@@ -125,12 +125,15 @@ def ours(formula, frame, **options):
     return lambda: sumsq.fit(formula, frame, **options).se
 
 
-def pyfixests(formula, frame):
+def pyfixests(formula, frame, is_hard=False):
+    """Its default solver takes minutes on a hard graph."""
+
     def job(**options):
         lean = {"vcov": "iid", "lean": True, "copy_data": False, "store_data": False}
         return lambda: pyfixest.feols(formula, frame, **lean, **options)
 
-    return {"pyfixest": job(), "pyfixest, LSMR": job(demeaner=pyfixest.LsmrDemeaner())}
+    lsmr = {"pyfixest, LSMR": job(demeaner=pyfixest.LsmrDemeaner())}
+    return lsmr if is_hard else lsmr | {"pyfixest": job()}
 
 
 def demeaning(frame):
@@ -158,7 +161,8 @@ def effects():
         [workers, attrition, movers, mixed, chain, labour, crossed, trade]
     ):
         peers = {"fixest": fixest.fit(formula, frame, "'iid'")}
-        yield Task(name, ours(formula, frame), peers | demeaning(frame) | pyfixests(formula, frame))
+        peers |= pyfixests(formula, frame, is_hard=name.startswith(("movers", "chain", "labour")))
+        yield Task(name, ours(formula, frame), peers | demeaning(frame))
     formula, frame = panel(workers, 2000, 2, False)
     yield Task("2,000 rows, two effects", ours(formula, frame), pyfixests(formula, frame), 5)
 

@@ -1,6 +1,6 @@
 """The covariance of the coefficients. Each way to estimate it is a file that is imported here."""
 
-from sumsq.covariance import (
+from sumsq.covariance import (  # noqa: F401
     bias_reduced,
     classical,
     clustered,

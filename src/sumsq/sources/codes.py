@@ -40,7 +40,7 @@ class Catalogue:
 
 def recode(codes: np.ndarray, table: np.ndarray) -> np.ndarray:
     """table[codes], where the code -1 of a missing cell stays -1."""
-    return np.append(table, -1)[codes]
+    return np.concatenate([table, np.array([-1], np.int8)]).take(codes)
 
 
 def without_gaps(is_used: np.ndarray) -> np.ndarray:

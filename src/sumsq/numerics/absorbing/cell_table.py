@@ -87,12 +87,12 @@ class Incidence:
         cores: int,
     ) -> None:
         self.cells, self.singletons = cells, 0
-        effects = zip(cells.dummies.codes, levels, strict=True)
-        self.counts = list(ordered_map(lambda each: LevelCounts.of(*each), effects, cores))
+        self._cores = cores
+        self.counts = self._counted(levels)
         self.was_seen = [each.cells > 0 for each in self.counts]
         if drops_singletons and any((each.cells == 1).any() for each in self.counts):
             self._drop_singletons()
-        self.renumbering = [self._close_gaps(effect) for effect in range(len(levels))]
+        self.renumbering = list(ordered_map(self._close_gaps, range(len(levels)), cores))
         self.levels = [len(each.cells) for each in self.counts]
 
         terms, origins = dummy_terms(self.levels, slopes), []
@@ -101,6 +101,10 @@ class Incidence:
             origins.append(np.zeros(term.levels))
             origins[-1][codes[term.effect]] = variable.high
         self.columns = DummyColumns(terms, origins)
+
+    def _counted(self, levels: Sequence[int]) -> list[LevelCounts]:
+        effects = zip(self.cells.dummies.codes, levels, strict=True)
+        return list(ordered_map(lambda each: LevelCounts.of(*each), effects, self._cores))
 
     def _drop_singletons(self) -> None:
         codes = self.cells.dummies.codes
@@ -115,14 +119,14 @@ class Incidence:
         self.singletons = len(is_kept) - int(np.count_nonzero(is_kept))
         if self.singletons:
             self.cells = self.cells.take(is_kept)
-            self.counts = list(map(LevelCounts.of, self.cells.dummies.codes, map(len, rows)))
+            self.counts = self._counted(list(map(len, rows)))
 
     def _close_gaps(self, effect: int) -> np.ndarray | None:
         counts, codes = self.counts[effect], self.cells.dummies.codes[effect]
         if (is_used := counts.cells > 0).all():
             return None
         numbers = np.where(is_used, np.cumsum(is_used) - 1, -1).astype(np.int32)
-        codes[:] = numbers[codes]
+        codes[:] = numbers.take(codes)
         self.counts[effect] = counts._replace(cells=counts.cells[is_used])
         return numbers
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import kernels
+from sumsq.numerics.absorbing.dummies import aligned
 from sumsq.progress import Bar
 
 Operator = Callable[[np.ndarray], np.ndarray]
@@ -43,7 +44,8 @@ def conjugate_gradients(
     Unless it `is_patient`, it gives up as soon as its rate would not get there in time.
     """
     x, residuals = np.zeros_like(right_side), right_side.copy()
-    direction, ones = precondition(residuals), np.ones(right_side.shape[1])
+    direction, ones = aligned(np.empty, *x.shape), np.ones(x.shape[1])
+    direction[:] = precondition(residuals)
     squares = [column_products(residuals, direction)]
     goal = np.maximum(reduction**2 * squares[0], floor**2)
     gains: list[np.ndarray] = []  # each step's fall in eᵀSe

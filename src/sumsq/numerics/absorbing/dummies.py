@@ -1,6 +1,7 @@
 """The dummies D of the absorbed effects: their columns, and some of their rows."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ class Dummies(NamedTuple):
     slopes: Sequence[ColumnView] = ()  # the variables of all the effects' slopes, in order
 
     def take(self, rows: slice | np.ndarray) -> "Dummies":
-        codes = np.ascontiguousarray(self.codes[:, rows])
+        codes = np.array([own[rows] for own in self.codes])
         return Dummies(codes, [each.take(rows) for each in self.slopes])
 
 
@@ -50,6 +51,14 @@ def dummy_terms(levels: Sequence[int], slopes: Sequence[int]) -> list[DummyTerm]
 def whole_vectors(count: int) -> int:
     lanes = kernels.simd.LANES
     return -(-count // lanes) * lanes
+
+
+def aligned(make: Callable[[int], np.ndarray], *shape: int) -> np.ndarray:
+    """np.zeros or np.empty, at the start of a cache line. A vector across two is twice as slow."""
+    count, line = math.prod(shape), kernels.simd.LINE
+    floats = make(count + line)
+    start = -floats.ctypes.data // floats.itemsize % line
+    return floats[start : start + count].reshape(shape)
 
 
 class DummyColumns(NamedTuple):

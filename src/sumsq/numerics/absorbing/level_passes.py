@@ -7,7 +7,7 @@ import numpy as np
 from sumsq import kernels
 from sumsq.errors import DATA_CHANGED, SumsqError
 from sumsq.kernels import layout
-from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, whole_vectors
+from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, aligned, whole_vectors
 from sumsq.numerics.block import BadRow, Block, ColumnView
 
 _NO_LOWS = np.empty((0, 0))
@@ -37,7 +37,7 @@ class LevelSums:
     def __init__(self, columns: DummyColumns, width: int, is_compensated: np.ndarray) -> None:
         self._columns, self._is_compensated = columns, is_compensated
         # Pages that are never written cost nothing.
-        self._high, self._low = np.zeros((2, columns.size, whole_vectors(width)))
+        self._high, self._low = aligned(np.zeros, 2, columns.size, whole_vectors(width))
 
     def add(self, block: Block, dummies: Dummies, with_lows: bool) -> "LevelSums":
         columns = self._columns
@@ -106,7 +106,7 @@ class EffectTable(NamedTuple):
         columns = self.columns
         if whole_vectors(block.columns - 1) != self.high.shape[1]:
             raise SumsqError(DATA_CHANGED)
-        out = np.empty((2, block.columns - 1, whole_vectors(block.rows)))
+        out = aligned(np.empty, 2, block.columns - 1, whole_vectors(block.rows))
         kernels.level_sums.subtract_effects(
             block.table(), np.array(columns.terms), dummies.codes, columns.entries(dummies),
             self.high, self.low, out, _scratch(block, columns, dummies),

@@ -13,7 +13,7 @@ import numpy as np
 from sumsq import kernels
 from sumsq.kernels.layout import NO_SLOPE
 from sumsq.numerics.absorbing.cell_table import Incidence
-from sumsq.numerics.absorbing.dummies import DummyColumns, DummyTerm, dummy_terms
+from sumsq.numerics.absorbing.dummies import DummyColumns, DummyTerm, aligned, dummy_terms
 from sumsq.numerics.absorbing.orthogonal_slopes import (
     OrthogonalSlopes,
     orthogonal_slopes,
@@ -106,7 +106,7 @@ class ReducedSystem:
 
     def joined(self, first_sums: np.ndarray, x: np.ndarray) -> np.ndarray:
         """The whole table of effects, given those of D₂."""
-        effects = np.empty((self.incidence.columns.size, x.shape[1]))
+        effects = aligned(np.empty, self.incidence.columns.size, x.shape[1])
         first_effects = effects[self.rows_of(self.first)]
         if self.others:
             self._multiply(self.sorted_cells, first_sums, x, first_effects)
@@ -162,7 +162,7 @@ class ReducedSystem:
         target = x[:0] if first_effects is None else first_effects
 
         def of_span(span: tuple[int, int]) -> np.ndarray:
-            out = np.zeros((2, size, width))
+            out = aligned(np.zeros, 2, size, width)
             work = np.empty(lanes * self._most_cells + kernels.simd.LINE)
             kernels.schur.multiply(cells, span, first_sums, x, target, out, work)
             return np.add(out[0], out[1], out=out[0])
