@@ -11,7 +11,9 @@ from panels import GRAPHS, ExactPanel, dummies, panel
 
 import sumsq
 from sumsq import SumsqError, SumsqWarning, limits
-from sumsq.covariance import barred_jackknife, bias_reduced, hat_choice, refits
+from sumsq.covariance import bias_reduced
+from sumsq.covariance.cr2 import hat_choice
+from sumsq.covariance.leverage import barred_jackknife, refits
 from sumsq.numerics.absorbing import effects_basis
 
 EFFECTS = [

@@ -19,7 +19,9 @@ from scipy import stats
 import sumsq
 from sumsq import SumsqError, SumsqWarning
 from sumsq.cli import main
-from sumsq.covariance import bias_reduced, cluster_blocks, satterthwaite
+from sumsq.covariance import bias_reduced
+from sumsq.covariance.clusters import cluster_blocks
+from sumsq.covariance.cr2 import satterthwaite
 from sumsq.results import saving
 
 FORMULAS = {

@@ -10,7 +10,8 @@ from oracles import Exact, digits, inverse, root
 import sumsq
 from sumsq import SumsqError, SumsqWarning
 from sumsq.cli import main
-from sumsq.covariance import cluster_blocks, jackknife
+from sumsq.covariance import jackknife
+from sumsq.covariance.clusters import cluster_blocks
 
 
 def exact_vcov(X, y, g, w=None):

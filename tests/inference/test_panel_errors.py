@@ -16,7 +16,7 @@ from sandwiches import shortened
 import sumsq
 from sumsq import SumsqError, SumsqWarning
 from sumsq.cli import main
-from sumsq.covariance import bartlett, unit_series
+from sumsq.covariance.serial import bartlett, unit_series
 from sumsq.design.design import Design
 
 both = pytest.mark.parametrize("cov", ["DK", "HAC"])

@@ -13,7 +13,7 @@ from sandwiches import cluster_covariance, hac_covariance, shortened
 
 import sumsq
 from sumsq import SumsqWarning
-from sumsq.covariance import cluster_sums
+from sumsq.covariance.clusters import cluster_sums
 from sumsq.design import time_order
 from sumsq.distributions import critical_t
 

@@ -1,4 +1,7 @@
-"""The covariance of the coefficients. Each way to estimate it is a file that is imported here."""
+"""The covariance of the coefficients. Each way to estimate it is a file that is imported here.
+
+The folders hold the machinery that several of them share, or that is too long for one file.
+"""
 
 from sumsq.covariance import (  # noqa: F401
     bias_reduced,

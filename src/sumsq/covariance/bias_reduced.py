@@ -14,29 +14,34 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.cluster_blocks import ClusterReader, ClusterStack, Coordinates, Whitened
-from sumsq.covariance.cluster_sums import Clustering
 from sumsq.covariance.clustered import without_nested
+from sumsq.covariance.clusters.cluster_blocks import (
+    ClusterReader,
+    ClusterStack,
+    Coordinates,
+    Whitened,
+)
+from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
-from sumsq.covariance.dominant_clusters import DominantClusters, dominant_clusters
-from sumsq.covariance.hat_coordinates import HatCoordinates
-from sumsq.covariance.leverage_adjusted import LeverageAdjusted, along_axes_if_cancelled, with_root
-from sumsq.covariance.matrix import TOUCHES_CLUSTERS, Covariance
-from sumsq.covariance.satterthwaite import Satterthwaite
-from sumsq.covariance.variance_of_variance import (
+from sumsq.covariance.cr2.dominant_clusters import DominantClusters, dominant_clusters
+from sumsq.covariance.cr2.satterthwaite import Satterthwaite
+from sumsq.covariance.cr2.variance_of_variance import (
     SMALL_EIGENVALUE,
     ByCluster,
     FourthMoments,
     HighLeverage,
     Spectra,
 )
+from sumsq.covariance.leverage.hat_coordinates import HatCoordinates
+from sumsq.covariance.leverage_adjusted import LeverageAdjusted, along_axes_if_cancelled, with_root
+from sumsq.covariance.matrix import TOUCHES_CLUSTERS, Covariance
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, described
 from sumsq.errors import SumsqError, counted
 from sumsq.linalg import CrossProducts, NoLeverages, Whitener, lengths
 
 if TYPE_CHECKING:
-    from sumsq.covariance.hat_choice import Hat
+    from sumsq.covariance.cr2.hat_choice import Hat
 
 _MOST_FLOATS = 1 << 26  # that the degrees of freedom may keep
 _MOST_CONDITION = 1e5  # of the weighted coordinates
@@ -57,7 +62,7 @@ class BiasReduced(LeverageAdjusted):
             return self._in(
                 fit, covariance, clusters, lambda q: HatCoordinates(fit.design, q, rank)
             )
-        from sumsq.covariance.hat_choice import absorbed_hats
+        from sumsq.covariance.cr2.hat_choice import absorbed_hats
 
         try:
             hat_of, *dense = absorbed_hats(fit, clusters)

@@ -1,11 +1,13 @@
 """Cluster-robust errors (Liang and Zeger, 1986), in one or two ways."""
 
 import math
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from sumsq.covariance import degenerate, sandwich
-from sumsq.covariance.cluster_sums import Clustering, cluster_meats
+from sumsq.covariance.clusters.cluster_sums import Clustering, cluster_meats
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.matrix import NOISE, Covariance
 from sumsq.covariance.two_way import with_two_way_root
@@ -14,48 +16,27 @@ from sumsq.design.reader import Roles, described
 from sumsq.errors import counted
 from sumsq.linalg import PrincipalAxes, Whitener, lengths
 
+P = TypeVar("P", bound=degenerate.Partition)
+
 _CANCELLED_TWO_WAY = 2e-3  # there, squares are subtracted, which loses twice the digits
 
 
 @COVARIANCES.register
 class Clustered(sandwich.Sandwich):
-    """The meat is Σ s·sᵀ over the G clusters' summed scores, times G/(G - 1)·(n - 1)/(n - rank)."""
+    """The meat is Σ s·sᵀ over the G clusters' summed scores, times G/(G - 1)·(n - 1)/(n - K)."""
 
     name = "cluster"
     cluster_ways = (1, 2)
 
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         ways, roots = _cluster_roots(fit, fit.factorization.whitener(for_meat=True))
-        counts = tuple(len(way.keys) for way in ways)
         if not fit.factorization.df_resid:
-            return classical._replace(n_clusters=counts)
-        # Scores that cancel within a cluster leave noise the size of the scores, not of their sum.
-        size = max(sandwich.size_of_scores(root, classical) for root in roots)
-        covariance = classical._replace(
-            df=min(counts) - 1, root=roots[0], floor=NOISE * size, n_clusters=counts
-        )
-        least = size * (sandwich.CANCELLED if len(ways) == 1 else _CANCELLED_TWO_WAY)
-        singular = [
-            (way, root)
-            for way, root in zip(ways, roots, strict=False)
-            if not (classical.is_perfect or sandwich.is_regular(root, least))
-        ]
-        if not singular and len(ways) == 1:
-            return covariance
+            return classical._replace(n_clusters=tuple(len(way.keys) for way in ways))
 
-        axes = None
-        if singular:
-            covariance, has_cancelled = _find_nested(fit, covariance, singular, least)
-            if has_cancelled or _has_small_variance(fit, covariance, roots, least):
-                axes = axes_of_scores(fit, least)
-        if axes:
-            roots = _cluster_roots(fit, axes.whitener)[1]
-        if len(ways) == 2:
-            covariance = with_two_way_root(fit, covariance, roots, axes)
-        elif axes:
-            covariance = sandwich.along_axes(fit, covariance, axes, roots[0])
-        sandwich.warn_of_zeros(fit, covariance)
-        return covariance
+        def roots_in(whitener: Whitener) -> list[np.ndarray]:
+            return _cluster_roots(fit, whitener)[1]
+
+        return of_summed_scores(fit, classical, ways, roots, roots_in, nested_cause)
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
         ways = " and by ".join(
@@ -64,6 +45,52 @@ class Clustered(sandwich.Sandwich):
         )
         df = min(covariance.n_clusters, default=1) - 1
         return [f"Standard errors are clustered by {ways}, with t on {df:,} df."]
+
+
+def of_summed_scores(
+    fit: Solved,
+    classical: Covariance,
+    ways: Sequence[P],
+    roots: list[np.ndarray],
+    roots_in: Callable[[Whitener], list[np.ndarray]],
+    cause: Callable[[P], str],
+) -> Covariance:
+    """A covariance from the roots of each way's meat, and for two ways then of their cells'.
+
+    If a meat is nearly singular, `roots_in` may form them again. `cause` explains a NaN.
+    """
+    counts = tuple(len(way.keys) for way in ways)
+    # Scores that cancel within a cluster leave noise the size of the scores, not of their sum.
+    size = max(sandwich.size_of_scores(root, classical) for root in roots)
+    covariance = classical._replace(
+        df=min(counts) - 1, root=roots[0], floor=NOISE * size, n_clusters=counts
+    )
+    least = size * (sandwich.CANCELLED if len(ways) == 1 else _CANCELLED_TWO_WAY)
+    singular = [
+        (way, root)
+        for way, root in zip(ways, roots, strict=False)
+        if not (classical.is_perfect or sandwich.is_regular(root, least))
+    ]
+    if not singular and len(ways) == 1:
+        return covariance
+
+    has_cancelled, axes = False, None
+    for way, root in singular:
+        nested = degenerate.within_clusters(fit, way, sandwich.residual_noise(fit.factorization))
+        covariance = sandwich.without_directions(fit, covariance, nested, cause(way))
+        # The clusters' scores sum to 0, so G of them span at most G - 1 directions.
+        most = min(fit.factorization.rank - nested.shape[1], len(way.keys) - 1)
+        has_cancelled |= sandwich.rank_above(root, least) < most
+    if singular and (has_cancelled or _has_small_variance(fit, covariance, roots, least)):
+        axes = axes_of_scores(fit, least)
+    if axes:
+        roots = roots_in(axes.whitener)
+    if len(ways) == 2:
+        covariance = with_two_way_root(fit, covariance, roots, axes)
+    elif axes:
+        covariance = sandwich.along_axes(fit, covariance, axes, roots[0])
+    sandwich.warn_of_zeros(fit, covariance)
+    return covariance
 
 
 def require_two_clusters(clusters: Clustering) -> None:
@@ -95,38 +122,25 @@ def _cluster_roots(fit: Solved, whitener: Whitener) -> tuple[list[Clustering], l
 def _nested_effects(fit: Solved, ways: list[Clustering]) -> list[int]:
     if not fit.spec.formula.absorbed:
         return []
-    from sumsq.covariance.nesting import is_nested
+    from sumsq.covariance.clusters.nesting import is_nested
 
     effects = range(len(fit.spec.formula.absorbed))
     return [k for k in effects if any(is_nested(fit, k, clusters) for clusters in ways)]
+
+
+def nested_cause(clusters: Clustering) -> str:
+    return (
+        f"the model fits something that lies within a single cluster of {clusters.names[0]!r}, "
+        "such as a dummy for it. Its scores there sum to 0 whatever the noise. "
+        'To test these coefficients, use smaller clusters or cov="HC1".'
+    )
 
 
 def without_nested(
     fit: Solved, covariance: Covariance, clusters: Clustering, directions: np.ndarray
 ) -> Covariance:
     """Make the variance undefined in directions that each lie within one of the clusters."""
-    return sandwich.without_directions(
-        fit,
-        covariance,
-        directions,
-        f"the model fits something that lies within a single cluster of {clusters.names[0]!r}, "
-        "such as a dummy for it. Its scores there sum to 0 whatever the noise. "
-        'To test these coefficients, use smaller clusters or cov="HC1".',
-    )
-
-
-def _find_nested(
-    fit: Solved, covariance: Covariance, singular: list[tuple[Clustering, np.ndarray]], least: float
-) -> tuple[Covariance, bool]:
-    """Also says whether a meat has lost more directions than those."""
-    has_cancelled, noise = False, sandwich.residual_noise(fit.factorization)
-    for way, root in singular:
-        nested = degenerate.within_clusters(fit, way, noise)
-        covariance = without_nested(fit, covariance, way, nested)
-        # The clusters' scores sum to 0, so G of them span at most G - 1 directions.
-        most = min(fit.factorization.rank - nested.shape[1], len(way.keys) - 1)
-        has_cancelled |= sandwich.rank_above(root, least) < most
-    return covariance, has_cancelled
+    return sandwich.without_directions(fit, covariance, directions, nested_cause(clusters))
 
 
 def _has_small_variance(

@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 
 from sumsq.covariance.covariance_estimator import Solved
-from sumsq.covariance.high_leverage import LEVERAGE_ROUNDING
+from sumsq.covariance.leverage.high_leverage import LEVERAGE_ROUNDING
 from sumsq.linalg import Block, add_by_key
 from sumsq.sources.base import Batch
 

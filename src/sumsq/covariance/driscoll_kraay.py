@@ -4,16 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance import degenerate, sandwich
-from sumsq.covariance.bartlett import TimedScores, bartlett_root
-from sumsq.covariance.clustered import axes_of_scores
+from sumsq.covariance.clustered import of_summed_scores
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
-from sumsq.covariance.matrix import NOISE, Covariance
+from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.newey_west import LaggedSandwich
+from sumsq.covariance.serial.bartlett import TimedScores, bartlett_root
 from sumsq.design.periods import Periods, periods_in, united
 from sumsq.design.reader import Roles, described
 from sumsq.errors import counted
-from sumsq.linalg import Block, Whitener, add_by_key
+from sumsq.linalg import Block, Whitener, add_by_key, add_scores_by_key
 from sumsq.sources.base import Batch
 
 
@@ -25,31 +24,12 @@ class DriscollKraay(LaggedSandwich):
     needs_order = True
 
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
-        periods, root = self._root(fit, fit.factorization.whitener())
-        count = len(periods.keys)
-        # Scores that cancel within a period leave noise the size of the scores, not of their sum.
-        size = sandwich.size_of_scores(root, classical)
-        covariance = classical._replace(
-            df=count - 1, root=root, floor=NOISE * size, n_clusters=(count,)
-        )
-        least = sandwich.CANCELLED * size
-        if classical.is_perfect or sandwich.is_regular(root, least):
-            return covariance
+        periods, root = self._root(fit, fit.factorization.whitener(for_meat=True))
 
-        noise = sandwich.residual_noise(fit.factorization)
-        covariance = sandwich.without_directions(
-            fit,
-            covariance,
-            degenerate.within_clusters(fit, periods, noise),
-            "the model fits something that lies within a single period of "
-            f"{described(periods.column)}, such as a dummy for it. Its scores there sum to 0 "
-            'whatever the noise. To test these coefficients, use cov="HAC" with panel=.',
-        )
-        if axes := axes_of_scores(fit, least):
-            root = self._root(fit, axes.whitener)[1]
-            covariance = sandwich.along_axes(fit, covariance, axes, root)
-        sandwich.warn_of_zeros(fit, covariance)
-        return covariance
+        def roots_in(whitener: Whitener) -> list[np.ndarray]:
+            return [self._root(fit, whitener)[1]]
+
+        return of_summed_scores(fit, classical, [periods], [root], roots_in, _nested_cause)
 
     def _root(self, fit: Solved, whitener: Whitener) -> tuple[Periods, np.ndarray]:
         periods, totals = _totals_by_period(fit, whitener)
@@ -66,6 +46,14 @@ class DriscollKraay(LaggedSandwich):
         ]
 
 
+def _nested_cause(periods: Periods) -> str:
+    return (
+        "the model fits something that lies within a single period of "
+        f"{described(periods.column)}, such as a dummy for it. Its scores there sum to 0 "
+        'whatever the noise. To test these coefficients, use cov="HAC" with panel=.'
+    )
+
+
 class _PeriodTotals(NamedTuple):
     periods: Periods
     totals: np.ndarray  # for each period, its summed scores and last its count of rows
@@ -80,10 +68,7 @@ def _totals_by_period(fit: Solved, whitener: Whitener) -> _PeriodTotals:
         periods, codes = periods_in(batch, order)
         totals = np.zeros((len(periods.keys), whitener.rank + 1))
         for rows in whitener(block):
-            values = np.empty((whitener.rank + 1, len(rows.residuals)))
-            np.multiply(rows.whitened, rows.residuals, out=values[:-1])
-            values[-1] = rows.residuals * 0 + 1  # 1, or NaN in an unused row
-            add_by_key(totals, codes[rows.rows], values)
+            add_scores_by_key(totals, codes[rows.rows], rows)
         used = np.flatnonzero(totals[:, -1])
         return _merged(parts or [], [_PeriodTotals(periods.take(used), totals[used])])
 

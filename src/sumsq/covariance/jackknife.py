@@ -17,14 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.covariance import degenerate, sandwich
-from sumsq.covariance.cluster_blocks import ClusterReader, Coordinates, Whitened
-from sumsq.covariance.cluster_sums import Clustering
 from sumsq.covariance.clustered import axes_of_scores, without_nested
+from sumsq.covariance.clusters.cluster_blocks import ClusterReader, Coordinates, Whitened
+from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
-from sumsq.covariance.high_leverage import NEAR_ONE
+from sumsq.covariance.leverage.high_leverage import NEAR_ONE
+from sumsq.covariance.leverage.refits import FEW_REFITS, can_refit, refit
 from sumsq.covariance.leverage_adjusted import LeverageAdjusted, along_axes_if_cancelled, with_root
 from sumsq.covariance.matrix import Covariance
-from sumsq.covariance.refits import FEW_REFITS, can_refit, refit
 from sumsq.covariance.white import white_meat
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, described
@@ -131,7 +131,7 @@ def _has_quiet_direction(fit: Solved, covariance: Covariance, coordinates: "_InB
 
 
 def _of_barred(fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
-    from sumsq.covariance.barred_jackknife import BarredJackknife
+    from sumsq.covariance.leverage.barred_jackknife import BarredJackknife
 
     remedy = 'Use cov="cluster".'
     try:

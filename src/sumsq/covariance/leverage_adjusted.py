@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.cluster_sums import Clustering, count_clusters
 from sumsq.covariance.clustered import axes_of_scores, require_two_clusters
+from sumsq.covariance.clusters.cluster_sums import Clustering, count_clusters
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.covariance.matrix import NOISE, Covariance
 from sumsq.linalg import Whitener

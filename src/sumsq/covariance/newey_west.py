@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.bartlett import bartlett_root
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
-from sumsq.covariance.lagged_sums import sum_over_windows
 from sumsq.covariance.matrix import Covariance
-from sumsq.covariance.unit_series import UnitSeries
+from sumsq.covariance.serial.bartlett import bartlett_root
+from sumsq.covariance.serial.lagged_sums import sum_over_windows
+from sumsq.covariance.serial.unit_series import UnitSeries
 from sumsq.design.reader import Roles, described
 from sumsq.design.time_order import RowsInTime
 from sumsq.errors import SumsqError, counted

@@ -10,7 +10,7 @@ import numpy as np
 
 from sumsq.covariance import sandwich
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
-from sumsq.covariance.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
+from sumsq.covariance.leverage.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
 from sumsq.covariance.matrix import Covariance
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles
@@ -19,7 +19,7 @@ from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whiten
 from sumsq.sources.base import Batch
 
 if TYPE_CHECKING:
-    from sumsq.covariance.leverages import Leverages
+    from sumsq.covariance.leverage.leverages import Leverages
 
 
 @COVARIANCES.register
@@ -35,7 +35,7 @@ class HC0(sandwich.Sandwich):
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         if not (self.power and fit.design.formula.has_bar):
             return self._robust(fit, classical, None)
-        from sumsq.covariance.leverages import Leverages
+        from sumsq.covariance.leverage.leverages import Leverages
 
         try:
             return self._robust(fit, classical, Leverages.of(fit.design))
@@ -105,7 +105,7 @@ class HC3(HC0):
 def _high_leverage(fit: Solved, leverages: "Leverages | None") -> list[InfluentialRow]:
     if leverages is None:
         return influential_rows(fit, lambda rows: 1 - rows.leverage < NEAR_ONE)
-    from sumsq.covariance.near_one import summed_again
+    from sumsq.covariance.leverage.near_one import summed_again
 
     return summed_again(fit, leverages, lambda _, complement: complement < leverages.near_one)
 

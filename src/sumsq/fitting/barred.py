@@ -1,25 +1,18 @@
 """The way through for a formula with a bar: absorbed effects, instruments, or both."""
 
-from typing import NamedTuple
-
 from sumsq.covariance import Solved
 from sumsq.design.absorbed import AbsorbedDesign, absorb_effects
 from sumsq.design.design import Design
-from sumsq.design.reader import Reader
 from sumsq.design.spec import Spec
-from sumsq.errors import NoFit, SumsqError, counted, listed, quiet, warn
-from sumsq.fitting.level_column import WithLevelColumn
+from sumsq.errors import NoFit, SumsqError, counted, listed, warn
+from sumsq.fitting.first_stage import first_stage_fit
 from sumsq.fitting.problems import problem_of, refuse_aliased
-from sumsq.formula import Factor, Formula, columns_of, first_stage_formula
-from sumsq.formula.assembly import column_factor
-from sumsq.formula.spelling import factor_of
-from sumsq.formula.tree import Product
-from sumsq.formula.walk import term_factors
-from sumsq.inference.estimate import BarParts
+from sumsq.formula import Formula
+from sumsq.inference.estimate import NO_PARTS, BarParts
 from sumsq.inference.fixed_effects import FittedEffects
 from sumsq.inference.instruments import Instruments
 from sumsq.intake.options import Options, conflict
-from sumsq.linalg import Cell, ExactProblem, Factorization, RereadableProblem
+from sumsq.linalg import ExactProblem, Factorization, RereadableProblem
 from sumsq.linalg.two_stage import Stages, TwoStages
 from sumsq.results.fit import Fit
 
@@ -32,17 +25,16 @@ def fit_barred(design: Design, options: Options, spec: Spec | None) -> Fit:
         spec, rows, problem = absorb_effects(design, spec, options.cov.needs_leverages)
     else:
         spec, problem = problem_of(design, options, spec)
-    model = _Model(spec, design, rows, options)
 
     stages, instruments = _stages_of(spec), None
     if spec.formula.instruments:
-        two_stages = TwoStages(problem, stages)
+        two_stages, first_stages = TwoStages(problem, stages), {}
         _require_identified(spec, stages, two_stages)
         factorization = two_stages.second()
-        first_stages = {
-            spec.names[j]: model.first_stage(j, first, [*stages.first_stage, j])
-            for j, first in zip(stages.instrumented, two_stages.first, strict=True)
-        }
+        for j, first in zip(stages.instrumented, two_stages.first, strict=True):
+            parts = _effects(rows, first, [*stages.first_stage, j])
+            solved = Solved(spec, first, rows)
+            first_stages[spec.names[j]] = first_stage_fit(solved, j, parts, design, options)
         instruments = Instruments(first_stages, two_stages.reduced_form())
     else:
         factorization = options.estimator.solve(problem)
@@ -51,7 +43,7 @@ def fit_barred(design: Design, options: Options, spec: Spec | None) -> Fit:
 
     covariance = options.cov.estimate(Solved(spec, factorization, rows))
     settings = options.settings(design.roles, design.library)
-    parts = BarParts(model.effects(factorization, stages.structural), instruments)
+    parts = _effects(rows, factorization, stages.structural)._replace(instruments=instruments)
     return Fit(spec, factorization, covariance, settings, parts, design)
 
 
@@ -103,47 +95,8 @@ def _require_identified(spec: Spec, stages: Stages, two_stages: TwoStages) -> No
         warn(f"The first stage leaves out {repeats}. Remove it from the instruments.")
 
 
-class _Model(NamedTuple):
-    spec: Spec
-    design: Design  # as it was given
-    rows: Design  # with any effects swept out
-    options: Options
-
-    def effects(self, factorization: Factorization, positions: list[int]) -> FittedEffects | None:
-        if not isinstance(self.rows, AbsorbedDesign):
-            return None
-        count = len(self.rows.spec.columns)
-        return FittedEffects(self.rows, factorization, [j % count for j in positions])
-
-    def first_stage(self, column: int, factorization: Factorization, positions: list[int]) -> Fit:
-        """A fit with a formula of its own, whose rows are those of the second stage."""
-        whole = self.spec.formula
-        formula = first_stage_formula(whole, self._as_response(column))
-        levels = {f: self.spec.levels[f] for f in term_factors(formula) if f in self.spec.levels}
-        spec = Spec(formula, levels, set(self.spec.times) & set(columns_of(formula)))
-        options = self.options
-        if options.cov.errors_are_known:  # they are the response's, so here they are only weights
-            options = options._replace(cov=Options().cov)
-        with quiet():
-            covariance = options.cov.estimate(Solved(spec, factorization, self.rows))
-
-        complete = tuple(name for name in columns_of(whole) if name not in columns_of(formula))
-        roles = self.design.roles._replace(complete=complete)
-        design = self.design.read_by(Reader(spec.formula, roles))
-        if isinstance(cell := self.spec.plan_columns[column], Cell):
-            name = self.spec.names[column]  # such as g[b], which the data has no column for
-            design.source = WithLevelColumn(design.source, name, self.design.reader, cell)
-        settings = options.settings(roles, self.design.library)
-        parts = BarParts(self.effects(factorization, positions))
-        return Fit(
-            spec, factorization.of_columns(spec.columns), covariance, settings, parts, design
-        )
-
-    def _as_response(self, column: int) -> Factor:
-        if isinstance(self.spec.plan_columns[column], Cell):  # a level's, which no formula can say
-            return column_factor(self.spec.names[column])
-        pairs = zip(self.spec.formula.terms, self.spec.term_columns, strict=True)
-        (term,) = (term for term, columns in pairs if column in columns)
-        if len(term) == 1:
-            return term[0]
-        return factor_of(Product(tuple(("*", factor.expression) for factor in term)))
+def _effects(rows: Design, factorization: Factorization, positions: list[int]) -> BarParts:
+    """Those of a regression of the columns at `positions`."""
+    if not isinstance(rows, AbsorbedDesign):
+        return NO_PARTS
+    return BarParts(FittedEffects(rows, factorization, positions))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq import distributions, statistics
-from sumsq.covariance.lagged_sums import sum_over_windows
+from sumsq.covariance.serial.lagged_sums import sum_over_windows
 from sumsq.design.design import Design
 from sumsq.design.time_order import RowsInTime
 from sumsq.errors import SumsqError

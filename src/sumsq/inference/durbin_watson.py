@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from sumsq import distributions
-from sumsq.covariance.lagged_sums import sum_over_windows
+from sumsq.covariance.serial.lagged_sums import sum_over_windows
 from sumsq.design.time_order import RowsInTime
 from sumsq.linalg import Factorization, WhitenedRows
 

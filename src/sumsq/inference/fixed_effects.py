@@ -149,7 +149,8 @@ class FittedEffects(FixedEffects):
     ) -> None:
         """The regression is of the design's columns at `positions`."""
         self._as_read, self._absorption = design.reader.levels, design.absorption
-        self._factorization, self._positions = factorization, positions
+        self._factorization = factorization
+        self._positions = [j % len(design.spec.columns) for j in positions]
         incidence = design.absorption.incidence
         self.counts = EffectCounts(
             tuple(incidence.levels), incidence.singletons, design.absorption.rank_is_exact

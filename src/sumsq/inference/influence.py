@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.covariance import Solved
-from sumsq.covariance.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
+from sumsq.covariance.leverage.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
@@ -120,8 +120,8 @@ def _of_absorbed(estimate: Estimate, design: Design, fit: _Influence) -> np.ndar
 
 
 def _of_demeaned(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray:
-    from sumsq.covariance.leverages import Leverages
-    from sumsq.covariance.near_one import summed_again
+    from sumsq.covariance.leverage.leverages import Leverages
+    from sumsq.covariance.leverage.near_one import summed_again
 
     leverages, whitener = Leverages.of(design), estimate.factorization.whitener()
     fit = fit._replace(near_one=leverages.near_one)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sumsq.linalg.factorization import Factorization
 from sumsq.linalg.least_squares import Aliasing, RereadableProblem
-from sumsq.numerics.absorbing.absorb import absorb
+from sumsq.numerics.absorbing.absorb import RowGoal, absorb
 from sumsq.numerics.absorbing.cell_table import Cells, Incidence, MergedCells
 from sumsq.numerics.absorbing.demeaned import Demeaned, DummyRows
 from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, dummy_terms
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AbsorbedProblem", "Absorption", "Cells", "Dummies", "DummyColumns", "EffectTable",
-    "EffectValues", "Incidence", "MergedCells", "absorbed_problem", "dummy_terms",
+    "EffectValues", "Incidence", "MergedCells", "RowGoal", "absorbed_problem", "dummy_terms",
     "estimable_levels", "used_rows",
 ]  # fmt: skip
 
@@ -86,14 +86,11 @@ def absorbed_problem(
     incidence: Incidence,
     model: Regression,
     dropped: int,
-    is_instrumented: bool,
-    for_leverages: bool,
+    goal: RowGoal,
     threads: int | None,
 ) -> tuple[Absorption, AbsorbedProblem]:
     """The model's columns are the dense ones of the blocks, in order."""
-    demeaned, rank = absorb(
-        rows, incidence, model.provenance, is_instrumented, for_leverages, threads
-    )
+    demeaned, rank = absorb(rows, incidence, model.provenance, goal, threads)
     problem = AbsorbedProblem(
         model,
         Aliasing.DROP,

@@ -7,6 +7,7 @@ by level, in double-double, and solves for a correction.
 
 import math
 from collections.abc import Callable
+from enum import Enum
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,35 +29,35 @@ from sumsq.threads import together
 
 S = TypeVar("S")
 
-# The error of a demeaned column, as a share of what the earlier ones leave of it.
-_ROW_GOAL = 1e-10  # for the 9 digits of robust errors
-_INSTRUMENTED_GOAL = 1e-13  # a weak first stage is a small part of its column
-_UNEQUAL_WEIGHTS_GOAL = 1e-17  # and so are the residuals of heavy rows
-_LEVERAGES_GOAL = 1e-17  # and of rows of high leverage, which are divided by 1 - h
 _FEW_ROWS = 32  # a level with no more needs no compensated sum in the first pass
 _MANY_CELLS = 100_000  # from here on, they are sorted while the rows are being read
+
+
+class RowGoal(float, Enum):
+    """The error allowed in a demeaned column, as a share of what the earlier ones leave of it."""
+
+    ROBUST_ERRORS = 1e-10  # for their 9 digits
+    INSTRUMENTS = 1e-13  # a weak first stage is a small part of its column
+    LEVERAGES = 1e-17  # so are the residuals of heavy rows, and of rows whose leverage is near 1
 
 
 def absorb(
     rows: DummyRows,
     incidence: Incidence,
     provenance: Provenance,
-    is_instrumented: bool,
-    for_leverages: bool,
+    goal: RowGoal,
     threads: int | None,
 ) -> tuple[Demeaned, EffectsRank]:
     rounds = _Rounds(rows, incidence, incidence.cells.weights, provenance, threads)
     demeaned = rounds.first()
     if not rounds.solver.has_unequal_weights:
-        goal = _INSTRUMENTED_GOAL if is_instrumented else _ROW_GOAL
-        return rounds.refined(demeaned, _LEVERAGES_GOAL if for_leverages else goal), rounds.rank
+        return rounds.refined(demeaned, goal), rounds.rank
 
-    demeaned = rounds.refined(demeaned, _UNEQUAL_WEIGHTS_GOAL)
-    if not demeaned.factor([*demeaned.columns, -1]).kept[:-1].all():
-        # The column may differ from the others only in light rows.
+    demeaned = rounds.refined(demeaned, RowGoal.LEVERAGES)
+    if demeaned.has_aliased_column():  # which may differ from the others only in light rows
         equal = _Rounds(_Unweighted(rows), incidence, incidence.cells.rows, provenance, threads)
-        demeaned.unweighted = equal.refined(equal.first(), _ROW_GOAL)
-        demeaned = rounds.refined(demeaned, _UNEQUAL_WEIGHTS_GOAL)
+        demeaned.unweighted = equal.refined(equal.first(), RowGoal.ROBUST_ERRORS)
+        demeaned = rounds.refined(demeaned, RowGoal.LEVERAGES)
     return demeaned, rounds.rank
 
 
@@ -95,12 +96,12 @@ class _Rounds:
             DemeanedRows(self._rows, effects), before, step.errors + moved, self._threads
         )
 
-    def refined(self, demeaned: Demeaned, row_goal: float) -> Demeaned:
+    def refined(self, demeaned: Demeaned, goal: RowGoal) -> Demeaned:
         excesses: list[float] = []
-        while (excess := demeaned.excess(row_goal)) > 1:
+        while (excess := demeaned.excess(goal)) > 1:
             # Under unequal weights, a round may only uncover errors that the next one mends.
             has_stalled = len(excesses) > 2 and excess > min(excesses[:-1]) / 10
-            if has_stalled and demeaned.excess(_ROW_GOAL) <= 1:
+            if has_stalled and demeaned.excess(RowGoal.ROBUST_ERRORS) <= 1:
                 break
             if has_stalled:
                 self.solver.escalate()

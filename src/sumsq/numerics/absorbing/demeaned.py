@@ -112,6 +112,10 @@ class Demeaned:
         ldl.reassess()
         return ldl
 
+    def has_aliased_column(self) -> bool:
+        """Whether the effects and the earlier columns explain any, the response included."""
+        return not self.factor([*self.columns, -1]).kept.all()
+
     def fit_errors(self, ldl: LDL, columns: Sequence[ColumnKey]) -> tuple[np.ndarray, float]:
         """The error in what the earlier columns leave of each, and its norm once whitened."""
         errors = np.abs(ldl.l_inverse[0]) @ self.of_columns(self.errors, columns)

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.covariance.covariance_estimator import Solved
-from sumsq.covariance.high_leverage import InfluentialRow
-from sumsq.covariance.leverages import MOST_ERROR, SINGULAR, Leverages
-from sumsq.covariance.refits import FEW_REFITS, can_refit, refit
+from sumsq.covariance.leverage.high_leverage import InfluentialRow
+from sumsq.covariance.leverage.leverages import MOST_ERROR, SINGULAR, Leverages
+from sumsq.covariance.leverage.refits import FEW_REFITS, can_refit, refit
 from sumsq.linalg import Block, Factorization, NoLeverages, WhitenedRows
 from sumsq.linalg.effect_coordinates import EffectRows, WeightedDummies
 from sumsq.linalg.refitting import effects_moved

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance.cluster_blocks import Coordinates
+from sumsq.covariance.clusters.cluster_blocks import Coordinates
 from sumsq.design.absorbed import AbsorbedDesign
 from sumsq.design.design import Design
 from sumsq.design.effects_reader import EffectsReader

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.bartlett import TimedScores
 from sumsq.covariance.covariance_estimator import Solved
+from sumsq.covariance.serial.bartlett import TimedScores
 from sumsq.design.periods import periods_in
 from sumsq.design.reader import described
 from sumsq.errors import SumsqError

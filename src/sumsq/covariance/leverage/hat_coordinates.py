@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sumsq.covariance.cluster_blocks import Coordinates
+from sumsq.covariance.clusters.cluster_blocks import Coordinates
 from sumsq.design.design import Design
 from sumsq.linalg import Block, CrossProducts, WhitenedRows
 from sumsq.sources.base import Batch

@@ -15,12 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance.cluster_blocks import ClusterReader, ClusterStack, Coordinates, Whitened
-from sumsq.covariance.cluster_sums import Clustering
+from sumsq.covariance.clusters.cluster_blocks import (
+    ClusterReader,
+    ClusterStack,
+    Coordinates,
+    Whitened,
+)
+from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import Solved
-from sumsq.covariance.crossing import Crossing, block_multiplications
-from sumsq.covariance.effect_rows import Effects
-from sumsq.covariance.refits import FEW_REFITS
+from sumsq.covariance.leverage.crossing import Crossing, block_multiplications
+from sumsq.covariance.leverage.effect_rows import Effects
+from sumsq.covariance.leverage.refits import FEW_REFITS
 from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener
 from sumsq.linalg.refitting import StageWhiteners
 from sumsq.sources.base import Batch

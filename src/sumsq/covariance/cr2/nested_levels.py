@@ -16,9 +16,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sumsq.covariance.cluster_blocks import Coordinates
-from sumsq.covariance.cluster_sums import Clustering
-from sumsq.covariance.effect_rows import Effects, spread
+from sumsq.covariance.clusters.cluster_blocks import Coordinates
+from sumsq.covariance.clusters.cluster_sums import Clustering
+from sumsq.covariance.leverage.effect_rows import Effects, spread
 from sumsq.design.absorbed import AbsorbedDesign
 from sumsq.design.design import Design
 from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, add_by_key

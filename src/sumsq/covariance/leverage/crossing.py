@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance.cluster_blocks import Coordinates
-from sumsq.covariance.cluster_sums import Clustering
+from sumsq.covariance.clusters.cluster_blocks import Coordinates
+from sumsq.covariance.clusters.cluster_sums import Clustering
+from sumsq.covariance.clusters.nesting import is_nested
 from sumsq.covariance.covariance_estimator import Solved
-from sumsq.covariance.effect_rows import Effects, WithEffects
-from sumsq.covariance.nesting import is_nested
+from sumsq.covariance.leverage.effect_rows import Effects, WithEffects
 
 
 class Crossing(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sumsq.covariance.cluster_sums import Clustering
+from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.design.absorbed import AbsorbedDesign
 from sumsq.linalg.absorption import used_rows

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance.hat_coordinates import HatCoordinates
-from sumsq.covariance.variance_of_variance import (
+from sumsq.covariance.cr2.variance_of_variance import (
     SMALL_EIGENVALUE,
     HighLeverage,
     Spectra,
     consecutive,
 )
+from sumsq.covariance.leverage.hat_coordinates import HatCoordinates
 from sumsq.linalg import lengths
 
 _SINGULAR = 200  # a √μ within this many times its rounding is 0

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sumsq.covariance.cluster_sums import Clustering
+from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.design.design import Design
 from sumsq.linalg import Block, WhitenedRows, Whitener
 from sumsq.sources.base import Batch

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance.cluster_blocks import Whitened
-from sumsq.covariance.effect_rows import Effects
-from sumsq.covariance.hat_coordinates import ROUNDING
-from sumsq.covariance.high_leverage import NEAR_ONE
+from sumsq.covariance.clusters.cluster_blocks import Whitened
+from sumsq.covariance.leverage.effect_rows import Effects
+from sumsq.covariance.leverage.hat_coordinates import ROUNDING
+from sumsq.covariance.leverage.high_leverage import NEAR_ONE
 from sumsq.design.design import Design
 from sumsq.linalg import Block, WhitenedRows, Whitener
 from sumsq.sources.base import Batch

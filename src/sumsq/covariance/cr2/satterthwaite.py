@@ -12,8 +12,13 @@ from typing import Self
 
 import numpy as np
 
+from sumsq.covariance.cr2.variance_of_variance import (
+    ByCluster,
+    HighLeverage,
+    QuadraticForm,
+    Spectra,
+)
 from sumsq.covariance.small_sample import FTest, SmallSampleTests
-from sumsq.covariance.variance_of_variance import ByCluster, HighLeverage, QuadraticForm, Spectra
 from sumsq.errors import warn
 from sumsq.json_values import Json, require, typed
 from sumsq.linalg import lengths

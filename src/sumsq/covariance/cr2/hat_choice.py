@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
-from sumsq.covariance.cluster_blocks import Coordinates
-from sumsq.covariance.cluster_sums import Clustering
+from sumsq.covariance.clusters.cluster_blocks import Coordinates
+from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import Solved
-from sumsq.covariance.crossing import Crossing, block_multiplications
-from sumsq.covariance.effect_rows import WithEffects
-from sumsq.covariance.hat_coordinates import HatCoordinates
-from sumsq.covariance.nested_levels import NestedLevels, weights_vary
+from sumsq.covariance.cr2.nested_levels import NestedLevels, weights_vary
+from sumsq.covariance.leverage.crossing import Crossing, block_multiplications
+from sumsq.covariance.leverage.effect_rows import WithEffects
+from sumsq.covariance.leverage.hat_coordinates import HatCoordinates
 from sumsq.linalg import NoLeverages
 
 _MOST_MULTIPLICATIONS = 5e11

@@ -1,0 +1,1 @@
+"""Clusters: their numbers, their summed scores, and their blocks of the hat matrix."""

@@ -1,0 +1,1 @@
+"""The parts of CR2: its coordinates, its dominant clusters, and its degrees of freedom."""

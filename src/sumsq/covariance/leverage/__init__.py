@@ -1,0 +1,1 @@
+"""Leverages of rows and of clusters, also with absorbed effects and instruments."""

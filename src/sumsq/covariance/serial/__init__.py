@@ -1,0 +1,1 @@
+"""Sums of scores over neighbouring times, for HAC, DK and the Durbin-Watson test."""
