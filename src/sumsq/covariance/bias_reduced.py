@@ -1,8 +1,9 @@
 """Bias-reduced clustered errors, CR2 (Bell and McCaffrey, 2002; Pustejovsky and Tipton, 2018).
 
-A cluster's raw residuals e have the covariance B = I + Z·J·Zᵀ if the errors have the identity; see
-hat_coordinates.py. Its score is Vᵀ·A·e with A = B^-½, which undoes that, and the meat is the Gram
-matrix of those scores. Weights are not taken for inverse variances.
+A cluster's raw residuals e have the covariance B = I + Z·J·Zᵀ if the errors have the identity.
+leverage/hat_coordinates.py defines Z, J and V; without weights, B = I - QQᵀ and V = Q. The
+cluster's score is Vᵀ·A·e with A = B^-½, which undoes B, and the meat is the Gram matrix of those
+scores. Weights are not taken for inverse variances.
 """
 
 import contextlib
@@ -59,7 +60,7 @@ class BiasReduced(LeverageAdjusted):
     def adjusted(self, fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
         rank = fit.factorization.rank
         if not fit.design.formula.absorbed:
-            return self._in(
+            return self._with_hat(
                 fit, covariance, clusters, lambda q: HatCoordinates(fit.design, q, rank)
             )
         from sumsq.covariance.cr2.hat_choice import absorbed_hats
@@ -68,13 +69,13 @@ class BiasReduced(LeverageAdjusted):
             hat_of, *dense = absorbed_hats(fit, clusters)
             if dense:
                 with contextlib.suppress(NoLeverages):
-                    return self._in(fit, covariance, clusters, hat_of)
+                    return self._with_hat(fit, covariance, clusters, hat_of)
                 (hat_of,) = dense
-            return self._in(fit, covariance, clusters, hat_of)
+            return self._with_hat(fit, covariance, clusters, hat_of)
         except NoLeverages as cause:
             raise SumsqError(f'CR2 cannot be found here: {cause}. Use cov="CR3".') from None
 
-    def _in(
+    def _with_hat(
         self,
         fit: Solved,
         covariance: Covariance,
@@ -184,7 +185,7 @@ def _inverse_roots(matrices: np.ndarray, largest: np.ndarray) -> np.ndarray:
     """B^-½ for a stack, by the Newton-Schulz iteration. B's eigenvalues lie in (0, largest].
 
     Most B are near the identity, and take two or three steps. And unlike eigenvectors, products
-    keep a cell that is nearly 0 to its own digits, so a noisy group does not leak into a quiet one.
+    keep the digits of an entry near 0, so a noisy group does not leak into a quiet one.
     """
     identity, scale = np.eye(matrices.shape[-1]), largest[:, None, None]
     root = matrices / scale

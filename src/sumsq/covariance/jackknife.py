@@ -40,7 +40,7 @@ from sumsq.linalg import (
 )
 from sumsq.sources.base import Batch
 
-_SHARP = 1e4  # the length of a refit's null vector, so that a share of 1e-9 in it counts
+_NULL_LENGTH = 1e4  # of a refit's null vector, so that a share of 1e-9 in it counts
 _OUTSIZED = 1e8  # a column's size in one cluster, over its size in the others
 
 
@@ -79,6 +79,7 @@ def _refit_without(fit: Solved, clusters: Clustering, number: int) -> Factorizat
 def _with_refits(
     fit: Solved, covariance: Covariance, clusters: Clustering, dominant: Sequence[int]
 ) -> Covariance:
+    """Add each dominant cluster's δ, from a fit without it."""
     if not dominant:
         return covariance
     others = list(filter(None, (_refit_without(fit, clusters, number) for number in dominant)))
@@ -110,7 +111,8 @@ def _has_outsized_cluster(fit: Solved, clusters: Clustering) -> bool:
     residuals = fit.factorization.residual_reader()
 
     def step(sizes: np.ndarray | None, batch: Batch, block: Block) -> np.ndarray:
-        used = np.concatenate([rows.residuals for rows in residuals(block)]) * 0 + 1  # or NaN
+        # 1 for a row of the fit, and NaN for any other.
+        used = np.concatenate([rows.residuals for rows in residuals(block)]) * 0 + 1
         values = np.vstack([*(np.abs(view.high.T * used) for view in block.views), used])
         sizes = np.zeros((len(clusters.keys), len(values))) if sizes is None else sizes
         add_by_key(sizes, clusters.numbers(batch), np.ascontiguousarray(values))
@@ -131,6 +133,7 @@ def _has_quiet_direction(fit: Solved, covariance: Covariance, coordinates: "_InB
 
 
 def _of_barred(fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
+    """For a formula with a bar: absorbed effects, instruments, or both."""
     from sumsq.covariance.leverage.barred_jackknife import BarredJackknife
 
     remedy = 'Use cov="cluster".'
@@ -145,7 +148,9 @@ def _of_barred(fit: Solved, covariance: Covariance, clusters: Clustering) -> Cov
         return _by_refits(fit, covariance, clusters, "the rows differ too much in noise", remedy)
 
     _require_refits(fit, len(dominant), "many clusters all but decide their own fit", remedy)
-    covariance = _with_sharp_refits(fit, with_root(covariance, root), clusters, dominant)
+    covariance = _with_refits_and_lost_directions(
+        fit, with_root(covariance, root), clusters, dominant
+    )
     if jackknife.stages:
         return covariance
     return along_axes_if_cancelled(fit, covariance, lambda whitener: jackknife.root(whitener)[0])
@@ -161,15 +166,16 @@ def _require_refits(fit: Solved, count: int, cause: str, remedy: str) -> None:
 def _by_refits(
     fit: Solved, covariance: Covariance, clusters: Clustering, cause: str, remedy: str
 ) -> Covariance:
+    """CR3 by its definition: one refit for each cluster."""
     _require_refits(fit, len(clusters.keys), cause, remedy)
     covariance = covariance._replace(
         root=sandwich.zero_root(fit.factorization.rank),
         floor=sandwich.residual_noise(fit.factorization),
     )
-    return _with_sharp_refits(fit, covariance, clusters, range(len(clusters.keys)))
+    return _with_refits_and_lost_directions(fit, covariance, clusters, range(len(clusters.keys)))
 
 
-def _with_sharp_refits(
+def _with_refits_and_lost_directions(
     fit: Solved, covariance: Covariance, clusters: Clustering, numbers: Sequence[int]
 ) -> Covariance:
     """What is undefined is read from the refits themselves, and not from the whitened rows."""
@@ -186,7 +192,7 @@ def _with_sharp_refits(
     return sandwich.without_directions(
         fit,
         covariance,
-        _SHARP * np.hstack(lost),
+        _NULL_LENGTH * np.hstack(lost),
         f"without one cluster of {clusters.names[0]!r} they cannot be estimated, since a "
         "predictor or an instrument varies only within it. To test these coefficients, use "
         'smaller clusters or cov="HC1".',

@@ -93,7 +93,7 @@ def repaired_if_singular(
     root_in: Callable[[Whitener], np.ndarray],
     knows_leverage: bool = False,
 ) -> Covariance:
-    """Mend a meat of single rows' scores that is nearly singular. `root_in` forms it again.
+    """Repair a meat of single rows' scores that is nearly singular. `root_in` forms it again.
 
     `knows_leverage` says that the rows of leverage 1 are already among the undefined directions.
     """

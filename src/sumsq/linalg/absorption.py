@@ -57,7 +57,7 @@ class Absorption(NamedTuple):
 
 @dataclass(slots=True, kw_only=True)
 class AbsorbedProblem(RereadableProblem):
-    """The exact tier cannot mend the effects' errors, so `digits` says what the bounds reach."""
+    """The exact tier cannot undo the effects' errors, so `digits` says what the bounds reach."""
 
     demeaned: Demeaned
     rank: int  # of the effects
@@ -106,6 +106,7 @@ def absorbed_problem(
 
 
 def _exact_pass(demeaned: Demeaned, *, equilibrate: bool = False) -> "ExactMoments":
+    """`equilibrate` is ignored: under unequal weights, `Demeaned.unweighted` judges the rank."""
     from sumsq.numerics.exact_moments import exact_moments_of
 
     return exact_moments_of(demeaned.rows)

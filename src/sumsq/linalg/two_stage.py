@@ -59,6 +59,7 @@ class TwoStages:
         self._exact_pass = functools.cache(problem.exact_pass)
         self.first = [self._regress([*stages.first_stage, j]) for j in stages.instrumented]
         self.ols = self._regress(stages.structural)
+        # y on all the other columns: the last columns of its R are the reduced form.
         self._full_order = [*stages.first_stage, *stages.instrumented, -1]
         self._full = self._regress(self._full_order)._solution
 
@@ -70,12 +71,12 @@ class TwoStages:
         return regress(dataclasses.replace(self._problem, exact_pass=self._exact_pass), positions)
 
     def reduced_form(self) -> ReducedForm:
-        """In the user's units, but for one factor. Aliased instrumented columns are left out."""
+        """In the user's units, up to a common factor. Aliased instrumented columns are left out."""
         full, first = self._full, len(self._stages.first_stage)
         last_row = np.zeros(len(full.columns))
         last_row[-1] = float(full.rss) ** 0.5
         r = np.vstack([full.r, last_row])[:, first:] * (full.scale[-1] / full.scale[first:])
-        # By rows, as it is once loaded, so that the tests of both round alike.
+        # Row-major, as in a loaded fit, so that saving changes no digit of a test.
         r = np.ascontiguousarray(r[:, np.append(self.is_instrumented, True)])
         stop = int(full.kept[:first].sum())
         return ReducedForm(r[stop - self.instruments : stop], r[stop:])
@@ -89,6 +90,7 @@ class TwoStages:
         return positions[left <= tolerances[self.is_instrumented]].tolist()
 
     def second(self) -> Factorization:
+        """The second stage: from the double-double moments, or exactly if those fall short."""
         problem, ols, solution = self._problem, self.ols._solution, None
         if isinstance(problem, RereadableProblem):
             columns, first_kept = problem.model.columns, self.first[0].kept
@@ -114,7 +116,7 @@ class TwoStages:
         stages, ols, moments = self._stages, self.ols._solution, self._exact_pass(equilibrate=False)
         projected = projected_moments(moments, stages, self.first[0].kept, ols.kept.tolist())
         solution = self._solved_exactly(projected, stages.structural, ols)
-        # What has cancelled in the second stage has also blurred the tests' factors.
+        # The same cancellation has cost the reduced form its digits, so it is solved exactly too.
         self._full = self._solved_exactly(
             moments.take(self._full_order), self._full_order, self._full
         )
@@ -134,6 +136,7 @@ class TwoStages:
         return solution._replace(norm=like.norm * units, rank_tolerance=like.rank_tolerance * units)
 
     def _projected(self, second: Solution) -> ProjectedColumns:
+        """Each predictor as a sum of the problem's columns: itself, or its first stage's fit."""
         stages, columns = self._stages, self._problem.model.columns
         scale = np.empty(len(columns))
         scale[stages.first_stage] = self.first[0]._solution.scale[:-1]

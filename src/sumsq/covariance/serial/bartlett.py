@@ -13,7 +13,7 @@ import numpy as np
 
 from sumsq.linalg import CrossProducts
 
-_CACHED_CELLS = 1 << 16  # how many are summed at once
+_CACHED_CELLS = 1 << 16  # entries of the scores that are summed at once
 
 
 class TimedScores(NamedTuple):

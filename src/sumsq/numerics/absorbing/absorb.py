@@ -48,6 +48,7 @@ def absorb(
     goal: RowGoal,
     threads: int | None,
 ) -> tuple[Demeaned, EffectsRank]:
+    """The columns less their effects, to within `goal`, and the rank of the dummies."""
     rounds = _Rounds(rows, incidence, incidence.cells.weights, provenance, threads)
     demeaned = rounds.first()
     if not rounds.solver.has_unequal_weights:
@@ -62,7 +63,7 @@ def absorb(
 
 
 class _Rounds:
-    """Making one takes the first pass. `weights` are those of the cells."""
+    """The rounds of refinement. The constructor makes the first pass; `weights` are the cells'."""
 
     def __init__(
         self,
@@ -89,17 +90,19 @@ class _Rounds:
 
     def first(self) -> Demeaned:
         before = self._before
-        step = self._solve(self._sums, _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm, 0 * before.norm)
-        effects, moves = EffectTable.on_grid(self._columns, step.effects)
-        moved = moves[: len(before.scale)] * before.scale * math.sqrt(self._moments.weight_sum)
-        return Demeaned(
-            DemeanedRows(self._rows, effects), before, step.errors + moved, self._threads
-        )
+        sum_errors = _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm
+        step = self._solve(self._sums, sum_errors, enough=0 * before.norm)
+        effects, per_row = EffectTable.on_grid(self._columns, step.effects)
+        # An error of at most r in each row has a length of at most r·√Σw.
+        rounding = per_row[: len(before.scale)] * before.scale * math.sqrt(self._moments.weight_sum)
+        rows = DemeanedRows(self._rows, effects)
+        return Demeaned(rows, before, step.errors + rounding, self._threads)
 
     def refined(self, demeaned: Demeaned, goal: RowGoal) -> Demeaned:
+        """Refine until the errors meet the goal. A stall brings in the next preconditioner."""
         excesses: list[float] = []
         while (excess := demeaned.excess(goal)) > 1:
-            # Under unequal weights, a round may only uncover errors that the next one mends.
+            # Under unequal weights, a round may only uncover errors that the next one corrects.
             has_stalled = len(excesses) > 2 and excess > min(excesses[:-1]) / 10
             if has_stalled and demeaned.excess(RowGoal.ROBUST_ERRORS) <= 1:
                 break
@@ -121,7 +124,7 @@ class _Rounds:
     def _solve(self, sums: np.ndarray, sum_errors: np.ndarray, enough: np.ndarray) -> Step:
         """The solver squares what it is given, so extreme columns and weights are scaled for it."""
         count = len(self._before.scale)
-        padded = np.minimum(np.arange(sums.shape[1]), count - 1)  # as the sums are
+        padded = np.minimum(np.arange(sums.shape[1]), count - 1)  # the sums repeat the last column
         scale = self._before.scale[padded]
         length_unit = math.sqrt(self._weight_unit) / self._before.root_scale
         if is_scaled := (scale != 1).any() or self._weight_unit != 1:

@@ -19,9 +19,7 @@ class Cells(NamedTuple):
 
     dummies: Dummies
     weights: np.ndarray | None  # the sum over each one's rows; None if all are 1
-    rows: np.ndarray | None = (
-        None  # how many each stands for, as floats; None if they are not merged
-    )
+    rows: np.ndarray | None = None  # how many each stands for, as floats; None unless merged
 
     def take(self, chosen: np.ndarray) -> "Cells":
         weights, rows = (

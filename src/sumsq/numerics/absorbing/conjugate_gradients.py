@@ -17,7 +17,7 @@ _STEPS_JUDGED = 3  # the rate of so many steps tells how many more it will take
 class Converged(NamedTuple):
     x: np.ndarray
     residual: np.ndarray  # for each column, √(rᵀM⁻¹r)
-    # The most that the error's length √(eᵀSe) was seen to exceed that by, as a factor.
+    # The largest ratio, over the steps, of the error's length √(eᵀSe) to that residual.
     understatement: float
 
 
@@ -39,14 +39,15 @@ def conjugate_gradients(
     most_steps: int,
     is_patient: bool,
 ) -> Converged | None:
-    """Reduce each column's residual by a factor, or to its `floor`. None if that fails.
+    """Solve S·x = `right_side`, where `times` applies S and `precondition` applies M⁻¹.
 
+    Each column's residual r is reduced by a factor, or to its `floor`. None if that fails.
     Unless it `is_patient`, it gives up as soon as its rate would not get there in time.
     """
     x, residuals = np.zeros_like(right_side), right_side.copy()
     direction, ones = aligned(np.empty, *x.shape), np.ones(x.shape[1])
     direction[:] = precondition(residuals)
-    squares = [column_products(residuals, direction)]
+    squares = [column_products(residuals, direction)]  # rᵀM⁻¹r, before each step
     goal = np.maximum(reduction**2 * squares[0], floor**2)
     gains: list[np.ndarray] = []  # each step's fall in eᵀSe
     distances: list[float] = []  # from the goal, as a logarithm
@@ -67,8 +68,8 @@ def conjugate_gradients(
 
             preconditioned = precondition(residuals)
             squares.append(column_products(residuals, preconditioned))
-            kept = np.where(is_active, squares[-1] / squares[-2], 0.0)
-            kernels.schur.combine(direction, kept, preconditioned, ones)
+            beta = np.where(is_active, squares[-1] / squares[-2], 0.0)
+            kernels.schur.combine(direction, beta, preconditioned, ones)
     # Before each step, eᵀSe was what that step and the later ones have gained.
     errors = np.cumsum(np.array(gains)[::-1], axis=0)[::-1]
     ratio = np.nanmax(errors / np.array(squares[:-1]), initial=1.0)

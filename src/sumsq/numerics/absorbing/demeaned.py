@@ -64,7 +64,11 @@ class DemeanedRows(NamedTuple):
 
 
 class Demeaned:
-    """Making one takes a pass. Its arrays have a length for each column, in its moments' units."""
+    """The moments of Z - D·A, which the constructor makes a pass for.
+
+    Each array holds a Euclidean length for each column, in the units of those moments. `norm` and
+    `spread` are those before demeaning, and `lengths` those after it.
+    """
 
     def __init__(
         self, rows: DemeanedRows, before: Undemeaned, errors: np.ndarray, threads: int | None
@@ -76,11 +80,9 @@ class Demeaned:
             raise SumsqError(OUT_OF_RANGE)
         self.unweighted: Demeaned | None = None  # judges the rank, if heavy rows might hide it
         self.units = units = before.units_in(moments)
-        self.errors, self.norm, self.spread = (
-            errors * units,
-            before.norm * units,
-            before.spread * units,
-        )
+        self.errors = errors * units
+        self.norm = before.norm * units
+        self.spread = before.spread * units
         self.rank_tolerance = before.rank_tolerance * units
         self.lengths = np.sqrt(moments.record.diagonal()[1 : moments.dense])
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from sumsq import kernels
-from sumsq.kernels.layout import UNIT_ROUNDOFF
+from sumsq.kernels.layout import NO_SLOPE, UNIT_ROUNDOFF
 from sumsq.numerics.absorbing.cell_table import Incidence
 from sumsq.numerics.absorbing.conjugate_gradients import weighted_squares
 from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, whole_vectors
@@ -69,12 +69,12 @@ class EffectValues:
         return block._replace(views=views)
 
     def of_terms(self) -> list[np.ndarray]:
-        """The response's effects for each term, with the levels taken where the slopes' are 0."""
+        """The response's effects for each term. A level's is its intercept, at variables of 0."""
         table = self.table
         parts = np.array([table.high[:, -1], table.low[:, -1]])
         return [
             _at_zero(parts, table.columns, term.effect).high
-            if term.slope < 0
+            if term.slope == NO_SLOPE
             else parts[0, term.columns]
             for term in table.columns.terms
         ]
@@ -99,7 +99,10 @@ def _at_zero(parts: np.ndarray, columns: DummyColumns, effect: int) -> ColumnVie
 def _normalise(
     parts: np.ndarray, columns: DummyColumns, incidence: Incidence, orders: list[np.ndarray]
 ) -> None:
-    """Move to an earlier effect the value of each later one's first level in a component."""
+    """Make each later effect 0 at its first level in each connected component.
+
+    An earlier effect takes up the difference, so no fitted value changes.
+    """
     codes = incidence.cells.dummies.codes
     for effect in range(len(orders) - 1, 0, -1):
         earlier, _ = most_components(incidence, effect)
@@ -146,11 +149,12 @@ def _random_column(random: np.random.Generator, like: np.ndarray) -> np.ndarray:
 def estimable_levels(
     null_vector: np.ndarray, columns: DummyColumns, dummies: Dummies
 ) -> np.ndarray:
+    """Which rows d have dᵀv = 0, to within the error of the null vector v."""
     rows = dummies.codes.shape[1]
     entries, products, sizes = columns.entries(dummies)[0, :, :rows], np.zeros(rows), np.ones(rows)
     for term in columns.terms:
         part = null_vector[term.columns][dummies.codes[term.effect]]
-        if term.slope >= 0:
+        if term.slope != NO_SLOPE:
             part *= entries[term.slope]
         products += part
         sizes += np.abs(part)

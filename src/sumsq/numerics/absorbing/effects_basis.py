@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _ROUNDING = 2e-16
 _MOST_CONDITION = 1e5
 _FLOATS_AT_ONCE = 1 << 19
-_HELD_FLOATS = 1 << 24
+_HELD_FLOATS = 1 << 24  # of shares·R⁻¹; a larger one is not formed
 _SPARSE_COST = 20  # of a multiplication, against one in a dense product
 
 
@@ -66,7 +66,7 @@ class EffectRows(NamedTuple):
         return EffectRows(self.levels[rows], self.first[:, rows], self.others[:, rows])
 
     def hats(self, rows: "EffectRows") -> np.ndarray:
-        """The cells of the effects' hat matrix, with a row for each of these."""
+        """A block of the effects' hat matrix: these rows by the given ones."""
         shares_level = self.levels[:, None] == rows.levels
         return self.first.T @ rows.first * shares_level + self.others.T @ rows.others
 

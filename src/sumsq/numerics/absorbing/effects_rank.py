@@ -58,7 +58,7 @@ def independent_dummies(system: ReducedSystem) -> np.ndarray:
     is_kept[firsts] = False
     if len(firsts) > len(system.terms):  # or each effect is one set, which D₁ explains
         columns = sets.astype(np.int32)[cells.codes + offsets.astype(np.int32)[:, None]]
-        is_kept[firsts] = _pivots(_gram_of_steps(cells.starts, columns, len(firsts)))
+        is_kept[firsts] = _pivots(_gram_of_differences(cells.starts, columns, len(firsts)))
     return np.flatnonzero(is_kept)
 
 
@@ -73,8 +73,11 @@ def _pivots(gram: np.ndarray) -> np.ndarray:
     return is_kept
 
 
-def _gram_of_steps(starts: np.ndarray, columns: np.ndarray, size: int) -> np.ndarray:
-    """A matrix with the null space of S. It is exact, and costs far less to form."""
+def _gram_of_differences(starts: np.ndarray, columns: np.ndarray, size: int) -> np.ndarray:
+    """The Gram matrix of the differences between successive cells of each level of D₁.
+
+    It has the null space of S, but its sums are exact, and it costs far less to form.
+    """
     half = np.zeros((size, size))
     kernels.incidence.add_steps(starts, columns, half)
     gram = half + half.T

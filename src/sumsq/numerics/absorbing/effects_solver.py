@@ -25,9 +25,9 @@ from sumsq.numerics.absorbing.reduced_system import ReducedSystem
 _UNEQUAL_WEIGHTS = 1e6  # from this ratio on, the light rows need care
 _ROUNDING = 16 * UNIT_ROUNDOFF  # of a sum over cells, relative to its terms
 _REDUCTION = 3e-13  # of the error, by one solve
-_SAFETY = 3.0  # on what the steps have shown, which is no bound
+_SAFETY = 3.0  # a factor on the estimated error, since that is no bound
 _CHEAP_FACTOR = 10**9  # cells × levels²: about 0.1 s
-_LAST_STEPS = 20_000
+_LAST_STEPS = 20_000  # for approximate Cholesky, if no preconditioner is left to try
 
 
 class Step(NamedTuple):
@@ -97,6 +97,7 @@ class EffectsSolver:
     def solve_reduced(
         self, right_side: np.ndarray, rounding: np.ndarray, enough: np.ndarray
     ) -> Step:
+        """S·x = `right_side`, with one preconditioner after another until it converges."""
         system = self.system
         while True:
             precondition, is_last = self._precondition, not self._kinds

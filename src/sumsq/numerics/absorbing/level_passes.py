@@ -65,7 +65,7 @@ class LevelSums:
         return [term.columns for term, is_compensated in pairs if is_compensated]
 
     def rounded(self) -> np.ndarray:
-        """The sums in float64, with the last column repeated to fill its vector. This ends them."""
+        """The sums in float64, with the last column repeated to fill its vector. Call it once."""
         for rows in self._compensated():
             self._high[rows] += self._low[rows]
         return self._high
@@ -76,7 +76,7 @@ class EffectTable(NamedTuple):
 
     columns: DummyColumns
     high: np.ndarray
-    low: np.ndarray = _NO_LOWS  # none only if it is `on_grid`
+    low: np.ndarray = _NO_LOWS  # empty only if it comes from `on_grid`
 
     @classmethod
     def on_grid(
@@ -90,8 +90,8 @@ class EffectTable(NamedTuple):
             return cls(columns, effects, np.zeros_like(effects)), np.zeros(effects.shape[1])
         if len(columns.terms) == 1:
             return cls(columns, effects), np.zeros(effects.shape[1])
-        moves = kernels.level_sums.round_to_grid(effects, len(columns.terms))
-        return cls(columns, effects), moves
+        errors = kernels.level_sums.round_to_grid(effects, len(columns.terms))
+        return cls(columns, effects), errors
 
     def plus(self, step: np.ndarray) -> "EffectTable":
         parts = np.zeros((3, 2, step.size))

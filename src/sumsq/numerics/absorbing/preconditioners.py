@@ -65,7 +65,7 @@ class ApproximateCholesky(Preconditioner):
         return term.start + order, factor
 
     def __call__(self, residuals: np.ndarray) -> np.ndarray:
-        solved = residuals * self.system.inverses  # which the slopes keep
+        solved = residuals * self.system.inverses  # the diagonal serves for the slopes
         for rows, factor in self._factors:
             own = residuals.take(rows, axis=0)
             kernels.laplacian.solve_with_factor(*factor, own)

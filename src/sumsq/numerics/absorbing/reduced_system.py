@@ -30,7 +30,11 @@ _CELLS_PER_THREAD = 100_000  # times the columns of a table; about 0.1 ms
 
 
 class ReducedSystem:
-    """Its slopes are orthogonal within each level. `split` and `joined` convert whole tables."""
+    """`first` is the effect to eliminate, D₁, wherever it stands in the formula.
+
+    Here the slopes are orthogonal within each level. `split` and `joined` convert from and to
+    tables with a row for each column of D as it was given.
+    """
 
     def __init__(
         self, incidence: Incidence, weights: np.ndarray | None, first: int, threads: int | None
@@ -135,11 +139,14 @@ class ReducedSystem:
 
     @functools.cached_property
     def linking_cells(self) -> "SortedCells":
-        """Cells that give the same S."""
+        """The cells that `times` passes over. `merge_links` puts fewer in their place."""
         return self.sorted_cells
 
     def merge_links(self) -> None:
-        """For two effects, make `linking_cells` fewer: far fewer, where few workers move."""
+        """For two effects, merge equal cells, and drop each level of D₁ that meets only one of D₂.
+
+        S stays the same, and far fewer cells are left where few workers change firms.
+        """
         cells = self.sorted_cells
         starts, codes, weights = kernels.incidence.merge_links(
             cells.starts, cells.codes[0], cells.weights, self.size
@@ -157,6 +164,10 @@ class ReducedSystem:
         x: np.ndarray,
         first_effects: np.ndarray | None = None,
     ) -> np.ndarray:
+        """One pass over the cells, for `times`, `right_side` or `joined`.
+
+        An empty table stands for zeros. Given `first_effects`, it writes D₁'s effects there.
+        """
         lanes, width = kernels.simd.LANES, x.shape[1]
         size = self.size if first_effects is None else 0
         target = x[:0] if first_effects is None else first_effects
@@ -200,6 +211,7 @@ def sparse_rows(
     root_weights: np.ndarray,
     inverses: np.ndarray,
 ) -> "csr_array":
+    """Rows of W^½·D, with each column multiplied by the root of its entry in `inverses`."""
     from scipy.sparse import csr_array
 
     columns = np.column_stack([term.start + codes[term.effect] for term in terms])

@@ -37,8 +37,8 @@ class Undemeaned(NamedTuple):
             capped = rank.capped(rounding, norm, spread, provenance)
             as_float64 = np.minimum(rounding, layout.ALIAS_TOLERANCE)
             rounding = np.where(np.append(provenance.is_operand, False), as_float64, capped)
-        whole = layout.ALIAS_TOLERANCE * spread + _ARITHMETIC * norm
-        tolerance = np.where(rounding > 0, rounding * norm, whole)
+        if_exact = layout.ALIAS_TOLERANCE * spread + _ARITHMETIC * norm
+        tolerance = np.where(rounding > 0, rounding * norm, if_exact)
         input_error = state[layout.INPUT_ERROR] * norm
         return cls(state[layout.SCALE], moments.root_scale, norm, tolerance, input_error, spread)
 
