@@ -58,6 +58,21 @@ def test_beyond_the_dense_limit_the_count_is_cautious(seed, monkeypatch):
     assert ("cautious" in str(fit)) == (len(effects) > 2)
 
 
+def test_a_cautious_count_that_leaves_no_df_does_not_make_the_fit_perfect(monkeypatch):
+    cube, i, j, k = np.indices((10, 2, 2, 2)).reshape(4, -1)
+    x, noise = np.random.default_rng(0).normal(size=(2, len(cube)))
+    data = {"cube": cube, "i": i, "j": j, "k": k, "x": x, "y": x + noise}
+    formula = "y ~ x | cube^i^j + cube^i^k + cube^j^k"
+    exact = sumsq.fit(formula, data)
+    monkeypatch.setattr(limits, "DENSE_LEVELS", 0)
+    fit = sumsq.fit(formula, data)
+    assert (exact.df_resid, fit.df_resid) == (9, 0)
+    assert [fit.rss, fit.r2] == pytest.approx([exact.rss, exact.r2], rel=1e-13)
+    assert fit.residuals() == pytest.approx(exact.residuals(), abs=1e-9)
+    assert np.isnan(fit.se).all()
+    assert "every row" not in " ".join(str(fit).split())
+
+
 def long_chain(links, moves=1.0):
     """Whole numbers, for which the coefficient is 3 and the residuals are ±1, exactly."""
     random = np.random.default_rng(links)

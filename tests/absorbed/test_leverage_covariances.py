@@ -13,7 +13,7 @@ import sumsq
 from sumsq import SumsqError, SumsqWarning, limits
 from sumsq.covariance import bias_reduced
 from sumsq.covariance.cr2 import hat_choice
-from sumsq.covariance.leverage import barred_jackknife, refits
+from sumsq.covariance.leverage import multipart_jackknife, refits
 from sumsq.numerics.absorbing import effects_basis
 
 EFFECTS = [
@@ -162,7 +162,7 @@ def test_a_cluster_may_hold_all_the_rows_of_a_crossing_level(weights, iv):
 
 @pytest.mark.parametrize("iv", [False, True])
 def test_refits_stand_in_for_dense_columns(iv, monkeypatch):
-    monkeypatch.setattr(barred_jackknife, "_MOST_MULTIPLICATIONS", 0)
+    monkeypatch.setattr(multipart_jackknife, "_MOST_MULTIPLICATIONS", 0)
     data = rows_of()
     fit = fit_of(data, "worker + year", "w", iv, cov="CR3", cluster="group")
     assert slopes(fit, fit.se) == close(Dense(data, "worker + year", "w", iv).cr3("group"))

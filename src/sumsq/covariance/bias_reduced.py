@@ -34,7 +34,12 @@ from sumsq.covariance.cr2.variance_of_variance import (
     Spectra,
 )
 from sumsq.covariance.leverage.hat_coordinates import HatCoordinates
-from sumsq.covariance.leverage_adjusted import LeverageAdjusted, along_axes_if_cancelled, with_root
+from sumsq.covariance.leverage.high_leverage import MOST_ERROR
+from sumsq.covariance.leverage_adjusted import (
+    LeverageAdjusted,
+    along_axes_if_cancelled,
+    with_adjusted_root,
+)
 from sumsq.covariance.matrix import TOUCHES_CLUSTERS, Covariance
 from sumsq.design.design import Design
 from sumsq.design.reader import Roles, described
@@ -47,7 +52,6 @@ if TYPE_CHECKING:
 _MOST_FLOATS = 1 << 26  # that the degrees of freedom may keep
 _MOST_CONDITION = 1e5  # of the weighted coordinates
 _LARGE_EIGENVALUE = 1e3  # of B: a larger one's rounding would reach the small ones
-_MOST_ERROR = 3e-10  # of a standard error, from the rounding in a dominant cluster
 _MIXED = 1e-6  # a dominant cluster's score spoils the digits of one that is this much smaller
 _NO_HIGH_LEVERAGE = HighLeverage([], np.empty((0, 0)))
 
@@ -88,13 +92,15 @@ class BiasReduced(LeverageAdjusted):
         adjustment = adjustment_in(fit.factorization.whitener())
         if adjustment.hat.condition > _MOST_CONDITION:
             rank = fit.factorization.rank
-            covariance = with_root(covariance._replace(df=math.nan), sandwich.zero_root(rank))
+            covariance = with_adjusted_root(
+                covariance._replace(df=math.nan), sandwich.zero_root(rank)
+            )
             cause = 'the weights are too unequal for CR2 to keep its digits. Use cov="CR3".'
             return sandwich.without_directions(fit, covariance, np.eye(rank), cause)
 
         summed = _by_cluster if _is_smaller_by_cluster(adjustment) else _by_moments
         meat, tests = summed(adjustment)
-        covariance = with_root(covariance._replace(small_sample=tests), meat.root)
+        covariance = with_adjusted_root(covariance._replace(small_sample=tests), meat.root)
         covariance = along_axes_if_cancelled(
             fit, covariance, lambda whitener: adjustment_in(whitener).meat().root
         )
@@ -119,12 +125,12 @@ def _without_undefined(
     fit: Solved, covariance: Covariance, clusters: Clustering, dominant: DominantClusters
 ) -> Covariance:
     # At this length, a direction makes a combination undefined where the error would be too large.
-    length = TOUCHES_CLUSTERS / _MOST_ERROR
+    length = TOUCHES_CLUSTERS / MOST_ERROR
     covariance = without_nested(fit, covariance, clusters, length * dominant.nested.T)
     return sandwich.without_directions(
         fit,
         covariance,
-        length * dominant.inexact[lengths(dominant.inexact) > _MOST_ERROR].T,
+        length * dominant.inexact[lengths(dominant.inexact) > MOST_ERROR].T,
         f"a cluster of {clusters.names[0]!r} has a leverage too near 1 for CR2 to keep its "
         'digits. Look for an outlier or a huge weight, or use cov="CR3".',
     )

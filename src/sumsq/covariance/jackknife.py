@@ -23,7 +23,11 @@ from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.leverage.high_leverage import NEAR_ONE
 from sumsq.covariance.leverage.refits import FEW_REFITS, can_refit, refit
-from sumsq.covariance.leverage_adjusted import LeverageAdjusted, along_axes_if_cancelled, with_root
+from sumsq.covariance.leverage_adjusted import (
+    LeverageAdjusted,
+    along_axes_if_cancelled,
+    with_adjusted_root,
+)
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.white import white_meat
 from sumsq.design.design import Design
@@ -50,11 +54,11 @@ class Jackknife(LeverageAdjusted):
 
     def adjusted(self, fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
         if fit.design.formula.has_bar:
-            return _of_barred(fit, covariance, clusters)
+            return _of_multipart(fit, covariance, clusters)
         root, dominant = _root(fit.design, clusters, Whitened(fit.factorization.whitener()))
         if len(dominant) > FEW_REFITS:
             return _apart_from_nested(fit, covariance, clusters)
-        covariance = _with_refits(fit, with_root(covariance, root), clusters, dominant)
+        covariance = _with_refits(fit, with_adjusted_root(covariance, root), clusters, dominant)
         return along_axes_if_cancelled(
             fit, covariance, lambda whitener: _root(fit.design, clusters, Whitened(whitener))[0]
         )
@@ -101,9 +105,9 @@ def _apart_from_nested(fit: Solved, covariance: Covariance, clusters: Clustering
         return _by_refits(fit, covariance, clusters, cause, remedy)
     covariance = without_nested(fit, covariance, clusters, nested)
     if not coordinates.rank:
-        return with_root(covariance, sandwich.zero_root(rank))
+        return with_adjusted_root(covariance, sandwich.zero_root(rank))
     root, dominant = _root(fit.design, clusters, coordinates)
-    return _with_refits(fit, with_root(covariance, basis @ root), clusters, dominant)
+    return _with_refits(fit, with_adjusted_root(covariance, basis @ root), clusters, dominant)
 
 
 def _has_outsized_cluster(fit: Solved, clusters: Clustering) -> bool:
@@ -132,13 +136,13 @@ def _has_quiet_direction(fit: Solved, covariance: Covariance, coordinates: "_InB
     return not sandwich.is_regular(root, least)
 
 
-def _of_barred(fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
+def _of_multipart(fit: Solved, covariance: Covariance, clusters: Clustering) -> Covariance:
     """For a formula with a bar: absorbed effects, instruments, or both."""
-    from sumsq.covariance.leverage.barred_jackknife import BarredJackknife
+    from sumsq.covariance.leverage.multipart_jackknife import MultipartJackknife
 
     remedy = 'Use cov="cluster".'
     try:
-        jackknife = BarredJackknife(fit, clusters)
+        jackknife = MultipartJackknife(fit, clusters)
     except NoLeverages as cause:
         return _by_refits(fit, covariance, clusters, str(cause), remedy)
     root, dominant = jackknife.root(fit.factorization.whitener())
@@ -149,7 +153,7 @@ def _of_barred(fit: Solved, covariance: Covariance, clusters: Clustering) -> Cov
 
     _require_refits(fit, len(dominant), "many clusters all but decide their own fit", remedy)
     covariance = _with_refits_and_lost_directions(
-        fit, with_root(covariance, root), clusters, dominant
+        fit, with_adjusted_root(covariance, root), clusters, dominant
     )
     if jackknife.stages:
         return covariance

@@ -32,7 +32,8 @@ class LeverageAdjusted(sandwich.Sandwich):
         return covariance
 
 
-def with_root(covariance: Covariance, root: np.ndarray) -> Covariance:
+def with_adjusted_root(covariance: Covariance, root: np.ndarray) -> Covariance:
+    """Adjusted scores may cancel, so the noise floor follows their size, and not the root's."""
     return covariance._replace(root=root, floor=NOISE * sandwich.size_of_scores(root, covariance))
 
 

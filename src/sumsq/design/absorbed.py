@@ -22,13 +22,13 @@ from sumsq.threads import usable_cores
 
 S = TypeVar("S")
 
-_DEMEANED_CELLS = 1 << 18  # of a batch, so that its demeaned columns stay in cache
-_RAW_CELLS = 1 << 22  # of one in which only dummies among the predictors become new columns
-_THREAD_CELLS = 1 << 24  # of all the threads' sums by level together
+_DEMEANED_VALUES = 1 << 18  # of a batch, so that its demeaned columns stay in cache
+_RAW_VALUES = 1 << 22  # of one in which only dummies among the predictors become new columns
+_THREAD_SUMS = 1 << 24  # of all the threads' sums by level together
 
 
-def shortened(source: Source, spec: Spec, cells: int = _RAW_CELLS) -> Source:
-    return Shortened(source, max(cells // len(spec.columns), 4096))
+def shortened(source: Source, spec: Spec, values: int = _RAW_VALUES) -> Source:
+    return Shortened(source, max(values // len(spec.columns), 4096))
 
 
 class _DummyRows(NamedTuple):
@@ -64,7 +64,7 @@ class AbsorbedDesign(Design):
         """`raw` reads the columns of `spec`, which include any instruments, as they are."""
         subtraction = Subtraction(spec, absorption.effects.demeaned)
         reader = EffectsReader(raw.formula, raw.roles, raw.levels, subtraction)
-        super().__init__(reader, shortened(source, spec, _DEMEANED_CELLS), threads)
+        super().__init__(reader, shortened(source, spec, _DEMEANED_VALUES), threads)
         self.spec, self.absorption = spec, absorption
         self.absorbed_levels = absorption.incidence.levels
 
@@ -102,7 +102,7 @@ def absorb_effects(
     )
 
 
-def _threads_for(table_cells: int, threads: int | None) -> int | None:
+def _threads_for(sums: int, threads: int | None) -> int | None:
     """Each thread has sums by level of its own, so many levels allow fewer threads."""
-    most = max(_THREAD_CELLS // table_cells, 2)
+    most = max(_THREAD_SUMS // sums, 2)
     return threads if most >= (threads or usable_cores()) else most

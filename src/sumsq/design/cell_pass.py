@@ -11,7 +11,7 @@ from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.reader import Reader
 from sumsq.errors import AllSingletons
 from sumsq.linalg import Block, ColumnView, Weighting, column_arithmetic
-from sumsq.linalg.absorption import Cells, Dummies, Incidence, MergedCells, used_rows
+from sumsq.linalg.absorption import Dummies, Incidence, LevelCells, MergedCells, used_rows
 from sumsq.sources.base import Batch, Labels
 from sumsq.sources.batches import labels_in
 from sumsq.sources.codes import without_unused
@@ -48,9 +48,9 @@ class _UsedRows(NamedTuple):
         ]
         return cls(effects, [ColumnView(*parts) for parts in slopes], weights)
 
-    def cells(self, levels: list[EffectLevels]) -> Cells:
+    def cells(self, levels: list[EffectLevels]) -> LevelCells:
         codes = [own.add(columns) for own, columns in zip(levels, self.effects, strict=True)]
-        return Cells(Dummies(np.array(codes, np.int32), self.slopes), self.weights)
+        return LevelCells(Dummies(np.array(codes, np.int32), self.slopes), self.weights)
 
 
 def count_levels(design: Design, held: Batch | None) -> CountedLevels:
@@ -77,13 +77,13 @@ def count_levels(design: Design, held: Batch | None) -> CountedLevels:
     return CountedLevels(levels, incidence, dropped)
 
 
-def _held(design: Design, batch: Batch, levels: list[EffectLevels]) -> tuple[Cells, int]:
+def _held(design: Design, batch: Batch, levels: list[EffectLevels]) -> tuple[LevelCells, int]:
     masks, dropped = zip(*design.map(used_rows), strict=True)
     used = slice(None) if all(mask.all() for mask in masks) else np.concatenate(masks)
     return _UsedRows.of(design.reader, batch, used).cells(levels), sum(dropped)
 
 
-def _streamed(design: Design, levels: list[EffectLevels]) -> tuple[Cells, int]:
+def _streamed(design: Design, levels: list[EffectLevels]) -> tuple[LevelCells, int]:
     reader = design.reader
 
     def read(batch: Batch, block: Block) -> tuple[_UsedRows, int]:

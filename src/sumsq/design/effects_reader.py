@@ -15,7 +15,7 @@ from sumsq.sources.base import Batch
 from sumsq.sources.batches import labels_in
 
 
-def stacked(codes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | bool]:
+def code_table(codes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | bool]:
     """The effects' codes as the kernels take them; and where one is -1, which becomes 0."""
     table = np.array(codes, np.int32)
     if table.min(initial=0) >= 0:
@@ -23,7 +23,7 @@ def stacked(codes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray | bool]
     return np.maximum(table, 0), table.min(axis=0) < 0
 
 
-def spelled_out(block: Block, spec: Spec, skip: np.ndarray | bool) -> Block:
+def with_dense_columns(block: Block, spec: Spec, skip: np.ndarray | bool) -> Block:
     """The block with a view for each of the spec's columns, since a demeaned dummy is dense."""
     if skip is False and not block.indicators and block.columns == len(spec.columns) + 1:
         return block
@@ -59,13 +59,13 @@ class EffectsReader(Reader):
     def codes(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | bool]:
         """Each row's level of each effect, and which rows lack one."""
         effects = zip(self.levels, self.formula.absorbed, strict=True)
-        return stacked(
+        return code_table(
             [levels.find(labels_in(batch, effect.columns)) for levels, effect in effects]
         )
 
     def with_dummies(self, batch: Batch, spec: Spec) -> tuple[Block, Dummies]:
         codes, is_unknown = self.codes(batch)
-        block = spelled_out(super().read(batch), spec, is_unknown)
+        block = with_dense_columns(super().read(batch), spec, is_unknown)
         return block, Dummies(codes, self.slopes(batch))
 
     def read(self, batch: Batch) -> Block:

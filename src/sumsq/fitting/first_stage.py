@@ -11,14 +11,14 @@ from sumsq.formula.assembly import column_factor
 from sumsq.formula.spelling import factor_of
 from sumsq.formula.tree import Product
 from sumsq.formula.walk import term_factors
-from sumsq.inference.estimate import BarParts
+from sumsq.inference.estimate import FittedParts
 from sumsq.intake.options import Options
 from sumsq.linalg import Cell
 from sumsq.results.fit import Fit
 
 
 def first_stage_fit(
-    solved: Solved, column: int, parts: BarParts, design: Design, options: Options
+    solved: Solved, column: int, parts: FittedParts, design: Design, options: Options
 ) -> Fit:
     """`solved` regresses one instrumented column, but has the whole model's spec and rows."""
     whole = solved.spec

@@ -34,9 +34,9 @@ def fit_design(design: Design, options: Options, is_only_fit: bool = False) -> F
 def fit_quietly(design: Design, options: Options, spec: Spec | None = None) -> Fit:
     """With no remarks. `spec` fixes the levels, which are otherwise those of the usable rows."""
     if design.formula.has_bar:
-        from sumsq.fitting.barred import fit_barred
+        from sumsq.fitting.multipart import fit_multipart
 
-        return fit_barred(design, options, spec)
+        return fit_multipart(design, options, spec)
     spec, problem = problem_of(design, options, spec)
     return fit_problem(spec, problem, design, options)
 

@@ -35,14 +35,14 @@ class Settings(NamedTuple):
     predicts_any_row: bool = False  # even one that is not estimable, as format-1 models do
 
 
-class BarParts(NamedTuple):
+class FittedParts(NamedTuple):
     """What a fit has for the parts of its formula after a bar."""
 
     effects: "FixedEffects | None" = None
     instruments: "Instruments | None" = None
 
 
-NO_PARTS = BarParts()
+NO_PARTS = FittedParts()
 
 
 class Coefficient(NamedTuple):
@@ -65,7 +65,7 @@ class Estimate:
     factorization: Factorization
     covariance: Covariance
     settings: Settings
-    parts: BarParts
+    parts: FittedParts
 
     def __init__(
         self,
@@ -73,14 +73,14 @@ class Estimate:
         factorization: Factorization,
         covariance: Covariance,
         settings: Settings,
-        parts: BarParts = NO_PARTS,
+        parts: FittedParts = NO_PARTS,
     ) -> None:
         fields = self.__dict__  # since `__setattr__` refuses
         fields["spec"], fields["factorization"] = spec, factorization
         fields["covariance"], fields["settings"], fields["parts"] = covariance, settings, parts
 
     @property
-    def fields(self) -> tuple[Spec, Factorization, Covariance, Settings, BarParts]:
+    def fields(self) -> tuple[Spec, Factorization, Covariance, Settings, FittedParts]:
         return self.spec, self.factorization, self.covariance, self.settings, self.parts
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -12,8 +12,8 @@ from sumsq.design.effect_levels import EffectLevels, matched
 from sumsq.design.effects_reader import (
     EffectsReader,
     Subtraction,
-    spelled_out,
-    stacked,
+    code_table,
+    with_dense_columns,
 )
 from sumsq.design.new_rows import NewRows
 from sumsq.design.spec import Spec
@@ -89,12 +89,12 @@ class FixedEffects(ABC):
                 reader.check_seen(batch, name, column, is_new, known.levels)
                 is_skipped |= numbers[-1] < 0
             codes.append(levels.level_of(numbers))
-        table, lacks_level = stacked(codes)
+        table, lacks_level = code_table(codes)
         dummies = Dummies(table, reader.slopes(batch))
         is_lost = np.zeros(batch.rows, bool) | lacks_level  # a singleton's, or an unseen cell
         if (null_vector := self.null_vector) is not None:
             is_lost |= ~estimable_levels(null_vector, self.values.table.columns, dummies)
-        block = spelled_out(block, reader.spec, is_lost | is_skipped)
+        block = with_dense_columns(block, reader.spec, is_lost | is_skipped)
         return self.values.subtracted(block, dummies), int(np.sum(is_lost & ~is_skipped))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from sumsq.linalg.factorization import Factorization
 from sumsq.linalg.least_squares import Aliasing, RereadableProblem
 from sumsq.numerics.absorbing.absorb import RowGoal, absorb
-from sumsq.numerics.absorbing.cell_table import Cells, Incidence, MergedCells
+from sumsq.numerics.absorbing.cell_table import Incidence, LevelCells, MergedCells
 from sumsq.numerics.absorbing.demeaned import Demeaned, DummyRows
 from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, dummy_terms
 from sumsq.numerics.absorbing.effect_values import (
@@ -18,6 +18,7 @@ from sumsq.numerics.absorbing.effect_values import (
     random_null_vector,
     sorted_rows,
 )
+from sumsq.numerics.absorbing.effects_rank import EffectsRank
 from sumsq.numerics.absorbing.level_passes import EffectTable, used_rows
 from sumsq.numerics.normal_equations import NormalEquations
 from sumsq.numerics.precision import raise_precision
@@ -27,9 +28,20 @@ if TYPE_CHECKING:
     from sumsq.numerics.exact_moments import ExactMoments
 
 __all__ = [
-    "AbsorbedProblem", "Absorption", "Cells", "Dummies", "DummyColumns", "EffectTable",
-    "EffectValues", "Incidence", "MergedCells", "RowGoal", "absorbed_problem", "dummy_terms",
-    "estimable_levels", "used_rows",
+    "AbsorbedProblem",
+    "Absorption",
+    "Dummies",
+    "DummyColumns",
+    "EffectTable",
+    "EffectValues",
+    "Incidence",
+    "LevelCells",
+    "MergedCells",
+    "RowGoal",
+    "absorbed_problem",
+    "dummy_terms",
+    "estimable_levels",
+    "used_rows",
 ]  # fmt: skip
 
 
@@ -60,14 +72,15 @@ class AbsorbedProblem(RereadableProblem):
     """The exact tier cannot undo the effects' errors, so `digits` says what the bounds reach."""
 
     demeaned: Demeaned
-    rank: int  # of the effects
+    effects_rank: EffectsRank
     dropped: int  # rows with a missing cell
 
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         demeaned, columns = self.demeaned, self.model.columns
         equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)
         ldl = demeaned.factor(columns, float(ridge))
-        if self.moments.nobs <= self.rank + ldl.kept.sum() and not ridge:  # it fits every row
+        rank, is_exact = self.effects_rank
+        if is_exact and not ridge and self.moments.nobs <= rank + ldl.kept.sum():  # no df are left
             ldl.rss = ldl.rss_error = 0.0
             ldl.reassess()
         if ldl.shortfall:
@@ -78,7 +91,7 @@ class AbsorbedProblem(RereadableProblem):
         ldl.reassess()
         total = float(demeaned.of_columns(demeaned.spread, columns)[-1]) ** 2
         solution = ldl.solution(self.moments, columns)
-        return Factorization(solution._replace(dropped=self.dropped, absorbed=self.rank, tss=total))
+        return Factorization(solution._replace(dropped=self.dropped, absorbed=rank, tss=total))
 
 
 def absorbed_problem(
@@ -99,7 +112,7 @@ def absorbed_problem(
         partial(_exact_pass, demeaned),
         threads,
         demeaned=demeaned,
-        rank=rank.rank,
+        effects_rank=rank,
         dropped=dropped,
     )
     return Absorption(incidence, demeaned.rows.effects, *rank), problem

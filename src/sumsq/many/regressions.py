@@ -29,7 +29,7 @@ class Regressions(ABC):
     def __init__(self, design: Design, options: Options, matrix: ModelMatrix) -> None:
         self.design, self.options, self.matrix = design, options, matrix
         if design.formula.has_bar:
-            from sumsq.fitting.barred import check_options
+            from sumsq.fitting.multipart import check_options
 
             check_options(design.formula, options)
 

@@ -9,7 +9,7 @@ from sumsq.covariance import Covariance
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, pass_on
-from sumsq.inference.estimate import NO_PARTS, BarParts, Estimate, Settings
+from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings
 from sumsq.intake.array_input import is_frame
 from sumsq.intake.column_options import Extras
 from sumsq.intake.new_data import design_again, new_source
@@ -48,7 +48,7 @@ class Fit(Estimate):
         factorization: Factorization,
         covariance: Covariance,
         settings: Settings,
-        parts: BarParts = NO_PARTS,
+        parts: FittedParts = NO_PARTS,
         design: Design | None = None,
     ) -> None:
         super().__init__(spec, factorization, covariance, settings, parts)

@@ -12,7 +12,7 @@ from sumsq.estimators import ESTIMATORS
 from sumsq.formula import formula_text, parse_formula
 from sumsq.formula.tree import Factor, Name
 from sumsq.formula.walk import term_factors
-from sumsq.inference.estimate import NO_PARTS, BarParts, Estimate, Settings
+from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings
 from sumsq.json_values import Json, require, typed
 from sumsq.linalg import Factorization, Weighting, stored_form
 from sumsq.results.saved_levels import describe_level, restore_level
@@ -51,7 +51,7 @@ def restore(model: Json) -> Estimate:
     return Estimate(spec, factorization, covariance, settings, parts)
 
 
-def _describe_parts(parts: BarParts) -> Json:
+def _describe_parts(parts: FittedParts) -> Json:
     if parts == NO_PARTS:
         return {"effects": None, "instruments": None}
     from sumsq.results.saved_effects import describe_effects
@@ -64,7 +64,7 @@ def _describe_parts(parts: BarParts) -> Json:
     }
 
 
-def _restore_parts(model: Json, spec: Spec, factorization: Factorization) -> BarParts:
+def _restore_parts(model: Json, spec: Spec, factorization: Factorization) -> FittedParts:
     if not spec.formula.has_bar:
         return NO_PARTS
     from sumsq.results.saved_effects import restore_effects
@@ -75,7 +75,7 @@ def _restore_parts(model: Json, spec: Spec, factorization: Factorization) -> Bar
         effects = restore_effects(model["effects"], spec.formula, factorization)
     if spec.formula.instruments:
         instruments = restore_instruments(model["instruments"], spec, factorization, restore)
-    return BarParts(effects, instruments)
+    return FittedParts(effects, instruments)
 
 
 def _describe_spec(spec: Spec) -> Json:

@@ -129,9 +129,13 @@ def _statistics(estimate: Estimate) -> Iterator[str]:
         and settings.estimator.has_errors
         and not settings.cov.errors_are_known
     ):
+        effects = estimate.parts.effects
+        cause = "the model passes through every row"
+        if effects is not None and not effects.counts.rank_is_exact:
+            cause = "the effects, as counted, are as many as the rows"
         yield (
-            "There are 0 degrees of freedom: the model passes through every row, which leaves "
-            "nothing to estimate errors from. Add rows, or use fewer terms."
+            f"There are 0 degrees of freedom: {cause}, which leaves nothing to estimate errors "
+            "from. Add rows, or use fewer terms."
         )
 
 

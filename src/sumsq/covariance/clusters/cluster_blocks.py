@@ -90,7 +90,7 @@ class ClusterStack(NamedTuple):
         return np.sqrt(np.maximum(squares, 0))[..., None] * axes.mT
 
 
-class _Rows(NamedTuple):
+class _LabelledRows(NamedTuple):
     clusters: np.ndarray  # the number of each row's
     values: np.ndarray  # [Z e]
 
@@ -150,7 +150,7 @@ class ClusterReader(NamedTuple):
         def step(roots: Roots | None, batch: Batch, block: Block) -> Roots:
             roots = roots or {}
             for rows in self._read(every, batch, block):
-                for found, stack in _Rows(labels[rows.clusters], rows.values).by_size():
+                for found, stack in _LabelledRows(labels[rows.clusters], rows.values).by_size():
                     roots = merged(roots, dict(zip(found.tolist(), stack, strict=True)))
             return roots
 
@@ -158,7 +158,7 @@ class ClusterReader(NamedTuple):
         *own, others = (shortened(roots.get(label, no_rows), width) for label in [*chosen, -1])
         return own, others
 
-    def _read(self, chosen: np.ndarray, batch: Batch, block: Block) -> Iterator[_Rows]:
+    def _read(self, chosen: np.ndarray, batch: Batch, block: Block) -> Iterator[_LabelledRows]:
         numbers = self.clusters.numbers(batch)
         if len(chosen) < len(self.clusters.keys):
             wanted = np.flatnonzero(np.isin(numbers, chosen))
@@ -167,14 +167,16 @@ class ClusterReader(NamedTuple):
             return
         for rows in self.coordinates.read(batch, block):
             values = rows.used_only(np.vstack([rows.whitened, rows.residuals]))
-            yield _Rows(rows.used_only(numbers[rows.rows]), values.T)
+            yield _LabelledRows(rows.used_only(numbers[rows.rows]), values.T)
 
     def _small(self, design: Design, chosen: np.ndarray) -> Iterator[ClusterStack]:
-        def collect(found: list[_Rows] | None, batch: Batch, block: Block) -> list[_Rows]:
+        def collect(
+            found: list[_LabelledRows] | None, batch: Batch, block: Block
+        ) -> list[_LabelledRows]:
             return [*(found or []), *self._read(chosen, batch, block)]
 
         found = design.fold_with_batches(collect, operator.add)
-        rows = _Rows(*map(np.concatenate, zip(*found, strict=True)))
+        rows = _LabelledRows(*map(np.concatenate, zip(*found, strict=True)))
         for numbers, stack in rows.by_size():
             yield ClusterStack(numbers, stack, is_summed=False)
 

@@ -64,11 +64,11 @@ class HighLeverage(NamedTuple):
 
     def with_others(self, c: np.ndarray, signed: np.ndarray) -> Iterator[np.ndarray]:
         """P_gh for each, with the ordinary clusters whose T·J is given."""
-        return (_Split.of(each, c).with_each(signed) for each in self.clusters)
+        return (_LargeAndRest.of(each, c).with_each(signed) for each in self.clusters)
 
     def in_pairs(self, c: np.ndarray, signs: np.ndarray) -> Iterator[np.ndarray]:
         """P_gh for each pair of them."""
-        splits = [_Split.of(each, c) for each in self.clusters]
+        splits = [_LargeAndRest.of(each, c) for each in self.clusters]
         places = consecutive([len(each.large) for each in splits])
         for (g, of_g), (h, of_h) in itertools.combinations(zip(splits, places, strict=True), 2):
             between = h.loadings @ self.correlations[of_h, of_g] @ g.loadings.mT
@@ -76,7 +76,7 @@ class HighLeverage(NamedTuple):
             yield between[:, None] + g.with_each(h.rest[:, None] * signs)
 
 
-class _Split(NamedTuple):
+class _LargeAndRest(NamedTuple):
     """One cluster's T = loadings·large + rest. Their sum would round away the rest."""
 
     loadings: np.ndarray  # C·Vᵀ along the eigenvectors of the small eigenvalues
@@ -84,7 +84,7 @@ class _Split(NamedTuple):
     rest: np.ndarray
 
     @classmethod
-    def of(cls, cluster: Spectra, c: np.ndarray) -> "_Split":
+    def of(cls, cluster: Spectra, c: np.ndarray) -> "_LargeAndRest":
         loadings, is_small = cluster.loadings(c)[:, 0], cluster.is_small[0]
         adjusted = cluster.gains[0, :, None] * cluster.rows[0]
         rest = loadings[..., ~is_small] @ adjusted[~is_small]

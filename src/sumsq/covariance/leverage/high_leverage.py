@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 NEAR_ONE = 1e-5  # closer to a leverage of 1, or to the whole RSS, float64 loses the promised digits
 LEVERAGE_ROUNDING = 1e-13
+MOST_ERROR = 3e-10  # relative, that rounding may leave in a standard error of 9 digits
 _CHEAP_CELLS = 10**6  # the exact tier takes about a second for this many
 
 

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.covariance.covariance_estimator import Solved
-from sumsq.covariance.leverage.high_leverage import InfluentialRow
-from sumsq.covariance.leverage.leverages import MOST_ERROR, SINGULAR, Leverages
+from sumsq.covariance.leverage.high_leverage import MOST_ERROR, InfluentialRow
+from sumsq.covariance.leverage.leverages import SINGULAR, Leverages
 from sumsq.covariance.leverage.refits import FEW_REFITS, can_refit, refit
 from sumsq.linalg import Block, Factorization, NoLeverages, WhitenedRows
 from sumsq.linalg.effect_coordinates import EffectRows, WeightedDummies
@@ -28,18 +28,20 @@ _MOST_CELLS = 10**9  # of the hat matrix, for the rows that are summed again
 Chooser = Callable[[np.ndarray, np.ndarray], np.ndarray]  # of rows, by their e and 1 - h
 
 
-class _Rows(NamedTuple):
+class _UsedCoordinates(NamedTuple):
     """Used rows, along the last axis."""
 
     positions: np.ndarray  # among the input rows
     values: np.ndarray  # [Q e]
     effects: EffectRows
 
-    def take(self, chosen: np.ndarray) -> "_Rows":
-        return _Rows(self.positions[chosen], self.values[:, chosen], self.effects.take(chosen))
+    def take(self, chosen: np.ndarray) -> "_UsedCoordinates":
+        return _UsedCoordinates(
+            self.positions[chosen], self.values[:, chosen], self.effects.take(chosen)
+        )
 
     @classmethod
-    def joined(cls, parts: list["_Rows"]) -> "_Rows":
+    def joined(cls, parts: list["_UsedCoordinates"]) -> "_UsedCoordinates":
         flat = [(each.positions, each.values, *each.effects) for each in parts]
         positions, values, *effects = (np.hstack(each) for each in zip(*flat, strict=True))
         return cls(positions, values, EffectRows(*effects))
@@ -64,10 +66,12 @@ def summed_again(
     if not count:
         return []
 
-    def all_rows() -> Iterator[_Rows]:
+    def all_rows() -> Iterator[_UsedCoordinates]:
         return _rows(fit, leverages, count)
 
-    own = _Rows.joined([each.take(np.isin(each.positions, positions)) for each in all_rows()])
+    own = _UsedCoordinates.joined(
+        [each.take(np.isin(each.positions, positions)) for each in all_rows()]
+    )
     whitened, residuals = own.values[:-1], own.values[-1]
     leverage = own.effects.leverage + np.square(whitened).sum(axis=0)
     sums, is_near = _summed(all_rows(), own, np.zeros(count)), 1 - leverage < leverages.near_one
@@ -125,7 +129,7 @@ def _find(fit: Solved, leverages: Leverages, choose: Chooser) -> dict[int, str]:
     return places
 
 
-def _rows(fit: Solved, leverages: Leverages, more: int) -> Iterator[_Rows]:
+def _rows(fit: Solved, leverages: Leverages, more: int) -> Iterator[_UsedCoordinates]:
     """The dense coordinates are formed here, since a whole batch of them may be large."""
     whitener, effects, start = fit.factorization.whitener(), leverages.effects, 0
 
@@ -138,7 +142,7 @@ def _rows(fit: Solved, leverages: Leverages, more: int) -> Iterator[_Rows]:
             for rows, own in parts:
                 positions = start + np.arange(rows.rows.start, rows.rows.stop)
                 values = np.vstack([rows.whitened, rows.residuals])
-                yield _Rows(positions, values, own).take(rows.used)
+                yield _UsedCoordinates(positions, values, own).take(rows.used)
         start += chunks[-1].rows.stop
 
 
@@ -147,7 +151,9 @@ def _alone(rows: WhitenedRows) -> Iterator[tuple[WhitenedRows, EffectRows]]:
     yield rows, EffectRows(np.zeros(len(rows.residuals), np.int32), nothing, nothing)
 
 
-def _summed(all_rows: Iterator[_Rows], own: _Rows, steps: np.ndarray) -> _Sums:
+def _summed(
+    all_rows: Iterator[_UsedCoordinates], own: _UsedCoordinates, steps: np.ndarray
+) -> _Sums:
     sums = np.zeros((len(_Sums._fields), len(steps)))
     for rows in all_rows:
         is_other = own.positions[:, None] != rows.positions

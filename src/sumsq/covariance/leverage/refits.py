@@ -34,7 +34,7 @@ def refit(fit: Solved, choose: Callable[[Batch], np.ndarray]) -> Factorization |
 
     def with_singletons(are_dropped: bool) -> Factorization | None:
         reader = Reader(design.formula, design.roles._replace(drops_singletons=are_dropped))
-        return _barred(fit, Design(reader, chosen, design.threads))
+        return _multipart(fit, Design(reader, chosen, design.threads))
 
     try:
         return with_singletons(are_dropped=True)  # they decide no coefficient
@@ -48,7 +48,7 @@ def _plain(fit: Solved, design: Design) -> Factorization:
     return design.problem(fit.spec, moments, aliasing).solve()
 
 
-def _barred(fit: Solved, design: Design) -> Factorization | None:
+def _multipart(fit: Solved, design: Design) -> Factorization | None:
     """The fit may be a first stage, whose spec is not that of the rows."""
     from sumsq.design.absorbed import AbsorbedDesign, absorb_effects
     from sumsq.linalg.refitting import solved_like

@@ -103,6 +103,7 @@ class _Rounds:
         excesses: list[float] = []
         while (excess := demeaned.excess(goal)) > 1:
             # Under unequal weights, a round may only uncover errors that the next one corrects.
+            # So they have stalled only once two rounds together gain under one digit.
             has_stalled = len(excesses) > 2 and excess > min(excesses[:-1]) / 10
             if has_stalled and demeaned.excess(RowGoal.ROBUST_ERRORS) <= 1:
                 break
@@ -110,6 +111,7 @@ class _Rounds:
                 self.solver.escalate()
                 excesses.clear()
             excesses.append(excess)
+            # The errors are only estimates, so the solver aims well below the goal.
             demeaned = self._next(demeaned, enough=demeaned.errors / demeaned.units / (20 * excess))
         return demeaned
 

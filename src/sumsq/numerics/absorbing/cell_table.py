@@ -14,18 +14,18 @@ from sumsq.numerics.distinct import Distinct
 from sumsq.threads import ordered_map
 
 
-class Cells(NamedTuple):
+class LevelCells(NamedTuple):
     """Rows in memory are each a cell. Those of a stream are merged where they are equal."""
 
     dummies: Dummies
     weights: np.ndarray | None  # the sum over each one's rows; None if all are 1
     rows: np.ndarray | None = None  # how many each stands for, as floats; None unless merged
 
-    def take(self, chosen: np.ndarray) -> "Cells":
+    def take(self, chosen: np.ndarray) -> "LevelCells":
         weights, rows = (
             None if each is None else each[chosen] for each in (self.weights, self.rows)
         )
-        return Cells(self.dummies.take(chosen), weights, rows)
+        return LevelCells(self.dummies.take(chosen), weights, rows)
 
 
 class MergedCells:
@@ -36,7 +36,7 @@ class MergedCells:
         self._distinct = Distinct(effects + 4 * slopes)  # a double-double is four int32
         self._rows, self._weights = np.zeros(0), np.zeros(0)
 
-    def add(self, rows: Cells) -> None:
+    def add(self, rows: LevelCells) -> None:
         codes, slopes = rows.dummies
         bits = [np.ascontiguousarray(parts_of(each).T).view(np.int32) for each in slopes]
         numbers = self._distinct.add(np.hstack([codes.T, *bits]))
@@ -49,13 +49,13 @@ class MergedCells:
             totals.resize(count + count // 4, refcheck=False)
         np.add.at(totals, numbers, values)
 
-    def cells(self) -> Cells:
+    def cells(self) -> LevelCells:
         keys, effects = self._distinct.keys, self._effects
         parts = np.ascontiguousarray(keys[:, effects:]).view(np.float64).T.copy()
         slopes = [ColumnView(high, low) for high, low in zip(parts[::2], parts[1::2], strict=True)]
         rows = self._rows[: len(keys)]
         weights = self._weights[: len(keys)] if len(self._weights) else rows
-        return Cells(Dummies(keys[:, :effects].T.copy(), slopes), weights, rows)
+        return LevelCells(Dummies(keys[:, :effects].T.copy(), slopes), weights, rows)
 
 
 class LevelCounts(NamedTuple):
@@ -69,7 +69,7 @@ class LevelCounts(NamedTuple):
 
 
 class Incidence:
-    """Cells whose levels are numbered with no gaps, and with any singletons dropped.
+    """LevelCells whose levels are numbered with no gaps, and with any singletons dropped.
 
     `renumbering` has for each effect the new number of each level as it was given, or -1 if the
     level has no rows left; or is None where the numbers have not changed. `was_seen` marks those
@@ -78,7 +78,7 @@ class Incidence:
 
     def __init__(
         self,
-        cells: Cells,
+        cells: LevelCells,
         levels: Sequence[int],
         slopes: Sequence[int],
         drops_singletons: bool,

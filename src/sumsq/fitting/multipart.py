@@ -1,4 +1,4 @@
-"""The way through for a formula with a bar: absorbed effects, instruments, or both."""
+"""The fit of a formula with parts after a bar: absorbed effects, instruments, or both."""
 
 from sumsq.covariance import Solved
 from sumsq.design.absorbed import AbsorbedDesign, absorb_effects
@@ -8,7 +8,7 @@ from sumsq.errors import NoFit, SumsqError, counted, listed, warn
 from sumsq.fitting.first_stage import first_stage_fit
 from sumsq.fitting.problems import problem_of, refuse_aliased
 from sumsq.formula import Formula
-from sumsq.inference.estimate import NO_PARTS, BarParts
+from sumsq.inference.estimate import NO_PARTS, FittedParts
 from sumsq.inference.fixed_effects import FittedEffects
 from sumsq.inference.instruments import Instruments
 from sumsq.intake.options import Options, conflict
@@ -17,7 +17,7 @@ from sumsq.linalg.two_stage import Stages, TwoStages
 from sumsq.results.fit import Fit
 
 
-def fit_barred(design: Design, options: Options, spec: Spec | None) -> Fit:
+def fit_multipart(design: Design, options: Options, spec: Spec | None) -> Fit:
     check_options(design.formula, options)
     problem: RereadableProblem | ExactProblem
     rows = design
@@ -95,8 +95,8 @@ def _require_identified(spec: Spec, stages: Stages, two_stages: TwoStages) -> No
         warn(f"The first stage leaves out {repeats}. Remove it from the instruments.")
 
 
-def _effects(rows: Design, factorization: Factorization, positions: list[int]) -> BarParts:
-    """Those of a regression of the columns at `positions`."""
+def _effects(rows: Design, factorization: Factorization, positions: list[int]) -> FittedParts:
+    """The absorbed effects, if any, in the regression of the columns at `positions`."""
     if not isinstance(rows, AbsorbedDesign):
         return NO_PARTS
-    return BarParts(FittedEffects(rows, factorization, positions))
+    return FittedParts(FittedEffects(rows, factorization, positions))

@@ -25,13 +25,13 @@ from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.covariance.leverage.crossing import Crossing, block_multiplications
 from sumsq.covariance.leverage.effect_rows import Effects
+from sumsq.covariance.leverage.high_leverage import MOST_ERROR
 from sumsq.covariance.leverage.refits import FEW_REFITS
 from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener
 from sumsq.linalg.refitting import StageWhiteners
 from sumsq.sources.base import Batch
 
-_NEAR_ONE = 1e-4  # a cluster of higher leverage is dominant, unless it holds whole levels
-_MOST_ERROR = 3e-10
+_DOMINANT = 1e-4  # a cluster of higher leverage is dominant, unless it holds whole levels
 _SINGULAR = 1e-12  # an eigenvalue of I - FFᵀ, and a whitened column's share along its vector
 _MOST_MULTIPLICATIONS = 5e11
 _PER_CELL = 2_000  # the multiplications that take as long as one cell of a refit
@@ -107,8 +107,8 @@ class _TwoStages(NamedTuple):
 
 def _is_dominant(lost: np.ndarray) -> np.ndarray:
     """Where a symmetric matrix has an eigenvalue near 1 or above. None exceeds its norm."""
-    is_dominant = np.einsum("gij,gij->g", lost, lost) > (1 - _NEAR_ONE) ** 2
-    is_dominant[is_dominant] = np.linalg.eigvalsh(lost[is_dominant])[:, -1] > 1 - _NEAR_ONE
+    is_dominant = np.einsum("gij,gij->g", lost, lost) > (1 - _DOMINANT) ** 2
+    is_dominant[is_dominant] = np.linalg.eigvalsh(lost[is_dominant])[:, -1] > 1 - _DOMINANT
     return np.asarray(is_dominant)
 
 
@@ -117,14 +117,14 @@ def _solved(matrices: np.ndarray, right_sides: np.ndarray, is_dominant: np.ndarr
     return _Changes(np.linalg.solve(matrices, right_sides)[..., 0], is_dominant)
 
 
-class BarredJackknife:
+class MultipartJackknife:
     """Raises `NoLeverages` if the effects have none, or if refits would be quicker."""
 
     def __init__(self, fit: Solved, clusters: Clustering) -> None:
         self._fit, self._clusters, self._crossing = fit, clusters, Crossing.of(fit, clusters)
         self.stages = StageWhiteners.of(fit.factorization)
         self._effects: Effects | None = None
-        self._near_one = _NEAR_ONE
+        self._near_one = _DOMINANT
         if self._crossing.crosses:
             dense, columns = self._crossing.dense_columns(fit), len(fit.spec.columns)
             by_refits = _PER_CELL * len(clusters.keys) * max(fit.factorization.nobs * columns, 1e4)
@@ -135,7 +135,7 @@ class BarredJackknife:
                     "columns, which is too many"
                 )
             self._effects = self._crossing.effects(fit)
-            self._near_one = max(_NEAR_ONE, self._effects.basis.rounding / _MOST_ERROR)
+            self._near_one = max(_DOMINANT, self._effects.basis.rounding / MOST_ERROR)
 
     def root(self, whitener: Whitener) -> tuple[np.ndarray, list[int]]:
         """A root of Σ δ·δᵀ, and the dominant clusters, which it leaves out.
