@@ -36,7 +36,11 @@ class Clustered(sandwich.Sandwich):
         def roots_in(whitener: Whitener) -> list[np.ndarray]:
             return _cluster_roots(fit, whitener)[1]
 
-        return of_summed_scores(fit, classical, ways, roots, roots_in, nested_cause)
+        covariance = of_summed_scores(fit, classical, ways, roots, roots_in, nested_cause)
+        for way in ways:
+            bound = way.row_leverage * way.sizes.max()
+            covariance = without_demeaned_nested(fit, covariance, way, nested_cause(way), bound)
+        return covariance
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
         ways = " and by ".join(
@@ -91,6 +95,23 @@ def of_summed_scores(
         covariance = sandwich.along_axes(fit, covariance, axes, roots[0])
     sandwich.warn_of_zeros(fit, covariance)
     return covariance
+
+
+def without_demeaned_nested(
+    fit: Solved,
+    covariance: Covariance,
+    clusters: degenerate.Partition,
+    cause: str,
+    most_leverage: float = 1.0,
+) -> Covariance:
+    """Make the variance undefined in directions that lay within one cluster before demeaning."""
+    if not fit.spec.formula.absorbed or covariance.is_perfect:
+        return covariance
+    from sumsq.covariance.degenerate_with_effects import HIGH_LEVERAGE, within_clusters
+
+    if most_leverage <= HIGH_LEVERAGE:
+        return covariance
+    return sandwich.without_directions(fit, covariance, within_clusters(fit, clusters), cause)
 
 
 def require_two_clusters(clusters: Clustering) -> None:

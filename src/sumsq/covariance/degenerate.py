@@ -2,7 +2,8 @@
 
 Residuals are orthogonal to every combination of the columns. If one such combination is zero
 outside a single row, or a single cluster, its score there is 0 by construction. The noise of that
-row or cluster then moves the coefficients, but leaves no trace in the meat.
+row or cluster then moves the coefficients, but leaves no trace in the meat. With absorbed effects,
+see also degenerate_with_effects.py.
 """
 
 import operator

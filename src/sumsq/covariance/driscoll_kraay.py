@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance.clustered import of_summed_scores
+from sumsq.covariance.clustered import of_summed_scores, without_demeaned_nested
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.newey_west import LaggedSandwich
@@ -29,7 +29,8 @@ class DriscollKraay(LaggedSandwich):
         def roots_in(whitener: Whitener) -> list[np.ndarray]:
             return [self._root(fit, whitener)[1]]
 
-        return of_summed_scores(fit, classical, [periods], [root], roots_in, _nested_cause)
+        covariance = of_summed_scores(fit, classical, [periods], [root], roots_in, _nested_cause)
+        return without_demeaned_nested(fit, covariance, periods, _nested_cause(periods))
 
     def _root(self, fit: Solved, whitener: Whitener) -> tuple[Periods, np.ndarray]:
         periods, totals = _totals_by_period(fit, whitener)

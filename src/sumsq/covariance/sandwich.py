@@ -99,25 +99,33 @@ def repaired_if_singular(
     """
     factorization, root = fit.factorization, covariance.root
     assert root is not None
+    if covariance.is_perfect:
+        return covariance
+    if fit.spec.formula.absorbed and not knows_leverage:  # the meat does not show these rows
+        from sumsq.covariance.degenerate_with_effects import within_rows
+
+        covariance, knows_leverage = _without_rows(fit, covariance, within_rows(fit)), True
     least = CANCELLED * size_of_scores(root, covariance)
-    if covariance.is_perfect or is_regular(root, least):
+    if is_regular(root, least):
         return covariance
     if not knows_leverage:
         alone, _ = degenerate.leverage_one(fit, residual_noise(factorization))
-        covariance = without_directions(
-            fit,
-            covariance,
-            alone,
-            f"{counted(alone.shape[1], 'row')} of leverage 1 can show no noise, since such a "
-            "row's residual is always 0. influence() gives the leverages. "
-            "Leave the row out, or merge its level with another.",
-        )
+        covariance = _without_rows(fit, covariance, alone)
     undefined = 0 if covariance.undefined is None else covariance.undefined.shape[1]
     if rank_above(root, least) < factorization.rank - undefined:
         axes = factorization.principal_axes(root)
         covariance = along_axes(fit, covariance, axes, root_in(axes.whitener))
     warn_of_zeros(fit, covariance)
     return covariance
+
+
+def _without_rows(fit: Solved, covariance: Covariance, directions: np.ndarray) -> Covariance:
+    cause = (
+        f"{counted(directions.shape[1], 'row')} of leverage 1 can show no noise, since such a "
+        "row's residual is always 0. influence() gives the leverages. "
+        "Leave the row out, or merge its level with another."
+    )
+    return without_directions(fit, covariance, directions, cause)
 
 
 def along_axes(
@@ -139,7 +147,8 @@ def without_directions(
     if not directions.size:
         return covariance
     coefficients = fit.factorization.coefficients().directions
-    warn_of_nan(fit, covariance._replace(undefined=directions).is_undefined(coefficients), cause)
+    is_nan = covariance._replace(undefined=directions).is_undefined(coefficients)
+    warn_of_nan(fit, is_nan & ~covariance.is_undefined(coefficients), cause)
     return covariance.also_undefined(directions)
 
 

@@ -31,6 +31,7 @@ class Clustering(NamedTuple):
     names: Sequence[str]
     levels: EffectLevels  # which numbers them from 0, with no gaps
     sizes: np.ndarray  # their counts of rows
+    row_leverage: float  # no row's is higher
 
     @property
     def keys(self) -> range:
@@ -59,9 +60,10 @@ def cluster_meats(fit: Solved, whitener: Whitener) -> list[tuple[Clustering, Cro
 
 def _first_pass(fit: Solved, whitener: Whitener) -> list[tuple[Clustering, np.ndarray]]:
     names, residuals = fit.design.roles.clusters, fit.factorization.residual_reader()
+    row_leverage = 0.0 if fit.spec.formula.absorbed else 1.0  # only effects need a close bound
 
     def step(totals: _CellTotals | None, batch: Batch, block: Block) -> _CellTotals:
-        totals = totals or _CellTotals(names, whitener.rank)
+        totals = totals or _CellTotals(names, whitener.rank, row_leverage)
         totals.add(batch, block, whitener, residuals)
         return totals
 
@@ -71,11 +73,12 @@ def _first_pass(fit: Solved, whitener: Whitener) -> list[tuple[Clustering, np.nd
 class _CellTotals:
     """For each cell of the clusterings, its summed scores and last its count of rows.
 
-    Once the sums are too many, `width` falls to 0 and only the counts are kept.
+    Once the sums are too many, `width` falls to 0 and only the counts are kept. `row_leverage`
+    rises to the highest of the rows added, or to 1 if that is unknown.
     """
 
-    def __init__(self, names: Sequence[str], width: int) -> None:
-        self.names, self.width = names, width
+    def __init__(self, names: Sequence[str], width: int, row_leverage: float) -> None:
+        self.names, self.width, self.row_leverage = names, width, row_leverage
         self._cells = EffectLevels(len(names))
         self._totals = np.zeros((0, width + 1))
 
@@ -86,6 +89,9 @@ class _CellTotals:
         numbers = self._numbered(columns)
         for rows in (whitener if self.width else residuals)(block):
             add_scores_by_key(self._totals, numbers[rows.rows], rows)
+            if self.row_leverage < 1:
+                leverages = rows.leverage if self.width else np.ones(1)
+                self.row_leverage = np.fmax.reduce(leverages, initial=self.row_leverage)
 
     def _numbered(self, columns: list[Labels]) -> np.ndarray:
         """Each row's cell, for which there is then room."""
@@ -98,7 +104,8 @@ class _CellTotals:
         return numbers
 
     def merged(self, other: "_CellTotals") -> "_CellTotals":
-        both = _CellTotals(self.names, min(self.width, other.width))
+        row_leverage = max(self.row_leverage, other.row_leverage)
+        both = _CellTotals(self.names, min(self.width, other.width), row_leverage)
         for each in (self, other):
             numbers = both._numbered(each._cells.columns())
             totals = each._totals[: len(numbers), -both.width - 1 :]
@@ -110,7 +117,7 @@ class _CellTotals:
         totals, tables = self._totals[: len(self._cells)], []
         if len(self.names) == 2:
             for name, column in zip(self.names, self._cells.columns(), strict=True):
-                way = _CellTotals([name], 0)
+                way = _CellTotals([name], 0, self.row_leverage)
                 sums = np.zeros((len(column.levels), self.width + 1))
                 add_by_key(sums, np.maximum(way._cells.add([column]), 0, dtype=np.int64), totals.T)
                 tables.append(way._table(sums))
@@ -119,7 +126,7 @@ class _CellTotals:
     def _table(self, totals: np.ndarray) -> tuple[Clustering, np.ndarray]:
         if not (is_used := totals[:, -1] > 0).all():
             totals, self._cells.renumbering = totals[is_used], without_gaps(is_used)
-        return Clustering(self.names, self._cells, totals[:, -1]), totals[:, :-1]
+        return Clustering(self.names, self._cells, totals[:, -1], self.row_leverage), totals[:, :-1]
 
 
 def _meat_in_shares(fit: Solved, clusters: Clustering, whitener: Whitener) -> CrossProducts:
