@@ -13,7 +13,8 @@ import numpy as np
 
 from sumsq.design.plan import Plan
 from sumsq.errors import SumsqError, listed
-from sumsq.formula import columns_of, contrast_coding, first_stage_formula, names_in
+from sumsq.formula import contrast_coding, first_stage_formula, names_in
+from sumsq.formula.assembly import column_factor
 from sumsq.formula.coding import possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name, Node
 from sumsq.linalg import Cell, ColumnKey, Provenance
@@ -133,13 +134,16 @@ class Spec:
 
     @functools.cached_property
     def predictors(self) -> list[str]:
-        """The columns that a prediction reads, in order of appearance."""
+        """The data's columns that the terms, offsets and effects read, in the formula's order."""
         formula = self.formula
-        factors = itertools.chain(*formula.terms, formula.offsets, formula.slopes)
-        used = {name for factor in factors for name in names_in(factor.expression)}
-        return [
-            name for name in columns_of(formula) if name in used or name in formula.effect_columns
-        ]
+        factors = [*itertools.chain(*formula.exogenous), *formula.offsets]
+        for effect in formula.absorbed:
+            factors += [*map(column_factor, effect.columns), *effect.slopes]
+        factors += itertools.chain(*formula.terms[: formula.instrumented])
+        factors += itertools.chain(*self._terms[len(formula.terms) :])  # any instruments
+        used = dict.fromkeys(name for factor in factors for name in names_in(factor.expression))
+        in_response = [name for name in names_in(formula.response.expression) if name in used]
+        return list(dict.fromkeys([*in_response, *used]))
 
 
 @functools.lru_cache(maxsize=32)

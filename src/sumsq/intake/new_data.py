@@ -106,7 +106,7 @@ def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
     is_short = isinstance(data, list | tuple) and len(data) in (2, 3)
     if is_short and not isinstance(data[0], str | os.PathLike):
         names = [*names_in(spec.formula.response.expression), roles.weights or "weights="]
-        source = _source_of(data[0], spec.predictors, roles.exact)
+        source = _source_of(data[0], spec.with_instruments.predictors, roles.exact)
         source = extended(source, dict(zip(names, data[1:], strict=False)))
     elif isinstance(data, np.ndarray) and not data.dtype.names:
         raise SumsqError("data= needs the response too. Pass data=(X, y).")
