@@ -53,8 +53,11 @@ def assert_predicts(fit, data, new, predictors, effects):
     expected = exact_predictions(data, new, predictors, effects)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert_allclose(fit.predict(new), expected, rtol=1e-9)
-    assert any("not estimable" in str(w.message) for w in caught) == np.isnan(expected).any()
+        assert_allclose(fit.predict(new, unseen="nan"), expected, rtol=1e-9)
+    is_lost = np.isnan(expected)
+    for names, _ in EFFECTS[effects]:  # a new combination is NaN with no warning
+        is_lost &= pd.MultiIndex.from_frame(new[names]).isin(pd.MultiIndex.from_frame(data[names]))
+    assert any("not estimable" in str(w.message) for w in caught) == is_lost.any()
     return expected
 
 

@@ -1,6 +1,7 @@
 """The levels of an effect or a clustering: a column's values, or several columns' combinations."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,12 @@ from sumsq.sources.base import Labels
 from sumsq.sources.codes import recode
 
 
+class SortedLevels(NamedTuple):
+    columns: list[Labels]  # each one's value at each kept level; it lists the singletons' too
+    order: np.ndarray  # the number of each of those levels
+    singleton_cells: np.ndarray  # the codes of the dropped combinations, a row for each column
+
+
 class EffectLevels:
     def __init__(self, columns: int) -> None:
         self.values = [Numbering() for _ in range(columns)]
@@ -19,10 +26,13 @@ class EffectLevels:
         self.renumbering: np.ndarray | None = None
 
     @classmethod
-    def of(cls, columns: Sequence[Labels]) -> "EffectLevels":
-        """Level k is row k of these columns. Their levels may also list values that it has not."""
+    def of(cls, columns: Sequence[Labels], singleton_cells: np.ndarray) -> "EffectLevels":
+        """Level k is row k of these columns. The arguments are as in `SortedLevels`."""
         levels = cls(len(columns))
         numbers = levels.add(columns)
+        if singleton_cells.size:
+            pairs = zip(columns, singleton_cells, strict=True)
+            levels.add([column._replace(codes=codes) for column, codes in pairs])
         levels.renumbering = np.full(len(levels), -1)
         levels.renumbering[numbers] = np.arange(len(numbers))
         return levels
@@ -47,27 +57,35 @@ class EffectLevels:
             numbers = [self._combinations.find(np.column_stack(numbers))]
         return numbers[0] if self.renumbering is None else recode(numbers[0], self.renumbering)
 
+    def is_new_cell(self, numbers: list[np.ndarray]) -> np.ndarray:
+        """Where each column's value is known, but not even a singleton had them together."""
+        if self._combinations is None:
+            return np.zeros(len(numbers[0]), bool)
+        cells = np.column_stack(numbers)
+        return (self._combinations.find(cells) < 0) & (cells.min(axis=1) >= 0)
+
     def columns(self) -> list[Labels]:
         """Each column's value at each level, by the levels' numbers as they were added."""
         combinations = self._combinations
         codes = [np.arange(len(self))] if combinations is None else combinations.keys.T
         return [Labels(own, values.levels) for own, values in zip(codes, self.values, strict=True)]
 
-    def sorted(self, was_seen: np.ndarray) -> tuple[list[Labels], np.ndarray]:
-        """The kept levels in order of their values, as columns for `of`; and the number of each.
-
-        The columns also list the values of the other levels that `was_seen`: the singletons.
-        """
+    def sorted(self, was_seen: np.ndarray) -> SortedLevels:
+        """The kept levels in order of their values. Others that `was_seen` are singletons."""
         is_kept = was_seen if self.renumbering is None else self.renumbering >= 0
-        columns = []
+        # The singletons of one column are known by their values alone.
+        is_dropped_cell = was_seen & ~is_kept & (self._combinations is not None)
+        columns, dropped = [], []
         for numbers, values, _ in self.columns():
             seen = np.unique(numbers[was_seen])
             levels, order = _in_order(values, seen)
             places = np.empty(len(values), np.int64)
             places[seen[order]] = np.arange(len(seen))
             columns.append(Labels(places[numbers[is_kept]], levels))
+            dropped.append(places[numbers[is_dropped_cell]])
         order = np.lexsort([column.codes for column in reversed(columns)])
-        return [column._replace(codes=column.codes[order]) for column in columns], order
+        columns = [column._replace(codes=column.codes[order]) for column in columns]
+        return SortedLevels(columns, order, np.unique(dropped, axis=1))
 
 
 def _in_order(levels: Levels, chosen: np.ndarray) -> tuple[Levels, np.ndarray]:

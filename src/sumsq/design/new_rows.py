@@ -64,6 +64,18 @@ class NewRows(Reader):
                 'Pass unseen="nan" to predict NaN for such rows.'
             )
 
+    def check_cells_seen(
+        self, batch: Batch, name: str, columns: list[Labels], is_new: np.ndarray
+    ) -> None:
+        """The same for an effect whose levels are the combinations of several columns."""
+        if self.unseen != "nan" and is_new.any():
+            row = int(np.argmax(is_new))
+            cell = tuple(np.asarray(each.levels, object)[each.codes[row]] for each in columns)
+            raise SumsqError(
+                f"The effect {name!r} has the level {cell!r} in {batch.locate(row)}, a combination "
+                'which the fit never saw. Pass unseen="nan" to predict NaN for such rows.'
+            )
+
     def _check_times(self, batch: Batch, plan: Plan) -> None:
         nodes = [*as_expressions(plan), *(slope.expression for slope in self.formula.slopes)]
         numeric = (name for node in nodes for name in names_in(node))

@@ -8,7 +8,7 @@ import numpy as np
 
 from sumsq.design.absorbed import AbsorbedDesign, shortened
 from sumsq.design.design import Design
-from sumsq.design.effect_levels import EffectLevels, matched
+from sumsq.design.effect_levels import EffectLevels, SortedLevels, matched
 from sumsq.design.effects_reader import (
     EffectsReader,
     Subtraction,
@@ -43,6 +43,11 @@ class FixedEffects(ABC):
 
     @property
     @abstractmethod
+    def singleton_cells(self) -> list[np.ndarray]:
+        """For each effect, the codes of the combinations that were dropped: see `SortedLevels`."""
+
+    @property
+    @abstractmethod
     def values(self) -> EffectValues: ...
 
     @property
@@ -52,10 +57,11 @@ class FixedEffects(ABC):
 
     @functools.cached_property
     def _levels(self) -> list[EffectLevels]:
-        return list(map(EffectLevels.of, self.labels))
+        return list(map(EffectLevels.of, self.labels, self.singleton_cells))
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return KnownEffects, (self.counts, self.labels, self.values, self.null_vector)
+        fields = self.counts, self.labels, self.singleton_cells, self.values, self.null_vector
+        return KnownEffects, fields
 
     def table(self, formula: Formula) -> dict[str, Labels | np.ndarray | list[Level]]:
         """A row for each level of each effect, and of each slope."""
@@ -88,10 +94,13 @@ class FixedEffects(ABC):
                 is_new = (numbers[-1] < 0) & (column.codes >= 0)
                 reader.check_seen(batch, name, column, is_new, known.levels)
                 is_skipped |= numbers[-1] < 0
+            is_new = levels.is_new_cell(numbers)
+            reader.check_cells_seen(batch, effect.label, columns, is_new)
+            is_skipped |= is_new
             codes.append(levels.level_of(numbers))
         table, lacks_level = code_table(codes)
         dummies = Dummies(table, reader.slopes(batch))
-        is_lost = np.zeros(batch.rows, bool) | lacks_level  # a singleton's, or an unseen cell
+        is_lost = np.zeros(batch.rows, bool) | lacks_level  # a singleton's, unless skipped
         if (null_vector := self.null_vector) is not None:
             is_lost |= ~estimable_levels(null_vector, self.values.table.columns, dummies)
         block = with_dense_columns(block, reader.spec, is_lost | is_skipped)
@@ -122,15 +131,20 @@ class KnownEffects(FixedEffects):
         self,
         counts: EffectCounts,
         labels: list[list[Labels]],
+        singleton_cells: list[np.ndarray],
         values: EffectValues,
         null_vector: np.ndarray | None,
     ) -> None:
         self.counts, self._labels, self._values = counts, labels, values
-        self._null_vector = null_vector
+        self._singleton_cells, self._null_vector = singleton_cells, null_vector
 
     @property
     def labels(self) -> list[list[Labels]]:
         return self._labels
+
+    @property
+    def singleton_cells(self) -> list[np.ndarray]:
+        return self._singleton_cells
 
     @property
     def values(self) -> EffectValues:
@@ -157,20 +171,24 @@ class FittedEffects(FixedEffects):
         )
 
     @functools.cached_property
-    def _sorted(self) -> list[tuple[list[Labels], np.ndarray]]:
+    def _sorted(self) -> list[SortedLevels]:
         return list(map(EffectLevels.sorted, self._as_read, self._absorption.incidence.was_seen))
 
     @property
     def labels(self) -> list[list[Labels]]:
-        return [columns for columns, _ in self._sorted]
+        return [each.columns for each in self._sorted]
+
+    @property
+    def singleton_cells(self) -> list[np.ndarray]:
+        return [each.singleton_cells for each in self._sorted]
 
     @functools.cached_property
     def values(self) -> EffectValues:  # type: ignore[override]
-        orders = [order for _, order in self._sorted]
+        orders = [each.order for each in self._sorted]
         return self._absorption.values(self._factorization, self._positions, orders)
 
     @functools.cached_property
     def null_vector(self) -> np.ndarray | None:  # type: ignore[override]
         if self._absorption.rank == self._absorption.incidence.columns.size:
             return None
-        return self._absorption.null_vector([order for _, order in self._sorted])
+        return self._absorption.null_vector([each.order for each in self._sorted])

@@ -1,5 +1,7 @@
 """Absorbed effects as JSON values, and back. docs/saved-models.md states the form."""
 
+from collections.abc import Sized
+
 import numpy as np
 
 from sumsq import json_values as values
@@ -19,6 +21,7 @@ def describe_effects(effects: FixedEffects) -> Json:
         "singletons": effects.counts.singletons,
         "rank_is_exact": effects.counts.rank_is_exact,
         "levels": [list(map(_describe_column, columns)) for columns in effects.labels],
+        "singleton_cells": [cells.tolist() for cells in effects.singleton_cells],
         "origins": list(map(values.of_array, table.columns.origins)),
         "values": [values.of_array(table.high), values.of_array(table.low)],
         "null_vector": None if null_vector is None else values.of_array(null_vector),
@@ -57,9 +60,14 @@ def restore_effects(stored: Json, formula: Formula, factorization: Factorization
     null_vector = None
     if stored["null_vector"] is not None:
         null_vector = values.to_array(stored["null_vector"], dummies.size)
-    return KnownEffects(
-        counts, labels, EffectValues(EffectTable(dummies, high, low), places), null_vector
-    )
+    singleton_cells = [
+        np.array(
+            [_restore_codes(codes, each.levels) for codes, each in zip(cells, columns, strict=True)]
+        )
+        for cells, columns in zip(stored["singleton_cells"], labels, strict=True)
+    ]
+    effect_values = EffectValues(EffectTable(dummies, high, low), places)
+    return KnownEffects(counts, labels, singleton_cells, effect_values, null_vector)
 
 
 def _restore_column(stored: Json) -> Labels:
@@ -69,6 +77,10 @@ def _restore_column(stored: Json) -> Labels:
         levels = np.array(levels, np.int64)
     if stored["codes"] is None:
         return Labels(np.arange(len(levels)), levels)
-    codes = np.array([typed(code, int) for code in stored["codes"]], np.int64)
-    require(codes.min() >= 0 and codes.max() < len(levels), "a code")
-    return Labels(codes, levels)
+    return Labels(_restore_codes(stored["codes"], levels), levels)
+
+
+def _restore_codes(stored: Json, levels: Sized) -> np.ndarray:
+    codes = np.array([typed(code, int) for code in stored], np.int64)
+    require(bool(np.all((codes >= 0) & (codes < len(levels)))), "a code")
+    return codes
