@@ -51,7 +51,7 @@ def test_the_columns_are_those_built_by_hand(terms, columns, exact, tmp_path):
 def test_the_tree_remembers_the_call():
     ((period, treat),) = parse_formula("y ~ i(period, treat, ref=-1)", None).terms
     assert period.part_of == treat.part_of
-    assert (period.part_of.function, period.reference) == ("i", -1)
+    assert (period.part_of.function, period.references) == ("i", (-1,))
     assert parse_formula("y ~ i(g)", None) == parse_formula("y ~ C(g)", None)
 
 
@@ -59,7 +59,10 @@ def test_the_tree_remembers_the_call():
     ("term", "message"),
     [
         ("i(g, 0)", "name it with ref="),
-        ("i(g, x, ref=c(0, 1))", "one level"),
+        ("i(g, x, ref=c(0, x))", "levels to leave out"),
+        ("i(g, x, ref=c())", "levels to leave out"),
+        ("i(g, x, ref=[0, 1))", "levels to leave out"),
+        ("C(g, ref=c(0, 1))", "the baseline level"),
         ("i(g + 1, x)", "a column first"),
         ("i(g, y)", "is the response"),
         ("i(g, x, ref=7)", "level 7"),

@@ -64,7 +64,7 @@ def test_loose_spellings_are_one_column():
 )
 def test_baseline_levels(written, level):
     ((factor,),) = parse_formula(f"y ~ C(g, ref = {written})", COLUMNS).terms
-    assert (factor.label, factor.category, factor.reference) == ("g", True, level)
+    assert (factor.label, factor.category, factor.references) == ("g", True, (level,))
 
 
 @pytest.mark.parametrize(

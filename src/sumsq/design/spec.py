@@ -89,7 +89,12 @@ class Spec:
         if contrast and factor in self.booleans:
             return [(factor.label, level_key(True))]
         names = [f"{factor.label}[{level}]" for level in self.levels[factor]]
-        return list(zip(names, level_keys(self.levels[factor]), strict=True))[int(contrast) :]
+        left_out = len(self.baselines(factor)) if contrast else 0
+        return list(zip(names, level_keys(self.levels[factor]), strict=True))[left_out:]
+
+    def baselines(self, factor: Factor) -> Sequence[Level]:
+        """The levels that a contrast has no column for: one, unless i() names several."""
+        return self.levels[factor][: len(factor.references) or 1]
 
     @functools.cached_property
     def is_plain(self) -> bool:
@@ -164,19 +169,25 @@ def sorted_levels(levels: Iterable[Level], declared: Sequence[Level] = ()) -> li
 
 
 def baseline_first(factor: Factor, levels: list[Level]) -> list[Level]:
-    if factor.reference is None:
+    if not factor.references:
         return levels
-    reference: Level = factor.reference
-    if isinstance(reference, Fraction):
-        reference = int(reference) if reference.denominator == 1 else float(reference)
-    (place,) = match_levels([reference], levels)
-    if place < 0:
-        function = factor.part_of.function if factor.part_of else "C"
-        raise SumsqError(
-            f"{function}({factor.label}, ref=...) asks for the level {reference!r}, "
-            f"which no usable row has. Choose one of {listed(levels)}."
-        )
-    return [levels[place], *levels[:place], *levels[place + 1 :]]
+    call = f"{factor.part_of.function if factor.part_of else 'C'}({factor.label}, ref=...)"
+    places: list[int] = []
+    for given in factor.references:
+        reference: Level = given
+        if isinstance(given, Fraction):
+            reference = int(given) if given.denominator == 1 else float(given)
+        (place,) = match_levels([reference], levels)
+        if place < 0:
+            raise SumsqError(
+                f"{call} asks for the level {reference!r}, which no usable row has. "
+                f"Choose one of {listed(levels)}."
+            )
+        if place in places:
+            raise SumsqError(f"{call} names the level {reference!r} twice. Remove one.")
+        places.append(place)
+    others = [level for place, level in enumerate(levels) if place not in places]
+    return [levels[place] for place in places] + others
 
 
 def match_levels(found: Iterable[Level], levels: Sequence[Level]) -> list[int]:

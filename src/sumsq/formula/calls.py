@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from sumsq.errors import SumsqError
 from sumsq.formula.function_registry import Function, Parameter
 from sumsq.formula.tokens import Cursor, Token
-from sumsq.formula.tree import Call, Constant, Node, Number
+from sumsq.formula.tree import Call, Constant, Node, Number, Scalar
 
 _BOOLEANS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
 
@@ -23,8 +23,10 @@ def read_call(function: Function, cursor: Cursor, read_expression: Callable[[], 
         argument: Node | Constant | None
         if not parameter.is_constant:
             argument = read_expression()
+        elif keyword and parameter.takes_list:
+            argument = _scalar_or_list(cursor, read_expression)
         elif keyword or not parameter.keyword_only:
-            argument = _constant(cursor, read_expression)
+            argument = _scalar(cursor, read_expression)
         else:
             argument = None
         if argument is None or not parameter.accepts(argument):
@@ -52,7 +54,24 @@ def _accept_keyword(cursor: Cursor, unfilled: Sequence[Parameter]) -> Parameter 
     return None
 
 
-def _constant(cursor: Cursor, read_expression: Callable[[], Node]) -> Constant | None:
+def _scalar_or_list(cursor: Cursor, read_expression: Callable[[], Node]) -> Constant | None:
+    """A list is R's c(1, 2) or Python's [1, 2]. One of a single item is that item."""
+    if cursor.next[:2] == ("name", "c") and cursor.after_next.kind == "(":
+        cursor.take()
+    elif cursor.next.kind != "[":
+        return _scalar(cursor, read_expression)
+    closing = ")" if cursor.take().kind == "(" else "]"
+    items = []
+    while (item := _scalar(cursor, read_expression)) is not None:
+        items.append(item)
+        if cursor.accept(closing):
+            return tuple(items) if len(items) > 1 else item
+        if not cursor.accept(","):
+            break
+    return None
+
+
+def _scalar(cursor: Cursor, read_expression: Callable[[], Node]) -> Scalar | None:
     """Text, TRUE or FALSE, or a number. None if anything else is next."""
     if cursor.next.kind == "text":
         return cursor.take().value

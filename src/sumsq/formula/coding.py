@@ -33,7 +33,7 @@ def _in_turn(
         drops = []
         for factor in term:
             if factor.part_of:
-                drops.append(factor.reference is not None)
+                drops.append(bool(factor.references))
             elif is_category(factor):
                 rest = [terms_with.get(other, 0) for other in term if other is not factor]
                 rest_is_covered = not rest or reduce(and_, rest) != 0

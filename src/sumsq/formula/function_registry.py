@@ -22,6 +22,7 @@ class Parameter:
     name: str
     is_constant: bool = False
     keyword_only: bool = False
+    takes_list: bool = False  # of constants, as c(1, 2) or [1, 2]
     required: bool = True
     accepts: Callable[[Node | Constant], bool] = lambda argument: True
     remedy: str | None = None  # for a wrong or missing argument; by default, the signature

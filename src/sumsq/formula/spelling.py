@@ -63,9 +63,9 @@ def factor_text(factor: Factor, quote: Quote = quoted_if_needed) -> str:
     text = factor_label(factor.expression, quote)
     if not factor.category:
         return text
-    if factor.reference is None:
+    if not factor.references:
         return f"C({text})"
-    return f"C({text}, ref={_constant(factor.reference)})"
+    return f"C({text}, ref={_constant(factor.references[0])})"
 
 
 def formula_text(formula: Formula, *, saved: bool = False) -> str:
@@ -183,6 +183,8 @@ def _joined(parts: Sequence[tuple[str, Node]], quote: Quote, least: int) -> str:
 
 
 def _constant(value: Constant) -> str:
+    if isinstance(value, tuple):
+        return f"c({', '.join(map(_constant, value))})"
     if isinstance(value, str):
         return quoted(value, '"')
     if isinstance(value, bool):

@@ -11,16 +11,19 @@ from sumsq.typeset import cell_width
 
 # All of Unicode past ASCII counts as a letter, since \w leaves out combining marks.
 LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
-TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+_TEXT = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
+_TOKEN = rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
     | (?P<name>(?!\.(?!{LETTER})){LETTER}+)  # but a lone dot is a sign
     | (?P<quoted>`(?:[^`\\]|\\.)*+`)
     | (?P<unclosed>`.*)
     # Text takes in the = before it. Elsewhere a quote may be part of a name, as in g[it's].
-    | (?P<text>=\s*+(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'))
-    | \*\* | == | %in% | \S""",
-    re.VERBOSE | re.DOTALL,
-)
+    | (?P<text>{{before_text}}{_TEXT})
+    | \*\* | == | %in% | \S"""
+TOKEN = re.compile(_TOKEN.format(before_text=r"=\s*+"), re.VERBOSE | re.DOTALL)
+# In a list, such as ref=c("a", "b") or ref=["a", "b"], text needs no = of its own.
+_LIST = rf"""=\s*+(?:c\s*+\(|\[)(?:{_TEXT}|[^"'`()\[\]])*+"""
+_LIST_OR_TOKEN = re.compile(f"(?P<list>{_LIST})|{TOKEN.pattern}", TOKEN.flags)
+_TOKEN_IN_LIST = re.compile(_TOKEN.format(before_text=""), TOKEN.flags)
 BACKTICKS = "Put backticks round a name with spaces or signs in it."
 
 _SYNONYMS = {"**": "^", "==": "="}
@@ -46,7 +49,13 @@ def token_of(match: re.Match[str]) -> Token:
 
 
 def tokenize(text: str) -> list[Token]:
-    return [token_of(match) for match in TOKEN.finditer(text)]
+    tokens: list[Token] = []
+    for match in _LIST_OR_TOKEN.finditer(text):
+        if match.lastgroup == "list":
+            tokens += map(token_of, _TOKEN_IN_LIST.finditer(text, *match.span()))
+        else:
+            tokens.append(token_of(match))
+    return tokens
 
 
 def quoted(text: str, mark: str = "`") -> str:

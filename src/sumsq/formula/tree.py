@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-Constant = str | bool | Fraction  # an argument that is the same in every row: "b", TRUE, 3
+Scalar = str | bool | Fraction
+Constant = Scalar | tuple[Scalar, ...]  # an argument that is the same in every row: "b", c(1, 2)
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ class Factor:
     expression: Node
     label: str  # as coefficient names show it: x, x^2, log(x), I(a + b), and g for C(g)
     category: bool = False  # asked for by C(), factor() or i()
-    reference: str | Fraction | None = None  # the baseline level of C(g, ref=...)
-    # The i() call that made it. Such a category drops its reference level, if it has one, and
+    references: tuple[str | Fraction, ...] = ()  # the levels of ref=; only i() may have several
+    # The i() call that made it. Such a category drops its reference levels, if it has any, and
     # no other, whatever margins the model has.
     part_of: Call | None = None
 

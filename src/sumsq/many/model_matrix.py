@@ -16,7 +16,7 @@ from sumsq.intake.options import Options
 from sumsq.linalg import Block, Cell
 from sumsq.linalg.stacked import StackModel, baseline_column
 from sumsq.sources.base import Batch, Numbers
-from sumsq.sources.levels import level_key, level_keys
+from sumsq.sources.levels import level_keys
 
 
 class ModelMatrix:
@@ -62,8 +62,8 @@ class ModelMatrix:
         if factor not in coded:
             return numbers_in(batch, self.reader.sources[factor][0]).values == 0
         codes, levels = coded[factor]
-        keys, baseline = level_keys(levels), level_key(self.spec.levels[factor][0])
-        return codes == keys.index(baseline) if baseline in keys else np.zeros(batch.rows, bool)
+        baselines = level_keys(self.spec.baselines(factor))
+        return np.isin(codes, [k for k, key in enumerate(level_keys(levels)) if key in baselines])
 
     def lacks_baseline(self, design: Design) -> np.ndarray:
         """For each category with a baseline, whether no row that this design uses is at it."""

@@ -90,7 +90,10 @@ def _baselines(estimate: Estimate) -> Iterator[str]:
     )
     for factor in list(compared)[:_MOST_BASELINES]:
         level = str(spec.levels[factor][0])
-        if factor.part_of:
+        if len(factor.references) > 1:
+            levels = listed(map(str, spec.baselines(factor)))
+            yield f"In {factor_text(factor)}, the reference levels {levels} have no column."
+        elif factor.part_of:
             yield f"In {factor_text(factor)}, the reference level is {level!r}: it has no column."
         else:
             yield (

@@ -29,6 +29,7 @@ class AsCategory(TermFunction):
 
 def category_of(call: Call) -> Factor:
     """The first argument as a category, with `ref` as its baseline."""
-    column, level = call.operands[0], call.constant("ref")
-    reference = Fraction(level) if isinstance(level, bool) else level
-    return Factor(column, spell(column), category=True, reference=reference)
+    column, given = call.operands[0], call.constant("ref")
+    levels = given if isinstance(given, tuple) else () if given is None else (given,)
+    references = tuple(Fraction(level) if isinstance(level, bool) else level for level in levels)
+    return Factor(column, spell(column), category=True, references=references)

@@ -25,15 +25,16 @@ class LevelColumns(TermFunction):
         Parameter(
             "ref",
             is_constant=True,
+            takes_list=True,
             required=False,
-            remedy='Give one level to leave out, as in i(g, x, ref=-1) or i(g, x, ref="b").',
+            remedy='Give the levels to leave out, as in ref=-1, ref="b" or ref=c(-1, -1000).',
         ),
     )
 
     def terms(self, call: Call) -> list[Term]:
         category = category_of(call)
         _, *multipliers = call.operands
-        if not multipliers and category.reference is None:
+        if not multipliers and not category.references:
             return [(category,)]  # i(g) is C(g)
         factors = [dataclasses.replace(category, part_of=call)]
         for x in multipliers:
