@@ -10,6 +10,7 @@ from sumsq.design.effect_levels import EffectLevels
 from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.reader import Reader
 from sumsq.errors import AllSingletons
+from sumsq.formula import Formula
 from sumsq.linalg import Block, ColumnView, Weighting, column_arithmetic
 from sumsq.linalg.absorption import Dummies, Incidence, LevelCells, MergedCells, used_rows
 from sumsq.sources.base import Batch, Labels
@@ -70,11 +71,21 @@ def count_levels(design: Design, held: Batch | None) -> CountedLevels:
         raise AllSingletons(
             f"All {incidence.singletons:,} rows are singletons: each is alone at a level of an "
             "absorbed effect, or is once the others have left, so the effects fit it exactly. "
-            "Absorb an effect with fewer levels."
+            f"{_remedy_for_singletons(design.formula)}"
         )
     for own, renumbering in zip(levels, incidence.renumbering, strict=True):
         own.renumbering = renumbering
     return CountedLevels(levels, incidence, dropped)
+
+
+def _remedy_for_singletons(formula: Formula) -> str:
+    """In ivreg's y ~ x + p | x + z, what follows the bar is instruments."""
+    predictors = [factor.label for term in formula.terms for factor in term]
+    instruments = "If you meant instruments, write y ~ x | p ~ z, where z instruments p."
+    if both := [effect.label for effect in formula.absorbed if effect.label in predictors]:
+        return f"{both[0]!r} is both a predictor and, after the '|', an effect. {instruments}"
+    remedy = "Absorb an effect with fewer levels."
+    return remedy if formula.instruments else f"{remedy} {instruments}"
 
 
 def _held(design: Design, batch: Batch, levels: list[EffectLevels]) -> tuple[LevelCells, int]:

@@ -5,7 +5,8 @@ from typing import Any
 from sumsq.design.design import no_rows
 from sumsq.errors import SumsqError, pass_on
 from sumsq.fitting.one_pass import Totals
-from sumsq.formula import formula_text
+from sumsq.formula import formula_text, parse_formula
+from sumsq.formula.tokens import tokenize
 from sumsq.intake import inputs
 from sumsq.intake.options import Options
 from sumsq.results.fit import Fit
@@ -24,6 +25,13 @@ def _needs_rows(what: str) -> SumsqError:
     )
 
 
+def _refuse_bar(text: str) -> None:
+    if any(token.kind == "|" for token in tokenize(text)):
+        formula = parse_formula(text, columns=(), find=str)  # no batch has named any columns yet
+        if formula.has_bar:
+            raise _needs_rows("Absorbing effects" if formula.absorbed else "Instrumenting")
+
+
 class Accumulator:
     """Add batches with `update`, join other accumulators with `merge`, and `fit` at any time.
 
@@ -40,6 +48,7 @@ class Accumulator:
                 raise SumsqError(f"An Accumulator's {name}= must name a column of the batches.")
         if not isinstance(formula, str):
             raise SumsqError('An Accumulator takes a formula, such as "y ~ x + g".')
+        _refuse_bar(formula)
         self.formula = formula
         self._totals: Totals | None = None
         self._dropped = 0  # from batches with no usable row, which say nothing of column types
@@ -51,8 +60,6 @@ class Accumulator:
     def update(self, batch: Any) -> "Accumulator":
         """Add a frame, a dict of columns or any other source. A refused batch changes nothing."""
         formula, source = inputs.model_of(self.formula, batch, self._options)
-        if formula.has_bar:
-            raise _needs_rows("Absorbing effects" if formula.absorbed else "Instrumenting")
         if self._totals:
             known = self._totals.formula
             if set(formula.terms) != set(known.terms):

@@ -60,9 +60,14 @@ class Predictor:
         if options.interval:
             estimate.require_errors("intervals")
             if estimate.parts.effects:
+                remedy = "Leave interval= out, or write each effect as a term, C(firm)"
+                if estimate.settings.roles.clusters:
+                    remedy += (
+                        ", with errors that are not clustered by it or by groups of its levels"
+                    )
                 raise SumsqError(
                     "A prediction's interval needs the errors of the effects, which absorbing them "
-                    "does not give. Leave interval= out, or write each effect as a term, C(firm)."
+                    f"does not give. {remedy}."
                 )
             self._critical_t = distributions.critical_t(options.level, covariance.df)
         self._predict = factorization.predictor(bool(options.interval), covariance.changes)

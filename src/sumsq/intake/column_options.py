@@ -1,11 +1,12 @@
 """Options that are columns: weights, errors, clusters, times and keys."""
 
+import re
 from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 
-from sumsq.errors import unknown_name
+from sumsq.errors import SumsqError, unknown_name
 from sumsq.intake.array_input import is_frame, is_single, name_of, responses_of
 from sumsq.sources.base import Source
 from sumsq.sources.opening import extended
@@ -46,6 +47,24 @@ def absorbed_columns(absorb: Any, source: Source) -> tuple[tuple[str, ...], Sour
     return tuple(names), source
 
 
+def _unknown_column(keyword: str, given: str, source: Source) -> SumsqError:
+    """With our spelling, if it is several columns in that of another package: "~a + b", "a^b"."""
+    option, text = keyword.rstrip("=0123456789"), given.lstrip("~ ")
+    names = [name.strip() for name in re.split(r"[+,^:\[]", text.rstrip("]"))]
+    if option not in ("cluster", "absorb", "by") or not all(map(source.find, names)):
+        return unknown_name(given, source.names)
+    flags = " ".join(f"--{option} {name}" for name in names)
+    remedy = f"Pass {option}={names} ({flags})."
+    if re.search(r"[\^:\[]", text) and option == "absorb":
+        remedy = f"Write cells and slopes in the formula, as in y ~ x | {text}."
+    elif re.search(r"[\^:]", text) and option == "cluster":
+        remedy = (
+            "To cluster by their combinations, add a column that joins them. "
+            f"For two-way clusters, pass cluster={names} ({flags})."
+        )
+    return SumsqError(f"There is no column {given!r}. {remedy}")
+
+
 class Extras:
     """Names for options that may be a column's name or values of their own."""
 
@@ -60,7 +79,7 @@ class Extras:
             self._values[keyword] = given
             return keyword
         if self._source.find(given) is None:
-            raise unknown_name(given, self._source.names)
+            raise _unknown_column(keyword, given, self._source)
         return given
 
     def names(self, keyword: str, given: Any) -> tuple[str, ...]:

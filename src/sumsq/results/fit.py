@@ -8,7 +8,7 @@ import numpy as np
 from sumsq.covariance import Covariance
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError, pass_on
+from sumsq.errors import SumsqError, pass_on, unknown_name
 from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings
 from sumsq.intake.array_input import is_frame
 from sumsq.intake.column_options import Extras
@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 Data: TypeAlias = Any  # lists, arrays, frames and paths, in more types than could be listed
 Table: TypeAlias = Any  # a frame of pandas, polars or pyarrow, as the data was
 Path = str | os.PathLike[str]
+
+_NO_INSTRUMENTS = 'This fit has no instruments. Put them after a bar: "y ~ x | price ~ cost".'
+
+
+class _FirstStages(dict[str, "Fit"]):
+    def __missing__(self, name: str) -> "Fit":
+        if not self:
+            raise SumsqError(_NO_INSTRUMENTS)
+        raise unknown_name(name, list(self), "instrumented column")
 
 
 class Fit(Estimate):
@@ -143,16 +152,14 @@ class Fit(Estimate):
     def first_stage(self) -> dict[str, "Fit"]:
         """For each instrumented column, its fit on the instruments and the exogenous columns."""
         stages = self.parts.instruments.first_stages if self.parts.instruments else {}
-        return {
-            name: each if isinstance(each, Fit) else Fit(*each.fields)
+        return _FirstStages(
+            (name, each if isinstance(each, Fit) else Fit(*each.fields))
             for name, each in stages.items()
-        }
+        )
 
     def _instruments(self) -> "Instruments":
         if self.parts.instruments is None:
-            raise SumsqError(
-                'This fit has no instruments. Put them after a bar: "y ~ x | price ~ cost".'
-            )
+            raise SumsqError(_NO_INSTRUMENTS)
         return self.parts.instruments
 
     def iv_tests(self) -> Table:

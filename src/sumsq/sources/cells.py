@@ -18,7 +18,7 @@ from sumsq.sources.cell_patterns import MISSING_VALUES, PLAINLY_MISSING
 from sumsq.sources.column_request import ColumnRequest
 from sumsq.sources.factorize import factorize_objects, level_counts, plain_level, relabel
 from sumsq.sources.levels import of_one_type
-from sumsq.sources.text_rule import Kind, Verdict
+from sumsq.sources.text_rule import Kind, Verdict, words_for_numbers
 from sumsq.sources.times import DURATIONS, MOMENTS, from_times, numpy_time
 from sumsq.sources.verdicts import is_number_type, parsed_cell, verdict_on
 
@@ -125,6 +125,8 @@ def _numbers_of_levels(labels: Labels, kind: Kind, request: ColumnRequest) -> Nu
     ]
     is_word = np.array([isinstance(cell, str) for cell in cells], bool)
     if stray := _first_cell(labels, is_word, request.locate):
+        if is_word.sum() == sum(cell is not None for cell in cells) > 1:
+            raise words_for_numbers(request.name, stray)
         raise SumsqError(
             f"Column {request.name!r} must hold numbers, but {stray}. "
             "Correct the cell, or mark it as missing."

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
+from sumsq.errors import SumsqError
 from sumsq.sources.base import Use
 from sumsq.sources.cell_patterns import MISSING_VALUES, is_moment, is_number
 
@@ -85,6 +86,15 @@ def kind_of_text(cells: Iterable[tuple[Kind | None, int]], use: Use = Use.AUTO) 
     if 2 * rows[Kind.TIME] > rows.total():
         return Kind.TIME
     return Kind.BOOLEAN if rows[Kind.BOOLEAN] == rows.total() else Kind.TEXT
+
+
+def words_for_numbers(name: str, first_cell: str) -> SumsqError:
+    """For a column of nothing but words where numbers are needed: no one cell is at fault."""
+    return SumsqError(
+        f"Column {name!r} must hold numbers, but {first_cell}, and it seems to be all text. "
+        "Convert it to numbers or dates, such as the codes of an ordered category. To cross two "
+        "categories, write C(a):C(b) among the terms, or a^b among the effects."
+    )
 
 
 def category_of(name: str) -> str:

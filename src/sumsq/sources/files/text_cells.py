@@ -9,7 +9,7 @@ from sumsq.errors import SumsqError
 from sumsq.sources.cell_patterns import MISSING_VALUES, PLAINLY_MISSING
 from sumsq.sources.files.read_options import ReadOptions, option
 from sumsq.sources.reading_notes import ReadingNotes, quoted
-from sumsq.sources.text_rule import category_of
+from sumsq.sources.text_rule import category_of, words_for_numbers
 
 
 class Decimals(NamedTuple):
@@ -52,6 +52,10 @@ class Cells(NamedTuple):
 
     def stray(self, chosen: pl.Series, holds: str, may_be_category: bool = True) -> SumsqError:
         cell, where = self.first(chosen)
+        if not may_be_category:
+            words = self.present().drop_nulls()
+            if chosen.sum() == len(words) and words.n_unique() > 1:
+                return words_for_numbers(self.name, where)
         missing = option("na", cell) if len(cell) <= 60 else option("na")
         category = f", or write {category_of(self.name)} to make the column a category"
         return SumsqError(
