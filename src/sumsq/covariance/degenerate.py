@@ -28,6 +28,9 @@ class Partition(Protocol):
     @property
     def keys(self) -> Sized: ...
 
+    @property
+    def sizes(self) -> np.ndarray: ...
+
     def numbers(self, batch: Batch) -> np.ndarray: ...
 
 

@@ -15,6 +15,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from sumsq.covariance.clusters.cluster_blocks import ClusterReader, Whitened
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.covariance.degenerate import Partition
 from sumsq.covariance.leverage.refits import FEW_REFITS, refit
@@ -53,7 +54,7 @@ def within_clusters(fit: Solved, clusters: Partition) -> np.ndarray:
     def lost_without(*numbers: int) -> np.ndarray:
         return _lost(fit, lambda batch: ~np.isin(clusters.numbers(batch), numbers))
 
-    suspects = np.flatnonzero(_leverages(fit, clusters) > HIGH_LEVERAGE)
+    suspects = _of_high_leverage(fit, clusters)
     found = _by_halves(suspects, fit.factorization.rank, lost_without)
     if len(found) <= FEW_REFITS:  # half of a few clusters may be too little data for any model
         found = {number: lost_without(number) for number in found}
@@ -82,18 +83,25 @@ def _by_halves(
     return {int(suspects[members[0]]): directions for members, directions in groups}
 
 
-def _leverages(fit: Solved, clusters: Partition) -> np.ndarray:
-    """Each cluster's sum of its rows' leverages, which is at least that in any one direction."""
+def _of_high_leverage(fit: Solved, clusters: Partition) -> np.ndarray:
+    """The clusters whose block of the hat matrix has a high eigenvalue."""
     whitener = fit.factorization.whitener(for_meat=True)
 
-    def step(sums: np.ndarray | None, batch: Batch, block: Block) -> np.ndarray:
-        sums = np.zeros((len(clusters.keys), 1)) if sums is None else sums
+    def add_traces(traces: np.ndarray | None, batch: Batch, block: Block) -> np.ndarray:
+        traces = np.zeros((len(clusters.keys), 1)) if traces is None else traces
         numbers = clusters.numbers(batch)
         for rows in whitener(block):
-            add_by_key(sums, numbers[rows.rows], rows.leverage[None])
-        return sums
+            add_by_key(traces, numbers[rows.rows], rows.leverage[None])
+        return traces
 
-    return fit.design.fold_with_batches(step, operator.add)[:, 0]
+    # The traces bound the eigenvalues, and cost far less. They add up to the rank.
+    may_be_low = whitener.rank <= HIGH_LEVERAGE * len(clusters.keys)
+    if may_be_low and fit.design.fold_with_batches(add_traces, operator.add).max() <= HIGH_LEVERAGE:
+        return np.empty(0, int)
+    stacks = ClusterReader(clusters, Whitened(whitener)).stacks(fit.design)
+    return np.concatenate(
+        [each.numbers[each.has_leverage_above(HIGH_LEVERAGE, whitener.rank)] for each in stacks]
+    )
 
 
 def _lost(fit: Solved, choose: Callable[[Batch], np.ndarray]) -> np.ndarray:

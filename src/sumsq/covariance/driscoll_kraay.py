@@ -32,11 +32,11 @@ class DriscollKraay(LaggedSandwich):
         covariance = of_summed_scores(fit, classical, [periods], [root], roots_in, _nested_cause)
         return without_demeaned_nested(fit, covariance, periods, _nested_cause(periods))
 
-    def _root(self, fit: Solved, whitener: Whitener) -> tuple[Periods, np.ndarray]:
-        periods, totals = _totals_by_period(fit, whitener)
+    def _root(self, fit: Solved, whitener: Whitener) -> tuple["_PeriodTotals", np.ndarray]:
+        periods = _totals_by_period(fit, whitener)
         count = len(periods.keys)
         factor = self.panel_factor(fit, count)
-        series = TimedScores(np.arange(count), totals[:, :-1].T)
+        series = TimedScores(np.arange(count), periods.totals[:, :-1].T)
         return periods, bartlett_root([series], whitener.rank, int(self.lags)) * factor
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
@@ -47,17 +47,30 @@ class DriscollKraay(LaggedSandwich):
         ]
 
 
-def _nested_cause(periods: Periods) -> str:
+def _nested_cause(totals: "_PeriodTotals") -> str:
     return (
         "the model fits something that lies within a single period of "
-        f"{described(periods.column)}, such as a dummy for it. Its scores there sum to 0 "
+        f"{described(totals.periods.column)}, such as a dummy for it. Its scores there sum to 0 "
         'whatever the noise. To test these coefficients, use cov="HAC" with panel=.'
     )
 
 
 class _PeriodTotals(NamedTuple):
+    """The periods, as a `Partition` of the rows."""
+
     periods: Periods
     totals: np.ndarray  # for each period, its summed scores and last its count of rows
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.periods.keys
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.totals[:, -1]
+
+    def numbers(self, batch: Batch) -> np.ndarray:
+        return self.periods.numbers(batch)
 
 
 def _totals_by_period(fit: Solved, whitener: Whitener) -> _PeriodTotals:

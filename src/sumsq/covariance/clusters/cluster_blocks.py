@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sumsq.covariance.clusters.cluster_sums import Clustering
+from sumsq.covariance.degenerate import Partition
 from sumsq.design.design import Design
 from sumsq.linalg import Block, WhitenedRows, Whitener
 from sumsq.sources.base import Batch
@@ -111,7 +111,7 @@ def _parts(count: int, floats_each: int) -> Iterator[slice]:
 
 
 class ClusterReader(NamedTuple):
-    clusters: Clustering
+    clusters: Partition
     coordinates: Coordinates
 
     def floats(self) -> np.ndarray:
