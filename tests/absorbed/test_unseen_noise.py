@@ -101,5 +101,5 @@ def test_a_stream_and_a_saved_model_agree(options, tmp_path, monkeypatch):
 
 
 def test_many_small_clusters_take_no_further_pass(monkeypatch):
-    monkeypatch.setattr(degenerate_with_effects, "within_clusters", pytest.fail)
+    monkeypatch.setattr(degenerate_with_effects, "_of_high_leverage", pytest.fail)
     assert with_errors(sumsq.fit("y ~ x | town + year", states(3, 200), cluster="town")) == ["x"]

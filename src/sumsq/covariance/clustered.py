@@ -36,11 +36,7 @@ class Clustered(sandwich.Sandwich):
         def roots_in(whitener: Whitener) -> list[np.ndarray]:
             return _cluster_roots(fit, whitener)[1]
 
-        covariance = of_summed_scores(fit, classical, ways, roots, roots_in, nested_cause)
-        for way in ways:
-            bound = way.row_leverage * way.sizes.max()
-            covariance = without_demeaned_nested(fit, covariance, way, nested_cause(way), bound)
-        return covariance
+        return of_summed_scores(fit, classical, ways, roots, roots_in, nested_cause)
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
         ways = " and by ".join(
@@ -63,6 +59,24 @@ def of_summed_scores(
 
     If a meat is nearly singular, `roots_in` may form them again. `cause` explains a NaN.
     """
+    covariance = _from_roots(fit, classical, ways, roots, roots_in, cause)
+    if fit.spec.formula.absorbed and not covariance.is_perfect:
+        from sumsq.covariance.degenerate_with_effects import within_clusters
+
+        for way in ways:  # after demeaning, the meat does not show what lay within one cluster
+            nested = within_clusters(fit, way)
+            covariance = sandwich.without_directions(fit, covariance, nested, cause(way))
+    return covariance
+
+
+def _from_roots(
+    fit: Solved,
+    classical: Covariance,
+    ways: Sequence[P],
+    roots: list[np.ndarray],
+    roots_in: Callable[[Whitener], list[np.ndarray]],
+    cause: Callable[[P], str],
+) -> Covariance:
     counts = tuple(len(way.keys) for way in ways)
     # Scores that cancel within a cluster leave noise the size of the scores, not of their sum.
     size = max(sandwich.size_of_scores(root, classical) for root in roots)
@@ -95,23 +109,6 @@ def of_summed_scores(
         covariance = sandwich.along_axes(fit, covariance, axes, roots[0])
     sandwich.warn_of_zeros(fit, covariance)
     return covariance
-
-
-def without_demeaned_nested(
-    fit: Solved,
-    covariance: Covariance,
-    clusters: degenerate.Partition,
-    cause: str,
-    most_leverage: float = 1.0,
-) -> Covariance:
-    """Make the variance undefined in directions that lay within one cluster before demeaning."""
-    if not fit.spec.formula.absorbed or covariance.is_perfect:
-        return covariance
-    from sumsq.covariance.degenerate_with_effects import HIGH_LEVERAGE, within_clusters
-
-    if most_leverage <= HIGH_LEVERAGE:
-        return covariance
-    return sandwich.without_directions(fit, covariance, within_clusters(fit, clusters), cause)
 
 
 def require_two_clusters(clusters: Clustering) -> None:

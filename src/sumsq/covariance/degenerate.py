@@ -31,6 +31,10 @@ class Partition(Protocol):
     @property
     def sizes(self) -> np.ndarray: ...
 
+    @property
+    def row_leverage(self) -> float:
+        """No row's is higher."""
+
     def numbers(self, batch: Batch) -> np.ndarray: ...
 
 

@@ -23,7 +23,7 @@ from sumsq.linalg import Block, add_by_key
 from sumsq.linalg.refitting import lost_directions
 from sumsq.sources.base import Batch
 
-HIGH_LEVERAGE = 0.25  # of a cluster. One of G equal clusters, treated alone, has 1 - 1/G
+_HIGH_LEVERAGE = 0.25  # of a cluster. One of G equal clusters, treated alone, has 1 - 1/G
 _HIGH_ROW_LEVERAGE = 0.01  # a residual of 0 is so rare that far more rows can be tried
 _ZERO_RESIDUAL = 1e-8  # of the residuals' length, which is well above the error of demeaning
 _PARALLEL = 1e-7  # the sine of an angle between directions that are the same
@@ -49,6 +49,8 @@ def within_rows(fit: Solved) -> np.ndarray:
 
 def within_clusters(fit: Solved, clusters: Partition) -> np.ndarray:
     """As columns: the directions that each lie within one cluster, but for the effects."""
+    if clusters.row_leverage * clusters.sizes.max() <= _HIGH_LEVERAGE:
+        return np.empty((fit.factorization.rank, 0))
 
     @functools.cache
     def lost_without(*numbers: int) -> np.ndarray:
@@ -95,12 +97,15 @@ def _of_high_leverage(fit: Solved, clusters: Partition) -> np.ndarray:
         return traces
 
     # The traces bound the eigenvalues, and cost far less. They add up to the rank.
-    may_be_low = whitener.rank <= HIGH_LEVERAGE * len(clusters.keys)
-    if may_be_low and fit.design.fold_with_batches(add_traces, operator.add).max() <= HIGH_LEVERAGE:
+    may_be_low = whitener.rank <= _HIGH_LEVERAGE * len(clusters.keys)
+    if (
+        may_be_low
+        and fit.design.fold_with_batches(add_traces, operator.add).max() <= _HIGH_LEVERAGE
+    ):
         return np.empty(0, int)
     stacks = ClusterReader(clusters, Whitened(whitener)).stacks(fit.design)
     return np.concatenate(
-        [each.numbers[each.has_leverage_above(HIGH_LEVERAGE, whitener.rank)] for each in stacks]
+        [each.numbers[each.has_leverage_above(_HIGH_LEVERAGE, whitener.rank)] for each in stacks]
     )
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.covariance.clustered import of_summed_scores, without_demeaned_nested
+from sumsq.covariance.clustered import of_summed_scores
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.newey_west import LaggedSandwich
@@ -29,8 +29,7 @@ class DriscollKraay(LaggedSandwich):
         def roots_in(whitener: Whitener) -> list[np.ndarray]:
             return [self._root(fit, whitener)[1]]
 
-        covariance = of_summed_scores(fit, classical, [periods], [root], roots_in, _nested_cause)
-        return without_demeaned_nested(fit, covariance, periods, _nested_cause(periods))
+        return of_summed_scores(fit, classical, [periods], [root], roots_in, _nested_cause)
 
     def _root(self, fit: Solved, whitener: Whitener) -> tuple["_PeriodTotals", np.ndarray]:
         periods = _totals_by_period(fit, whitener)
@@ -60,6 +59,7 @@ class _PeriodTotals(NamedTuple):
 
     periods: Periods
     totals: np.ndarray  # for each period, its summed scores and last its count of rows
+    row_leverage: float = 1.0  # periods are too long for a closer bound to help
 
     @property
     def keys(self) -> np.ndarray:

@@ -104,13 +104,13 @@ def repaired_if_singular(
     if fit.spec.formula.absorbed and not knows_leverage:  # the meat does not show these rows
         from sumsq.covariance.degenerate_with_effects import within_rows
 
-        covariance, knows_leverage = _without_rows(fit, covariance, within_rows(fit)), True
+        covariance, knows_leverage = _without_leverage_one(fit, covariance, within_rows(fit)), True
     least = CANCELLED * size_of_scores(root, covariance)
     if is_regular(root, least):
         return covariance
     if not knows_leverage:
         alone, _ = degenerate.leverage_one(fit, residual_noise(factorization))
-        covariance = _without_rows(fit, covariance, alone)
+        covariance = _without_leverage_one(fit, covariance, alone)
     undefined = 0 if covariance.undefined is None else covariance.undefined.shape[1]
     if rank_above(root, least) < factorization.rank - undefined:
         axes = factorization.principal_axes(root)
@@ -119,7 +119,9 @@ def repaired_if_singular(
     return covariance
 
 
-def _without_rows(fit: Solved, covariance: Covariance, directions: np.ndarray) -> Covariance:
+def _without_leverage_one(
+    fit: Solved, covariance: Covariance, directions: np.ndarray
+) -> Covariance:
     cause = (
         f"{counted(directions.shape[1], 'row')} of leverage 1 can show no noise, since such a "
         "row's residual is always 0. influence() gives the leverages. "

@@ -42,7 +42,7 @@ __all__ = [
     "dummy_terms",
     "estimable_levels",
     "used_rows",
-]  # fmt: skip
+]
 
 
 class Absorption(NamedTuple):
