@@ -16,7 +16,7 @@ from sumsq.sources.column_request import row_at
 from sumsq.sources.conversion import to_column
 from sumsq.sources.files import formats
 from sumsq.sources.files.file_table import FileFormat
-from sumsq.sources.files.typed import TypedTable
+from sumsq.sources.files.formats.typed import TypedTable
 
 # y = 1 + 2x in group a and 4 + 2x in group b, with residuals 1, -2, 1 in each.
 ROWS = [

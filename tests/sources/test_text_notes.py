@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 import sumsq
-from sumsq.sources.files import delimited, streams, typed
+from sumsq.sources.files.formats import typed
+from sumsq.sources.files.text import delimited, streams
 
 Y = [2, 3, 5, 4, 7, 9]
 TYPED = {

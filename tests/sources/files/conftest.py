@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from sumsq.sources.files import delimited, read, streams, typed
+from sumsq.sources.files import read
+from sumsq.sources.files.formats import typed
+from sumsq.sources.files.text import delimited, streams
 
 
 @pytest.fixture(autouse=True)

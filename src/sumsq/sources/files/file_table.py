@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
-from sumsq.sources.files.kinds import Reading
+from sumsq.sources.files.columns.kinds import Reading
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.read_options import TEXT_OPTIONS, ReadOptions
-from sumsq.sources.files.text_cells import Cells
 from sumsq.sources.reading_notes import ReadingNotes
 
 

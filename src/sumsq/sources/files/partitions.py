@@ -9,10 +9,10 @@ import polars as pl
 
 from sumsq.sources.base import Batch, ColumnValues, Part, Wanted
 from sumsq.sources.batches import take_rows
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.file_table import FilePart
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.read_options import ReadOptions
-from sumsq.sources.files.text_cells import Cells
 from sumsq.sources.reading_notes import ReadingNotes
 
 

@@ -11,13 +11,13 @@ from sumsq.forks import require_polars
 from sumsq.sources.base import ColumnValues, Labels, Part, Request, Source, Use, Wanted
 from sumsq.sources.batches import take_rows
 from sumsq.sources.dates import TICKS_PER_DAY
+from sumsq.sources.files.columns.kinds import Reading, read_cells, settle
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.file_table import FilePart, FileTable, Need
 from sumsq.sources.files.formats import open_table, table_suffixes
-from sumsq.sources.files.kinds import Reading, read_cells, settle
 from sumsq.sources.files.partitions import PartitionedPart, partition_cells
 from sumsq.sources.files.paths import find_files
 from sumsq.sources.files.read_options import ReadOptions, option
-from sumsq.sources.files.text_cells import Cells
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Kind
 

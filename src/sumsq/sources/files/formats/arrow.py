@@ -3,8 +3,8 @@
 import polars as pl
 
 from sumsq.sources.files.file_table import FileFormat
+from sumsq.sources.files.formats.typed import TypedTable
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.typed import TypedTable
 
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 

@@ -6,11 +6,11 @@ from itertools import compress, takewhile
 
 from sumsq.errors import SumsqError, counted
 from sumsq.sources.cell_patterns import MISSING_VALUES, Look, look
-from sumsq.sources.files.blocks import BlockParser, Fields
 from sumsq.sources.files.read_options import ALIGNED, ReadOptions, option
-from sumsq.sources.files.streams import TextBlock
-from sumsq.sources.files.text_records import TextRecord, last_boundary, split
-from sumsq.sources.files.total_rows import TotalRows
+from sumsq.sources.files.text.blocks import BlockParser, Fields
+from sumsq.sources.files.text.streams import TextBlock
+from sumsq.sources.files.text.text_records import TextRecord, last_boundary, split
+from sumsq.sources.files.text.total_rows import TotalRows
 from sumsq.sources.reading_notes import quoted
 
 _TAIL_BYTES = 1 << 14

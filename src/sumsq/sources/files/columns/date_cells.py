@@ -15,10 +15,10 @@ from sumsq.sources.dates import (
     orders_that_fit,
     ticks_of,
 )
+from sumsq.sources.files.columns.numbers import as_numbers
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.failures import POLARS_FAILURES
-from sumsq.sources.files.numbers import as_numbers
 from sumsq.sources.files.read_options import option
-from sumsq.sources.files.text_cells import Cells
 
 
 def to_ticks(text: pl.Series, style: DateStyle) -> pl.Series:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sumsq.sources.cell_patterns import Look, look
 from sumsq.sources.files.read_options import ALIGNED, GAPS, ReadOptions
-from sumsq.sources.files.text_records import split
+from sumsq.sources.files.text.text_records import split
 
 _SEPARATORS = (",", ";", "\t", "|", ALIGNED, GAPS)
 

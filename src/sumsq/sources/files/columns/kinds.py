@@ -14,11 +14,11 @@ from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
 from sumsq.sources.batches import absent
 from sumsq.sources.dates import DateStyle
 from sumsq.sources.factorize import level_counts
-from sumsq.sources.files.date_cells import ambiguous_dates, read_dates, to_ticks
-from sumsq.sources.files.labels import as_written, read_labels
-from sumsq.sources.files.numbers import as_numbers, read_numbers, spells_number
+from sumsq.sources.files.columns.date_cells import ambiguous_dates, read_dates, to_ticks
+from sumsq.sources.files.columns.labels import as_written, read_labels
+from sumsq.sources.files.columns.numbers import as_numbers, read_numbers, spells_number
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.read_options import option
-from sumsq.sources.files.text_cells import Cells
 from sumsq.sources.reading_notes import quoted
 from sumsq.sources.text_rule import (
     BOOLEANS,

@@ -13,8 +13,8 @@ from sumsq.sources.base import Numbers, Use
 from sumsq.sources.cell_patterns import CURRENCY, DIGITS, GROUPING, MINUS
 from sumsq.sources.conversion import from_polars
 from sumsq.sources.decimals import ratio_as_printed, ratio_of_text
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.read_options import ReadOptions, option
-from sumsq.sources.files.text_cells import Cells
 
 OTHER_MARK = {".": ",", ",": "."}
 # Past this, a short cell could stand for a number that fills the memory.

@@ -9,9 +9,9 @@ import polars as pl
 from sumsq.errors import SumsqError
 from sumsq.sources.files.failures import POLARS_FAILURES
 from sumsq.sources.files.read_options import ALIGNED, GAPS
-from sumsq.sources.files.streams import Stream, TextBlock
-from sumsq.sources.files.table_layout import TableLayout, ragged
-from sumsq.sources.files.text_records import (
+from sumsq.sources.files.text.streams import Stream, TextBlock
+from sumsq.sources.files.text.table_layout import TableLayout, ragged
+from sumsq.sources.files.text.text_records import (
     TextRecord,
     count_separators,
     is_rectangular,

@@ -1,12 +1,12 @@
 """Which format a file has, by its first bytes. A new format is one entry in `FORMATS`."""
 
 from sumsq.errors import SumsqError
-from sumsq.sources.files import arrow, sheets
-from sumsq.sources.files.delimited import TextTable
 from sumsq.sources.files.file_table import FileTable
+from sumsq.sources.files.formats import arrow, sheets
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.read_options import ReadOptions, option
-from sumsq.sources.files.streams import open_stream
+from sumsq.sources.files.text.delimited import TextTable
+from sumsq.sources.files.text.streams import open_stream
 from sumsq.sources.reading_notes import ReadingNotes
 
 # A file that none of them recognises is read as text.

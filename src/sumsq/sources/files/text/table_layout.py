@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from sumsq.errors import SumsqError, counted
 from sumsq.sources.cell_patterns import Look, is_moment
-from sumsq.sources.files.grid import CellGrid, GridRow, best_grid
 from sumsq.sources.files.read_options import ReadOptions, option
-from sumsq.sources.files.streams import BLOCK_BYTES, MARGIN_BYTES, Stream
-from sumsq.sources.files.text_records import TextRecord
+from sumsq.sources.files.text.grid import CellGrid, GridRow, best_grid
+from sumsq.sources.files.text.streams import BLOCK_BYTES, MARGIN_BYTES, Stream
+from sumsq.sources.files.text.text_records import TextRecord
 from sumsq.sources.reading_notes import ReadingNotes, quoted
 
 ROW_NAMES = "row_names"

@@ -1,18 +1,16 @@
 """A file's text as UTF-8 bytes, in blocks that end where records do."""
 
 import codecs
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from sumsq.errors import SumsqError
-from sumsq.sources.files.failures import reading
+from sumsq.sources.files.archives import unpacked
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.read_options import option
-from sumsq.sources.files.text_records import last_boundary
+from sumsq.sources.files.text.text_records import last_boundary
 
 BLOCK_BYTES = 4 << 20
 # The last block has at least this much, for the footer. It is also the longest quoted cell.
@@ -41,26 +39,19 @@ class Stream:
 
     def pieces(self, length: int) -> Iterator[tuple[bytes, int]]:
         """The text, each piece with the bytes of the file that are used up so far."""
-        shown, lines = self.file.shown, 0
+        lines = 0
         decoder = self.encoding and io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder(self.encoding)(), translate=True
         )
-        with reading(shown), open(self.file.path, "rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if self.compressed else raw
-            while True:
-                with reading(f"{shown} past byte {raw.tell():,}", EOFError, zlib.error):
-                    piece = stream.read(length)
-                is_final = not piece
-                if decoder:
-                    try:
-                        piece = decoder.decode(piece, is_final).encode()
-                    except UnicodeError as error:
-                        lines += piece.count(b"\n", 0, getattr(error, "start", 0))
-                        raise self.undecodable(lines) from None
-                    lines += piece.count(b"\n")
-                yield piece, raw.tell()
-                if is_final:
-                    return
+        for piece, used in unpacked(self.file, self.compressed, length):
+            if decoder:
+                try:
+                    piece = decoder.decode(piece, not piece).encode()
+                except UnicodeError as error:
+                    lines += piece.count(b"\n", 0, getattr(error, "start", 0))
+                    raise self.undecodable(lines) from None
+                lines += piece.count(b"\n")
+            yield piece, used
 
     def read(self, start: int, stop: int) -> bytes:
         kept, offset = [], 0

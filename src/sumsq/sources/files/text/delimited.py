@@ -7,16 +7,16 @@ from typing import NamedTuple
 import polars as pl
 
 from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
-from sumsq.sources.files import numbers
-from sumsq.sources.files.blocks import BlockParser, Fields
+from sumsq.sources.files.columns import numbers
+from sumsq.sources.files.columns.kinds import Reading, read_cells
+from sumsq.sources.files.columns.text_cells import Cells, Decimals
 from sumsq.sources.files.file_table import FilePart, FileTable, Needs
-from sumsq.sources.files.footer import Footer
-from sumsq.sources.files.kinds import Reading, read_cells
 from sumsq.sources.files.read_options import ReadOptions, option
-from sumsq.sources.files.streams import Stream, TextBlock
-from sumsq.sources.files.table_layout import ROW_NAMES, find_layout
-from sumsq.sources.files.text_cells import Cells, Decimals
-from sumsq.sources.files.text_records import last_boundary, split
+from sumsq.sources.files.text.blocks import BlockParser, Fields
+from sumsq.sources.files.text.footer import Footer
+from sumsq.sources.files.text.streams import Stream, TextBlock
+from sumsq.sources.files.text.table_layout import ROW_NAMES, find_layout
+from sumsq.sources.files.text.text_records import last_boundary, split
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Kind
 

@@ -11,12 +11,12 @@ import polars as pl
 
 from sumsq.errors import SumsqError
 from sumsq.sources.cell_patterns import Look, look
-from sumsq.sources.files.blocks import Fields
-from sumsq.sources.files.numbers import plain_spelling
+from sumsq.sources.files.columns.numbers import plain_spelling
 from sumsq.sources.files.read_options import ReadOptions, option
-from sumsq.sources.files.streams import Stream
-from sumsq.sources.files.table_layout import TableLayout
-from sumsq.sources.files.text_records import TextRecord
+from sumsq.sources.files.text.blocks import Fields
+from sumsq.sources.files.text.streams import Stream
+from sumsq.sources.files.text.table_layout import TableLayout
+from sumsq.sources.files.text.text_records import TextRecord
 from sumsq.sources.reading_notes import ReadingNotes, quoted
 
 _MOST_SUMMARIES = 4

@@ -11,10 +11,10 @@ from sumsq.errors import SumsqError
 from sumsq.sources.base import Batch, ColumnValues, Labels, Part, Use, Wanted
 from sumsq.sources.column_request import ColumnRequest, Judge
 from sumsq.sources.conversion import read_rows
+from sumsq.sources.files.columns.kinds import blank, conform
+from sumsq.sources.files.columns.labels import as_written
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.file_table import FilePart, FileTable, Needs
-from sumsq.sources.files.kinds import blank, conform
-from sumsq.sources.files.labels import as_written
 from sumsq.sources.files.paths import File
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Kind, Verdict

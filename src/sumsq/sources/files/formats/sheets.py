@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError, listed, unknown_name
-from sumsq.sources.files.delimited import TextTable
+from sumsq.sources.files.columns.text_cells import Decimals
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.file_table import FileFormat
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.read_options import ReadOptions, option
-from sumsq.sources.files.streams import Stream
-from sumsq.sources.files.text_cells import Decimals
+from sumsq.sources.files.text.delimited import TextTable
+from sumsq.sources.files.text.streams import Stream
 from sumsq.sources.reading_notes import ReadingNotes
 
 _SEPARATOR = "\t"

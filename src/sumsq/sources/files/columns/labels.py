@@ -15,8 +15,8 @@ from sumsq.sources.base import Labels, Use
 from sumsq.sources.cell_patterns import MISSING, MISSING_VALUES, PLAINLY_MISSING
 from sumsq.sources.conversion import from_polars
 from sumsq.sources.factorize import relabel
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.read_options import option
-from sumsq.sources.files.text_cells import Cells
 from sumsq.sources.reading_notes import quoted
 
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")

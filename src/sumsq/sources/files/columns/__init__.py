@@ -1,0 +1,1 @@
+"""What the cells of a file mean: numbers, dates, booleans or levels."""

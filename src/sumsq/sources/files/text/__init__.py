@@ -1,0 +1,1 @@
+"""Delimited and aligned text: finding the table, and reading it in blocks."""
