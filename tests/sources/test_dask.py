@@ -20,7 +20,7 @@ from oracles import Exact, digits
 import sumsq
 from sumsq.sources.dask import DaskSource
 from sumsq.sources.dask_files import connect
-from sumsq.sources.dask_passes import RemoteSource
+from sumsq.sources.remote import RemoteSource
 
 pytestmark = pytest.mark.xdist_group("cluster")
 

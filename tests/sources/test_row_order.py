@@ -11,8 +11,8 @@ import pytest
 from distributed import Client
 
 import sumsq
-from sumsq.sources import lazy
-from sumsq.sources.plans import Runs, runs_of
+from sumsq.sources.plans import runs_of
+from sumsq.sources.query import Runs
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -62,8 +62,8 @@ def test_time_series_warn_of_a_query_in_no_fixed_order():
 
 
 def test_a_large_result_is_kept_in_a_file(monkeypatch):
-    monkeypatch.setattr(lazy, "_KEPT_BYTES", 20_000)
-    monkeypatch.setattr(lazy, "_KEPT_BATCH_ROWS", 500)
+    monkeypatch.setattr("sumsq.sources.query._KEPT_BYTES", 20_000)
+    monkeypatch.setattr("sumsq.sources.query._KEPT_BATCH_ROWS", 500)
     query = UNORDERED["shuffle"].with_columns(g=(pl.col("id") % 2).cast(str).cast(pl.Categorical))
     check_one_order(sumsq.fit("y ~ x", query, cov="HC3"))
     check_one_order(sumsq.fit_groups("y ~ x", query, by="g", cov="HC3")["1"])

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,20 +10,8 @@ import dask
 import numpy as np
 
 from sumsq.errors import SumsqError, unknown_name
-from sumsq.sources.base import (
-    Batch,
-    Labels,
-    LazySource,
-    Part,
-    Request,
-    Source,
-    Use,
-    Wanted,
-    array_names,
-)
-from sumsq.sources.changes import changed_data, unpaired
-from sumsq.sources.codes import in_use
-from sumsq.sources.column_request import ColumnRequest
+from sumsq.sources.base import Batch, Request, Source, Use, array_names
+from sumsq.sources.changes import unpaired
 from sumsq.sources.dask_collections import (
     SplitColumn,
     blanks_as_text,
@@ -40,25 +28,20 @@ from sumsq.sources.dask_collections import (
     partitions_of,
     shuffles_in,
 )
-from sumsq.sources.dask_passes import Findings, PartitionTask, RemoteSource, identity
+from sumsq.sources.dask_passes import OnDask, PartitionTask
 from sumsq.sources.frames import DictSource
 from sumsq.sources.opening import collected, table_source
-from sumsq.sources.reading_notes import ReadingNotes
-from sumsq.sources.text_rule import Kind, Verdict
-from sumsq.sources.verdicts import judge_batch, judge_column, kind_of_level
-
-_LEAST_BATCH_ROWS = 1 << 13
-
-
-class _Ruling(NamedTuple):
-    """What the workers are told of a column of text, for the batches that ask."""
-
-    verdict: Verdict = Verdict(Kind.TEXT)
-    is_presumed: bool = False  # from the first partition alone
-    refusal: str | None = None  # the message, if the column is neither category nor values
+from sumsq.sources.remote import (
+    LEAST_BATCH_ROWS,
+    Findings,
+    RemoteFrame,
+    Rulings,
+    in_partition,
+    judge_by,
+)
 
 
-class DaskSource(RemoteSource, LazySource):
+class DaskSource(OnDask, RemoteFrame):
     """Dask frames, series and arrays side by side. Arrays take the names given with them.
 
     What comes out of a shuffle is computed once and persisted, since its order may differ at each
@@ -66,16 +49,14 @@ class DaskSource(RemoteSource, LazySource):
     """
 
     def __init__(self, collections: Sequence[tuple[Any, Sequence[str]]]) -> None:
+        super().__init__()
         self._collections = [
             (each, column_names(each, names, k)) for k, (each, names) in enumerate(collections)
         ]
         self._first, self.names = self._collections[0]
         self.library = "polars" if is_dask_array(self._first) else "pandas"
         self._is_text: dict[str, bool] = {}
-        self._rulings: dict[Wanted, _Ruling] = {}
-        self._noted = ReadingNotes()
         self._persisted: _Partitions | None = None
-        self._checksums: dict[object, int] = {}
 
     @classmethod
     def open(cls, data: Any, keep_empty_rows: bool = False) -> Source:
@@ -106,9 +87,6 @@ class DaskSource(RemoteSource, LazySource):
     def dates(self) -> list[str]:
         source = table_source(self._first._meta)
         return source.dates() if source else []
-
-    def notes(self) -> list[str]:
-        return self._noted.sentences()
 
     def index(self) -> Any:
         """The pandas index of all the rows, which takes a pass."""
@@ -160,19 +138,14 @@ class DaskSource(RemoteSource, LazySource):
             self._require_one_run(partitions)
             (shares,) = dask.persist(partitions.shares)
             partitions = self._persisted = partitions._replace(shares=shares)
-        for column in request.columns:
-            if column not in self._rulings and self._may_spell_values(*column):
-                self._rulings[column] = self._ruling(ColumnRequest(*column, request.exact))
-        request = request._replace(rows=max(request.rows, _LEAST_BATCH_ROWS))
-        read = partial(_read_partition, request, dict(self._rulings), partitions.names)
+        request = request._replace(rows=max(request.rows, LEAST_BATCH_ROWS))
+        read = partial(_read_partition, request, self.rulings(request), partitions.names)
         return [
-            PartitionTask(partial(read, number), shares, key=(str(partitions.names), number))
+            PartitionTask(partial(read, number), shares)
             for number, shares in enumerate(partitions.shares)
         ]
 
-    def _may_spell_values(self, name: str, use: Use) -> bool:
-        if use not in (Use.AUTO, Use.NUMBER):
-            return False
+    def may_spell_values(self, name: str, use: Use) -> bool:
         if name in self._is_text:
             return self._is_text[name]
         collection, names = next(
@@ -183,26 +156,6 @@ class DaskSource(RemoteSource, LazySource):
         is_table = is_dask_frame(collection) and collection.ndim == 2
         dtype = collection.dtypes.iloc[names.index(name)] if is_table else collection.dtype
         return use is Use.NUMBER if dtype.name == "category" else dtype.kind in "OUT"
-
-    def _ruling(self, column: ColumnRequest) -> _Ruling:
-        """A column with a word in it is a category or an error, so one word saves a pass.
-
-        The error is then found by `absorb`, once a worker has met a batch of mostly values.
-        """
-        request = Request(((column.name, Use.LABEL),), column.exact)
-        if next(self.map(request, _has_word, cores=1)):
-            return _Ruling(is_presumed=True)
-        try:
-            return _Ruling(judge_column(self, column))
-        except SumsqError as error:  # no batch may ask: where numbers are wanted, "7" is one
-            return _Ruling(refusal=str(error))
-
-    def absorb(self, findings: Findings, request: Request) -> None:
-        self._noted.absorb(findings.notes)
-        for column in findings.doubted:
-            if self._rulings[column].is_presumed:
-                verdict = judge_column(self, ColumnRequest(*column, request.exact))
-                self._rulings[column] = _Ruling(verdict)
 
     def _partitions_with(self, wanted: Collection[str]) -> "_Partitions":
         frames, others = [], []
@@ -239,19 +192,6 @@ class DaskSource(RemoteSource, LazySource):
                 next(own[0] for p, own in self._collections[1:] if not is_constant_column(p))
             )
 
-    def compute(self, results: list[Any], tasks: list[PartitionTask]) -> tuple[Any, ...]:
-        checksums = [dask.delayed(checksum_of)(*task.inputs) for task in tasks]
-        values, checksums = dask.compute(results, checksums)
-        for task, checksum in zip(tasks, checksums, strict=True):
-            if self._checksums.setdefault(task.key, checksum) != checksum:
-                raise changed_data()
-        return tuple(values)
-
-    def parts(self, request: Request) -> Iterator[Part]:
-        for task in self.tasks(request):
-            for batch in self.results_of([task], request, identity):
-                yield partial(identity, batch)
-
 
 class _Partitions(NamedTuple):
     names: list[list[str]]  # of each collection's columns
@@ -263,35 +203,15 @@ def _index_of(share: tuple[Any, ...]) -> Any:
     return share[0].index
 
 
-def _has_word(batch: Batch) -> bool:
-    (labels,) = batch.columns.values()
-    assert isinstance(labels, Labels)
-    _, levels = in_use(labels)
-    return Kind.TEXT in map(kind_of_level, levels)
-
-
-def _judge(
-    rulings: Mapping[Wanted, _Ruling], findings: Findings, labels: Labels, request: ColumnRequest
-) -> Verdict:
-    column = request.name, request.use
-    if column not in rulings:  # objects of mixed types, with no text among them
-        return judge_batch(labels, request)
-    ruling = rulings[column]
-    if ruling.refusal is not None:
-        raise SumsqError(ruling.refusal)
-    if ruling.is_presumed:
-        findings.doubted.add(column)
-    return ruling.verdict
-
-
 def _read_partition(
     request: Request,
-    rulings: Mapping[Wanted, _Ruling],
+    rulings: Rulings,
     names: list[list[str]],
     number: int,
     findings: Findings,
     *shares: tuple[Any, ...],
 ) -> Iterator[Batch]:
+    findings.checksums[str(names), number] = checksum_of(*shares)
     columns: dict[str, Any] = {}
     for own, rows in zip(names, itertools.chain(*shares), strict=True):
         if getattr(rows, "ndim", 1) == 1:
@@ -299,14 +219,9 @@ def _read_partition(
         else:
             cells = getattr(rows, "iloc", rows)
             columns |= {name: cells[:, k] for k, name in enumerate(own)}
-    source = DictSource(columns, partial(_judge, rulings, findings))
+    source = DictSource(columns, partial(judge_by, rulings, findings))
     if not source.rows:  # an empty partition says nothing reliable about the columns' types
         return
     for part in source.parts(request):
-        batch = part()
-        yield batch._replace(locate=partial(_locate, batch.locate, number))
+        yield in_partition(part(), number)
     findings.notes |= source.noted.entries()
-
-
-def _locate(locate: Callable[[int], str], partition: int, row: int) -> str:
-    return f"{locate(row)} of partition {partition}"

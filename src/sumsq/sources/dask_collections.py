@@ -14,7 +14,7 @@ import numpy as np
 
 from sumsq.errors import SumsqError, counted
 from sumsq.sources.conversion import holds_objects, sliceable
-from sumsq.sources.dask_passes import identity
+from sumsq.sources.remote import identity
 
 _COMPARED_ROWS = 128  # of each partition, from one pass to the next
 # The tasks of shuffles. The first three keep rows as they arrive. The order from the others depends

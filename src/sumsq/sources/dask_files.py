@@ -6,12 +6,13 @@ from typing import Any
 
 from sumsq.errors import SumsqError, missing_extra
 from sumsq.sources.base import Batch, Part, Request, Wrapper
-from sumsq.sources.dask_passes import Findings, PartitionTask, RemoteSource
+from sumsq.sources.dask_passes import OnDask, PartitionTask
 from sumsq.sources.files.source import Files
 from sumsq.sources.reading_notes import ReadingNotes
+from sumsq.sources.remote import Findings
 
 
-class OnCluster(RemoteSource, Wrapper):
+class OnCluster(OnDask, Wrapper):
     """Files that every worker can open at the same path."""
 
     _source: Files

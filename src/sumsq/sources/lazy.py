@@ -1,40 +1,16 @@
-"""A polars query as a source whose passes all see the same rows in the same order."""
+"""A polars LazyFrame as a source, run by the streaming engine."""
 
-import io
 import sys
-import tempfile
-import threading
-import weakref
-import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
-from typing import IO, Any
-
-import numpy as np
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from sumsq.errors import SumsqError
 from sumsq.forks import require_polars
-from sumsq.sources.base import LazySource, Part, Request
-from sumsq.sources.changes import changed_data
-from sumsq.sources.frame_source import FrameSource, read_batch
-from sumsq.sources.plans import Runs, runs_of
-from sumsq.sources.verdicts import ColumnJudge
-
-_KEPT_BYTES = 1 << 26  # of a query's result in memory; the rest goes to a temporary file
-_KEPT_BATCH_ROWS = 1 << 17
-_FIRST_ROWS, _STRIDE = 512, 1021  # the rows by which one run is compared with another
+from sumsq.sources.plans import runs_of
+from sumsq.sources.query import Query, Runs
 
 
-class Query(FrameSource, LazySource):
-    """Run by the streaming engine: for each pass if the runs are identical, and otherwise once."""
-
-    most_in_flight = 3
-
-    def __init__(self, data: Any) -> None:
-        super().__init__(data)
-        self._checksums: dict[str, int] = {}
-        self._result: _KeptRun | None = None
-
+class LazyFrameSource(Query):
     def _keys(self) -> Sequence[Any]:
         require_polars()
         try:
@@ -43,31 +19,11 @@ class Query(FrameSource, LazySource):
             raise _failed_query(error) from error
         return self._schema.names()
 
-    def _count_rows(self) -> None:
-        return None
-
     def _column(self, place: int) -> Any:
         return sys.modules["polars"].Series(dtype=self._schema[self.names[place]])
 
-    @cached_property
-    def _runs(self) -> Runs:
+    def _read_plan(self) -> Runs:
         return runs_of(self.data)
-
-    def has_row_order(self) -> bool:
-        return self._runs_agree if self._runs is Runs.UNPROVEN else self._runs is not Runs.ANY
-
-    @cached_property
-    def _runs_agree(self) -> bool:
-        return self._checksum_of_run() == self._checksum_of_run()
-
-    def _checksum_of_run(self) -> int:
-        """Of every cell, in float32: a sum that rounds otherwise is no change of order."""
-        pl = sys.modules["polars"]
-        checksum = 0
-        for frame in self._run(set(range(len(self.names))), _KEPT_BATCH_ROWS):
-            cells = frame.select(pl.exclude(pl.Object)).cast({pl.Float64: pl.Float32})
-            checksum = zlib.crc32(cells.hash_rows().to_numpy(), checksum)
-        return checksum
 
     @classmethod
     def collect(cls, values: Any) -> Any:
@@ -78,27 +34,7 @@ class Query(FrameSource, LazySource):
             raise _failed_query(error) from error
         return frame.to_series() if frame.width == 1 else frame
 
-    def parts(self, request: Request) -> Iterator[Part]:
-        judge = ColumnJudge(self)
-        offset = 0
-        for frame in self._frames(request):
-            for rows in frame.iter_slices(request.rows) if len(frame) else [frame]:
-                columns = {wanted: rows.get_column(wanted[0]) for wanted in request.columns}
-                read = partial(read_batch, columns, request.exact, judge, self.noted, offset)
-                yield partial(read, 0, len(rows))
-                offset += len(rows)
-
-    def _frames(self, request: Request) -> Iterable[Any]:
-        places = {self._place(name) for name, _ in request.columns}
-        if self._runs is Runs.IDENTICAL:
-            return self._compared(self._run(places, request.rows))
-        if self._result is None:
-            # The first pass asks for all of the model's columns. Later ones look at dates too.
-            places.update(map(self._place, self.dates()))
-            self._result = _KeptRun(self._run(places, _KEPT_BATCH_ROWS))
-        return self._result
-
-    def _run(self, places: set[int], rows: int) -> Iterator[Any]:
+    def _run(self, places: Collection[int], rows: int) -> Iterator[Any]:
         require_polars()
         pl = sys.modules["polars"]
         query = self.data.select(pl.nth(sorted(places) or [0])) if self.names else self.data
@@ -112,68 +48,6 @@ class Query(FrameSource, LazySource):
             raise _failed_query(error) from error
         if empty:
             yield pl.DataFrame(schema=query.collect_schema())
-
-    def _compared(self, frames: Iterator[Any]) -> Iterator[Any]:
-        """Raise at the end if this run differs from the first, as when a file was rewritten."""
-        checksums: dict[str, int] = {}
-        start = 0
-        for frame in frames:
-            first = np.arange(min(_FIRST_ROWS - start, len(frame)))
-            spaced = np.arange(-start % _STRIDE, len(frame), _STRIDE)
-            for column in frame[np.union1d(first, spaced)]:
-                checksums[column.name] = zlib.crc32(_bytes(column), checksums.get(column.name, 0))
-            start += len(frame)
-            yield frame
-        for name, checksum in checksums.items():
-            if self._checksums.setdefault(name, checksum) != checksum:
-                raise changed_data()
-
-
-def _bytes(column: Any) -> bytes:
-    """The same for each cell, however the rows are cut into batches."""
-    if column.dtype.is_numeric() or column.dtype.is_temporal():
-        return column.to_physical().cast(float).to_numpy().tobytes()
-    return "".join(map(repr, column.to_list())).encode()
-
-
-class _KeptRun:
-    """The frames of one run of a query, to be read any number of times."""
-
-    def __init__(self, frames: Iterable[Any]) -> None:
-        self._frames: list[Any] = []  # each a frame, or the slice of the file that holds it
-        self._lock = threading.Lock()
-        size = 0
-        for frame in frames:
-            size += frame.estimated_size()
-            stays = size <= _KEPT_BYTES or sys.modules["polars"].Object in frame.dtypes
-            self._frames.append(frame if stays else self._write(frame))
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
-
-    def _write(self, frame: Any) -> slice:
-        try:
-            start = self._file.tell()
-            self._file.write(frame.write_ipc(None, compression="lz4").getbuffer())
-            self._file.flush()
-        except OSError as error:
-            raise SumsqError(
-                f"The query's result cannot be kept in a temporary file ({error}). Set TMPDIR to "
-                "a folder with room, or write the result with sink_parquet() and fit that file."
-            ) from error
-        return slice(start, self._file.tell())
-
-    def _read(self, span: slice) -> Any:
-        with self._lock:
-            self._file.seek(span.start)
-            content = self._file.read(span.stop - span.start)
-        return sys.modules["polars"].read_ipc(io.BytesIO(content))
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self._read(each) if isinstance(each, slice) else each for each in self._frames)
 
 
 def _failed_query(error: Exception) -> SumsqError:

@@ -62,7 +62,7 @@ KINDS = [
 ]
 # Kinds whose class is a LazySource. They are apart since every y and weights= is tried on them.
 LAZY_KINDS = [
-    SourceKind(_instance_of("polars", "LazyFrame"), "sumsq.sources.lazy:Query"),
+    SourceKind(_instance_of("polars", "LazyFrame"), "sumsq.sources.lazy:LazyFrameSource"),
     SourceKind(_is_dask_collection, "sumsq.sources.dask:DaskSource"),
 ]
 

@@ -2,16 +2,9 @@
 
 import re
 import sys
-from enum import Enum
 from typing import Any
 
-
-class Runs(Enum):
-    IDENTICAL = "identical"
-    SAME_ORDER = "same order"  # but a sum may round otherwise, as threads finish in turn
-    UNPROVEN = "unproven"  # in order, unless a step that the plan does not show in full is random
-    ANY = "any"
-
+from sumsq.sources.query import Runs
 
 # How the lines of a plan begin. A line that begins with a bracket lists expressions.
 _ROW_WISE_STEPS = re.compile(
