@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
+from types import GeneratorType
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
 if TYPE_CHECKING:
@@ -64,8 +65,13 @@ def _rich_progress() -> "Progress":
 
 
 def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iterator[T]]:
-    """Pass on the parts of a source of `size` bytes, with a bar once that proves slow."""
-    return closing(_with_bar(parts, size)) if size else nullcontext(parts)
+    """Pass on the parts of a source of `size` bytes, with a bar once that proves slow.
+
+    A pass that fails is closed, since its traceback would keep a database's connection busy.
+    """
+    if size:
+        parts = _with_bar(parts, size)
+    return closing(parts) if isinstance(parts, GeneratorType) else nullcontext(parts)
 
 
 def _with_bar(parts: Iterator[T], size: int) -> Generator[T, None, None]:
