@@ -96,7 +96,7 @@ def responses_of(y: Any, exact: bool) -> dict[Any, Any]:
     if lazy := lazy_class(y):
         if not lazy.is_remote:
             y = collected(y, ", ".join(lazy.open(y).names))
-        elif not (is_frame(y) and y.ndim == 2):
+        elif not (is_frame(y) and getattr(y, "ndim", 1) == 2):
             return {"y": y}
     if is_column(y):
         return {name_of(y, "y"): y}

@@ -18,7 +18,7 @@ def ways_of(cluster: Any, source: Source) -> list[Any]:
     """One entry for each way of clustering or grouping: a name, or values."""
     if cluster is None:
         return []
-    if is_frame(cluster) or getattr(cluster, "ndim", 1) == 2:
+    if is_frame(cluster) or (hasattr(type(cluster), "ndim") and cluster.ndim == 2):
         return list(responses_of(cluster, False).values())
     return list(cluster) if _lists_columns(cluster, source) else [cluster]
 
@@ -74,7 +74,7 @@ class Extras:
 
     def name(self, keyword: str, given: Any) -> str:
         if not isinstance(given, str):
-            if is_single(given) and self._source.rows is not None:
+            if self._source.rows is not None and is_single(given):
                 given = np.full(self._source.rows, given)
             self._values[keyword] = given
             return keyword
