@@ -59,8 +59,8 @@ def fit(
     """Fit a linear model by least squares: `fit(X, y)`, or `fit("y ~ x", data)`.
 
     X and y are lists, arrays or frames. `data` is a frame, a dict of columns, a path, a glob, a
-    list of paths, a LazyFrame, a Dask frame or `sumsq.read(...)`. The result is a `Fit`, or `Fits`
-    if y has several columns.
+    list of paths, a LazyFrame, a DuckDB relation, a Dask or Spark frame, or `sumsq.read(...)`. The
+    result is a `Fit`, or `Fits` if y has several columns.
 
     Options:
         weights: a column name or values; minimises the sum of weights times squared residuals.

@@ -31,7 +31,8 @@ def new_source(new: Any, spec: Spec, exact: bool, absorb: Any = None) -> Source:
         raise SumsqError(
             "The predictions could not be matched with their rows: a lazy query that groups, "
             "joins, sorts, samples or calls a function may give its rows in another order at each "
-            "run. Run it once, with .collect() or Dask's .compute(), and predict for the result."
+            "run, and so may any Spark frame. Run it once, with .collect(), Dask's .compute(), "
+            "DuckDB's .pl() or Spark's .toPandas(), and predict for the result."
         )
     return source
 

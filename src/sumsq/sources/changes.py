@@ -23,7 +23,7 @@ def unpaired(name: str) -> SumsqError:
         f"{name!r} cannot be paired with the other columns by position: a lazy query that groups, "
         "joins, sorts, samples or calls a function may give its rows in another order at each run. "
         'Put all the columns in one query and name them, as in fit("y ~ x", query, weights="w"). '
-        "Or collect the query once, and take them all from the result."
+        "Or run the query once, into a frame, and take them all from that."
     )
 
 

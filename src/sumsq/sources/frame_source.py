@@ -64,7 +64,7 @@ class FrameSource(Source):
         if place is None:
             raise unknown_name(name, self.names)
         if place == _REPEATED:
-            raise SumsqError(f"More than one column is named {name!r}. Rename or drop the others.")
+            raise repeated_name(name)
         return place
 
     def find(self, name: str) -> str | None:
@@ -118,6 +118,10 @@ class FrameSource(Source):
             columns[wanted] = values
         judge = self._judge or ColumnJudge(self)
         return partial(read_batch, columns, request.exact, judge, self.noted, 0)
+
+
+def repeated_name(name: str) -> SumsqError:
+    return SumsqError(f"More than one column is named {name!r}. Rename or drop the others.")
 
 
 def read_batch(

@@ -34,10 +34,11 @@ class LazyFrameSource(Query):
             raise _failed_query(error) from error
         return frame.to_series() if frame.width == 1 else frame
 
-    def _run(self, places: Collection[int], rows: int) -> Iterator[Any]:
+    def _run(self, names: Collection[str], rows: int) -> Iterator[Any]:
         require_polars()
         pl = sys.modules["polars"]
-        query = self.data.select(pl.nth(sorted(places) or [0])) if self.names else self.data
+        places = sorted(map(self._place, names))
+        query = self.data.select(pl.nth(places or [0])) if self.names else self.data
         empty = True
         try:
             for frame in query.collect_batches(chunk_size=rows, engine="streaming"):

@@ -46,6 +46,12 @@ def _is_dask_collection(data: Any) -> bool:
     return "dask" in sys.modules and hasattr(data, "__dask_graph__")
 
 
+def _is_of_spark(data: Any) -> bool:
+    if is_a(data, "pyspark.sql", "DataFrame", "Column"):
+        return True
+    return is_a(data, "pyspark.pandas", "DataFrame", "Series")
+
+
 def _instance_of(library: str, *classes: str) -> Callable[[Any], bool]:
     return lambda data: is_a(data, library, *classes)
 
@@ -64,6 +70,11 @@ KINDS = [
 LAZY_KINDS = [
     SourceKind(_instance_of("polars", "LazyFrame"), "sumsq.sources.lazy:LazyFrameSource"),
     SourceKind(_is_dask_collection, "sumsq.sources.dask:DaskSource"),
+    SourceKind(
+        _instance_of("duckdb", "DuckDBPyRelation", "DuckDBPyConnection"),
+        "sumsq.sources.duckdb:Relation",
+    ),
+    SourceKind(_is_of_spark, "sumsq.sources.spark:SparkSource"),
 ]
 
 

@@ -49,7 +49,7 @@ class Query(FrameSource, LazySource):
     def _read_plan(self) -> Runs:
         raise NotImplementedError
 
-    def _run(self, places: Collection[int], rows: int) -> Iterator[Any]:
+    def _run(self, names: Collection[str], rows: int) -> Iterator[Any]:
         """Some columns, as at least one polars frame of about so many rows."""
         raise NotImplementedError
 
@@ -71,7 +71,7 @@ class Query(FrameSource, LazySource):
         """Of every cell, in float32: a sum that rounds otherwise is no change of order."""
         pl = sys.modules["polars"]
         checksum = 0
-        for frame in self._run(range(len(self.names)), _KEPT_BATCH_ROWS):
+        for frame in self._run(self.names, _KEPT_BATCH_ROWS):
             cells = frame.select(pl.exclude(pl.Object)).cast({pl.Float64: pl.Float32})
             checksum = zlib.crc32(cells.hash_rows().to_numpy(), checksum)
         return checksum
@@ -87,13 +87,12 @@ class Query(FrameSource, LazySource):
                 offset += len(rows)
 
     def _frames(self, request: Request) -> Iterable[Any]:
-        places = {self._place(name) for name, _ in request.columns}
+        names = {name for name, _ in request.columns}
         if self._runs is Runs.IDENTICAL:
-            return self._compared(self._run(places, request.rows))
+            return self._compared(self._run(names, request.rows))
         if self._result is None:
             # The first pass asks for all of the model's columns. Later ones look at dates too.
-            places.update(map(self._place, self.dates()))
-            self._result = KeptRun(self._run(places, _KEPT_BATCH_ROWS))
+            self._result = KeptRun(self._run({*names, *self.dates()}, _KEPT_BATCH_ROWS))
         return self._result
 
     def _compared(self, frames: Iterator[Any]) -> Iterator[Any]:
