@@ -83,7 +83,7 @@ def test_only_the_columns_in_use_are_computed_and_a_scan_keeps_none(con, monkeyp
         "FROM t USING SAMPLE 300",
         "FROM t USING SAMPLE 50% (bernoulli)",
         "FROM t WHERE random() < 0.5",
-        "SELECT x, y + epoch_us(now()) % 1000 * w AS y FROM t",
+        "SELECT x, y + sin(epoch_us(now()) + id) AS y FROM t",
         "FROM noisy",
         "FROM simulated",
         "SELECT jitter(x) AS x, y FROM t",
