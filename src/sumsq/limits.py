@@ -7,3 +7,6 @@ POWER = 64
 EXACT_COLUMNS = 200
 DENSE_LEVELS = 2_000  # outside the largest absorbed effect, for an exact rank and for leverages
 DERIVE_UNKNOWNS = 30
+# A compressed file may pass one of these, but not both. Real tables shrink 3 to 50 times.
+UNPACKED_BYTES = 256 << 20
+UNPACKED_RATIO = 200

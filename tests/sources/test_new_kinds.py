@@ -16,7 +16,7 @@ from sumsq.sources.column_request import row_at
 from sumsq.sources.conversion import to_column
 from sumsq.sources.files import formats
 from sumsq.sources.files.file_table import FileFormat
-from sumsq.sources.files.formats.typed import TypedTable
+from sumsq.sources.files.formats.scanned import ScannedTable
 
 # y = 1 + 2x in group a and 4 + 2x in group b, with residuals 1, -2, 1 in each.
 ROWS = [
@@ -53,10 +53,14 @@ def read_page(page, request):
     return Batch(len(page), columns, row_at)
 
 
-JSON_LINES = FileFormat(
-    suffixes=(".jsonl",),
-    recognises=lambda start, file: start.startswith(b"{"),
-    open=lambda file, options, notes: TypedTable(file, pl.scan_ndjson, notes),
+def scan_toy(path):
+    return pl.scan_csv(path, skip_rows=1, separator="~")
+
+
+TOY = FileFormat(
+    suffixes=(".toy",),
+    recognises=lambda start, file: start.startswith(b"TOY\n"),
+    open=lambda file, options, notes: ScannedTable(file, scan_toy, notes),
 )
 
 
@@ -65,15 +69,15 @@ def registered(monkeypatch):
     monkeypatch.setitem(sys.modules, "toy_source", sys.modules[__name__])
     kind = opening.SourceKind(lambda data: isinstance(data, Pages), "toy_source:PagesSource")
     monkeypatch.setattr(opening, "KINDS", [*opening.KINDS, kind])
-    monkeypatch.setattr(formats, "FORMATS", [*formats.FORMATS, JSON_LINES])
+    monkeypatch.setattr(formats, "FORMATS", [*formats.FORMATS, TOY])
 
 
 @pytest.fixture(params=["object", "file", "folder"])
 def data(request, tmp_path):
     if request.param == "object":
         return Pages([ROWS[:2], ROWS[2:]])
-    pl.DataFrame(ROWS).write_ndjson(tmp_path / "rows.jsonl")
-    return tmp_path if request.param == "folder" else tmp_path / "rows.jsonl"
+    (tmp_path / "rows.toy").write_text("TOY\n" + pl.DataFrame(ROWS).write_csv(separator="~"))
+    return tmp_path if request.param == "folder" else tmp_path / "rows.toy"
 
 
 def test_a_new_kind_fits_predicts_and_groups(data):

@@ -5,7 +5,7 @@ as much (55 to 118 µs against 5 to 7), so four columns would triple the time of
 """
 
 import sys
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from sumsq.errors import SumsqError
 from sumsq.forks import require_polars
 from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
 from sumsq.sources.cells import from_cells, from_coded
+from sumsq.sources.codes import recode, without_unused
 from sumsq.sources.column_request import ColumnRequest, row_at
-from sumsq.sources.factorize import factorize, relabel
+from sumsq.sources.factorize import factorize, plain_level, relabel
 from sumsq.sources.libraries import is_a
+from sumsq.sources.pandas_metadata import arrow_periods, without_extension
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.times import from_times
 
@@ -46,6 +48,8 @@ def sliceable(values: Any, name: str) -> Any:
     if is_a(values, "pandas.api.extensions", "ExtensionArray"):
         return _unwrap_pandas(values, name)
     if is_a(values, "pyarrow", "Array", "ChunkedArray"):
+        if frequency := getattr(values.type, "freq", None):
+            return arrow_periods(values, frequency)
         # Chunks may each declare only some of the levels.
         in_chunks = getattr(values.type, "ordered", False) and hasattr(values, "chunks")
         return values.unify_dictionaries() if in_chunks else values
@@ -78,6 +82,8 @@ def holds_dates(values: Any) -> bool:
         values = [cell for cell in values[:1000] if cell is not None][:10]
         return any(hasattr(cell, "toordinal") or type(cell) is np.datetime64 for cell in values)
     if is_a(values, "polars", "Series"):
+        if isinstance(values.dtype, sys.modules["polars"].Extension):
+            values = without_extension(values[:0])
         return values.dtype.base_type().__name__ in ("Date", "Datetime")
     if is_a(values, "pyarrow", "Array", "ChunkedArray"):
         return str(values.type).startswith(("date", "timestamp"))
@@ -92,6 +98,19 @@ def read_rows(values: Any, request: ColumnRequest) -> ColumnValues:
     if isinstance(column, Labels) and request.use is Use.TEXT:
         column = relabel(column, [str(level) for level in column.levels])
     return column
+
+
+def read_category(values: Any, request: ColumnRequest, order: Sequence[Any] = ()) -> ColumnValues:
+    """Convert a column that is a category whatever its type, unless numbers are asked for."""
+    use = Use.CATEGORY if request.use is Use.AUTO else request.use
+    column = read_rows(values, request._replace(use=use))
+    if not order or not isinstance(column, Labels):
+        return column
+    codes, found, _ = without_unused(column)
+    found = list(map(plain_level, found))
+    levels = list(dict.fromkeys([*map(plain_level, order), *found]))
+    places = {level: place for place, level in enumerate(levels)}
+    return Labels(recode(codes, np.array([places[each] for each in found], np.intp)), levels, True)
 
 
 def _converter_for(values: Any) -> _Converter:
@@ -186,6 +205,8 @@ def _read_polars(series: Any, request: ColumnRequest) -> ColumnValues:
     if dtype.is_decimal() and not (request.exact or request.wants_labels):
         # Parsing rounds correctly, which dividing by the scale does not.
         return Numbers(series.cast(pl.String).cast(pl.Float64).to_numpy())
+    if isinstance(dtype, pl.Extension):
+        return _read_polars(without_extension(series), request)
     if dtype.is_nested() or dtype == pl.Binary:
         raise request.unusable(f"values of type {dtype}")
     return from_cells(series.to_list(), request)

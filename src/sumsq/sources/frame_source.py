@@ -32,6 +32,7 @@ class FrameSource(Source):
     A subclass gives `_column`, and `_keys` and `_count_rows` unless its object is like a frame.
     """
 
+    hidden: Sequence[str] = ()  # columns that `find` knows but `names` does not list
     _sample_of: Callable[[Any], Sample] = staticmethod(sample_of)
 
     def __init__(self, data: Any, judge: Judge | None = None) -> None:
@@ -57,6 +58,8 @@ class FrameSource(Source):
         if len(places) < len(names):
             places |= {name: _REPEATED for at, name in enumerate(names) if places[name] != at}
         self._places = places
+        if self.hidden:
+            self.names = [name for name in names if name not in self.hidden]
         self.rows = self._count_rows()
 
     def _place(self, name: str) -> int:
@@ -71,7 +74,8 @@ class FrameSource(Source):
         return name if name in self._places else None
 
     def dates(self) -> list[str]:
-        return [name for at, name in enumerate(self.names) if holds_dates(self._column(at))]
+        names = enumerate(map(str, self._keys()) if self.hidden else self.names)
+        return [name for at, name in names if holds_dates(self._column(at))]
 
     def notes(self) -> list[str]:
         return self.noted.sentences()

@@ -7,11 +7,13 @@ import numpy as np
 
 from sumsq.sources.base import Source
 from sumsq.sources.changes import ArrowSample
+from sumsq.sources.column_request import Judge
 from sumsq.sources.conversion import sliceable
 from sumsq.sources.frame_source import FrameSource
 from sumsq.sources.libraries import is_a
 from sumsq.sources.opening import open_source, require_order
 from sumsq.sources.pandas_index import require_aligned, require_same_length
+from sumsq.sources.pandas_metadata import PandasMetadata
 
 
 def column_source(name: str, values: Any) -> Source:
@@ -79,11 +81,19 @@ class PolarsSource(FrameSource):
 class ArrowSource(FrameSource):
     library = "pyarrow"
 
+    def __init__(self, data: Any, judge: Judge | None = None) -> None:
+        schema = data.schema
+        self._stored_names = schema.names
+        self._pandas = PandasMetadata.parse((schema.metadata or {}).get(b"pandas"))
+        self.hidden = self._pandas.index_among(self._stored_names)
+        super().__init__(data, judge)
+
     def _keys(self) -> Sequence[Any]:
-        return self.data.schema.names
+        return self._stored_names
 
     def _column(self, place: int) -> Any:
-        return sliceable(self.data.column(place), self.names[place])
+        name = self._stored_names[place]
+        return sliceable(self._pandas.restore(name, self.data.column(place)), name)
 
 
 class NarwhalsSource(FrameSource):

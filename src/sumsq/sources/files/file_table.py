@@ -76,6 +76,7 @@ class FileFormat(NamedTuple):
     recognises: Callable[[bytes, File], bool]  # given the first bytes
     open: Callable[[File, ReadOptions, ReadingNotes], FileTable]
     unused_options: tuple[str, ...] = TEXT_OPTIONS  # those that are refused
+    streams: bool = False  # reads a compressed file as it is, with no unpacked copy
 
 
 def _fold(name: str) -> str:

@@ -1,27 +1,42 @@
 """Which format a file has, by its first bytes. A new format is one entry in `FORMATS`."""
 
+import os
+
 from sumsq.errors import SumsqError
+from sumsq.sources.files import archives
 from sumsq.sources.files.file_table import FileTable
-from sumsq.sources.files.formats import arrow, sheets
+from sumsq.sources.files.formats import arrow, json_document, sas, sheets, spss, stata
+from sumsq.sources.files.formats.delta import DeltaLakeTable
+from sumsq.sources.files.formats.unread import refuse_unread
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.read_options import TEXT_OPTIONS, ReadOptions, option
 from sumsq.sources.files.text.delimited import TextTable
 from sumsq.sources.files.text.streams import open_stream
 from sumsq.sources.reading_notes import ReadingNotes
 
 # A file that none of them recognises is read as text.
-FORMATS = [arrow.PARQUET, arrow.IPC_FILE, arrow.IPC_STREAM, sheets.WORKBOOK]
+FORMATS = [
+    arrow.PARQUET,
+    arrow.IPC_FILE,
+    arrow.IPC_STREAM,
+    sheets.WORKBOOK,
+    stata.DTA,
+    spss.SAV,
+    spss.POR,
+    sas.SAS7BDAT,
+    sas.XPT,
+    json_document.JSON,
+]
 
 # Programs often save text under the name of a workbook.
-_MAY_BE_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".gz")
+_MAY_BE_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".zip")
 _MAY_BE_TEXT_OR_WORKBOOK = (".xls", ".xlsm", ".xlsb", ".ods")
-_GZIP = b"\x1f\x8b"
-_OTHER_ARCHIVES = (b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh91AY", b"7z\xbc\xaf")
-_FIRST_BYTES = 64
+_FIRST_BYTES = 512
+_MOST_LAYERS = 2  # as of a gzipped file in a zip archive
 
 
 def table_suffixes() -> tuple[str, ...]:
-    """The endings of the files that are taken from a folder."""
+    """The endings of the files that are taken from a folder, also when they are compressed."""
     return _format_suffixes() + _MAY_BE_TEXT + _MAY_BE_TEXT_OR_WORKBOOK
 
 
@@ -30,25 +45,44 @@ def _format_suffixes() -> tuple[str, ...]:
 
 
 def open_table(file: File, options: ReadOptions, notes: ReadingNotes) -> FileTable:
-    start = file.read(0, _FIRST_BYTES)
-    if not start:
-        raise SumsqError(f"{file.shown} is empty. Give a file with a table in it.")
-    name = file.typed.lower()
-    if start.startswith(_OTHER_ARCHIVES) or name.endswith(".zip"):
-        raise SumsqError(f"{file.shown} is an archive, and only gzip is read. Unpack it first.")
+    if os.path.isdir(file.path):
+        _refuse(file, options, TEXT_OPTIONS)
+        return DeltaLakeTable(file, notes)
+    file, start = _innermost(file, notes)
+    is_compressed = archives.is_compressed(file)
     for file_format in FORMATS:
         if file_format.recognises(start, file):
             _refuse(file, options, file_format.unused_options)
+            if is_compressed and not file_format.streams:
+                file = archives.spooled(file)
             return file_format.open(file, options, notes)
-    if name.endswith(_format_suffixes()):
-        suffix = file.typed[file.typed.rindex(".") :]
+    if file.name.endswith(_format_suffixes()):
         raise SumsqError(
-            f"{file.shown} does not start as {suffix} files do, so it is corrupt or misnamed. "
-            "Copy or export it again."
+            f"{file.shown} does not start as {os.path.splitext(file.name)[1]} files do, so it is "
+            "corrupt or misnamed. Copy or export it again."
         )
     _refuse(file, options, ("sheet",))
-    stream = open_stream(file, file.size(), start.startswith(_GZIP), options.encoding)
+    stream = open_stream(file, file.size(), is_compressed, options.encoding)
     return TextTable(stream, options, notes)
+
+
+def _innermost(file: File, notes: ReadingNotes) -> tuple[File, bytes]:
+    """The file, or the one within it that holds the table, and the first bytes of that."""
+    for _ in range(_MOST_LAYERS):
+        refuse_unread(file, file.read(0, _FIRST_BYTES), archives.member_names(file))
+        file = archives.table_inside(file, table_suffixes(), notes)
+        archives.check_unpacked_size(file)
+        is_compressed = archives.is_compressed(file)
+        start, _used = next(archives.unpacked(file, is_compressed, _FIRST_BYTES))
+        if not start:
+            raise SumsqError(f"{file.shown} is empty. Give a file with a table in it.")
+        if not is_compressed:
+            return file, start
+        refuse_unread(file, start)
+        if not archives.is_packed(start):
+            return file, start
+        file = archives.spooled(file)
+    raise SumsqError(f"{file.shown} holds archives within archives. Unpack it first.")
 
 
 def _refuse(file: File, options: ReadOptions, names: tuple[str, ...]) -> None:

@@ -1,0 +1,165 @@
+"""What the files of Stata, SPSS and SAS share. ReadStat, which R's haven uses too, parses them.
+
+polars-readstat is ten times as fast, but six times as large. It also takes Stata's months for days,
+and loses SPSS's fractions of a second, its times past 24 hours and the labels of portable files.
+"""
+
+import codecs
+from collections.abc import Callable, Iterator, Sequence
+from datetime import date
+from functools import partial
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from sumsq.errors import SumsqError
+from sumsq.sources.files.failures import reading
+from sumsq.sources.files.file_table import FileFormat
+from sumsq.sources.files.formats.typed import Decoder, RowRange, TypedTable, share
+from sumsq.sources.files.formats.value_labels import ValueLabels
+from sumsq.sources.files.paths import File
+from sumsq.sources.files.read_options import TEXT_OPTIONS, ReadOptions, option
+from sumsq.sources.reading_notes import ReadingNotes
+
+ToTime = Callable[[pl.Series], pl.Series]  # from the numbers that are stored
+_DTYPES = {"string": pl.String, "float": pl.Float32, "double": pl.Float64}  # or else integers
+_CELL_WEIGHT = 4  # cells arrive as Python objects, of four times the size
+_LABEL_PASS_ROWS = 1_000_000
+_MOST_REREADINGS = 16
+
+
+class Package(NamedTuple):
+    """What sets the files of one statistics package apart."""
+
+    reader: str  # pyreadstat's function
+    to_time: Callable[[str], ToTime | None]  # for a column with this display format
+    can_seek: bool = False
+
+
+class ReadStatTable(TypedTable):
+    def __init__(
+        self, package: Package, file: File, options: ReadOptions, notes: ReadingNotes
+    ) -> None:
+        self.file, self._package, self._options = file, package, options
+        _, self.header = self.parse(file.path, metadataonly=True)
+        self.rows = self.header.number_rows
+        self._to_time = {
+            name: to_time
+            for name, display in self.header.original_variable_types.items()
+            if self._stored_type(name) != pl.String and (to_time := package.to_time(display or ""))
+        }
+        self._decoders: dict[str, Decoder] = {}
+        schema = {name: self._series(name, []).dtype for name in self.header.column_names}
+        super().__init__(file, schema, notes)
+
+    def parse(self, source: Any, **choices: Any) -> tuple[dict[str, list[Any]], Any]:
+        """The cells and the header. Every kind of missing value comes as None."""
+        import pyreadstat
+
+        encoding = self._options.encoding and codecs.lookup(self._options.encoding).name
+        read = getattr(pyreadstat, self._package.reader)
+        if encoding:
+            choices["encoding"] = encoding
+        with reading(self.file.shown, pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
+            try:
+                return read(
+                    source, output_format="dict", disable_datetime_conversion=True, **choices
+                )
+            except (UnicodeError, pyreadstat.ReadstatError) as error:
+                if not isinstance(error, UnicodeError) and "encoding" not in str(error):
+                    raise
+                raise SumsqError(
+                    f"The text in {self.file.shown} is not in the encoding that was expected. "
+                    f"Name the right one, as in {option('encoding', 'cp1252')}."
+                ) from error
+
+    def cells(self, names: Sequence[str], start: int, rows: int) -> dict[str, list[Any]]:
+        return self.parse(self.file.path, usecols=list(names), row_offset=start, row_limit=rows)[0]
+
+    def ranges(self, names: Sequence[str], step: int) -> Iterator[RowRange]:
+        """Loaded here, and not by the parts: ReadStat holds Python's lock."""
+        start, size = 0, self.file.size()
+        while self.rows is None or start < self.rows:
+            rows = max(step // _CELL_WEIGHT, 1)
+            if not self._package.can_seek:
+                # Earlier rows are read to be skipped. Longer slices keep that cost linear.
+                rows = max(rows, start // _MOST_REREADINGS)
+            cells = self.cells(names, start, rows)
+            frame = pl.DataFrame([self._series(name, cells.pop(name)) for name in names])
+            stop = start + frame.height
+            if frame.height:
+                yield RowRange(start, share(size, self.rows or 0, start, stop), frame.clone)
+            if frame.height < rows and stop < (self.rows or 0):
+                raise SumsqError(f"{self.file.shown} is cut off or corrupt. Copy it again.")
+            if frame.height < rows:
+                return
+            start = stop
+
+    def decoder(self, name: str) -> Decoder | None:
+        if name in self._to_time:
+            return None
+        if name not in self._decoders and (labels := self._labels(name)):
+            column = (rows.load().to_series() for rows in self.ranges([name], _LABEL_PASS_ROWS))
+            self._decoders[name] = ValueLabels.of(labels, column, self._options.na or ())
+        return self._decoders.get(name)
+
+    def _labels(self, name: str) -> dict[Any, str]:
+        """But for those of Stata's missing values, whose codes are letters."""
+        is_text = self._stored_type(name) == pl.String
+        labels = self.header.variable_value_labels.get(name, {})
+        return {
+            code: label.strip()
+            for code, label in labels.items()
+            if isinstance(code, str) == is_text and label and label.strip()
+        }
+
+    def _stored_type(self, name: str) -> type[pl.DataType]:
+        return _DTYPES.get(self.header.readstat_variable_types[name], pl.Int64)
+
+    def _series(self, name: str, cells: list[Any]) -> pl.Series:
+        series = pl.Series(cells, dtype=self._stored_type(name))
+        na = self._options.na or ()
+        missing = [code for code, label in self._labels(name).items() if label in na]
+        if series.dtype == pl.String:  # these packages have no missing text but the empty one
+            series = series.replace([*{"", *na, *missing}], None)
+        elif na:
+            missing += pl.Series(na).cast(pl.Float64, strict=False).drop_nulls().to_list()
+            codes = pl.Series(missing, dtype=pl.Float64).implode()
+            series = series.set(series.cast(pl.Float64).is_in(codes).fill_null(False), None)
+        if name in self._to_time:
+            series = self._to_time[name](series.cast(pl.Float64))
+        return series.alias(name)
+
+
+def package_format(
+    package: Package,
+    suffixes: tuple[str, ...],
+    recognises: Callable[[bytes], bool],
+    table: type[ReadStatTable] = ReadStatTable,
+) -> FileFormat:
+    return FileFormat(
+        suffixes=suffixes,
+        recognises=lambda start, file: recognises(start),
+        open=partial(table, package),
+        unused_options=tuple(name for name in TEXT_OPTIONS if name != "na"),
+    )
+
+
+def dates_from(epoch: date, days: pl.Series) -> pl.Series:
+    return (days.floor() + _days_since_1970(epoch)).cast(pl.Int32).cast(pl.Date)
+
+
+def times_from(epoch: date, seconds: pl.Series) -> pl.Series:
+    return _microseconds(seconds + 86_400 * _days_since_1970(epoch)).cast(pl.Datetime("us"))
+
+
+def durations(seconds: pl.Series) -> pl.Series:
+    return _microseconds(seconds).cast(pl.Duration("us"))
+
+
+def _microseconds(seconds: pl.Series) -> pl.Series:
+    return (seconds * 1e6).round().cast(pl.Int64)
+
+
+def _days_since_1970(epoch: date) -> int:
+    return (epoch - date(1970, 1, 1)).days
