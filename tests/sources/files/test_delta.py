@@ -4,11 +4,13 @@ import struct
 import sys
 import uuid
 import zlib
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 import pytest
 from deltalake import DeltaTable
+from pyarrow import parquet
 from sources.files.loading import load
 
 import sumsq
@@ -62,11 +64,32 @@ def test_a_source_follows_its_table(overwritten):
     assert sorted(load(source)["x"]) == [0, 1]
 
 
-def test_deletion_vectors(small_parts):
-    pl.DataFrame({"x": range(2000)}).write_delta("lake/t")
+def first_file():
     first = Path("lake/t/_delta_log/00000000000000000000.json").read_text().splitlines()
     (added,) = (action["add"] for action in map(json.loads, first) if "add" in action)
-    deleted = [1, 1500]
+    return added
+
+
+def test_int96_times_that_would_be_clipped_are_refused():
+    years = {"near": 1971, "far": 9999, "old": 1500}
+    rows = pl.DataFrame({name: [datetime(year, 1, 1, tzinfo=UTC)] for name, year in years.items()})
+    rows.write_delta("lake/t")
+    path = Path("lake/t/spark.parquet")
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    parquet.write_table(rows.to_arrow(), path, **options)
+    commit(
+        {"remove": {"path": first_file()["path"], "dataChange": True}},
+        {"add": first_file() | {"path": path.name, "size": path.stat().st_size}},
+    )
+    assert load(read("lake/t"), "near") == {"near": [365]}
+    for name in ("far", "old"):
+        with pytest.raises(SumsqError, match=r"INT96 .* row 1 of 'lake/t'"):
+            load(read("lake/t"), name)
+
+
+def test_deletion_vectors(small_parts):
+    pl.DataFrame({"x": range(2000)}).write_delta("lake/t")
+    added, deleted = first_file(), [1, 1500]
     # A portable 64-bit Roaring bitmap with one array of 16-bit row numbers.
     bitmap = struct.pack("<IQIIIHHI2H", 1681511377, 1, 0, 12346, 1, 0, 1, 16, *deleted)
     stored = struct.pack(">BI", 1, len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))

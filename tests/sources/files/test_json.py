@@ -60,7 +60,8 @@ def test_nested_records_have_dotted_names(opened, dumps):
 
 
 @pytest.mark.parametrize(
-    ("early", "late"), [(1, 0.5), (None, 2**60 + 1), (None, "a"), (True, 2), (1, 1e300)]
+    ("early", "late"),
+    [(1, 0.5), (None, 2**60 + 1), (None, "a"), (True, 2), (1, 1e300), (1, float("inf"))],
 )
 def test_a_type_may_change_late(opened, dumps, early, late):
     records = [{"v": early}] * 300 + [{"v": late, "new": 7}]
@@ -107,6 +108,7 @@ def test_a_header_in_brackets_is_text(opened, header):
         ('[{"x": 1},\n{"x": 2', "Line 2 of 'a.json' is not valid JSON"),
         (json.dumps({"a": RECORDS, "b": RECORDS}), "several tables, under 'a', 'b'"),
         ('{"x": [1, 2], "y": [1]}', "holds no table"),
+        ('[{"g": "\\ud800"}]', "corrupt"),
         ("[]", "holds no table"),
         ("{}\n{}", "are empty"),
         pytest.param("[" * 100_000, "nested too deep", id="deep"),

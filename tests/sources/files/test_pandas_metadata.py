@@ -107,7 +107,7 @@ def test_periods_through_polars():
 def test_int96_times_keep_their_years_and_others_their_nanoseconds():
     moments = [datetime(1500, 1, 1), datetime(9999, 1, 1)]
     options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
-    parquet.write_table(pa.table({"t": moments}), "a", **options)
+    parquet.write_table(pa.table({"t": moments, "u": moments}), "a", **options)
     assert load(read("a"))["t"] == [(each - datetime(1970, 1, 1)).days for each in moments]
     parquet.write_table(pa.table({"t": pa.array([1], "timestamp[ns]")}), "b", store_schema=False)
     assert load(read("b"))["t"][0] * 86_400 * 10**9 == 1

@@ -67,6 +67,7 @@ def test_labels_are_levels_in_the_order_of_their_codes(suffix, small_parts):
         assert [name[-5:-1] for name in fit.names[1:]] == ["fair", "good"]
         np.testing.assert_allclose(np.array(fit.coef, float), [3, 3, 27], rtol=1e-14)
         np.testing.assert_allclose(np.array(fit.predict(path), float), 3 * codes, rtol=1e-14)
+    assert load(read(path), "g", use=Use.TEXT)["g"][0] == "good"
     groups = sumsq.fit_groups("y ~ 1", path, by="g")
     np.testing.assert_allclose(groups.coef, [[3], [6], [30]], rtol=1e-14)
 
@@ -165,3 +166,7 @@ def test_text_in_another_encoding():
     with pytest.raises(SumsqError, match="encoding='cp1252'"):
         load(read(path))
     assert load(read(path, encoding="cp1252")) == {"G": ["café"]}
+
+
+def test_an_instruments_text_may_be_named_dta(opened):
+    assert load(opened("x,y\n1,2\n", "a.DTA")) == {"x": [1], "y": [2]}

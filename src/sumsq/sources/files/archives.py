@@ -90,9 +90,10 @@ def check_unpacked_size(file: File) -> None:
             done += len(piece)
             if (used - _READ_AHEAD) * UNPACKED_RATIO > done * file.expansion:
                 break  # it starts as ordinary data does
-    for member in _members(file):  # a zip archive, as a workbook is too, declares its sizes
-        if file.member in (None, member.filename):
-            _require_within_limit(file, member.file_size, member.compress_size)
+    # A zip archive, as a workbook is too, declares its sizes.
+    members = [each for each in _members(file) if file.member in (None, each.filename)]
+    packed_size = sum(each.compress_size for each in members)
+    _require_within_limit(file, sum(each.file_size for each in members), packed_size)
 
 
 def _members(file: File) -> list[zipfile.ZipInfo]:

@@ -8,6 +8,7 @@ from fnmatch import fnmatch
 _CODEC = re.compile(r"\.(gz|bz2|xz|zstd?)$")
 _DESCRIPTION = re.compile(
     r"read.?me|licen[cs]e|meta.?data|codebook|dictionary|manifest|datapackage|citation|changelog"
+    r"|backup.*"
 )
 # Beside other tables, these are likelier logs, settings and backups; and more so in this order.
 _OFTEN_STRAY = {".jsonl": 1, ".ndjson": 1, ".json": 2, ".zip": 3}

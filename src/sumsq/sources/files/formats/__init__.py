@@ -31,6 +31,7 @@ FORMATS = [
 # Programs often save text under the name of a workbook.
 _MAY_BE_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".zip")
 _MAY_BE_TEXT_OR_WORKBOOK = (".xls", ".xlsm", ".xlsb", ".ods")
+_ALSO_OF_TEXT = (".dta", ".sav", ".por", ".xpt", ".json")  # as programs misname their output
 _FIRST_BYTES = 512
 _MOST_LAYERS = 2  # as of a gzipped file in a zip archive
 
@@ -56,7 +57,8 @@ def open_table(file: File, options: ReadOptions, notes: ReadingNotes) -> FileTab
             if is_compressed and not file_format.streams:
                 file = archives.spooled(file)
             return file_format.open(file, options, notes)
-    if file.name.endswith(_format_suffixes()):
+    may_be_text = file.name.endswith(_ALSO_OF_TEXT) and b"\0" not in start
+    if file.name.endswith(_format_suffixes()) and not may_be_text:
         raise SumsqError(
             f"{file.shown} does not start as {os.path.splitext(file.name)[1]} files do, so it is "
             "corrupt or misnamed. Copy or export it again."

@@ -1,5 +1,6 @@
 """Parquet, and Arrow IPC as a file or a stream, with what pandas has recorded in them."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
@@ -52,6 +53,25 @@ class ArrowTable(ScannedTable):
 
 
 class ParquetTable(ArrowTable):
+    def __init__(self, file: File, options: ReadOptions, notes: ReadingNotes) -> None:
+        with reading(file.shown), open(file.path, "rb") as stream:
+            pandas = PandasMetadata.parse(pl.read_parquet_metadata(stream).get("pandas"))
+            super().__init__(file, _scan_parquet, pandas, notes)
+            # Spark's INT96 times come in nanoseconds, which end in 2262, unless asked otherwise.
+            if int96 := dict(self._int96_columns()):
+                self.schema = {**self.schema, **int96}
+                self.scan = partial(_scan_parquet, schema=self.schema)
+
+    def _int96_columns(self) -> Iterator[tuple[str, pl.DataType]]:
+        """polars gives microseconds for these alone, and has no other way to name them."""
+        for place, (name, dtype) in enumerate(self.schema.items()):
+            if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns":
+                coarser = pl.Datetime("us", dtype.time_zone)
+                frame = _scan_parquet(self.file.path, {**self.schema, name: coarser})
+                with suppress(pl.exceptions.SchemaError):
+                    frame.select(pl.nth(place)).head(1).collect()
+                    yield name, coarser
+
     def order_of(self, name: str) -> list[Any] | None:
         if not find_spec("pyarrow"):
             return None
@@ -64,29 +84,6 @@ class ParquetTable(ArrowTable):
 
 def _scan_parquet(path: str, schema: dict[str, pl.DataType] | None = None) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False, schema=schema)
-
-
-def _schema_for_int96(path: str) -> dict[str, pl.DataType] | None:
-    """Spark's INT96 times come in nanoseconds, which end in 2262, unless asked for otherwise.
-
-    polars grants that for INT96 alone, and has no other way to say which columns have it.
-    """
-    stored = dict(_scan_parquet(path).collect_schema())
-    schema = stored
-    for place, (name, dtype) in enumerate(stored.items()):
-        if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns":
-            asked = schema | {name: pl.Datetime("us", dtype.time_zone)}
-            with suppress(pl.exceptions.SchemaError):
-                _scan_parquet(path, asked).select(pl.nth(place)).head(1).collect()
-                schema = asked
-    return None if schema == stored else schema
-
-
-def _open_parquet(file: File, options: ReadOptions, notes: ReadingNotes) -> ArrowTable:
-    with reading(file.shown), open(file.path, "rb") as stream:
-        scan = partial(_scan_parquet, schema=_schema_for_int96(file.path))
-        pandas = PandasMetadata.parse(pl.read_parquet_metadata(stream).get("pandas"))
-    return ParquetTable(file, scan, pandas, notes)
 
 
 def _is_parquet(start: bytes, file: File) -> bool:
@@ -121,7 +118,7 @@ def _open_ipc(is_stream: bool, file: File, options: ReadOptions, notes: ReadingN
     return ArrowTable(file, scan, pandas, notes, can_seek=not is_stream)
 
 
-PARQUET = FileFormat(suffixes=_PARQUET_SUFFIXES, recognises=_is_parquet, open=_open_parquet)
+PARQUET = FileFormat(suffixes=_PARQUET_SUFFIXES, recognises=_is_parquet, open=ParquetTable)
 IPC_FILE = FileFormat(
     suffixes=(".arrow", ".ipc", ".feather"),
     recognises=lambda start, file: start.startswith(b"ARROW1\0"),

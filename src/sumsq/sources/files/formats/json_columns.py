@@ -49,10 +49,11 @@ def series_of(name: str, cells: Sequence[Any]) -> pl.Series:
         )
     if len(types) < 2 and int not in types:
         return pl.Series(name, cells)
-    if types <= {bool, int} and max(abs(cell or 0) for cell in cells) < 2**63:
-        return pl.Series(name, cells, pl.Int64)
-    if types <= {bool, int, float} and max(abs(cell or 0) for cell in cells) < 1e308:
-        return pl.Series(name, cells, pl.Float64)
+    if types <= {bool, int, float}:
+        largest = max((abs(cell) for cell in cells if type(cell) is int), default=0)
+        if largest < 2**127:
+            integers = pl.Int64 if largest < 2**63 else pl.Int128
+            return pl.Series(name, cells, pl.Float64 if float in types else integers)
     return pl.Series(name, list(map(_as_text, cells)), pl.String)
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from sumsq.errors import SumsqError, listed
 from sumsq.sources.base import array_names
 from sumsq.sources.files.archives import is_compressed, unpacked
+from sumsq.sources.files.failures import reading
 from sumsq.sources.files.file_table import FileFormat
 from sumsq.sources.files.formats.json_columns import columns_of, parse_json, series_of, with_fields
 from sumsq.sources.files.formats.json_lines import BLOCK_BYTES, JsonLinesTable, has_lines
@@ -20,6 +21,7 @@ from sumsq.sources.reading_notes import ReadingNotes
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 # A key and its colon, or rows as lists. A header such as [time],[mV] or {a},{b} is neither.
 _START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"([^"\\]|\\.)*"\s*:|\s*\[\s*\[\s*["\d-]')
+_BRACKET = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[\[{]")  # also in UTF-16
 _DEEPEST_TABLE = 4
 
 
@@ -139,15 +141,16 @@ def _has_lists(record: dict[str, Any]) -> bool:
 
 def _open_json(file: File, options: ReadOptions, notes: ReadingNotes) -> TypedTable:
     kind = JsonLinesTable if has_lines(file) else JsonTable
-    table = kind(file, options.encoding, notes)
+    with reading(file.shown, UnicodeError):  # an escape for half a character
+        table = kind(file, options.encoding, notes)
     if not table.names:
         raise SumsqError(f"The records in {file.shown} are empty. Give a file with a table in it.")
     return table
 
 
-JSON = FileFormat(
-    suffixes=_SUFFIXES,
-    recognises=lambda start, file: bool(_START.match(start)) or file.name.endswith(_SUFFIXES),
-    open=_open_json,
-    streams=True,
-)
+def _is_json(start: bytes, file: File) -> bool:
+    is_named = file.name.endswith(_SUFFIXES)
+    return bool(_START.match(start) or (is_named and _BRACKET.match(start)))
+
+
+JSON = FileFormat(suffixes=_SUFFIXES, recognises=_is_json, open=_open_json, streams=True)

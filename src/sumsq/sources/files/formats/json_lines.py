@@ -33,10 +33,11 @@ class _Lines(NamedTuple):
     lines_before: int
     size: int  # their share of the bytes on disk
 
-    def parse(self) -> pl.DataFrame:
+    def parse(self, schema: pl.Schema | None = None) -> pl.DataFrame:
+        """A `schema` saves time, and must have come from all of these lines."""
         if not self.encoding:
             with suppress(*POLARS_FAILURES):
-                return pl.read_ndjson(self.text, infer_schema_length=None)
+                return pl.read_ndjson(self.text, schema=schema, infer_schema_length=None)
         # Python's parser is slower, but takes NaN and any mix of types, and names a faulty line.
         records = []
         for before, line in enumerate(self.text.splitlines(), self.lines_before):
@@ -49,36 +50,38 @@ class _Lines(NamedTuple):
                     )
         return pl.DataFrame(columns_of(records))
 
-    def load(self, schema: Mapping[str, pl.DataType]) -> pl.DataFrame:
-        frame = self.parse()
+    def load(self, own: pl.Schema, wanted: Mapping[str, pl.DataType]) -> pl.DataFrame:
+        frame = self.parse(own)
         found = {column.name: column for column in with_fields(frame)}
         absent = pl.repeat(None, frame.height, eager=True)
         return pl.DataFrame(
-            {name: _converted(found.get(name, absent), dtype) for name, dtype in schema.items()}
+            {name: _converted(found.get(name, absent), dtype) for name, dtype in wanted.items()}
         )
 
 
 class JsonLinesTable(TypedTable):
     def __init__(self, file: File, encoding: str | None, notes: ReadingNotes) -> None:
         self.file, self._encoding = file, encoding
-        self._heights: list[int] = []
+        self._shapes: list[tuple[int, pl.Schema]] = []  # of each block
+        own = pl.Schema()
         dtypes = defaultdict[str, set[pl.DataType]](set)
         for block in self._blocks():
             frame = block.parse()
-            self._heights.append(frame.height)
+            own = own if frame.schema == own else frame.schema  # blocks that agree share one
+            self._shapes.append((frame.height, own))
             for column in with_fields(frame):
                 dtypes[column.name].add(column.dtype)
         schema = {name: common_dtype(each) for name, each in dtypes.items()}
         super().__init__(
             file, {n: dtype for n, dtype in schema.items() if dtype != pl.Struct}, notes
         )
-        self.rows = sum(self._heights)
+        self.rows = sum(height for height, _ in self._shapes)
 
     def ranges(self, names: Sequence[str], step: int) -> Iterator[RowRange]:
         schema, start = {name: self.schema[name] for name in names}, 0
-        for block, height in zip(self._blocks(), self._heights, strict=False):
+        for block, (height, own) in zip(self._blocks(), self._shapes, strict=False):
             if height:
-                yield RowRange(start, block.size, partial(block.load, schema))
+                yield RowRange(start, block.size, partial(block.load, own, schema))
             start += height
 
     def _blocks(self) -> Iterator[_Lines]:

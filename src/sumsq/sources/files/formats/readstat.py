@@ -37,6 +37,8 @@ class Package(NamedTuple):
 
 
 class ReadStatTable(TypedTable):
+    most_rows = 250_000  # in a slice
+
     def __init__(
         self, package: Package, file: File, options: ReadOptions, notes: ReadingNotes
     ) -> None:
@@ -80,7 +82,7 @@ class ReadStatTable(TypedTable):
         """Loaded here, and not by the parts: ReadStat holds Python's lock."""
         start, size = 0, self.file.size()
         while self.rows is None or start < self.rows:
-            rows = max(step // _CELL_WEIGHT, 1)
+            rows = max(min(step // _CELL_WEIGHT, self.most_rows), 1)
             if not self._package.can_seek:
                 # Earlier rows are read to be skipped. Longer slices keep that cost linear.
                 rows = max(rows, start // _MOST_REREADINGS)

@@ -26,6 +26,7 @@ _SAS7BDAT_MARK = bytes(12) + bytes.fromhex("c2ea8160b31411cfbd92080009c7318c181f
 _HEADER = b"HEADER RECORD*******"
 _RECORD_BYTES = 80
 _MOST_HEADER_BYTES = 1 << 23
+_SLICE_BYTES = 1 << 25
 
 # The names of formats, by what the number counts: days since 1960, seconds since then, or seconds.
 _DATES = re.compile(
@@ -57,6 +58,7 @@ class TransportTable(ReadStatTable):
         start = file.read(0, _MOST_HEADER_BYTES)
         self._before_rows = start[: start.find(_HEADER + b"OBS") + _RECORD_BYTES]
         self._width = max(sum(self.header.variable_storage_width.values()), 1)
+        self.most_rows = _SLICE_BYTES // self._width
         # The last record is filled with spaces, which may be longer than a row.
         size = file.size()
         last = file.read(size - _RECORD_BYTES + 1, size)

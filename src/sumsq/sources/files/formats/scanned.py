@@ -20,7 +20,7 @@ _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]+")
 class ScannedTable(TypedTable):
     def __init__(self, file: File, scan: Scan, notes: ReadingNotes, can_seek: bool = True) -> None:
         """Unless `scan` can seek to a row, the file is read as one part."""
-        self._scan, self._can_seek, self._size = scan, can_seek, file.size()
+        self.scan, self._can_seek, self._size = scan, can_seek, file.size()
         with reading(file.shown):
             frame = scan(file.path)
             super().__init__(file, frame.collect_schema(), notes)
@@ -32,7 +32,7 @@ class ScannedTable(TypedTable):
             step = max(self._height, 1)
         for start in range(0, self._height, step):
             stop = min(start + step, self._height)
-            load = partial(_load, self.file, self._scan, names, start, stop)
+            load = partial(_load, self.file, self.scan, names, start, stop)
             yield RowRange(start, share(self._size, self._height, start, stop), load)
 
     def partitions(self) -> Iterable[tuple[str, str]]:

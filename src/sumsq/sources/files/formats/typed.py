@@ -53,7 +53,7 @@ class Converter(NamedTuple):
     ) -> ColumnValues:
         request = ColumnRequest(series.name, use, exact, self.locate, judge, self.notes)
         series = series.alias("")  # since polars takes some names for patterns
-        if use is Use.TEXT:
+        if use is Use.TEXT and request.name not in self.decoders:
             return as_written(as_text(series))
         try:
             return self.decoders.get(request.name, read_rows)(series, request)
