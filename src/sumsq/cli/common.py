@@ -15,18 +15,6 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
-_FILE_OPTIONS = (
-    "encoding",
-    "sheet",
-    "separator",
-    "decimal",
-    "date_format",
-    "header",
-    "skip_rows",
-    "skip_footer",
-    "na",
-)
-
 
 def _together(*decorators: Decorator) -> Decorator:
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
@@ -52,15 +40,23 @@ def flags_of(keywords: Iterable[Keyword]) -> Decorator:
 file_options = _together(
     click.option("--encoding", metavar="NAME", help="Of text files; UTF-8 by default."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--range", metavar="CELLS", help="The table's lines, 9:1150, or cells, B3:F40."),
     click.option("--separator", metavar="CHAR", help="Between cells; worked out by default."),
     click.option("--decimal", metavar="CHAR", help="The decimal mark, . or ,"),
-    click.option("--date-format", metavar="FORMAT", help="Such as %d/%m/%Y."),
+    click.option("--percent", metavar="points|fraction", help="Whether 5% is 5 or 0.05."),
+    click.option("--date-format", multiple=True, metavar="FORMAT", help="Such as %d/%m/%Y."),
     click.option("--header/--no-header", default=None, help="Whether a row names the columns."),
     click.option("--skip-rows", type=int, metavar="N", help="Lines above the table."),
     click.option("--skip-footer", type=int, metavar="N", help="Lines below the table."),
+    click.option("--totals", metavar="drop|keep", help="For rows that are labelled as totals."),
+    click.option("--fill", is_flag=True, default=None, help="Pad short rows, and cut long ones."),
     click.option(
         "--na", multiple=True, metavar="TEXT", help="A cell that means missing; repeatable."
     ),
+    click.option(
+        "--na-in", nargs=2, multiple=True, metavar="COL TEXT", help="The same, in one column."
+    ),
+    click.option("--numbers", multiple=True, metavar="COL", help="Take its figures as they stand."),
 )
 
 model_options = _together(
@@ -112,11 +108,16 @@ def open_files(files: Sequence[str], options: dict[str, Any], **fixed: Any) -> "
     if "polars" not in sys.modules:  # it reads this once, and knows none of the other limits
         threads = min(max(options.get("threads") or usable_cores(), 1), os.cpu_count() or 1)
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
-    from sumsq.sources.files import read
+    from sumsq.sources.files.read_options import ReadOptions
+    from sumsq.sources.files.source import Files
 
-    given = {name: options.pop(name) for name in _FILE_OPTIONS}
-    given["na"] = list(given["na"]) or None
-    return read(files, **given, **fixed)
+    given = {name: options.pop(name) for name in ReadOptions._fields if name in options}
+    pairs = given["na_in"]
+    given["na_in"] = {
+        name: [cell for key, cell in pairs if key == name] for name, _ in pairs
+    } or None
+    given = {name: value for name, value in given.items() if value != ()}
+    return Files(files, ReadOptions(**given, **fixed))
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:

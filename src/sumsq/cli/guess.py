@@ -19,7 +19,7 @@ def formula_of_columns(
 
     for name in (y, *xs):
         if source.find(name) is None:
-            raise unknown_name(name, source.names)
+            raise SumsqError(f"{unknown_name(name, source.names)} {source.hint(name)}".strip())
     excluded = set(map(source.find, (y, *taken)))
     if source.find(y) in map(source.find, xs):
         raise SumsqError(f"{y!r} is both -y and -x. Choose another predictor.")

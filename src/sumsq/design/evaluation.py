@@ -14,7 +14,12 @@ from sumsq.sources.base import Batch, Numbers, Use
 
 
 def numbers_in(batch: Batch, name: str) -> Numbers:
-    column = batch.columns.get((name, Use.NUMBER)) or batch.columns[name, Use.AUTO]
+    columns = batch.columns
+    column = (
+        columns.get((name, Use.NUMBER))
+        or columns.get((name, Use.LEADING))
+        or columns[name, Use.AUTO]
+    )
     assert isinstance(column, Numbers)
     return column
 

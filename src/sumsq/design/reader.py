@@ -15,7 +15,7 @@ from sumsq.errors import SumsqError
 from sumsq.formula import names_in, spell
 from sumsq.formula.coding import fully_coded, possible_fully_coded
 from sumsq.formula.tree import Factor, Formula, Name, Node, Product
-from sumsq.formula.walk import term_factors
+from sumsq.formula.walk import read_as_text, term_factors
 from sumsq.linalg import (
     Block,
     Cell,
@@ -75,11 +75,16 @@ class Reader:
             for name in names_in(f.expression)
         ]
         numeric += [name for name in (roles.weights, roles.order) if name is not None]
+        leading = read_as_text(formula)
+
+        def as_wanted(name: str, use: Use) -> Wanted:
+            return name, Use.LEADING if use is Use.NUMBER and name in leading else use
+
         self.sources: dict[Factor, Wanted] = {}
         for factor in bare:
             (name,) = names_in(factor.expression)
-            self.sources[factor] = name, self.use_of(factor, name in numeric)
-        wanted = [(name, Use.NUMBER) for name in numeric] + list(self.sources.values())
+            self.sources[factor] = as_wanted(name, self.use_of(factor, name in numeric))
+        wanted = [as_wanted(name, Use.NUMBER) for name in numeric] + list(self.sources.values())
         wanted += [(name, Use.LABEL) for name in (*formula.effect_columns, *roles.labels)]
         self.wanted = tuple(dict.fromkeys(wanted + [(name, Use.AUTO) for name in roles.complete]))
         has_products = any(len(term) > 1 for term in formula.terms + formula.instruments)

@@ -73,6 +73,7 @@ class Transform(ArithmeticFunction):
 
     is_rounded = True  # to float64, even with exact=True
     needs_dates = False  # in each column that is an argument
+    takes_text = False  # its columns give the numbers that their cells begin with, wherever used
 
     def expression(self, call: Call) -> Node:
         return call

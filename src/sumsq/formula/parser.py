@@ -33,15 +33,22 @@ from sumsq.formula.tree import FixedEffect, Formula, Term
 from sumsq.formula.walk import names_in
 
 Find = Callable[[str], str | None]
+Hint = Callable[[str], str]
 
 
 def parse_formula(
-    text: str, columns: Sequence[str] | None, find: Find | None = None, *, saved: bool = False
+    text: str,
+    columns: Sequence[str] | None,
+    find: Find | None = None,
+    hint: Hint | None = None,
+    *,
+    saved: bool = False,
 ) -> Formula:
     """Parse a formula over the given columns, or over any names if `columns` is None.
 
-    `find` gives the column that a spelling means. `saved` is for the output of `formula_text`,
-    which can be longer, and a little deeper, than users may write.
+    `find` gives the column that a spelling means, and `hint` a remedy where there is none.
+    `saved` is for the output of `formula_text`, which can be longer, and a little deeper, than
+    users may write.
     """
     longest = math.inf if saved else limits.FORMULA_CHARACTERS
     deepest = 2 * limits.FORMULA_DEPTH if saved else limits.FORMULA_DEPTH
@@ -61,7 +68,7 @@ def parse_formula(
         refuse_bare_dates(cursor, tokens)
     if "~" not in text:
         raise cursor.error("A formula needs a '~', as in y ~ x.", cursor.next)
-    return _Parser(cursor, columns, find).formula(tokens, saved)
+    return _Parser(cursor, columns, find, hint).formula(tokens, saved)
 
 
 def _exact_match(columns: Sequence[str] | None) -> Find:
@@ -93,10 +100,13 @@ def _parts_after_bars(tokens: list[Token]) -> list[_Part]:
 
 
 class _Parser:
-    def __init__(self, cursor: Cursor, columns: Sequence[str] | None, find: Find | None) -> None:
+    def __init__(
+        self, cursor: Cursor, columns: Sequence[str] | None, find: Find | None, hint: Hint | None
+    ) -> None:
         self._cursor = cursor
         self._columns = columns
         self._find = find or _exact_match(columns)
+        self._hint = hint
         self._arithmetic = Arithmetic(cursor, self._resolve)
         self._spellings: dict[str, str] = {}  # each column, as it was first spelled
         self._taken: set[str] = set()  # the spellings of the columns that "." leaves out
@@ -206,6 +216,8 @@ class _Parser:
         if column is None:
             known = self._columns or ()
             hint = "" if all(map(is_plain, known)) else f" {BACKTICKS}"
+            if self._hint and (remedy := self._hint(token.value)):
+                hint = f" {remedy}"
             raise self._cursor.error(f"{unknown_name(token.value[:200], known)}{hint}", token)
         return self._spellings.setdefault(column, token.value)
 

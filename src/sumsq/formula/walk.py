@@ -55,6 +55,13 @@ def columns_of(formula: Formula) -> tuple[str, ...]:
     return _distinct_names([*expressions, *map(Name, formula.effect_columns)])
 
 
+def read_as_text(formula: Formula) -> tuple[str, ...]:
+    """The columns that are arguments of a function such as number()."""
+    nodes = nodes_in([factor.expression for factor in factors_of(formula)])
+    calls = [node for node in nodes if isinstance(node, Call) and transform_of(node).takes_text]
+    return _distinct_names(calls)
+
+
 def _distinct_names(expressions: Sequence[Node]) -> tuple[str, ...]:
     names = [node.name for node in nodes_in(expressions) if isinstance(node, Name)]
     return tuple(dict.fromkeys(names))

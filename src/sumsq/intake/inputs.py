@@ -144,7 +144,7 @@ def _parsed(text: str, columns: tuple[str, ...], source: Source) -> Formula:
     try:
         return _parsed_strictly(text, columns)
     except SumsqError:
-        return parse_formula(text, columns, source.find)
+        return parse_formula(text, columns, source.find, source.hint)
 
 
 def _predictors(source: Source, by: Any, others: Sequence[str] = ()) -> tuple[str, ...]:

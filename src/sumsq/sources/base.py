@@ -20,6 +20,7 @@ class Use(Enum):
 
     AUTO = "auto"  # Numbers for numbers, booleans and times; Labels for text and categoricals
     NUMBER = "number"  # Numbers, or an error that names the column and a cell
+    LEADING = "leading"  # the same, but text gives the number that it begins with
     CATEGORY = "category"  # Labels; cells of a file that spell the same number are one level
     LABEL = "label"  # Labels; cells of a file stay apart unless spelled alike (007 is not 7)
     TEXT = "text"  # Labels that are the cells as written, for the output; they may repeat
@@ -89,6 +90,10 @@ class Source:
     def find(self, name: str) -> str | None:
         """The entry of `names` that a user's spelling means."""
         return name if name in self.names else None
+
+    def hint(self, name: str) -> str:
+        """A sentence on how to get at a column that `find` does not know, if there is a way."""
+        return ""
 
     def parts(self, request: Request) -> Iterator[Part]:
         """Cheap steps in row order. Calling one, from any thread, does the real reading."""
@@ -179,6 +184,9 @@ class Wrapper(Source):
 
     def find(self, name: str) -> str | None:
         return self._source.find(name)
+
+    def hint(self, name: str) -> str:
+        return self._source.hint(name)
 
     def dates(self) -> list[str]:
         return self._source.dates()

@@ -14,11 +14,11 @@ from sumsq.errors import SumsqError
 from sumsq.ratios import ratio_of_numbers
 from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
 from sumsq.sources.batches import take_numbers
-from sumsq.sources.cell_patterns import MISSING_VALUES, PLAINLY_MISSING
+from sumsq.sources.cell_patterns import PLAINLY_MISSING, begins_with_number, is_missing
 from sumsq.sources.column_request import ColumnRequest
 from sumsq.sources.factorize import factorize_objects, level_counts, plain_level, relabel
 from sumsq.sources.levels import of_one_type
-from sumsq.sources.text_rule import Kind, Verdict, words_for_numbers
+from sumsq.sources.text_rule import Kind, Verdict, number_of, words_for_numbers
 from sumsq.sources.times import DURATIONS, MOMENTS, from_times, numpy_time
 from sumsq.sources.verdicts import is_number_type, parsed_cell, verdict_on
 
@@ -50,6 +50,8 @@ def from_coded(coded: Labels, request: ColumnRequest, categorical: bool) -> Colu
     if kinds - {str}:
         levels = [None if level != level else level for level in levels]
     coded = relabel(coded, levels)
+    if request.use is Use.LEADING:
+        return _numbers_of_levels(_leading_numbers(coded, request), Kind.NUMBER, request)
     if request.use is Use.NUMBER or (request.use is Use.AUTO and not categorical):
         verdict = verdict_on(coded, request)
         if verdict.kind is not Kind.TEXT or request.use is Use.NUMBER:
@@ -93,7 +95,7 @@ def _first_cell(labels: Labels, chosen: np.ndarray, locate: Callable[[int], str]
 def _note_reinterpretation(labels: Labels, kind: Kind, request: ColumnRequest) -> None:
     used = itertools.compress(labels.levels, level_counts(labels).tolist())
     text = {level.strip() for level in used if isinstance(level, str)}
-    gaps = {cell for cell in text if cell.lower() in MISSING_VALUES}
+    gaps = {cell for cell in text if is_missing(cell)}
     for cell in gaps.difference(PLAINLY_MISSING):
         request.note(f"Read {cell!r} as missing in")
     # Text is the usual way to give exact numbers, and a formula may itself ask for numbers.
@@ -113,8 +115,26 @@ def _times_of_levels(labels: Labels, verdict: Verdict, request: ColumnRequest) -
     used = text.filter(np.append(level_counts(labels) > 0, False))
     for convention in conventions_used(used, verdict.dates):
         request.note(convention)
-    times = ticks_of(text, verdict.dates).cast(pl.Datetime(verdict.dates.unit)).to_numpy()
+    dtype = pl.Duration if verdict.dates.is_clock else pl.Datetime
+    times = ticks_of(text, verdict.dates).cast(dtype(verdict.dates.unit)).to_numpy()
     return from_times(times[labels.codes], request)
+
+
+def _leading_numbers(labels: Labels, request: ColumnRequest) -> Labels:
+    """Each level of text as the number that it begins with. One that has none stays as it is."""
+    import polars as pl
+
+    from sumsq.sources import number_text
+
+    cells = [level.strip() if isinstance(level, str) else None for level in labels.levels]
+    text = pl.Series(cells, dtype=pl.String)
+    marks = number_text.decimal_marks(text)
+    is_ambiguous = number_text.ambiguous(text, presumes_point=True).fill_null(False).to_numpy()
+    if not marks and (cell := _first_cell(labels, is_ambiguous, request.locate)):
+        raise request.unusable(f"commas that could mark decimals or thousands: {cell}")
+    plain = number_text.plain_spelling(text, "," if marks == {","} else ".")
+    levels = [new or old for new, old in zip(plain.to_list(), labels.levels, strict=True)]
+    return labels._replace(levels=levels)
 
 
 def _numbers_of_levels(labels: Labels, kind: Kind, request: ColumnRequest) -> Numbers:
@@ -125,6 +145,12 @@ def _numbers_of_levels(labels: Labels, kind: Kind, request: ColumnRequest) -> Nu
     ]
     is_word = np.array([isinstance(cell, str) for cell in cells], bool)
     if stray := _first_cell(labels, is_word, request.locate):
+        words = (str(cell).strip() for cell in itertools.compress(cells, is_word))
+        if request.use is not Use.LEADING and all(map(begins_with_number, words)):
+            raise SumsqError(
+                f"Column {request.name!r} must hold numbers, but {stray}. Write "
+                f"{number_of(request.name)} for the number that each cell begins with."
+            )
         if is_word.sum() == sum(cell is not None for cell in cells) > 1:
             raise words_for_numbers(request.name, stray)
         raise SumsqError(

@@ -27,7 +27,7 @@ class ColumnRequest(NamedTuple):
 
     @property
     def wants_labels(self) -> bool:
-        return self.use is not Use.AUTO and self.use is not Use.NUMBER
+        return self.use not in (Use.AUTO, Use.NUMBER, Use.LEADING)
 
     def unusable(self, contents: str, remedy: str = "") -> SumsqError:
         remedy = remedy or "Convert it to one real number, date or piece of text for each row."

@@ -6,12 +6,15 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
-from sumsq.sources.cell_patterns import MOMENT
+from sumsq.sources import clock
+from sumsq.sources.cell_patterns import CLOCK, MOMENT
 
 Unit = Literal["us", "ns"]
 TICKS_PER_DAY = {"us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_PLACES = {"us": 6, "ns": 9}
 
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
+# As patterns, these take any marks between the parts, any year and any time of day.
+DAY_FIRST, MONTH_FIRST = "%d/%m/%Y", "%m/%d/%Y"
 # Shapes of a date once its parts are joined by "-", and the formats that they have.
 _EVIDENT = {
     r"\d{4}-\d+-\d+": "%Y-%m-%d",
@@ -37,17 +40,23 @@ _ISO_FORMATS = {
     rf"{_ISO_DAY}T{_ISO_CLOCK}(?:Z|[+-][0-9:]+)$": "%Y-%m-%dT%H:%M:%S%.f%#z",
 }
 _CONVENTIONS = {
-    r"^\d\d?[-/.]\d\d?[-/.]": "Read dates with the {order} in",
+    r"^\d\d?[-/.]\d\d?[-/.]": "Read dates with the {order} first in",
     r"^\d\d?\D+(?:\d\d?\D)?\d\d(?:[ T]|$)": "Read two-digit years as 1969 to 2068 in",
     r"^(?:\d{4}[-/]\d\d|[A-Za-z]+\W+\d{4})$": "Read months as their first days in",
+    r"(?i)^(?:\d{4}[- ]?[a-z]+\d*|q\d.*)$": "Read quarters and months as their first days in",
+    r"^-?\d+:\d\d": "Read clock times as days, so that 12:00:00 is 0.5, in",
 }
 NANOSECONDS = r":\d\d[.,]\d{6}\d{0,2}[1-9]"
 
 
 class DateStyle(NamedTuple):
-    order: str  # DAY_FIRST, MONTH_FIRST, or the user's date_format
+    order: str  # DAY_FIRST, MONTH_FIRST, one of clock.ORDERS, or a strftime pattern
     unit: Unit = "us"
     is_known: bool = True  # false while no cell has shown the order
+
+    @property
+    def is_clock(self) -> bool:
+        return self.order in clock.ORDERS
 
 
 def unit_of(text: pl.Series) -> Unit:
@@ -56,6 +65,8 @@ def unit_of(text: pl.Series) -> Unit:
 
 def ticks_of(text: pl.Series, style: DateStyle) -> pl.Series:
     """Null where a stripped cell is no date with this order of day and month."""
+    if style.is_clock:
+        return clock.clock_ticks(text, style.order, _PLACES[style.unit])
     if (ticks := iso_ticks(text, style.unit)) is not None:
         return ticks
     distinct = text.drop_nulls().unique()
@@ -65,6 +76,8 @@ def ticks_of(text: pl.Series, style: DateStyle) -> pl.Series:
 
 def orders_that_fit(text: pl.Series) -> tuple[Sequence[str], pl.Series]:
     """The orders of day and month that read the most cells, and the cells where they disagree."""
+    if 2 * text.str.contains(CLOCK).sum() > text.count():
+        return clock.clock_orders(text)
     day, month = (ticks_of(text, DateStyle(order)) for order in (DAY_FIRST, MONTH_FIRST))
     counts = {DAY_FIRST: day.count(), MONTH_FIRST: month.count()}
     best = [order for order, count in counts.items() if count == max(counts.values())]
@@ -74,7 +87,7 @@ def orders_that_fit(text: pl.Series) -> tuple[Sequence[str], pl.Series]:
 def conventions_used(text: pl.Series, style: DateStyle) -> list[str]:
     """What reading these cells takes for granted, as notes that a column's name completes."""
     return [
-        note.format(order=style.order)
+        note.format(order="day" if style.order == DAY_FIRST else "month")
         for pattern, note in _CONVENTIONS.items()
         if text.str.contains(pattern).any()
     ]
@@ -93,11 +106,14 @@ def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
     date = (
         pl.col("date")
         .str.to_lowercase()
+        .str.replace(r"^(q\d)\W(\d{4})$", "${2}${1}")
+        .str.replace_many(["q1", "q2", "q3", "q4"], ["m1", "m4", "m7", "m10"])
+        .str.replace(r"^(\d{4})\W?m(\d+)$", "${1}-${2}-1")
         .str.replace(r"(\d)(?:st|nd|rd|th)", "${1}")
         .str.replace(r"([a-z]{3})[a-z]*", "-${1}-")
         .str.replace_all(r"[-/., ]+", "-")
         .str.strip_chars("-")
-        .str.replace(r"^(\d{4}-\d\d)$", "${1}-1")
+        .str.replace(r"^(\d{4}-(?:\d\d|[a-z]+))$", "${1}-1")
         .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
     )
     days = pl.coalesce(
@@ -114,7 +130,7 @@ def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
     hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
     zone = (zone_hour * 60 + zone_minute) * pl.when(pl.col("east") == "-").then(-1).otherwise(1)
     seconds = ((days.cast(pl.Int64) * 24 + hour) * 60 + minute - zone) * 60 + second
-    places = 9 if style.unit == "ns" else 6
+    places = _PLACES[style.unit]
     fraction = pl.col("fraction").fill_null("").str.pad_end(9, "0").str.head(places).cast(pl.Int64)
     ticks = (seconds.cast(pl.Int128) * 10**places + fraction).cast(pl.Int64, strict=False)
     parts = text.str.extract_groups(MOMENT).struct.unnest()

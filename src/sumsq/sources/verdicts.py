@@ -17,10 +17,17 @@ import numpy as np
 
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Batch, Labels, Request, Source, Use
-from sumsq.sources.cell_patterns import MISSING, MISSING_VALUES
+from sumsq.sources.cell_patterns import MISSING, begins_with_number, is_missing
 from sumsq.sources.column_request import ColumnRequest
 from sumsq.sources.factorize import level_counts
-from sumsq.sources.text_rule import Kind, Verdict, category_of, kind_of_cell, kind_of_text
+from sumsq.sources.text_rule import (
+    Kind,
+    Verdict,
+    category_of,
+    kind_of_cell,
+    kind_of_text,
+    number_or_category,
+)
 
 _DECIMAL = re.compile(r"\s*[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?\s*", re.ASCII)
 _NOT_FINITE = re.compile(r"\s*[+-]?(?:nan|inf|infinity)\s*", re.ASCII | re.IGNORECASE)
@@ -46,11 +53,10 @@ def parsed_cell(cell: Any, kind: Kind) -> Any:
         return cell if is_number_type(type(cell)) else str(cell)
     if _DECIMAL.fullmatch(cell):
         return int(cell) if len(cell) < 20 and cell.lstrip("+-").isdigit() else Decimal(cell)
-    word = cell.strip().lower()
-    if word in MISSING_VALUES:
+    if is_missing(cell.strip()):
         return None
     if kind is Kind.BOOLEAN:
-        return word == "true"
+        return cell.strip().lower() == "true"
     return float(cell) if _NOT_FINITE.fullmatch(cell) else cell
 
 
@@ -134,18 +140,27 @@ def _judge(tally: _LevelTally, request: ColumnRequest) -> Verdict:
     if kind is Kind.TEXT:
         return Verdict(kind)
 
-    def refusal(contents: str, level: Any, remedy: str) -> SumsqError:
+    def place(level: Any) -> str:
         locate, row = tally.places[level]
+        return f"{locate(row)} has {str(level)[:80]!r}"
+
+    def refusal(contents: str, level: Any, remedy: str) -> SumsqError:
         return SumsqError(
-            f"Column {request.name!r} holds {contents} {locate(row)} has {str(level)[:80]!r}. "
+            f"Column {request.name!r} holds {contents} {place(level)}. "
             f"{remedy}, or write {category_of(request.name)} to make it a category."
         )
 
     cells = [level for level in kinds if kinds[level]]
-    allowed = {Kind.TIME, Kind.SEASON} if kind is Kind.TIME else {kind}
+    allowed = {Kind.TIME, Kind.SEASON, Kind.PERIOD} if kind is Kind.TIME else {kind}
     for level in cells:
-        if kinds[level] not in allowed:
-            raise refusal(f"mostly {kind.value}, but", level, _CORRECT_IT)
+        if kinds[level] in allowed:
+            continue
+        if kind is Kind.NUMBER and begins_with_number(str(level).strip()):
+            raise SumsqError(
+                f"Column {request.name!r} holds numbers with more after them: {place(level)}. "
+                + number_or_category(request.name)
+            )
+        raise refusal(f"mostly {kind.value}, but", level, _CORRECT_IT)
     if kind is Kind.TIME:
         return _judge_dates(cells, refusal)
     for level in cells:
@@ -169,5 +184,7 @@ def _judge_dates(cells: Sequence[Any], refusal: Callable[[str, Any, str], SumsqE
         raise refusal("mostly dates, but", cells[is_stray.arg_true()[0]], _CORRECT_IT)
     if len(orders) > 1 and disagree.any():
         contents = "dates that could have the day or the month first:"
-        raise refusal(contents, cells[disagree.arg_true()[0]], "Convert it to a date type")
+        if style.is_clock:
+            contents = "times that could be hours and minutes, or minutes and seconds:"
+        raise refusal(contents, cells[disagree.arg_true()[0]], "Convert it to a date or time type")
     return Verdict(Kind.TIME, style)

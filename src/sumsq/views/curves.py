@@ -62,7 +62,7 @@ def curve(
     columns: dict[Wanted, ColumnValues] = {}
     for name, use in wanted:
         numbers = x if name == variables.number else levels  # a boolean's places are 0 and 1
-        columns[name, use] = Numbers(numbers) if use is Use.NUMBER else labels
+        columns[name, use] = Numbers(numbers) if use in (Use.NUMBER, Use.LEADING) else labels
     batch = Batch(len(x), columns, str)
     evaluator, defined = Evaluator(batch), np.ones(len(x), bool)
     with np.errstate(all="ignore"):

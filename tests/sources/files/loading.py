@@ -1,9 +1,12 @@
 """Running a source's parts, and their columns as plain lists."""
 
+import re
+import warnings
 from fractions import Fraction
 
 import polars as pl
 
+import sumsq
 from sumsq.sources.base import Labels, Request, Use
 
 
@@ -38,3 +41,20 @@ def as_list(column):
 
 def said(source):
     return " ".join(source.notes())
+
+
+def remedies(message):
+    """The calls of `read` that a message prints."""
+    return re.findall(r"""sumsq\.read\((?:'[^']*'|"[^"]*"|[^)'"])*\)""", str(message))
+
+
+def pasted(call):
+    return eval(call, {"sumsq": sumsq})
+
+
+def fitted(formula, data):
+    """A fit, and what its warnings said."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", sumsq.SumsqWarning)
+        fit = sumsq.fit(formula, data)
+    return fit, " ".join(str(each.message) for each in caught)

@@ -35,8 +35,12 @@ def days(*parts):
         (["1,5", "1,234", "2"], [1.5, 1.234, 2], "decimal commas"),
         (["1,234.5", "1,234", "12,34,567"], [1234.5, 1234, 1234567], "thousands"),
         (["1.234,5", "1.234", "1\u00a0234,5"], [1234.5, 1234, 1234.5], "thousands"),
-        (["$5", "-$6.5", "7 €", "($1,000.25)"], [5, -6.5, 7, -1000.25], "currency"),
-        (["5%", "−2.5 %"], [5, -2.5], "percent"),
+        (["$5", "-$6.5", "7", "($1,000.25)", "$ -"], [5, -6.5, 7, -1000.25, 0], "unit '$'"),
+        (["5%", "−2.5 %", "0"], [5, -2.5, 0], "5% is 5"),
+        (["10 kg", "12.5 kg", "9kg"], [10, 12.5, 9], "unit 'kg'"),
+        (["950", "1.5K", "2.25M", "3B"], [950, 1500, 2.25e6, 3e9], "K, M, B"),
+        (["1", "2 b", "3.5*", "4 (p)", ": c"], [1, 2, 3.5, 4, None], "flags"),
+        (["950", "1,200", "12,000"], [950, 1200, 12000], "thousands"),
         (["(5)", "6"], [-5, 6], "brackets"),
         (["TRUE", "false", "NA"], [True, False, None], ""),
         ([str(2**53 + 1), "", "-3"], [2**53 + 1, None, -3], ""),
@@ -52,7 +56,7 @@ def test_spellings_of_numbers(column, cells, values, note, separator):
 
 @pytest.mark.parametrize(("cell", "separator"), [("1,234", ","), ("1,234", ";"), ("1.234", ";")])
 def test_an_ambiguous_mark_asks_for_the_option(column, cell, separator):
-    with pytest.raises(SumsqError, match=r"line 3 of 'a.csv'.*decimal=.*--decimal"):
+    with pytest.raises(SumsqError, match=r"line 3 of 'a.csv'.*decimal=.*decimal="):
         load(column(["7", cell], separator))
     assert load(column(["7", cell], separator, decimal=cell[1]))["v"] == [7, 1.234]
     other = ",.".replace(cell[1], "")
@@ -76,12 +80,12 @@ def test_na_names_further_missing_cells(column):
     assert load(column(["1", "-999"], na=-999))["v"] == [1, None]
 
 
-def dressed_number(rng, mark, thousands):
+def dressed_number(rng, mark, thousands, unit):
     places = rng.choice([0, 1, 2, 4, 20])
     digits = rng.randrange(10 ** rng.randint(1, places + 9))
     whole, fraction = divmod(digits, 10**places)
     cell = f"{whole:,}".replace(",", thousands) + f"{mark}{fraction:0{places}}" * bool(places)
-    cell = rng.choice(["{}", "${}", "{} €", "{}%"]).format(cell)
+    cell = unit.format(cell)
     sign, form = rng.choice([(1, "{}"), (1, " {} "), (-1, "-{}"), (-1, "({})"), (-1, "−{}")])
     return form.format(cell), Fraction(sign * digits, 10**places)
 
@@ -91,8 +95,9 @@ def test_any_spelling_of_a_number_reads_back(column):
         rng = random.Random(seed)
         mark = rng.choice(".,")
         thousands = rng.choice(["", " ", "'", ",.".replace(mark, "")])
-        pairs = [(f"0{mark}5", Fraction(1, 2))]
-        pairs += [dressed_number(rng, mark, thousands) for _ in range(30)]
+        unit = rng.choice(["{}", "${}", "{} €", "{}%", "{} kg"])
+        pairs = [(unit.format(f"0{mark}5"), Fraction(1, 2))]
+        pairs += [dressed_number(rng, mark, thousands, unit) for _ in range(30)]
         source = column([cell for cell, _ in pairs], rng.choice(",;\t"))
         assert load(source, "v", exact=True)["v"] == [value for _, value in pairs]
         assert load(source, "v")["v"] == [float(value) for _, value in pairs]
@@ -134,7 +139,7 @@ def test_times_keep_their_fractions(column):
 
 def test_ambiguous_dates_ask_for_the_option(column):
     cells = ["01/01/2021", "03/04/2021"]
-    with pytest.raises(SumsqError, match=r"line 3 of 'a.csv'.*date_format='%d/%m/%Y' \(--date-f"):
+    with pytest.raises(SumsqError, match=r"line 3 of 'a.csv'.*date_format='%d/%m/%Y'"):
         load(column(cells))
     assert column(cells).dates() == []
     assert load(column(cells, date_format="%m/%d/%Y"))["v"][1] == days(2021, 3, 4)
@@ -153,7 +158,7 @@ def test_a_bad_date_is_named(column, cell):
 @pytest.mark.parametrize(
     ("use", "levels"),
     [
-        (Use.CATEGORY, [1.5, 1.5, "007", 7, "a", None, None]),
+        (Use.CATEGORY, ["1.50", "1.5", "007", 7, "a", None, None]),
         (Use.LABEL, ["1.50", 1.5, "007", 7, "a", None, None]),
         (Use.TEXT, ["1.50", "1.5", "007", "7", " a ", None, "NA"]),
     ],
@@ -168,7 +173,9 @@ def test_words_that_may_be_levels_are_never_dropped_in_silence(column):
     cells = ["None", "-", "EU", "NA"]
     source = column(cells)
     assert load(source)["v"] == ["None", "-", "EU", None]
-    assert "'NA' as missing in 'v'; na=''" in said(source)
+    assert "'NA' as missing in 'v'; to make it a level, use sumsq.read('a.csv', na='')" in said(
+        source
+    )
     source = column(cells, na="")
     assert (load(source)["v"], source.notes()) == (cells, [])
 
@@ -211,11 +218,11 @@ class TestLateSurprises:
         ("early", "late", "remedy"),
         [
             ("3", "oops", r"na='oops'.*C\(v\)"),
-            ("3", "1,234", "--decimal"),
-            ("1.234", "0,5", "--decimal"),
+            ("3", "1,234", "decimal="),
+            ("1.234", "0,5", "decimal="),
             ("TRUE", "maybe", r"C\(v\)"),
-            ("2021-01-01", "03/04/2021", "--date-format"),
-            ("13/04/2021", "04/13/2021", "--date-format"),
+            ("2021-01-01", "03/04/2021", "date_format="),
+            ("13/04/2021", "04/13/2021", "na='04/13/2021'"),
         ],
     )
     def test_are_named(self, column, early, late, remedy):

@@ -79,7 +79,7 @@ def test_sheets_are_chosen_by_name_or_position():
 
 def test_text_in_a_sheet_never_changes_its_true_numbers():
     workbook(data=[["x", "y"], [1.234, 1], ["1,5", 2], ["1.234", 3]])
-    with pytest.raises(SumsqError, match="--decimal"):
+    with pytest.raises(SumsqError, match="decimal="):
         load(read("a.xlsx"))
     assert load(read("a.xlsx", decimal=","))["x"] == [1.234, 1.5, 1234]
 
@@ -154,8 +154,10 @@ def test_bad_paths(path, cause):
         *[("encoding", "nope"), ("encoding", "hex"), ("separator", ",,"), ("decimal", ";")],
         *[("date_format", "dmy"), ("date_format", "%Q"), ("header", 1), ("skip_rows", -1)],
         *[("skip_footer", 1.5), ("na", [None]), ("sheet", "a")],
+        *[("range", "9"), ("range", "9:3"), ("range", "C1:A4"), ("range", "A1:B2"), ("range", 3)],
+        *[("percent", 1), ("totals", "no"), ("fill", "yes"), ("na_in", ["x"]), ("numbers", {})],
     ],
 )
 def test_bad_options_are_named(opened, name, value):
-    with pytest.raises(SumsqError, match=f"--{name.replace('_', '-')}"):
+    with pytest.raises(SumsqError, match=f"{name}="):
         load(opened("x,y\n1,2\n", **{name: value}))

@@ -103,8 +103,8 @@ def test_a_labelled_code_apart_from_the_rest_must_be_explained(suffix, code):
     path = saved(suffix, columns, {"age": {code: "refused"}})
     with pytest.raises(SumsqError, match=r"na='refused'.*na=''"):
         load(read(path))
-    assert load(read(path, na="refused")) == columns | {"age": [20, 35, None, 71]}
-    assert load(read(path, na="")) == columns
+    assert load(read(path, na="refused"), "age") == {"age": [20, 35, None, 71]}
+    assert load(read(path, na="", numbers="other")) == columns
     assert load(read(path, na=code))["other"] == [None, 1, 2, 3]
 
 

@@ -96,7 +96,7 @@ def test_a_cut_off_gzip_file_is_named(opened, small_parts):
 def test_undecodable_bytes_name_the_option(opened, small_parts, line):
     contents = "\n".join(["i,x,g", *ROWS[: line - 2], "1,2,é", *ROWS[line:]]).encode("cp1252")
     for options in ({}, {"encoding": "ascii"}):
-        with pytest.raises(SumsqError, match=rf"line {line} of 'a.csv'.*encoding= \(--encoding\)"):
+        with pytest.raises(SumsqError, match=rf"line {line} of 'a.csv'.*encoding='cp1252'"):
             load(opened(contents, **options))
     assert "é" in load(opened(contents, encoding="cp1252"))["g"]
 

@@ -6,7 +6,10 @@ from sumsq.formula.functions.category import AsCategory
 from sumsq.formula.functions.days import Days
 from sumsq.formula.functions.elementary import ELEMENTARY
 from sumsq.formula.functions.level_columns import LevelColumns
+from sumsq.formula.functions.number import LeadingNumber
 from sumsq.formula.functions.offset import Offset
 from sumsq.formula.functions.poly import Poly
 
-register(*ELEMENTARY, Days(), AsIs(), AsCategory(), LevelColumns(), Poly(), Offset())
+register(
+    *ELEMENTARY, Days(), LeadingNumber(), AsIs(), AsCategory(), LevelColumns(), Poly(), Offset()
+)

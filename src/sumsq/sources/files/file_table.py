@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
 from sumsq.sources.files.columns.kinds import Reading
@@ -40,7 +40,7 @@ class FileTable:
     most_in_flight: int
     rows: int | None = None
     hidden: Sequence[str] = ()  # columns that answer only to their exact names
-    name_hint = ""  # what to add when a column is not found
+    aliases: Mapping[str, str] = {}  # other names for columns
 
     def dates(self) -> Sequence[str]:
         """The columns that may hold dates."""
@@ -53,6 +53,14 @@ class FileTable:
     def parts(self, needs: Needs, exact: bool) -> Iterator[FilePart]:
         raise NotImplementedError
 
+    def hint(self, name: str) -> str:
+        """Why no column has this name, where the table can tell."""
+        return ""
+
+    def other_readings(self, name: str) -> Iterator[dict[str, Any]]:
+        """Options under which the file might have a column that it now lacks."""
+        return iter(())
+
     @cached_property
     def counts(self) -> Counter[str]:
         return Counter([*self.names, *self.hidden, *dict(self.file.partitions).keys() - self.names])
@@ -62,11 +70,11 @@ class FileTable:
         folded: dict[str, list[str]] = {}
         for name in self.counts:
             folded.setdefault(_fold(name), []).append(name)
-        return folded
+        return {_fold(alias): [name] for alias, name in sorted(self.aliases.items())} | folded
 
     def find(self, name: str) -> str | None:
-        if name in self.counts:
-            return name
+        if name in self.counts or name in self.aliases:
+            return self.aliases.get(name, name)
         matches = self._by_fold.get(_fold(name), [])
         return matches[0] if len(matches) == 1 else None
 

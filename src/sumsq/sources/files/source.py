@@ -1,5 +1,6 @@
 """Any number of files as one source, matched by column name."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, cast
@@ -17,7 +18,7 @@ from sumsq.sources.files.file_table import FilePart, FileTable, Need
 from sumsq.sources.files.formats import open_table, table_suffixes
 from sumsq.sources.files.partitions import PartitionedPart, partition_cells
 from sumsq.sources.files.paths import find_files
-from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Kind
 
@@ -26,14 +27,21 @@ class Files(Source):
     """The first file gives the names. The others are opened when a pass reaches them."""
 
     def __init__(self, paths: Any, options: ReadOptions) -> None:
-        self._options, self._found = options, ReadingNotes()
+        require_polars()
+        self._options, self._found = options.checked(), ReadingNotes()
         self._files = find_files(paths, table_suffixes(), self._found)
         self._open()
+        self._use_own_names()
 
     @classmethod
     def open(cls, data: Any, keep_empty_rows: bool = False) -> Source:
-        require_polars()
-        return cls(data, ReadOptions(keep_empty_rows=keep_empty_rows))
+        return cls.open_with(data, ReadOptions(keep_empty_rows=keep_empty_rows))
+
+    @classmethod
+    def open_with(cls, paths: Any, options: ReadOptions) -> "Files":
+        """For Python's callers, whose remedies are spelled as calls of `read`."""
+        is_one = isinstance(paths, str | os.PathLike)
+        return cls(paths, options._replace(path=repr(os.fspath(paths)) if is_one else "paths"))
 
     def __repr__(self) -> str:
         more = f" and {len(self._files) - 1:,} more" if len(self._files) > 1 else ""
@@ -41,6 +49,16 @@ class Files(Source):
 
     def find(self, name: str) -> str | None:
         return self._table(0).find(name)
+
+    def hint(self, name: str, place: int = 0) -> str:
+        """Each remedy is tried before it is printed."""
+        table = self._table(place)
+        for changes in () if table.hint(name) else table.other_readings(name):
+            with suppress(SumsqError):
+                options = self._options._replace(**changes).checked()
+                if open_table(self._files[place], options, ReadingNotes()).find(name):
+                    return f"For the table that has it, use {self._options.remedy(**changes)}."
+        return table.hint(name)
 
     def parts(self, request: Request) -> Iterator[Part]:
         require_polars()
@@ -87,6 +105,25 @@ class Files(Source):
         self.most_in_flight = first.most_in_flight
         self.rows = first.rows if len(self._files) == 1 else None
 
+    def _use_own_names(self) -> None:
+        """Options may spell a column in any way that a formula may."""
+        numbers, na_in = self._options.numbers, self._options.na_in
+        if numbers or na_in:
+            self._options = self._options._replace(
+                numbers=numbers and tuple(self._name_in(0, name) for name in numbers),
+                na_in=na_in and {self._name_in(0, name): cells for name, cells in na_in.items()},
+            )
+            self._open()
+
+    def _name_in(self, place: int, asked: str) -> str:
+        table = self._table(place)
+        if (name := table.find(asked)) is None:
+            unknown = unknown_name(asked, list(table.counts))
+            raise SumsqError(f"In {table.file.shown}: {unknown} {self.hint(asked, place)}".strip())
+        if table.counts[name] > 1:
+            raise SumsqError(f"{table.file.shown} has several columns named {name!r}. Rename them.")
+        return name
+
     def _table(self, place: int) -> FileTable:
         if place not in self._tables:
             self._tables[place] = open_table(self._files[place], self._options, self.noted)
@@ -97,7 +134,7 @@ class Files(Source):
     ) -> Iterator[FilePart]:
         table, needs, constants = self._table(place), {}, {}
         for wanted in request.columns:
-            name, use = _name_in(table, wanted[0]), wanted[1]
+            name, use = self._name_in(place, wanted[0]), wanted[1]
             reading = self._reading(wanted, request.exact)
             if _is_stored(table, name):
                 needs[wanted] = Need(name, reading)
@@ -125,24 +162,11 @@ class Files(Source):
     def _samples(self, asked: str, use: Use, exact: bool) -> Iterator[Cells | ColumnValues]:
         for place in range(len(self._files)):
             table = self._table(place)
-            name = _name_in(table, asked)
+            name = self._name_in(place, asked)
             if not _is_stored(table, name):
                 yield partition_cells(self._files, name, self._options, self.noted)
                 return
             yield from table.samples(name, use, exact)
-
-
-def _name_in(table: FileTable, asked: str) -> str:
-    name = table.find(asked)
-    if name is None:
-        unknown = unknown_name(asked, list(table.counts))
-        raise SumsqError(f"In {table.file.shown}: {unknown}{table.name_hint}")
-    if table.counts[name] > 1:
-        raise SumsqError(
-            f"{table.file.shown} has {table.counts[name]} columns named {name!r}. Rename them, or "
-            f"number the columns with {option('header', False)} and {option('skip_rows', 1)}."
-        )
-    return name
 
 
 def _is_stored(table: FileTable, name: str) -> bool:

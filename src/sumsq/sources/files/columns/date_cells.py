@@ -1,83 +1,148 @@
 """A file's cells as dates and times, with the options and the notes that go with them."""
 
+from collections.abc import Iterable, Sequence
+
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.base import Numbers
-from sumsq.sources.dates import (
-    NANOSECONDS,
-    SHAPES,
-    TICKS_PER_DAY,
-    DateStyle,
-    Unit,
-    conventions_used,
-    iso_ticks,
-    orders_that_fit,
-    ticks_of,
-)
+from sumsq.sources import clock, dates
+from sumsq.sources.base import Durations, Numbers
+from sumsq.sources.cell_patterns import is_clock
+from sumsq.sources.dates import DateStyle
 from sumsq.sources.files.columns.numbers import as_numbers
 from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.failures import POLARS_FAILURES
-from sumsq.sources.files.read_options import option
+
+# Dates that are all digits, by their length.
+_COMPACT = {
+    6: ["%Y%m"],
+    8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
+    10: ["%Y%m%d%H"],
+    12: ["%Y%m%d%H%M"],
+    14: ["%Y%m%d%H%M%S"],
+}
+_ORDERS = (*dates.SHAPES, *clock.ORDERS)  # of parts that are otherwise read without a pattern
+_COMPACT_YEARS = 1800, 2099
 
 
-def to_ticks(text: pl.Series, style: DateStyle) -> pl.Series:
-    """Null where a stripped cell is no date in this style."""
-    if style.order not in SHAPES:
-        try:
-            return _by_format(text, style.order.replace(".%f", "%.f"), style.unit)
-        except POLARS_FAILURES:
-            raise SumsqError(
-                f"{option('date_format', style.order)} is not a pattern that gives a whole date. "
-                "Write one such as '%d/%m/%Y' or '%m/%d/%Y %H:%M'."
-            ) from None
-    return ticks_of(text, style)
+def given_style(cells: Cells) -> DateStyle | None:
+    """The first pattern of date_format= that fits the column."""
+    for pattern in cells.options.date_format or ():
+        if pattern in _ORDERS:
+            continue
+        text = cells.present()
+        style = DateStyle(pattern, dates.unit_of(text))
+        parsed = _ticks(cells, text, style).count()
+        # Numbers are dates only if all of them are, and written out in full.
+        is_even = parsed == text.count() and text.str.len_bytes().drop_nulls().n_unique() == 1
+        if is_even if text.cast(pl.Float64, strict=False).count() else parsed:
+            return style
+    return None
 
 
-def ambiguous_dates(cells: Cells, disagree: pl.Series) -> SumsqError:
-    cell, where = cells.first(disagree)
-    date, _, time = cell.partition(" ")
-    mark = next((mark for mark in "/.-" if mark in date), "/")
-    year = "%Y" if date[-4:].isdigit() else "%y"
-    day, month = (mark.join([*order, year]) for order in (("%d", "%m"), ("%m", "%d")))
-    clock = {1: " %H:%M", 2: " %H:%M:%S"}.get(time.count(":"), "")
-    if time.lower().endswith((" am", " pm")):
-        clock = clock.replace("%H", "%I") + " %p"
-    return SumsqError(
-        f"The dates in column {cells.name!r} are ambiguous: {where}, which could have the day or "
-        f"the month first. Pass {option('date_format', day + clock)} or "
-        f"{option('date_format', month + clock)}."
-    )
+def compact_style(cells: Cells) -> DateStyle | None:
+    """For numbers such as 20220131. One in 27 numbers of eight digits is a date, but never all."""
+    first = str(cells.text.first(ignore_nulls=True)).strip()
+    if len(first) not in _COMPACT or not first.isdecimal():
+        return None
+    text = cells.present().drop_nulls()
+    if not text.str.contains(rf"^[0-9]{{{len(first)}}}$").all():
+        return None
+    # Six digits prove less: they must pass from one year to another.
+    if len(first) == 6 and (text.n_unique() < 4 or text.str.head(4).n_unique() < 2):
+        return None
+    patterns = [
+        pattern
+        for pattern in _COMPACT[len(first)]
+        if _times(text, pattern, "us").dt.year().fill_null(0).is_between(*_COMPACT_YEARS).all()
+    ]
+    if len(patterns) > 1 and not patterns[0].startswith("%Y"):
+        raise _ambiguous(cells, cells.text.is_not_null(), patterns)
+    return DateStyle(patterns[0]) if patterns else None
+
+
+def evident_style(samples: Iterable[Cells]) -> DateStyle:
+    """Read until some cell shows which part is the day."""
+    unit: dates.Unit | None = None
+    doubt = None
+    for cells in samples:
+        unit = unit or dates.unit_of(cells.text)
+        orders, disagree = dates.orders_that_fit(cells.present())
+        possible = clock.ORDERS if orders[0] in clock.ORDERS else dates.SHAPES
+        given = [order for order in cells.options.date_format or () if order in possible]
+        if given or len(orders) == 1:
+            return DateStyle((given or orders)[-1], unit)
+        if doubt is None and disagree.any():
+            doubt = cells, disagree
+        if doubt is None and not cells.text.str.contains(r"^\s*\d\d?[-/.]\d").any():
+            break  # ISO dates and month names have no order to find
+    if doubt:
+        raise _ambiguous(*doubt)
+    return DateStyle(dates.DAY_FIRST, unit or "us", is_known=False)
 
 
 def read_dates(cells: Cells, style: DateStyle) -> Numbers:
-    ticks = iso_ticks(cells.text, style.unit) if style.order in SHAPES else None
-    if ticks is None or ticks.null_count() > cells.text.null_count() or cells.options.na:
+    ticks = dates.iso_ticks(cells.text, style.unit) if style.order in dates.SHAPES else None
+    if ticks is None or ticks.null_count() > cells.text.null_count() or cells.na:
         ticks = _checked_ticks(cells, style)
-    return as_numbers(ticks)._replace(ticks_per_day=TICKS_PER_DAY[style.unit])
+    values, missing, *_ = as_numbers(ticks)
+    return (Durations if style.is_clock else Numbers)(
+        values, missing, dates.TICKS_PER_DAY[style.unit]
+    )
 
 
 def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:
     text = cells.present()
-    if not style.is_known and (disagree := orders_that_fit(text)[1]).any():
-        raise ambiguous_dates(cells, disagree)
-    ticks = to_ticks(text, style)
+    if not style.is_known and (disagree := dates.orders_that_fit(text)[1]).any():
+        raise _ambiguous(cells, disagree)
+    ticks = _ticks(cells, text, style)
+    is_given = style.order in (cells.options.date_format or ())
+    is_compact = not is_given and style.order not in _ORDERS
+    literal = f"if they are plain numbers, use {cells.options.remedy(numbers=(cells.name,))}"
     if (is_stray := ticks.is_null() & text.is_not_null()).any():
-        raise cells.stray(is_stray, f"holds dates (see {option('date_format')})")
-    if style.unit == "us" and (is_finer := text.str.contains(NANOSECONDS)).any():
+        raise cells.stray(is_stray, f"holds dates ({literal})" if is_compact else "holds dates")
+    if style.unit == "us" and (is_finer := text.str.contains(dates.NANOSECONDS)).any():
         raise SumsqError(
             f"Column {cells.name!r} starts with times in whole microseconds, but "
             f"{cells.first(is_finer)[1]}. Round the times, or save the table as Parquet."
         )
-    if style.order in SHAPES:
-        for convention in conventions_used(text, style):
+    if is_compact:
+        cells.note(f"Read digits as dates ({style.order}) in", f"; {literal}.")
+    elif not is_given:
+        for convention in dates.conventions_used(text, style):
             cells.note(convention)
     cells.note_missing(text)
     return ticks
 
 
-def _by_format(text: pl.Series, pattern: str, unit: Unit) -> pl.Series:
-    times = text.str.to_datetime(pattern, time_unit=unit, strict=False)
+def _ticks(cells: Cells, text: pl.Series, style: DateStyle) -> pl.Series:
+    """Null where a stripped cell is no date in this style."""
+    if style.order in _ORDERS:
+        return dates.ticks_of(text, style)
+    try:
+        return _times(text, style.order, style.unit).to_physical()
+    except POLARS_FAILURES:
+        raise SumsqError(
+            f"In {cells.options.spelled('date_format')}, {style.order!r} is not a pattern that "
+            "gives a whole date. Write one such as '%d/%m/%Y' or '%m/%d/%Y %H:%M'."
+        ) from None
+
+
+def _times(text: pl.Series, pattern: str, unit: dates.Unit) -> pl.Series:
+    if pattern.endswith("%H"):  # polars takes no hour without its minutes
+        text, pattern = text + ":00", pattern + ":%M"
+    times = text.str.to_datetime(pattern.replace(".%f", "%.f"), time_unit=unit, strict=False)
     if "%Y" in pattern:  # which would take "21" for the year 21
         times = times.set(~text.str.contains(r"\d{4}").fill_null(False), None)
-    return times.to_physical()
+    return times
+
+
+def _ambiguous(cells: Cells, disagree: pl.Series, patterns: Sequence[str] = ()) -> SumsqError:
+    cell, where = cells.first(disagree)
+    meanings = ("hours", "minutes") if is_clock(cell) else ("day", "month")
+    patterns = patterns or (clock.ORDERS if is_clock(cell) else tuple(dates.SHAPES))
+    choices = (
+        f"If it has the {meaning} first, use {cells.options.remedy(date_format=(pattern,))}."
+        for meaning, pattern in zip(meanings, patterns, strict=True)
+    )
+    return SumsqError(f"Column {cells.name!r} is ambiguous: {where}. {' '.join(choices)}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -14,12 +15,16 @@ from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
 from sumsq.sources.batches import absent
 from sumsq.sources.dates import DateStyle
 from sumsq.sources.factorize import level_counts
-from sumsq.sources.files.columns.date_cells import ambiguous_dates, read_dates, to_ticks
+from sumsq.sources.files.columns.date_cells import (
+    compact_style,
+    evident_style,
+    given_style,
+    read_dates,
+)
 from sumsq.sources.files.columns.labels import as_written, read_labels
-from sumsq.sources.files.columns.numbers import as_numbers, read_numbers, spells_number
+from sumsq.sources.files.columns.numbers import as_numbers, read_numbers
 from sumsq.sources.files.columns.text_cells import Cells
-from sumsq.sources.files.read_options import option
-from sumsq.sources.reading_notes import quoted
+from sumsq.sources.files.columns.units import units_of
 from sumsq.sources.text_rule import (
     BOOLEANS,
     Kind,
@@ -31,14 +36,16 @@ from sumsq.sources.text_rule import (
 
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha)(?![a-z])")
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, where a spreadsheet lost a date's format
+_ROWS_TO_JUDGE = 50_000  # whether cells are mostly distinct
 
 
 class Reading(NamedTuple):
     kind: Kind
     dates: DateStyle = DateStyle(dates.DAY_FIRST, is_known=False)
     ticks_per_day: int | None = None
-    # For text: its first word, and how to find that.
-    word: tuple[str, Callable[[int], str], int] | None = None
+    units: frozenset[str] = frozenset()  # of the first numbers; "" is none
+    apart: frozenset[str] = frozenset()  # for C(): cells that are no level with an equal number
+    word: Cells | None = None  # for text: its first word, and the way to that cell
 
 
 def settle(samples: Iterable[Cells | ColumnValues], use: Use) -> Reading:
@@ -48,7 +55,8 @@ def settle(samples: Iterable[Cells | ColumnValues], use: Use) -> Reading:
     for sample in samples:
         reading: Reading | None
         if isinstance(sample, Cells):
-            reading = _settle_cells(sample, samples, use)
+            later = (each for each in samples if isinstance(each, Cells))
+            reading = _settle_cells(sample, later, use)
         else:
             ticks_per_day = sample.ticks_per_day if isinstance(sample, Numbers) else None
             reading = Reading(kind_of(sample), ticks_per_day=ticks_per_day)
@@ -78,7 +86,7 @@ def read_cells(cells: Cells, use: Use, reading: Reading, exact: bool) -> ColumnV
     if use is Use.TEXT:
         return as_written(cells.text)
     if use in (Use.CATEGORY, Use.LABEL):
-        return read_labels(cells, use, among_values=reading.kind is not Kind.TEXT)
+        return read_labels(cells, use, reading.kind is not Kind.TEXT, reading.apart)
     if reading.kind is Kind.TIME:
         return conform(read_dates(cells, reading.dates), reading, cells.name, cells.locate)
     if reading.kind is Kind.BOOLEAN:
@@ -87,8 +95,7 @@ def read_cells(cells: Cells, use: Use, reading: Reading, exact: bool) -> ColumnV
         labels = read_labels(cells, use, among_values=False)
         _check_is_text(cells, labels, reading)
         return labels
-    is_auto = use is Use.AUTO
-    return read_numbers(cells, exact, "holds numbers" if is_auto else "must hold numbers", is_auto)
+    return read_numbers(cells, use, reading.units, exact)
 
 
 def conform(
@@ -135,55 +142,49 @@ def blank(reading: Reading, rows: int) -> ColumnValues:
     return Numbers(values, np.ones(rows, bool), reading.ticks_per_day)
 
 
-def _settle_cells(cells: Cells, rest: Iterator[Cells | ColumnValues], use: Use) -> Reading | None:
-    pattern = cells.options.date_format
-    if not (pattern or cells.options.na):
-        values = cells.text.cast(pl.Float64, strict=False)
-        if values.null_count() == cells.text.null_count() and values.is_not_nan().any():
-            if _DATE_NAME.search(cells.name) and values.is_between(*_SERIAL_DAYS).all():
-                cells.note("Read", " as plain numbers; spreadsheets count dates from 1899-12-30.")
-            return Reading(Kind.NUMBER)
+def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | None:
+    wants_values = use in (Use.AUTO, Use.NUMBER)
+    if cells.are_numbers or use is Use.LEADING:
+        return Reading(Kind.NUMBER)
+    if wants_values and (style := given_style(cells) or compact_style(cells)):
+        return _reading_of_dates(style)
+    values = cells.text.cast(pl.Float64, strict=False)
+    if values.null_count() == cells.text.null_count() and values.is_not_nan().any():
+        if _DATE_NAME.search(cells.name) and values.is_between(*_SERIAL_DAYS).all():
+            cells.note("Read", " as plain numbers; spreadsheets count dates from 1899-12-30.")
+        return Reading(Kind.NUMBER, units=frozenset([""] if (values != 0).any() else []))
     text = cells.present()
-    if not text.count():
-        return None
-    is_number = spells_number(text)
-    wants_labels = use in (Use.CATEGORY, Use.LABEL)
-    if pattern and not wants_labels:
-        style = DateStyle(pattern, dates.unit_of(text))
-        parsed = to_ticks(text, style).count()
-        # Numbers are dates only if all of them are, and written out in full.
-        is_even = parsed == text.count() and text.str.len_bytes().drop_nulls().n_unique() == 1
-        if is_even if is_number.any() else parsed:
-            return _reading_of_dates(style)
-    counts = text.drop_nulls().alias("cell").value_counts().iter_rows()
-    kind = kind_of_text(((kind_of_cell(cell), count) for cell, count in counts), use)
-    if kind is Kind.TIME and not wants_labels:
-        return _reading_of_dates(_date_style(cells, rest))
+    kind = _kind_of_cells(text, use, later)
+    if kind is Kind.TIME and wants_values:
+        return _reading_of_dates(evident_style(chain([cells], later)))
     if kind is not Kind.TEXT:
-        return kind and Reading(kind)
-    row = (text.is_not_null() & ~is_number).arg_true()[0]
-    return Reading(Kind.TEXT, word=(text[row], cells.locate, row))
+        return kind and Reading(
+            kind, units=frozenset(units_of(text) if kind is Kind.NUMBER else ())
+        )
+    row = (text.is_not_null() & values.is_null()).arg_max() or 0
+    word = cells._replace(text=text[row : row + 1], locate=partial(_shifted, cells.locate, row))
+    return Reading(Kind.TEXT, word=word)
+
+
+def _shifted(locate: Callable[[int], str], first: int, row: int) -> str:
+    return locate(first + row)
+
+
+def _kind_of_cells(text: pl.Series, use: Use, later: Iterator[Cells]) -> Kind | None:
+    while True:
+        counts = text.drop_nulls().alias("cell").value_counts().iter_rows()
+        kinds = [(kind_of_cell(cell), count) for cell, count in counts]
+        kind = kind_of_text(kinds, use)
+        rests_on_few_rows = len(text) < _ROWS_TO_JUDGE and kind is not kind_of_text(
+            kinds, use, is_whole=False
+        )
+        if not rests_on_few_rows or (more := next(later, None)) is None:
+            return kind
+        text = pl.concat([text, more.present()])
 
 
 def _reading_of_dates(style: DateStyle) -> Reading:
     return Reading(Kind.TIME, style, dates.TICKS_PER_DAY[style.unit])
-
-
-def _date_style(first: Cells, rest: Iterator[Cells | ColumnValues]) -> DateStyle:
-    unit, doubt = dates.unit_of(first.text), None
-    for cells in chain([first], rest):
-        if not isinstance(cells, Cells):
-            continue
-        orders, disagree = dates.orders_that_fit(cells.present())
-        if len(orders) == 1:
-            return DateStyle(orders[0], unit)
-        if doubt is None and disagree.any():
-            doubt = cells, disagree
-        if doubt is None and not cells.text.str.contains(r"^\s*\d\d?[-/.]\d").any():
-            break  # ISO dates and month names have no order to find
-    if doubt:
-        raise ambiguous_dates(*doubt)
-    return DateStyle(dates.DAY_FIRST, unit, is_known=False)
 
 
 def _read_booleans(cells: Cells) -> Numbers:
@@ -197,16 +198,11 @@ def _read_booleans(cells: Cells) -> Numbers:
 
 def _check_is_text(cells: Cells, labels: Labels, reading: Reading) -> None:
     """A column of mostly numbers has a batch of mostly numbers, which is found here."""
-    holds = kind_of_text(zip(map(kind_of_cell, labels.levels), level_counts(labels), strict=True))
-    if holds not in (Kind.NUMBER, Kind.TIME):
+    kinds = zip(map(kind_of_cell, labels.levels), level_counts(labels), strict=True)
+    if (holds := kind_of_text(kinds, is_whole=False)) not in (Kind.NUMBER, Kind.TIME):
         return
     if reading.word is None:
         conform(Numbers(np.empty(0)), reading, cells.name, cells.locate)
     else:
-        word, locate, row = reading.word
-        raise SumsqError(
-            f"Column {cells.name!r} holds mostly {holds.value} in the rows from {cells.locate(0)}, "
-            f"but {locate(row)} has {quoted(word)}. Correct such cells, or pass "
-            f"{option('na', word[:60])} to treat them as missing, or write "
-            f"{category_of(cells.name)} to make the column a category."
-        )
+        mostly = f"holds mostly {holds.value} in the rows from {cells.locate(0)}"
+        raise reading.word.stray(pl.Series([True]), mostly)

@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any, cast
 
@@ -12,11 +13,10 @@ import polars as pl
 
 from sumsq.limits import DESIGN_COLUMNS
 from sumsq.sources.base import Labels, Use
-from sumsq.sources.cell_patterns import MISSING, MISSING_VALUES, PLAINLY_MISSING
+from sumsq.sources.cell_patterns import MISSING, PLAINLY_MISSING, is_missing
 from sumsq.sources.conversion import from_polars
 from sumsq.sources.factorize import relabel
 from sumsq.sources.files.columns.text_cells import Cells
-from sumsq.sources.files.read_options import option
 from sumsq.sources.reading_notes import quoted
 
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
@@ -29,10 +29,15 @@ def as_written(text: pl.Series) -> Labels:
     return Labels(np.where(is_filled, np.arange(len(text)), -1), cast(Any, text))
 
 
-def read_labels(cells: Cells, use: Use, among_values: bool) -> Labels:
-    """`among_values` says that the column is mostly numbers, where "?" and "-" are gaps."""
-    text, na = cells.text, cells.options.na
-    if use is not Use.AUTO and among_values and not na:
+def read_labels(
+    cells: Cells, use: Use, among_values: bool, apart: frozenset[str] = frozenset()
+) -> Labels:
+    """`among_values` says that the column is mostly numbers, where "?" and "-" are gaps.
+
+    The cells in `apart` stay text, though they spell numbers.
+    """
+    text = cells.text
+    if use is not Use.AUTO and among_values and not cells.na:
         integers = text.cast(pl.Int64, strict=False)
         if integers.cast(pl.String).equals(text):
             return cast(Labels, from_polars(integers, use, exact=False))
@@ -46,7 +51,27 @@ def read_labels(cells: Cells, use: Use, among_values: bool) -> Labels:
     missing = _missing_levels(cells, stripped, among_values)
     if use is not Use.LABEL and not among_values:
         _note_look_alikes(cells, set(stripped) - missing)
-    return relabel(labels, [None if cell in missing else level_of(cell) for cell in stripped])
+    levels = [cell if cell in apart else level_of(cell) for cell in stripped]
+    return relabel(
+        labels,
+        [None if cell in missing else level for cell, level in zip(stripped, levels, strict=True)],
+    )
+
+
+def spelled_apart(samples: Iterable[Cells]) -> frozenset[str]:
+    """Decimals that one file spells in two ways, as it does the versions 1.1 and 1.10."""
+    spellings: dict[str, set[str]] = defaultdict(set)
+    for cells in samples:
+        text = cells.text.str.strip_chars()
+        for cell in text.filter(text.str.contains(r"^[0-9]+\.[0-9]*[1-9]0*$")).unique():
+            spellings[cell.rstrip("0")].add(cell)
+        if cells.are_numbers or not text.str.contains(".", literal=True).any():
+            break
+    apart = sorted(cell for alike in spellings.values() if len(alike) > 1 for cell in alike)
+    if apart and not cells.are_numbers:
+        remedy = f"; to make them one, use {cells.options.remedy(numbers=(cells.name,))}."
+        cells.note(f"Kept {apart[0]} and {apart[1]} as two levels of", remedy)
+    return frozenset(() if cells.are_numbers else apart)
 
 
 def _note_look_alikes(cells: Cells, levels: set[str]) -> None:
@@ -63,19 +88,20 @@ def _note_look_alikes(cells: Cells, levels: set[str]) -> None:
 
 
 def _missing_levels(cells: Cells, levels: list[str], among_values: bool) -> set[str]:
-    na = cells.options.na
-    if among_values:
-        usual = {level for level in levels if level.lower() in MISSING_VALUES} - {""}
-    else:
-        usual = set(MISSING.intersection(levels))
-    if na is None:
+    options = cells.options
+    usual = set(filter(is_missing, levels)) - {""} if among_values else MISSING.intersection(levels)
+    if options.na is None:
         for cell in usual - set(PLAINLY_MISSING if among_values else ()):
-            cells.note(f"Read {cell!r} as missing in", f"; {option('na', '')} makes it a level.")
-        return {"", *usual}
-    if any(na):
-        for cell in usual - set(na):
-            cells.note(f"Kept {cell!r} as a level of", f", since {option('na')} does not list it.")
-    return {"", *na}
+            cells.note(
+                f"Read {cell!r} as missing in",
+                f"; to make it a level, use {options.remedy(na=('',))}.",
+            )
+        return {"", *usual, *cells.na}
+    for cell in usual - set(cells.na) if any(options.na) else ():
+        cells.note(
+            f"Kept {cell!r} as a level of", f", since {options.spelled('na')} does not list it."
+        )
+    return {"", *cells.na}
 
 
 def _by_value(cell: str) -> int | float | str:

@@ -1,7 +1,5 @@
-"""Cells as numbers: decimal marks, thousands, currency, percent signs and brackets."""
+"""A file's cells as numbers, under the decimal mark that they or their neighbours show."""
 
-import math
-from contextlib import suppress
 from typing import cast
 
 import numpy as np
@@ -10,97 +8,42 @@ import polars as pl
 from sumsq.errors import SumsqError
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Numbers, Use
-from sumsq.sources.cell_patterns import CURRENCY, DIGITS, GROUPING, MINUS
+from sumsq.sources.cell_patterns import GROUPING, is_number
 from sumsq.sources.conversion import from_polars
 from sumsq.sources.decimals import ratio_as_printed, ratio_of_text
+from sumsq.sources.files.columns.missing_codes import without_codes
 from sumsq.sources.files.columns.text_cells import Cells
-from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.columns.units import check_units, powers_for
+from sumsq.sources.number_text import OTHER_MARK, ambiguous, decimal_marks, plain_spelling
 
-OTHER_MARK = {".": ",", ",": "."}
 # Past this, a short cell could stand for a number that fills the memory.
 _LARGEST_EXPONENT = 5_000
 _DIGITS_THAT_FLOATS_KEEP = 15
-_HABITS = {
-    "Left out currency signs in": CURRENCY,
-    "Left out percent signs (5% is 5) in": "%",
-    "Read brackets as minus signs in": r"\(",
-}
 
 
-def spells_number(text: pl.Series) -> pl.Series:
-    """Which stripped cells are numbers under either decimal mark."""
-    plain = text.cast(pl.Float64, strict=False).is_not_null()
-    if plain.sum() == text.count():
-        return plain
-    bare = _undressed(text)
-    return (plain | _fits(bare, ".") | _fits(bare, ",")).fill_null(False)
-
-
-def decimal_marks(text: pl.Series) -> set[str]:
-    """The marks that some cell proves: 1,5 proves the comma, and 1,234 nothing."""
-    bare = _undressed(text.filter(text.str.contains("[.,]")))
-    point, comma = _fits(bare, "."), _fits(bare, ",")
-    proofs = {".": point & ~comma, ",": comma & ~point}
-    return {mark for mark, proof in proofs.items() if proof.any()}
-
-
-def ambiguous(text: pl.Series, presumes_point: bool) -> pl.Series:
-    """Which cells are one number with a decimal comma, and another with a decimal point."""
-    is_marked = text.str.contains("," if presumes_point else "[.,]")
-    if not is_marked.any():
-        return is_marked
-    bare = _undressed(text)
-    return is_marked & _fits(bare, ".") & _fits(bare, ",")
-
-
-def plain_spelling(text: pl.Series, mark: str) -> pl.Series:
-    """Stripped cells as polars spells numbers, with null for those that are none."""
-    bare = _undressed(text)
-    plain = bare.str.replace_all(rf"[{OTHER_MARK[mark]}]|{GROUPING}", "").str.replace(",", ".")
-    is_infinite = text.str.contains(r"(?i)^[+-]?(?:inf|infinity|nan)$")
-    return plain.set(~(_fits(bare, mark) | is_infinite).fill_null(True), None)
-
-
-def read_numbers(cells: Cells, exact: bool, holds: str, may_be_category: bool) -> Numbers:
+def read_numbers(cells: Cells, use: Use, units: frozenset[str], exact: bool) -> Numbers:
+    """`units` are those that the column began with."""
     text, decimals = cells.text, cells.decimals
     is_point = decimals.mark == "." or (decimals.mark is None and decimals.presumes_point)
     values = text.cast(pl.Float64, strict=False)
-    if not is_point or values.null_count() > text.null_count():
-        text = _respelled(cells, holds, may_be_category)
+    if not is_point or any(units) or values.null_count() > text.null_count():
+        text = _respelled(cells, use, units)
         values = text.cast(pl.Float64)
     numbers = as_numbers(values)
-    if not floats_hold(values):
+    if not floats_hold(numbers.values):
         numbers = _integers(text) or numbers
     if exact and numbers.values.dtype.kind == "f":
         numbers = numbers._replace(ratio=_ratio(cells, text, numbers.values))
-    return without_codes(numbers, cells.options)
+    return without_codes(numbers, cells)
 
 
 def as_numbers(values: pl.Series) -> Numbers:
     return cast(Numbers, from_polars(values, Use.NUMBER, exact=False))
 
 
-def floats_hold(values: pl.Series) -> bool:
+def floats_hold(values: np.ndarray) -> bool:
     """Whether no integer can have been rounded on the way to these values."""
-    return all(
-        not isinstance(end, float) or abs(end) < 2**53 for end in (values.min(), values.max())
-    )
-
-
-def without_codes(numbers: Numbers, options: ReadOptions) -> Numbers:
-    """Mark as missing the numbers in na=, however they are spelled: -999.0 is -999."""
-    for cell in options.na or ():
-        with suppress(ValueError, OverflowError):
-            code = float(cell.replace(",", "."))
-            is_code = numbers.values == (int(cell) if cell.lstrip("-").isdecimal() else code)
-            if is_code.any():
-                missing = is_code if numbers.missing is None else is_code | numbers.missing
-                ratio = numbers.ratio and numbers.ratio._replace(
-                    numerators=np.where(is_code, 0, numbers.ratio.numerators)
-                )
-                blank = math.nan if numbers.values.dtype.kind == "f" else 0
-                numbers = Numbers(np.where(is_code, blank, numbers.values), missing, None, ratio)
-    return numbers
+    return np.fmax.reduce(values, initial=0) < 2**53 > -np.fmin.reduce(values, initial=0)
 
 
 def note_decimal_commas(cells: Cells) -> None:
@@ -108,41 +51,23 @@ def note_decimal_commas(cells: Cells) -> None:
         cells.note("Read decimal commas in")
 
 
-def _undressed(text: pl.Series) -> pl.Series:
-    """Without currency and percent signs, and with one plain sign in front."""
-    if not text.str.contains(r"[^-+.,0-9]").any():
-        return text
-    return (
-        text.str.replace(MINUS, "-")
-        .str.replace(rf"^([-+(]?){CURRENCY}\s*", "${1}")
-        .str.replace(rf"\s*(?:{CURRENCY}|%)(\)?)$", "${1}")
-        .str.replace(r"^\((.*)\)$", "-${1}")
-    )
-
-
-def _fits(bare: pl.Series, mark: str) -> pl.Series:
-    return bare.str.contains(rf"^[+-]?{DIGITS[mark]}$")
-
-
-def _respelled(cells: Cells, holds: str, may_be_category: bool) -> pl.Series:
+def _respelled(cells: Cells, use: Use, units: frozenset[str]) -> pl.Series:
     text = cells.present()
     mark = cells.decimals.mark or _mark_of_batch(cells, text)
+    are_literal = cells.are_numbers or use is Use.LEADING
     # Most cells need no more than this, and the full grammar is slow.
     plain = text if mark == "." else text.str.replace_many([".", ","], ["_", "."])
     is_dressed = plain.cast(pl.Float64, strict=False).is_null() & text.is_not_null()
     if is_dressed.any():
         dressed = text.filter(is_dressed)
-        plain = plain.clone().scatter(is_dressed.arg_true(), plain_spelling(dressed, mark))
-        if (is_stray := plain.is_null() & is_dressed).any():
-            if spells_number(text.filter(is_stray))[0]:
-                raise _other_mark(cells, is_stray, mark)
-            raise cells.stray(is_stray, holds, may_be_category)
-        thousands = {
-            "Left out thousands separators in": rf"[0-9](?:[{OTHER_MARK[mark]}]|{GROUPING})[0-9]"
-        }
-        for note, pattern in (_HABITS | thousands).items():
-            if dressed.str.contains(pattern).any():
-                cells.note(note)
+        spelled = plain_spelling(dressed, mark, None if are_literal else powers_for(cells))
+        plain = plain.clone().scatter(is_dressed.arg_true(), spelled)
+        if (is_stray := plain.cast(pl.Float64, strict=False).is_null() & is_dressed).any():
+            raise _stray(cells, is_stray, mark, use)
+        if dressed.str.contains(rf"^\D*[0-9]+(?:[{OTHER_MARK[mark]}]|{GROUPING})[0-9]{{2}}").any():
+            cells.note("Left out thousands separators in")
+    if not are_literal and (is_dressed.any() or any(units)):
+        check_units(cells, text, units)
     if mark == "," and text.str.contains(",", literal=True).any():
         note_decimal_commas(cells)
     cells.note_missing(text)
@@ -151,25 +76,31 @@ def _respelled(cells: Cells, holds: str, may_be_category: bool) -> pl.Series:
 
 def _mark_of_batch(cells: Cells, text: pl.Series) -> str:
     presumes_point = cells.decimals.presumes_point
-    marks = decimal_marks(text)
-    if marks:
+    if marks := decimal_marks(text):
         # Where the point is presumed, other batches may have read 1.234 with it already.
         return "." if presumes_point or "." in marks else ","
     if (is_ambiguous := ambiguous(text, presumes_point)).any():
+        cell, where = cells.first(is_ambiguous)
+        mark = "," if "," in cell else "."
         raise SumsqError(
-            f"Column {cells.name!r} is ambiguous: {cells.first(is_ambiguous)[1]}, where the mark "
-            f"could be a decimal mark or a thousands separator. Name the decimal mark with "
-            f"{option('decimal', '.')} or {option('decimal', ',')}."
+            f"Column {cells.name!r} is ambiguous: {where}. If {mark!r} marks decimals, use "
+            f"{cells.options.remedy(decimal=mark)}. If it separates thousands, use "
+            f"{cells.options.remedy(decimal=OTHER_MARK[mark])}."
         )
     return "."
 
 
-def _other_mark(cells: Cells, is_stray: pl.Series, mark: str) -> SumsqError:
-    return SumsqError(
-        f"Column {cells.name!r} is read with the decimal mark {mark!r}, but "
-        f"{cells.first(is_stray)[1]}. Correct the cell, or if its mark is the right one, pass "
-        f"{option('decimal', OTHER_MARK[mark])}."
-    )
+def _stray(cells: Cells, is_stray: pl.Series, mark: str, use: Use) -> SumsqError:
+    cell, where = cells.first(is_stray)
+    other, text = OTHER_MARK[mark], cells.present()
+    if is_number(cell) and text.count() == plain_spelling(text, other).count():
+        return SumsqError(
+            f"Column {cells.name!r} is read with the decimal mark {mark!r}, but "
+            f"{where}. Correct the cell, or if its mark is the right one, use "
+            f"{cells.options.remedy(decimal=other)}."
+        )
+    is_auto = use is Use.AUTO
+    return cells.stray(is_stray, "holds numbers" if is_auto else "must hold numbers", is_auto)
 
 
 def _integers(text: pl.Series) -> Numbers | None:

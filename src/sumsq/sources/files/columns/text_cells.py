@@ -6,17 +6,19 @@ from typing import NamedTuple
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.cell_patterns import MISSING_VALUES, PLAINLY_MISSING
-from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.cell_patterns import MISSING_VALUE, PLAINLY_MISSING
+from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.reading_notes import ReadingNotes, quoted
 from sumsq.sources.text_rule import category_of, words_for_numbers
+
+_MOST_STRAYS = 8  # that one remedy lists
 
 
 class Decimals(NamedTuple):
     """What is known of a column's decimal mark before its cells are read."""
 
     mark: str | None = None
-    presumes_point: bool = True  # false between semicolons, where 1.234 is often 1234
+    presumes_point: bool = True  # false where 1.234 may well be 1234, as between semicolons
 
 
 class Cells(NamedTuple):
@@ -27,18 +29,25 @@ class Cells(NamedTuple):
     notes: ReadingNotes
     decimals: Decimals = Decimals()
 
+    @property
+    def na(self) -> tuple[str, ...]:
+        return (*(self.options.na or ()), *(self.options.na_in or {}).get(self.name, ()))
+
+    @property
+    def are_numbers(self) -> bool:
+        """Whether the user says that the figures are to be taken as they stand."""
+        return self.name in (self.options.numbers or ())
+
     def present(self) -> pl.Series:
         """The stripped cells, with null for what is missing among numbers and dates."""
         text = self.text.str.strip_chars()
-        is_missing = text.str.to_lowercase().is_in(list(MISSING_VALUES))
-        if self.options.na:
-            is_missing |= text.is_in(self.options.na)
+        is_missing = text.str.contains(MISSING_VALUE) | text.is_in(self.na)
         return text.set(is_missing.fill_null(False), None)
 
     def note_missing(self, present: pl.Series) -> None:
         if present.null_count() > self.text.null_count():
             spellings = self.text.filter(present.is_null()).drop_nulls().str.strip_chars().unique()
-            for cell in set(spellings) - {*PLAINLY_MISSING, *(self.options.na or ())}:
+            for cell in set(spellings) - {*PLAINLY_MISSING, *self.na}:
                 self.note(f"Read {cell!r} as missing in")
 
     def note(self, before: str, after: str = ".") -> None:
@@ -51,14 +60,14 @@ class Cells(NamedTuple):
         return cell, f"{self.locate(row)} has {quoted(cell)}"
 
     def stray(self, chosen: pl.Series, holds: str, may_be_category: bool = True) -> SumsqError:
-        cell, where = self.first(chosen)
-        if not may_be_category:
-            words = self.present().drop_nulls()
-            if chosen.sum() == len(words) and words.n_unique() > 1:
-                return words_for_numbers(self.name, where)
-        missing = option("na", cell) if len(cell) <= 60 else option("na")
+        """For cells that are not of the column's kind."""
+        _, where = self.first(chosen)
+        strays = self.text.filter(chosen).str.strip_chars().unique(maintain_order=True)
+        if not may_be_category and chosen.sum() == self.present().count() and len(strays) > 1:
+            return words_for_numbers(self.name, where)
+        missing = self.options.remedy(na=tuple(strays.head(_MOST_STRAYS)))
         category = f", or write {category_of(self.name)} to make the column a category"
         return SumsqError(
-            f"Column {self.name!r} {holds}, but {where}. Correct the cell, or pass {missing} "
-            f"to treat it as missing{category if may_be_category else ''}."
+            f"Column {self.name!r} {holds}, but {where}. Correct the cell, or treat it as missing "
+            f"with {missing}{category if may_be_category else ''}."
         )

@@ -1,6 +1,7 @@
 """Which format a file has, by its first bytes. A new format is one entry in `FORMATS`."""
 
 import os
+import re
 
 from sumsq.errors import SumsqError
 from sumsq.sources.files import archives
@@ -9,7 +10,7 @@ from sumsq.sources.files.formats import arrow, json_document, sas, sheets, spss,
 from sumsq.sources.files.formats.delta import DeltaLakeTable
 from sumsq.sources.files.formats.unread import refuse_unread
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.read_options import TEXT_OPTIONS, ReadOptions, option
+from sumsq.sources.files.read_options import TEXT_OPTIONS, ReadOptions
 from sumsq.sources.files.text.delimited import TextTable
 from sumsq.sources.files.text.streams import open_stream
 from sumsq.sources.reading_notes import ReadingNotes
@@ -64,8 +65,12 @@ def open_table(file: File, options: ReadOptions, notes: ReadingNotes) -> FileTab
             "corrupt or misnamed. Copy or export it again."
         )
     _refuse(file, options, ("sheet",))
-    stream = open_stream(file, file.size(), is_compressed, options.encoding)
-    return TextTable(stream, options, notes)
+    if options.columns != slice(None):
+        lines = re.sub("[A-Z]", "", options.range or "")
+        raise SumsqError(
+            f"{file.shown} is text, so a range has only lines. Use {options.remedy(range=lines)}."
+        )
+    return TextTable(open_stream(file, file.size(), is_compressed, options), notes)
 
 
 def _innermost(file: File, notes: ReadingNotes) -> tuple[File, bytes]:
@@ -90,4 +95,6 @@ def _innermost(file: File, notes: ReadingNotes) -> tuple[File, bytes]:
 def _refuse(file: File, options: ReadOptions, names: tuple[str, ...]) -> None:
     for name, value in options._asdict().items():
         if name in names and value is not None:
-            raise SumsqError(f"{option(name)} does not apply to {file.shown}. Leave it out.")
+            raise SumsqError(
+                f"{options.spelled(name)} does not apply to {file.shown}. Leave it out."
+            )

@@ -9,16 +9,17 @@ import polars as pl
 
 from sumsq.errors import SumsqError
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.read_options import option
+from sumsq.sources.files.read_options import ReadOptions
 
 
-def parse_json(text: bytes, file: File, encoding: str | None, lines_before: int = 0) -> Any:
+def parse_json(text: bytes, file: File, options: ReadOptions, lines_before: int = 0) -> Any:
+    encoding = options.encoding
     try:
         return json.loads(text.decode(encoding) if encoding else text)
     except UnicodeError:
         raise SumsqError(
             f"The text in {file.shown} is not {encoding or 'UTF-8'}. Name its encoding, as in "
-            f"{option('encoding', 'cp1252')}."
+            f"{options.remedy(encoding='cp1252')}."
         ) from None
     except json.JSONDecodeError as error:
         raise SumsqError(

@@ -15,7 +15,7 @@ from sumsq.sources.files.formats.json_columns import columns_of, parse_json, ser
 from sumsq.sources.files.formats.json_lines import BLOCK_BYTES, JsonLinesTable, has_lines
 from sumsq.sources.files.formats.typed import RowRange, TypedTable, share
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.read_options import ReadOptions
+from sumsq.sources.files.read_options import LAYOUT_OPTIONS, ReadOptions
 from sumsq.sources.reading_notes import ReadingNotes
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -26,12 +26,13 @@ _DEEPEST_TABLE = 4
 
 
 class JsonTable(TypedTable):
-    def __init__(self, file: File, encoding: str | None, notes: ReadingNotes) -> None:
+    def __init__(self, file: File, options: ReadOptions, notes: ReadingNotes) -> None:
         text = b"".join(piece for piece, _ in unpacked(file, is_compressed(file), BLOCK_BYTES))
-        document = parse_json(text, file, encoding)
+        document = parse_json(text, file, options)
         columns = with_fields(_table_in(document, file, notes))
         self._columns = {each.name: each for each in columns if each.dtype != pl.Struct}
         super().__init__(file, {name: each.dtype for name, each in self._columns.items()}, notes)
+        self.options = options
         self.rows = self._height = max(map(len, self._columns.values()), default=0)
         if _has_pandas_schema(document):
             self.hide(document["schema"].get("primaryKey") or [])
@@ -142,7 +143,7 @@ def _has_lists(record: dict[str, Any]) -> bool:
 def _open_json(file: File, options: ReadOptions, notes: ReadingNotes) -> TypedTable:
     kind = JsonLinesTable if has_lines(file) else JsonTable
     with reading(file.shown, UnicodeError):  # an escape for half a character
-        table = kind(file, options.encoding, notes)
+        table = kind(file, options, notes)
     if not table.names:
         raise SumsqError(f"The records in {file.shown} are empty. Give a file with a table in it.")
     return table
@@ -153,4 +154,10 @@ def _is_json(start: bytes, file: File) -> bool:
     return bool(_START.match(start) or (is_named and _BRACKET.match(start)))
 
 
-JSON = FileFormat(suffixes=_SUFFIXES, recognises=_is_json, open=_open_json, streams=True)
+JSON = FileFormat(
+    suffixes=_SUFFIXES,
+    recognises=_is_json,
+    open=_open_json,
+    unused_options=LAYOUT_OPTIONS,
+    streams=True,
+)

@@ -21,6 +21,7 @@ from sumsq.sources.files.formats.json_columns import (
 )
 from sumsq.sources.files.formats.typed import RowRange, TypedTable, as_text
 from sumsq.sources.files.paths import File
+from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.reading_notes import ReadingNotes
 
 BLOCK_BYTES = 4 << 20
@@ -28,21 +29,21 @@ BLOCK_BYTES = 4 << 20
 
 class _Lines(NamedTuple):
     file: File
-    encoding: str | None
+    options: ReadOptions
     text: bytes
     lines_before: int
     size: int  # their share of the bytes on disk
 
     def parse(self, schema: pl.Schema | None = None) -> pl.DataFrame:
         """A `schema` saves time, and must have come from all of these lines."""
-        if not self.encoding:
+        if not self.options.encoding:
             with suppress(*POLARS_FAILURES):
                 return pl.read_ndjson(self.text, schema=schema, infer_schema_length=None)
         # Python's parser is slower, but takes NaN and any mix of types, and names a faulty line.
         records = []
         for before, line in enumerate(self.text.splitlines(), self.lines_before):
             if line.strip():
-                records.append(parse_json(line, self.file, self.encoding, before))
+                records.append(parse_json(line, self.file, self.options, before))
                 if not isinstance(records[-1], dict):
                     raise SumsqError(
                         f"Line {before + 1} of {self.file.shown} is not a record such as "
@@ -60,8 +61,10 @@ class _Lines(NamedTuple):
 
 
 class JsonLinesTable(TypedTable):
-    def __init__(self, file: File, encoding: str | None, notes: ReadingNotes) -> None:
-        self.file, self._encoding = file, encoding
+    options: ReadOptions
+
+    def __init__(self, file: File, options: ReadOptions, notes: ReadingNotes) -> None:
+        self.file, self.options = file, options
         self._shapes: list[tuple[int, pl.Schema]] = []  # of each block
         own = pl.Schema()
         dtypes = defaultdict[str, set[pl.DataType]](set)
@@ -91,7 +94,7 @@ class JsonLinesTable(TypedTable):
             end = text.rfind(b"\n") + 1 if len(piece) == BLOCK_BYTES else len(text)
             text, rest = text[:end], text[end:]
             if text.strip():
-                yield _Lines(self.file, self._encoding, text, lines, used - counted)
+                yield _Lines(self.file, self.options, text, lines, used - counted)
                 counted = used
             lines += text.count(b"\n")
 

@@ -18,7 +18,7 @@ from sumsq.sources.files.file_table import FileFormat
 from sumsq.sources.files.formats.typed import Decoder, RowRange, TypedTable, share
 from sumsq.sources.files.formats.value_labels import ValueLabels
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.read_options import TEXT_OPTIONS, ReadOptions, option
+from sumsq.sources.files.read_options import LAYOUT_OPTIONS, ReadOptions
 from sumsq.sources.reading_notes import ReadingNotes
 
 ToTime = Callable[[pl.Series], pl.Series]  # from the numbers that are stored
@@ -37,12 +37,13 @@ class Package(NamedTuple):
 
 
 class ReadStatTable(TypedTable):
+    options: ReadOptions
     most_rows = 250_000  # in a slice
 
     def __init__(
         self, package: Package, file: File, options: ReadOptions, notes: ReadingNotes
     ) -> None:
-        self.file, self._package, self._options = file, package, options
+        self.file, self._package, self.options = file, package, options
         _, self.header = self.parse(file.path, metadataonly=True)
         self.rows = self.header.number_rows
         self._to_time = {
@@ -58,7 +59,7 @@ class ReadStatTable(TypedTable):
         """The cells and the header. Every kind of missing value comes as None."""
         import pyreadstat
 
-        encoding = self._options.encoding and codecs.lookup(self._options.encoding).name
+        encoding = self.options.encoding and codecs.lookup(self.options.encoding).name
         read = getattr(pyreadstat, self._package.reader)
         if encoding:
             choices["encoding"] = encoding
@@ -72,7 +73,7 @@ class ReadStatTable(TypedTable):
                     raise
                 raise SumsqError(
                     f"The text in {self.file.shown} is not in the encoding that was expected. "
-                    f"Name the right one, as in {option('encoding', 'cp1252')}."
+                    f"Name the right one, as in {self.options.remedy(encoding='cp1252')}."
                 ) from error
 
     def cells(self, names: Sequence[str], start: int, rows: int) -> dict[str, list[Any]]:
@@ -102,7 +103,7 @@ class ReadStatTable(TypedTable):
             return None
         if name not in self._decoders and (labels := self._labels(name)):
             column = (rows.load().to_series() for rows in self.ranges([name], _LABEL_PASS_ROWS))
-            self._decoders[name] = ValueLabels.of(labels, column, self._options.na or ())
+            self._decoders[name] = ValueLabels.of(labels, column, self.options)
         return self._decoders.get(name)
 
     def _labels(self, name: str) -> dict[Any, str]:
@@ -120,7 +121,7 @@ class ReadStatTable(TypedTable):
 
     def _series(self, name: str, cells: list[Any]) -> pl.Series:
         series = pl.Series(cells, dtype=self._stored_type(name))
-        na = self._options.na or ()
+        na = self.options.na or ()
         missing = [code for code, label in self._labels(name).items() if label in na]
         if series.dtype == pl.String:  # these packages have no missing text but the empty one
             series = series.replace([*{"", *na, *missing}], None)
@@ -143,7 +144,7 @@ def package_format(
         suffixes=suffixes,
         recognises=lambda start, file: recognises(start),
         open=partial(table, package),
-        unused_options=tuple(name for name in TEXT_OPTIONS if name != "na"),
+        unused_options=LAYOUT_OPTIONS,
     )
 
 

@@ -1,100 +1,132 @@
-"""A sheet of a workbook, rendered as text so that one set of rules finds its table."""
+"""The table in a sheet of a workbook."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import polars as pl
+from itertools import islice
+from typing import Any
 
 from sumsq.errors import SumsqError, listed, unknown_name
-from sumsq.sources.files.columns.text_cells import Decimals
+from sumsq.sources.base import Use
+from sumsq.sources.files.columns.text_cells import Cells, Decimals
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.file_table import FileFormat
+from sumsq.sources.files.formats.sheet_cells import SEPARATOR, rendered, uncalculated
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.files.text.delimited import TextTable
 from sumsq.sources.files.text.streams import Stream
 from sumsq.sources.reading_notes import ReadingNotes
 
-_SEPARATOR = "\t"
 _NUMBERS_ON_A_COVER = 2
-
-
-class _Rendering(NamedTuple):
-    sheet: str
-    text: bytes
-    has_fractions: bool
-    numbers: int
 
 
 @dataclass(frozen=True)
 class _SheetStream(Stream):
-    """One line for each row of the sheet."""
-
     sheet: str = ""
-    decimal: str | None = None
-    rendered: list[bytes] = field(default_factory=list, repr=False)
+    text: bytes = field(default=b"", repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Parts carry their own rows; the whole sheet is rendered again only to name a place.
-        return _SheetStream, (self.file, self.size, False, None, self.sheet, self.decimal)
+        return _SheetStream, (self.file, self.size, self.options, False, None, self.sheet)
 
     def pieces(self, length: int) -> Iterator[tuple[bytes, int]]:
-        if not self.rendered:
-            self.rendered.append(_render(self.file, self.sheet, self.decimal).text)
-        text = self.rendered[0]
+        text = self.text or rendered(*_cells(self.file, self.sheet), self.options)
         for start in range(0, len(text), length):
             piece = text[start : start + length]
             yield piece, self.size * (start + len(piece)) // len(text)
 
     def place(self, line: int) -> str:
-        return f"row {line + 1} of sheet {self.sheet!r} in {self.file.shown}"
+        return f"row {line} of sheet {self.sheet!r} in {self.file.shown}"
 
 
-def _open_sheet(file: File, options: ReadOptions, notes: ReadingNotes) -> TextTable:
-    import fastexcel
+class SheetTable(TextTable):
+    def __init__(self, file: File, options: ReadOptions, notes: ReadingNotes) -> None:
+        import python_calamine as calamine
 
-    with reading(file.shown, fastexcel.FastExcelError):
-        names = _workbook(file).sheet_names
-    chosen = names if options.sheet is None else [_named(options.sheet, names, file)]
-    sheet, text, has_fractions, _ = _first_table(file, chosen, options.decimal)
-    if len(names) > 1 and sheet != options.sheet:
-        others = listed([name for name in names if name != sheet], 5)
-        after = f"; {option('sheet')} chooses among the others: {others}."
-        notes.add(f"Read the sheet {sheet!r} of", file.typed, after)
-    stream = _SheetStream(file, file.size(), sheet=sheet, decimal=options.decimal, rendered=[text])
-    # A "1,5" typed as text must not turn the true number 1.234 into a thousand.
-    decimal = Decimals() if has_fractions else None
-    return TextTable(stream, options._replace(separator=_SEPARATOR), notes, decimal)
+        with reading(file.shown, calamine.CalamineError):
+            found = [
+                each
+                for each in _workbook(file).sheets_metadata
+                if each.typ == calamine.SheetTypeEnum.WorkSheet
+            ]
+        self._sheets = [
+            each.name for each in found if each.visible == calamine.SheetVisibleEnum.Visible
+        ]
+        chosen = (
+            self._sheets
+            if options.sheet is None
+            else [_named(options.sheet, [each.name for each in found], file)]
+        )
+        sheet, rows, merges = _first_table(file, chosen)
+        if sheet != options.sheet and (
+            others := [each.name for each in found if each.name != sheet]
+        ):
+            after = f"; {options.spelled('sheet')} chooses among the others: {listed(others, 5)}."
+            notes.add(f"Read the sheet {sheet!r} of", file.typed, after)
+        with reading(file.shown, KeyError, StopIteration, SyntaxError):
+            self._uncalculated = uncalculated(file.path, sheet)
+        for row, column in self._uncalculated:  # so that it counts as a column of numbers
+            rows += [[""] * len(rows[0]) for _ in range(row + 1 - len(rows))]
+            rows[row][column : column + 1] = [0.0] * (column < len(rows[0]))
+        stream = _SheetStream(
+            file, file.size(), options, sheet=sheet, text=rendered(rows, merges, options)
+        )
+        # A "1,5" typed as text must not turn the true number 1.234 into a thousand.
+        has_fractions = any(type(cell) is float and cell % 1 for row in rows for cell in row)
+        super().__init__(stream, notes, SEPARATOR, Decimals() if has_fractions else None)
+
+    def other_readings(self, name: str) -> Iterator[dict[str, Any]]:
+        yield from ({"sheet": sheet} for sheet in self._sheets[:20])
+        yield from super().other_readings(name)
+
+    def samples(self, name: str, use: Use = Use.AUTO, exact: bool = False) -> Iterator[Cells]:
+        if rows := [row + 1 for row, column in self._uncalculated if column == self._places[name]]:
+            top, last = self._stream.line_at(self._parser.layout.top), self._options.lines[1]
+            for row in (row for row in rows if top <= row <= (last or row)):
+                raise SumsqError(
+                    f"The formula in column {name!r} on {self._stream.place(row)} was never "
+                    "calculated. Open the workbook in a spreadsheet, recalculate it and save it."
+                )
+        return super().samples(name, use, exact)
 
 
 WORKBOOK = FileFormat(
     suffixes=(".xlsx",),
     recognises=lambda start, file: start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")),
-    open=_open_sheet,
+    open=SheetTable,
     unused_options=("separator",),
 )
 
 
-def _first_table(file: File, sheets: list[str], decimal: str | None) -> _Rendering:
+def _first_table(file: File, sheets: list[str]) -> tuple[str, list[list[Any]], Any]:
     """The first sheet with more numbers than a cover page has, or else with anything."""
     filled = None
     for sheet in sheets:
-        rendering = _render(file, sheet, decimal)
-        if rendering.numbers > _NUMBERS_ON_A_COVER:
-            return rendering
-        filled = filled or (rendering if rendering.text.strip() else None)
+        rows, merges = _cells(file, sheet)
+        numbers = (cell for row in rows for cell in row if not isinstance(cell, str))
+        if len(list(islice(numbers, _NUMBERS_ON_A_COVER + 1))) > _NUMBERS_ON_A_COVER:
+            return sheet, rows, merges
+        filled = filled or ((sheet, rows, merges) if rows else None)
     if filled is None:
         raise SumsqError(f"{file.shown} is empty: there is nothing on {listed(sheets)}.")
     return filled
 
 
 def _workbook(file: File) -> Any:
-    import fastexcel
+    import python_calamine as calamine
 
-    # As bytes, the format is told by the contents rather than by the name.
+    # As a stream, the format is told by the contents rather than by the name.
     with open(file.path, "rb") as stream:
-        return fastexcel.read_excel(stream.read())
+        return calamine.load_workbook(stream)
+
+
+def _cells(file: File, name: str) -> tuple[list[list[Any]], Any]:
+    """The rows of a sheet, and its merged ranges."""
+    import python_calamine as calamine
+
+    with reading(f"the sheet {name!r} of {file.shown}", calamine.CalamineError):
+        sheet = _workbook(file).get_sheet_by_name(name, load_merged_cells=True)
+        return sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or ()
 
 
 def _named(sheet: str | int, names: list[str], file: File) -> str:
@@ -103,28 +135,3 @@ def _named(sheet: str | int, names: list[str], file: File) -> str:
     if name := spellings.get(str(sheet).casefold()):
         return name
     raise SumsqError(f"In {file.shown}: {unknown_name(sheet, names, 'sheet')}")
-
-
-def _render(file: File, sheet: str, decimal: str | None) -> _Rendering:
-    import fastexcel
-
-    def load(dtype: str) -> pl.DataFrame:
-        return workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-
-    with reading(f"the sheet {sheet!r} of {file.shown}", fastexcel.FastExcelError):
-        workbook = _workbook(file)
-        strings, floats = load("string"), load("float")
-        # Only true numbers and booleans have a truth value.
-        typed = load("boolean") if decimal == "," else floats
-    columns, has_fractions = [], False
-    for text, values, truths in zip(strings, floats, typed, strict=True):
-        # As strings, numbers come rounded to nine places.
-        is_rounded = (text.cast(pl.Float64, strict=False) != values).fill_null(False)
-        text = values.cast(pl.String).zip_with(is_rounded, text)
-        if decimal == ",":
-            text = text.str.replace(".", ",", literal=True).zip_with(truths.is_not_null(), text)
-        has_fractions = has_fractions or (values % 1 > 0).any()
-        text = text.str.replace_all(r"[\r\n]+", " ")
-        columns.append(text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}"))
-    rendered = pl.DataFrame(columns).write_csv(include_header=False, separator=_SEPARATOR)
-    return _Rendering(sheet, rendered.encode(), has_fractions, sum(map(pl.Series.count, floats)))

@@ -3,18 +3,21 @@
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
 from sumsq.errors import SumsqError
-from sumsq.sources.base import Batch, ColumnValues, Labels, Part, Use, Wanted
+from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Part, Use, Wanted
 from sumsq.sources.column_request import ColumnRequest, Judge
 from sumsq.sources.conversion import read_rows
-from sumsq.sources.files.columns.kinds import blank, conform
+from sumsq.sources.files.columns.kinds import blank, conform, kind_of
 from sumsq.sources.files.columns.labels import as_written
+from sumsq.sources.files.columns.missing_codes import without_codes
+from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.file_table import FilePart, FileTable, Needs
 from sumsq.sources.files.paths import File
+from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.pandas_metadata import without_extension
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Kind, Verdict
@@ -44,6 +47,7 @@ class Converter(NamedTuple):
     start: int
     decoders: Mapping[str, Decoder]
     notes: ReadingNotes
+    options: ReadOptions | None
 
     def locate(self, row: int) -> str:
         return f"row {self.start + row + 1} of {self.file.shown}"
@@ -92,6 +96,8 @@ class TypedPart(NamedTuple):
 class TypedTable(FileTable):
     """A subclass gives `ranges`, and `decoder` if its columns may hold codes."""
 
+    options: ReadOptions | None = None  # for formats whose files often have -999 for a gap
+
     def __init__(self, file: File, schema: Mapping[str, pl.DataType], notes: ReadingNotes) -> None:
         self.file, self.schema, self.notes = file, schema, notes
         self.names = list(schema)
@@ -138,7 +144,7 @@ class TypedTable(FileTable):
 
     def _converter(self, names: Sequence[str]) -> Converter:
         decoders = {name: decoder for name in names if (decoder := self.decoder(name))}
-        return Converter(self.file, 0, decoders, self.notes)
+        return Converter(self.file, 0, decoders, self.notes, self.options)
 
 
 def _batch(frames: list[pl.DataFrame], convert: Converter, needs: Needs, exact: bool) -> Batch:
@@ -155,6 +161,9 @@ def _batch(frames: list[pl.DataFrame], convert: Converter, needs: Needs, exact: 
                 use = Use.CATEGORY if settled.kind is Kind.TEXT else Use.NUMBER
             column = convert(series, use, exact, partial(_judge, settled.kind))
             column = conform(column, settled, name, convert.locate)
+        if convert.options and name not in convert.decoders and kind_of(column) is Kind.NUMBER:
+            cells = Cells(series, name, convert.locate, convert.options, convert.notes)
+            column = without_codes(cast(Numbers, column), cells)
         columns[wanted] = column
     return Batch(frame.height, columns, convert.locate)
 

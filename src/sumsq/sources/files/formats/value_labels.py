@@ -16,7 +16,7 @@ from sumsq.sources.codes import recode, without_unused
 from sumsq.sources.column_request import ColumnRequest
 from sumsq.sources.conversion import read_rows
 from sumsq.sources.factorize import plain_level
-from sumsq.sources.files.read_options import option
+from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.text_rule import category_of
 
 _NON_ANSWER = re.compile(r"-[0-9]+|[89]|9+[0-9]|7{2,}|8{2,}")  # the codes that surveys give them
@@ -26,11 +26,11 @@ _NON_ANSWER = re.compile(r"-[0-9]+|[89]|9+[0-9]|7{2,}|8{2,}")  # the codes that 
 class ValueLabels:
     labels: Mapping[Any, str]  # of each code
     found: list[Any]  # the column's distinct values in order; of very many, those at the ends
-    na: tuple[str, ...]
+    options: ReadOptions
 
     @classmethod
     def of(
-        cls, labels: Mapping[Any, str], column: Iterable[pl.Series], na: tuple[str, ...]
+        cls, labels: Mapping[Any, str], column: Iterable[pl.Series], options: ReadOptions
     ) -> "ValueLabels":
         """Takes a pass over the column."""
         labelled: set[Any] = set()
@@ -41,7 +41,7 @@ class ValueLabels:
             others = sorted(distinct.union(others) - labelled)
             del others[DESIGN_COLUMNS:-DESIGN_COLUMNS]
         found = [plain_level(value) for value in sorted([*labelled, *others])]
-        return cls(labels, found, na)
+        return cls(labels, found, options)
 
     def __call__(self, series: pl.Series, request: ColumnRequest) -> ColumnValues:
         is_category = request.use is Use.AUTO and (series.dtype == pl.String or self._are_most())
@@ -78,7 +78,7 @@ class ValueLabels:
         """A labelled code such as 99 or -9, apart from the other values, is seldom an amount."""
         codes = [v for v in self.found if v in self.labels and _NON_ANSWER.fullmatch(str(v))]
         others = [value for value in self.found if value not in codes]
-        if "" in self.na or not others:
+        if "" in (self.options.na or ()) or not others:
             return
         above = [code for code in codes if code > others[-1]]
         below = [code for code in codes if code < 0 <= others[0]]
@@ -86,10 +86,10 @@ class ValueLabels:
         apart += below if below and below[-1] < others[0] - 1 else []
         if apart:
             words = [self.labels[code] for code in apart]
-            na = list(dict.fromkeys([*self.na, *words]))
+            remedy = self.options.remedy
             raise SumsqError(
                 f"Column {name!r} runs from {others[0]} to {others[-1]}, but also has "
-                f"{listed(apart)}, labelled {listed(words)}. Pass "
-                f"{option('na', na if len(na) > 1 else na[0])} if that means a missing value, or "
-                f"{option('na', '')} if it is a number; or write {category_of(name)}."
+                f"{listed(apart)}, labelled {listed(words)}. Use "
+                f"{remedy(na=tuple(words))} if that means a missing value, or "
+                f"{remedy(na=('',))} if it is a number; or write {category_of(name)}."
             )

@@ -1,16 +1,17 @@
 """One block of text as columns, with every row's fields counted."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
 import polars as pl
 
-from sumsq.errors import SumsqError
+from sumsq.errors import SumsqError, counted
 from sumsq.sources.files.failures import POLARS_FAILURES
 from sumsq.sources.files.read_options import ALIGNED, GAPS
+from sumsq.sources.files.text.shape import Line
 from sumsq.sources.files.text.streams import Stream, TextBlock
-from sumsq.sources.files.text.table_layout import TableLayout, ragged
+from sumsq.sources.files.text.table_layout import TableLayout
 from sumsq.sources.files.text.text_records import (
     TextRecord,
     count_separators,
@@ -31,10 +32,10 @@ class BlockParser(NamedTuple):
     notes: ReadingNotes
 
     def typed(
-        self, data: bytes, dtypes: Mapping[int, type[pl.DataType]], decimal_comma: bool = False
+        self, block: TextBlock, dtypes: Mapping[int, type[pl.DataType]], decimal_comma: bool = False
     ) -> Fields | None:
         """The fields as polars reads them, or None where anything is irregular."""
-        separator, width = self.layout.separator, len(self.layout.names)
+        data, separator, width = block.rows(), self.layout.shape.separator, self.layout.width
         if separator == GAPS or (separator == ALIGNED and b'"' in data):
             return None
         if separator == ALIGNED:
@@ -45,6 +46,7 @@ class BlockParser(NamedTuple):
         spare = range(self.layout.needed, width)
         # polars pads short rows, which shows in the last field.
         places = sorted({*dtypes, *spare, width - 1})
+        numeric = [str(place) for place, dtype in dtypes.items() if dtype != pl.String]
         try:
             frame = pl.read_csv(
                 data,
@@ -52,11 +54,7 @@ class BlockParser(NamedTuple):
                 separator=separator,
                 schema={str(place): dtypes.get(place, pl.String) for place in range(width)},
                 columns=places if len(places) < width else None,
-                null_values={
-                    str(place): "NA" for place, dtype in dtypes.items() if dtype != pl.String
-                }
-                if b"N" in data
-                else None,
+                null_values=dict.fromkeys(numeric, "NA") if b"N" in data else None,
                 decimal_comma=decimal_comma,
             )
         except POLARS_FAILURES:
@@ -70,42 +68,87 @@ class BlockParser(NamedTuple):
         )
         return fields if is_whole or is_rectangular(data, separator, quotes, width) else None
 
-    def text(self, block: TextBlock, data: bytes, places: list[int]) -> Fields:
-        """The fields as written. Empty rows are skipped, and ragged ones refused."""
-        if fields := self.typed(data, dict.fromkeys(places, pl.String)):
+    def text(self, block: TextBlock, places: list[int]) -> Fields:
+        """The fields as written. Lines that are no rows are skipped, and ragged rows refused."""
+        block = self.stream.loaded(block)
+        data, heading = block.rows(), self.layout.shape.heading
+        has_heading = any(f"\n{line}".encode() in data for line in heading[-3:])
+        if not has_heading and (fields := self.typed(block, dict.fromkeys(places, pl.String))):
             return fields
-        self.stream.check_decodes(data, block.start)
-        needed, empty = self.layout.needed, 0
+        self.stream.check_decodes(block.data, block.start)
         fields = {place: pl.Series([], dtype=pl.String) for place in places}
-        records = split(data, self.layout.separator)
-        while batch := list(islice(records, _ROWS_AT_ONCE)):
-            rows = [self._cells(block, each, needed) for each in batch if self.layout.is_row(each)]
-            empty += len(batch) - len(rows)
+        records = self.records(block)
+        while rows := [record.cells for record in islice(records, _ROWS_AT_ONCE)]:
             for place, series in fields.items():
                 series.append(pl.Series([row[place] or None for row in rows], dtype=pl.String))
-        if empty:
-            self.notes.count_empty_rows(self.stream.file.typed, block.start, empty)
         return fields
 
-    def locate(self, block: TextBlock, row: int) -> str:
-        records = split(self.stream.load(block), self.layout.separator)
-        lines = [record.line for record in records if self.layout.is_row(record)]
-        return self._place(block, lines[min(row, len(lines) - 1)])
-
-    def _cells(self, block: TextBlock, record: TextRecord, needed: int) -> list[str]:
-        cells = record.cells or [""]
-        if record.broken:
-            raise SumsqError(
-                f"A quote on {self._place(block, record.line)} is not closed at the end of its "
-                "cell, or the cell is over 128 kB long. The file may be cut off; if not, "
-                "correct the cell."
+    def records(self, block: TextBlock) -> Iterator[TextRecord]:
+        """The rows of a block, each with all its fields."""
+        layout, shape, file = self.layout, self.layout.shape, self.stream.file.typed
+        skipped, needed, fewest, empty = dict(block.skipped), layout.needed, layout.fewest, 0
+        is_set_off = False
+        for record in split(self.stream.loaded(block).data, shape.separator):
+            if block.start + record.start in skipped:
+                continue
+            cells = record.cells or [""]
+            has_width = len(cells) >= fewest and not (
+                record.broken or "".join(cells[needed:]).strip()
             )
-        if len(cells) < needed or any(map(str.strip, cells[needed:])):
-            raise ragged(self._place(block, record.line), len(cells), needed)
-        return cells
+            is_usual = has_width and not is_set_off and record.text[0] != "#"
+            if is_set_off := layout.is_blank(record):
+                empty += 1
+                continue
+            if not is_usual or record.text.strip() in shape.heading[-3:]:
+                line = shape.line(record)
+                if is_set_off := shape.is_aside(line):
+                    self.notes.add("Skipped lines that are no rows in", file)
+                    continue
+                if (
+                    has_width
+                    and shape.is_names(line)
+                    and len({*cells}) > 1 < shape.compared(line)[1]
+                ):
+                    raise self._second_table(block.start + record.start)
+                cells = cells if has_width else self._fitted(block, line)
+            yield (
+                record
+                if len(record.cells) == needed == len(cells)
+                else record._replace(cells=cells + [""] * needed)
+            )
+        if empty:
+            self.notes.count_empty_rows(file, block.start, empty)
 
-    def _place(self, block: TextBlock, line: int) -> str:
-        return self.stream.place(self.stream.lines_before(block.start) + line)
+    def locate(self, block: TextBlock, row: int) -> str:
+        record = next(islice(self.records(block), row, None))
+        return self.stream.at(block.start + record.start)
+
+    def _fitted(self, block: TextBlock, line: Line) -> list[str]:
+        record, options = line.record, self.stream.options
+        if not record.broken and ((cells := self.layout.shape.fitted(line)) or options.fill):
+            return cells or record.cells
+        number = self.stream.line_at(block.start + record.start)
+        place = self.stream.place(number)
+        problem = (
+            f"A quote on {place} is not closed at the end of its cell, or the cell is over 128 kB "
+            "long. Correct it."
+            if record.broken
+            else f"The row on {place} has {counted(len(line.cells), 'field')}, but the table has "
+            f"{self.layout.needed}. If it is cut off or has a stray separator, correct it. If its "
+            f"first fields are in their places, use {options.remedy(fill=True)}."
+        )
+        if block.is_last and block.start + record.stop >= block.stop:
+            lines = f"{self.stream.line_at(self.layout.top)}:{max(number - 1, 1)}"
+            problem += f" To leave it out, use {options.remedy(range=lines)}."
+        raise SumsqError(problem)
+
+    def _second_table(self, offset: int) -> SumsqError:
+        top, line = self.stream.line_at(self.layout.top), self.stream.line_at(offset)
+        remedy = self.stream.options.remedy
+        return SumsqError(
+            f"Another table seems to start on {self.stream.place(line)}. For the first, use "
+            f"{remedy(range=f'{top}:{line - 1}')}. For that one, use {remedy(range=f'{line}:')}."
+        )
 
 
 def _has_blanks(field: pl.Series) -> bool:

@@ -1,26 +1,34 @@
 """A table in delimited or aligned text."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from sumsq.sources.base import Batch, ColumnValues, Part, Use, Wanted
+from sumsq.errors import listed
+from sumsq.sources.base import Batch, ColumnValues, Numbers, Part, Use, Wanted
+from sumsq.sources.cell_patterns import Look
 from sumsq.sources.files.columns import numbers
+from sumsq.sources.files.columns.decimal_mark import DecimalMarks
 from sumsq.sources.files.columns.kinds import Reading, read_cells
+from sumsq.sources.files.columns.labels import spelled_apart
+from sumsq.sources.files.columns.missing_codes import without_codes
 from sumsq.sources.files.columns.text_cells import Cells, Decimals
 from sumsq.sources.files.file_table import FilePart, FileTable, Needs
-from sumsq.sources.files.read_options import ReadOptions, option
+from sumsq.sources.files.text import streams, total_search
 from sumsq.sources.files.text.blocks import BlockParser, Fields
-from sumsq.sources.files.text.footer import Footer
-from sumsq.sources.files.text.streams import Stream, TextBlock
-from sumsq.sources.files.text.table_layout import ROW_NAMES, find_layout
-from sumsq.sources.files.text.text_records import last_boundary, split
+from sumsq.sources.files.text.column_names import ROW_NAMES
+from sumsq.sources.files.text.streams import Span, Stream, TextBlock
+from sumsq.sources.files.text.table_layout import find_layout, with_end
+from sumsq.sources.files.text.text_records import last_boundary
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Kind
 
 _SAMPLE_BYTES = 1 << 16
+_NUMERIC = (Use.AUTO, Use.NUMBER, Use.LEADING)
 
 
 class _Field(NamedTuple):
@@ -34,8 +42,8 @@ class TextPart(NamedTuple):
     parser: BlockParser
     block: TextBlock
     fields: Mapping[Wanted, _Field]
-    options: ReadOptions
     exact: bool
+    may_hide_totals: bool
 
     @property
     def size(self) -> int:
@@ -45,119 +53,138 @@ class TextPart(NamedTuple):
         yield self.__call__
 
     def __call__(self) -> Batch:
-        data = self.parser.stream.load(self.block)
+        parser, block = self.parser, self.parser.stream.loaded(self.block)
         places = sorted({field.place for field in self.fields.values()})
-        series = self._typed(data, places) or self.parser.text(self.block, data, places)
-        locate = partial(self.parser.locate, self.block._replace(data=None))
+        series = self._typed(block) or parser.text(block, places)
+        locate = partial(parser.locate, block._replace(data=b""))
         columns: dict[Wanted, ColumnValues] = {}
         for wanted, (name, place, reading, decimals) in self.fields.items():
-            cells = Cells(series[place], name, locate, self.options, self.parser.notes, decimals)
+            cells = Cells(
+                series[place], name, locate, parser.stream.options, parser.notes, decimals
+            )
             if cells.text.dtype == pl.String:
                 columns[wanted] = read_cells(cells, wanted[1], reading, self.exact)
                 continue
-            column = numbers.without_codes(numbers.as_numbers(cells.text), self.options)
+            columns[wanted] = without_codes(numbers.as_numbers(cells.text), cells)
             if decimals.mark == "," and (cells.text % 1 > 0).any():
                 numbers.note_decimal_commas(cells)
-            columns[wanted] = column
+        first = next(iter(columns.values()))
+        if self.may_hide_totals and isinstance(first, Numbers):
+            total_search.refuse_unseen_total(parser, block, first.values)
         return Batch(len(series[places[0]]), columns, locate)
 
-    def _typed(self, data: bytes, places: list[int]) -> Fields | None:
+    def _typed(self, block: TextBlock) -> Fields | None:
         """The fast way: polars parses the numbers, wherever it cannot misread them."""
-        if self.exact:
-            return None
         # With decimal_comma, polars still takes 1.234 for a little over one.
-        has_commas = b"." not in data and any(
-            field.decimals.mark == "," for field in self.fields.values()
+        has_commas = (
+            any(field.decimals.mark == "," for field in self.fields.values())
+            and b"." not in block.data
         )
         dtypes: dict[int, type[pl.DataType]] = {}
         for (_, use), (_, place, reading, decimals) in self.fields.items():
             dtype: type[pl.DataType] = pl.String
-            if use in (Use.AUTO, Use.NUMBER) and reading.kind is Kind.NUMBER:
+            if use in _NUMERIC and reading.kind is Kind.NUMBER and not any(reading.units):
                 if decimals == Decimals(None, presumes_point=False):
                     dtype = pl.Int64
                 elif has_commas == (decimals.mark == ","):
                     dtype = pl.Float64
             dtypes[place] = dtype if dtypes.get(place, dtype) == dtype else pl.String
-        if all(dtype == pl.String for dtype in dtypes.values()):
+        if self.exact or all(dtype == pl.String for dtype in dtypes.values()):
             return None
-        fields = self.parser.typed(data, dtypes, has_commas)
-        floats = (
-            [fields[place] for place in places if dtypes[place] == pl.Float64] if fields else []
-        )
+        fields = self.parser.typed(block, dtypes, has_commas) or {}
+        floats = (each.to_numpy() for each in fields.values() if each.dtype == pl.Float64)
         return fields if all(map(numbers.floats_hold, floats)) else None
 
 
 class TextTable(FileTable):
     most_in_flight = 4
-    name_hint = (
-        " If that is not the table you mean, see "
-        f"{option('header')}, {option('skip_rows')}, {option('sheet')}."
-    )
 
     def __init__(
         self,
         stream: Stream,
-        options: ReadOptions,
         notes: ReadingNotes,
+        separator: str | None = None,
         decimal: Decimals | None = None,
     ) -> None:
-        """`decimal` overrides what the cells would suggest."""
-        self.file, self._options = stream.file, options
-        layout = find_layout(stream, options, notes)
-        self._parser = BlockParser(stream, layout, notes)
-        self._places = {name: place for place, name in enumerate(layout.names) if name}
-        self.names = [name for name in layout.names[layout.has_row_names :] if name]
-        self.hidden = [ROW_NAMES] if layout.has_row_names else []
-        self._given = Decimals(options.decimal) if options.decimal else decimal
-        self._decimals: dict[int, Decimals] = {}
-        self._end: int | None = None
+        """`separator` and `decimal` are for a sheet as text, which leaves no doubt of them."""
+        self.file, self._stream, self._options = stream.file, stream, stream.options
+        self._parser = BlockParser(
+            stream, find_layout(stream, separator or stream.options.separator, notes), notes
+        )
+        self._places, self.aliases, self._shared, _ = self._parser.layout.names
+        self.hidden = [ROW_NAMES] if self._places.get(ROW_NAMES) == 0 else []
+        self.names = list(self._places)[len(self.hidden) :]
+        self._given = Decimals(self._options.decimal) if self._options.decimal else decimal
+        self._decimals: dict[str, Decimals] = {}
+        self._apart: dict[str, frozenset[str]] = {}
+        keeps_all = self._options.totals == "keep" or self._options.skip_footer == 0
+        self._has_seen_ends = False
+        self._may_hide_totals = not keeps_all and bool(
+            total_search.places_for_totals(self._parser)[0]
+        )
 
     def dates(self) -> Sequence[str]:
-        return self.names if self._options.date_format else self._parser.layout.dates
+        columns = dict(enumerate(self._parser.layout.shape.columns))
+        return [
+            name
+            for name in self.names
+            if columns.get(self._places[name]) in (Look.DATE, Look.NUMBER)
+        ]
+
+    def hint(self, name: str) -> str:
+        if shared := self._shared.get(name):
+            return f"Several columns have that name, so they are called {listed(shared)}."
+        return ""
+
+    def other_readings(self, name: str) -> Iterator[dict[str, Any]]:
+        yield {"header": True}
+        text = self._stream.read(0, streams.BLOCK_BYTES).decode(errors="replace")
+        for found in islice(re.finditer(rf"(?im)(?<!\w){re.escape(name)}(?!\w).*", text), 5):
+            lines = f"{text.count(chr(10), 0, found.start()) + 1}:"
+            yield from ({"range": lines}, {"range": lines, "header": True})
+        yield from ({"separator": each} for each in (",", ";", "tab", "whitespace", "|"))
 
     def samples(self, name: str, use: Use = Use.AUTO, exact: bool = False) -> Iterator[Cells]:
         place = self._places[name]
         block, fields = self._sample
         yield self._cells(fields[place], name, block)
-        self._forget_sample()
         if not block.is_last:
             for block in self._blocks():
-                yield self._cells(self._text(block, [place])[place], name, block)
+                yield self._cells(self._parser.text(block, [place])[place], name, block)
 
     def parts(self, needs: Needs, exact: bool) -> Iterator[FilePart]:
         fields = {}
         for wanted, (name, reading) in needs.items():
-            place = self._places[name]
             has_numbers = reading.kind is Kind.NUMBER and wanted[1] not in (Use.LABEL, Use.TEXT)
-            decimals = self._decimals_of(place) if has_numbers else Decimals()
-            fields[wanted] = _Field(name, place, reading, decimals)
-        self._forget_sample()
+            decimals = self._decimals_of(name) if has_numbers else Decimals()
+            if wanted[1] is Use.CATEGORY:
+                reading = reading._replace(apart=self._spelled_apart(name))
+            fields[wanted] = _Field(name, self._places[name], reading, decimals)
+        if self._may_hide_totals and not self._has_seen_ends:
+            self._sample  # noqa: B018  (it looks for totals)
+        for sampled in ("_sample", "_marks"):  # thousands of files would add up
+            self.__dict__.pop(sampled, None)
         for block in self._blocks():
+            if block.is_last and self._may_hide_totals and not self._has_seen_ends:
+                block = self._without_last_totals(block)
             if block.stop > block.start:
-                yield TextPart(self._parser, block, fields, self._options, exact)
+                yield TextPart(self._parser, block, fields, exact, self._may_hide_totals)
 
     def _blocks(self) -> Iterator[TextBlock]:
-        """The blocks of the table, the last without its footer."""
-        for block in self._parser.stream.blocks(*self._start):
-            if block.is_last and self._end is None:
-                rows_until = partial(self._rows_until, list(self._places.values()))
-                footer = Footer(self._parser, self._options, block, rows_until, self._rough_mark)
-                self._end = footer.end_of_table()
-            yield block.cut(self._end) if block.is_last and self._end is not None else block
-
-    @property
-    def _start(self) -> tuple[int, str]:
-        return self._parser.layout.start, self._parser.layout.separator
-
-    def _rows_until(self, places: list[int], stop: int) -> Iterator[Fields]:
-        for block in self._parser.stream.blocks(*self._start):
-            yield self._text(block.cut(min(stop, block.stop)), places)
-
-    def _text(self, block: TextBlock, places: list[int]) -> Fields:
-        return self._parser.text(block, self._parser.stream.load(block), places)
+        """The blocks of the table. The end of a long one is found on the first way through."""
+        stream, layout, notes = self._parser
+        for block in stream.blocks(layout.start, layout.shape.separator):
+            if block.is_last and self._parser.layout.stop is None:
+                layout = with_end(
+                    self._parser.layout, stream.loaded(block).data, block.start, True, stream, notes
+                )
+                self._parser = self._parser._replace(layout=layout)
+            yield (block := self._parser.layout.part_of(block))
+            if block.is_last:
+                return
 
     def _cells(self, text: pl.Series, name: str, block: TextBlock) -> Cells:
-        locate = partial(self._parser.locate, block._replace(data=None))
+        locate = partial(self._parser.locate, block._replace(data=b""))
         return Cells(text, name, locate, self._options, self._parser.notes)
 
     @cached_property
@@ -165,66 +192,58 @@ class TextTable(FileTable):
         """The first rows as text, or all the rows of a small file."""
         block = next(self._blocks())
         if not block.is_last:
-            head = self._parser.stream.load(block.cut(block.start + _SAMPLE_BYTES))
-            if length := last_boundary(head, self._parser.layout.separator):
-                block = block.cut(block.start + length)
-        # Empty rows are counted when their whole block is read.
+            head = self._stream.loaded(block.cut(block.start + _SAMPLE_BYTES)).data
+            block = block.cut(
+                block.start + last_boundary(head, self._parser.layout.shape.separator)
+                if b"\n" in head
+                else block.stop
+            )
+        fields = self._text_of(block)
+        if self._may_hide_totals and block.is_last:
+            self._skip_totals([(block, fields)])
+        elif self._may_hide_totals and total_search.starts_with_totals(self._parser, fields):
+            self._skip_totals()
+        trimmed = self._parser.layout.part_of(block)
+        return trimmed, fields if trimmed.skipped == block.skipped else self._text_of(trimmed)
+
+    def _text_of(self, block: TextBlock) -> Fields:
+        """All fields. What is skipped is noted when the whole block is read."""
         parser = self._parser._replace(notes=ReadingNotes())
-        return block, parser.text(block, parser.stream.load(block), list(self._places.values()))
+        return parser.text(self._parser.layout.part_of(block), list(range(parser.layout.needed)))
 
-    def _forget_sample(self) -> None:
-        """Thousands of files would otherwise add up."""
-        self.__dict__.pop("_sample", None)
+    def _skip_totals(self, parts: Iterable[tuple[TextBlock, Fields]] = ()) -> list[Span]:
+        parts = parts or ((block, self._text_of(block)) for block in self._blocks())
+        spans = total_search.total_spans(self._parser, parts)
+        self._parser = self._parser._replace(layout=self._parser.layout.skipping(spans))
+        self._may_hide_totals = False
+        return spans
 
-    def _rough_mark(self, place: int) -> str:
-        """The decimal mark for checking totals, which has to be known before the table's end."""
-        if self._options.decimal:
-            return self._options.decimal
-        head = self._parser.stream.read(self._start[0], self._start[0] + _SAMPLE_BYTES)
-        rows = (record.cells for record in split(head, self._start[1]))
-        text = pl.Series([row[place].strip() for row in rows if place < len(row)], dtype=pl.String)
-        marks = numbers.decimal_marks(text)
-        return "," if marks == {","} or (not marks and self._start[1] == ";") else "."
+    def _without_last_totals(self, block: TextBlock) -> TextBlock:
+        data = self._stream.loaded(block).data
+        start = last_boundary(data[: -_SAMPLE_BYTES // 8], self._parser.layout.shape.separator)
+        tail = self._text_of(block._replace(start=block.start + start, data=data[start:]))
+        spans = self._skip_totals() if total_search.may_have_totals(self._parser, tail) else []
+        if spans and spans[0][0] < block.start:  # in rows already read
+            raise total_search.doubtful_total(self._parser, self._stream.at(spans[0][0]))
+        self._has_seen_ends = True
+        return self._parser.layout.part_of(block)
 
-    def _decimals_of(self, place: int) -> Decimals:
-        if self._given:
-            return self._given
-        if place not in self._decimals:
-            self._decimals[place] = self._find_decimals(place)
-        return self._decimals[place]
+    def _spelled_apart(self, name: str) -> frozenset[str]:
+        if name not in self._apart:
+            self._apart[name] = spelled_apart(self.samples(name))
+        return self._apart[name]
 
-    def _find_decimals(self, place: int) -> Decimals:
-        """By the column's own cells, else by the other columns, else by its later cells."""
-        separator = self._parser.layout.separator
-        presumes_point = separator != ";"
-        if presumes_point and not self._has_commas:
-            return Decimals()
-        text = self._sample[1][place].str.strip_chars()
-        marks = self._marks.get(place) or set().union(*self._marks.values())
-        if separator == "," and marks == {","} and not self._marks.get(place):
-            # Between commas, a quoted "1,2" elsewhere is too little to make 1.234 a thousand.
-            marks = set() if text.str.contains(".", literal=True).any() else marks
-        if len(marks) != 1 and numbers.ambiguous(text, presumes_point).any():
-            later = self.samples(self._parser.layout.names[place] or "")
-            proofs = (numbers.decimal_marks(cells.present()) for cells in later)
-            marks = next(filter(None, proofs), set())
-        return Decimals(min(marks) if len(marks) == 1 else None, presumes_point)
+    def _decimals_of(self, name: str) -> Decimals:
+        if name not in self._decimals:
+            later = (cells.present() for cells in self.samples(name))
+            self._decimals[name] = self._given or self._marks.of(self._places[name], later)
+        return self._decimals[name]
 
     @cached_property
-    def _has_commas(self) -> bool:
-        """Whether any of the first cells can hold a comma."""
-        block, _ = self._sample
-        data = self._parser.stream.load(block)
-        return (
-            b"," in data
-            and (self._parser.layout.separator != "," or b'"' in data)
-            and any(text.str.contains(",", literal=True).any() for text in self._sample[1].values())
+    def _marks(self) -> DecimalMarks:
+        shape = self._parser.layout.shape
+        return DecimalMarks(
+            {place: self._sample[1][place] for place in self._places.values()},
+            shape.valued,
+            shape.separator,
         )
-
-    @cached_property
-    def _marks(self) -> dict[int, set[str]]:
-        return {
-            place: numbers.decimal_marks(text.str.strip_chars())
-            for place, text in self._sample[1].items()
-            if self._parser.layout.valued[place]
-        }

@@ -9,23 +9,33 @@ from typing import NamedTuple
 from sumsq.errors import SumsqError
 from sumsq.sources.files.archives import unpacked
 from sumsq.sources.files.paths import File
-from sumsq.sources.files.read_options import option
+from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.files.text.text_records import last_boundary
 
 BLOCK_BYTES = 4 << 20
 # The last block has at least this much, for the footer. It is also the longest quoted cell.
 MARGIN_BYTES = 1 << 17
 
+Span = tuple[int, int]  # offsets of a record's start and stop
+
 
 class TextBlock(NamedTuple):
     start: int  # offsets into the UTF-8 text
     stop: int
     size: int  # its share of the file on disk
-    data: bytes | None = None  # where the text cannot be entered at an offset
+    data: bytes = b""  # once loaded, and where the text cannot be entered at an offset
     is_last: bool = False
+    skipped: tuple[Span, ...] = ()  # records in it that are no rows of the table
 
     def cut(self, stop: int) -> "TextBlock":
-        return self._replace(stop=stop, data=self.data and self.data[: stop - self.start])
+        return self._replace(stop=stop, data=self.data[: stop - self.start])
+
+    def rows(self) -> bytes:
+        """The loaded text, without the records that are skipped."""
+        cuts = [0, *(offset - self.start for span in self.skipped for offset in span), None]
+        return b"".join(
+            self.data[start:stop] for start, stop in zip(cuts[::2], cuts[1::2], strict=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Stream:
 
     file: File
     size: int
+    options: ReadOptions
     compressed: bool = False
     encoding: str | None = None
 
@@ -49,7 +60,7 @@ class Stream:
                     piece = decoder.decode(piece, not piece).encode()
                 except UnicodeError as error:
                     lines += piece.count(b"\n", 0, getattr(error, "start", 0))
-                    raise self.undecodable(lines) from None
+                    raise self.undecodable(lines + 1, piece) from None
                 lines += piece.count(b"\n")
             yield piece, used
 
@@ -73,57 +84,63 @@ class Stream:
                 data, start, counted = data[end:], start + end, used
         yield TextBlock(start, start + len(data), self.size - counted, data, is_last=True)
 
-    def load(self, block: TextBlock) -> bytes:
-        data = self.read(block.start, block.stop) if block.data is None else block.data
+    def loaded(self, block: TextBlock) -> TextBlock:
+        data = block.data or self.read(block.start, block.stop)
         if len(data) != block.stop - block.start:
             raise SumsqError(f"{self.file.shown} changed while it was being read. Try again.")
-        return data
+        return block._replace(data=data)
 
-    def lines_before(self, offset: int) -> int:
-        lines = 0
+    def line_at(self, offset: int) -> int:
+        """Counting from 1, as editors do."""
+        line = 1
         for piece, _ in self.pieces(MARGIN_BYTES):
-            lines += piece.count(b"\n", 0, offset)
+            line += piece.count(b"\n", 0, offset)
             offset -= len(piece)
             if offset <= 0:
                 break
-        return lines
+        return line
 
     def offset_of(self, line: int) -> int:
         """Where a line starts, counting from 0; the end of the text if there are too few."""
         offset = 0
-        for piece, _ in self.pieces(MARGIN_BYTES):
+        for piece, _ in self.pieces(MARGIN_BYTES) if line else ():
             if (count := piece.count(b"\n")) >= line:
                 return offset + len(piece) - len(piece.split(b"\n", line)[-1])
             offset, line = offset + len(piece), line - count
         return offset
 
     def place(self, line: int) -> str:
-        """A line, counted from 0, as messages show it."""
-        return f"line {line + 1} of {self.file.shown}"
+        return f"line {line} of {self.file.shown}"
+
+    def at(self, offset: int) -> str:
+        return self.place(self.line_at(offset))
 
     def check_decodes(self, data: bytes, start: int) -> None:
         """Refuse bytes that are not UTF-8, or that no text holds."""
         try:
             data.decode()
         except UnicodeDecodeError as error:
-            raise self.undecodable(self.lines_before(start + error.start)) from None
+            raise self.undecodable(self.line_at(start + error.start), data) from None
         if (zero := data.find(b"\0")) >= 0:
             raise SumsqError(
-                f"There is a zero byte on {self.place(self.lines_before(start + zero))}, so it is "
-                f"corrupt or not text. If it is UTF-16, pass {option('encoding', 'utf-16')}."
+                f"There is a zero byte on {self.at(start + zero)}, so it is corrupt or not text. "
+                f"If it is UTF-16, use {self.options.remedy(encoding='utf-16')}."
             )
 
-    def undecodable(self, line: int) -> SumsqError:
+    def undecodable(self, line: int, data: bytes) -> SumsqError:
+        likely = "utf-16" if b"\0" in data else "cp1252"
+        if likely == "cp1252" and "\ufffd" in data.decode(likely, errors="replace"):
+            likely = "latin-1"  # which has a letter for every byte
         return SumsqError(
-            f"The text on {self.place(line)} is not {self.encoding or 'UTF-8'}. Name its encoding "
-            f"with {option('encoding')}; files from Windows often have 'cp1252' or 'utf-16'."
+            f"The text on {self.place(line)} is not {self.encoding or 'UTF-8'}. Name its encoding: "
+            f"for a Western file from Windows, use {self.options.remedy(encoding=likely)}."
         )
 
     def _boundary(self, data: bytes, start: int, separator: str) -> int:
         end = last_boundary(data, separator)
         if not end and len(data) >= BLOCK_BYTES:
             raise SumsqError(
-                f"The row on {self.place(self.lines_before(start))} runs on for over "
+                f"The row on {self.at(start)} runs on for over "
                 f"{BLOCK_BYTES >> 20} MB. Look there for a quote that is never closed."
             )
         return end
@@ -151,11 +168,11 @@ class PlainStream(Stream):
         yield TextBlock(start, self.size, self.size - counted, is_last=True)
 
 
-def open_stream(file: File, size: int, compressed: bool, encoding: str | None) -> Stream:
-    if encoding:
-        return Stream(file, size, compressed, encoding)
-    stream = Stream(file, size, compressed) if compressed else PlainStream(file, size)
+def open_stream(file: File, size: int, compressed: bool, options: ReadOptions) -> Stream:
+    if options.encoding:
+        return Stream(file, size, options, compressed, options.encoding)
+    stream = (Stream if compressed else PlainStream)(file, size, options, compressed)
     head = stream.read(0, MARGIN_BYTES)
     if head.count(b"\r") > 2 * head.count(b"\n") + 1:  # lines end in CR, which decoding mends
-        return Stream(file, size, compressed, "UTF-8")
+        return Stream(file, size, options, compressed, "UTF-8")
     return stream

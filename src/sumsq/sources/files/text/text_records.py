@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -11,51 +10,65 @@ import numpy as np
 from sumsq.sources.files.read_options import ALIGNED, GAPS
 
 _QUOTE, _NEWLINE, _RETURN, _SPACE = b'"\n\r '
-_ALIGNED_CELL = {
+_BYTES_AT_ONCE = 2048
+ALIGNED_CELL = {
     ALIGNED: re.compile(r'"((?:[^"]|"")*+)"(?![^ \t\r\n])|([^ \t\r\n]+)'),
     GAPS: re.compile(r'"((?:[^"]|"")*+)"(?![^ \t\r\n])|([^ \t\r\n]++(?: [^ \t\r\n]++)*+)'),
 }
 
 
 class TextRecord(NamedTuple):
-    line: int  # of its first line, from 0
     start: int  # in bytes
+    stop: int
+    text: str
     cells: list[str]
-    broken: bool = False  # its quotes do not pair up; `cells` holds its first line
+    broken: bool = False  # its quotes do not pair up; it is then one line, and one cell
 
     @property
     def is_empty(self) -> bool:
         return not any(map(str.strip, self.cells))
 
 
-def split(data: bytes, separator: str) -> Iterator[TextRecord]:
-    raw = data.splitlines(keepends=True)
-    starts = [0, *accumulate(map(len, raw))]
-    lines = [line.decode(errors="replace") for line in raw]
-    if separator in _ALIGNED_CELL:
-        for place, line in enumerate(lines):
-            cells = _ALIGNED_CELL[separator].findall(line)
-            yield TextRecord(place, starts[place], [a.replace('""', '"') or b for a, b in cells])
-        return
-    spaced = f'{separator} "'.encode() in data
-    place = 0
-    while place < len(lines):
-        first = place
-        rest = (lines[each] for each in range(first, len(lines)))
-        reader = csv.reader(rest, delimiter=separator, skipinitialspace=spaced, strict=True)
+def split(data: bytes, separator: str, start: int = 0) -> Iterator[TextRecord]:
+    """The records from an offset on. Lines are read only as they are needed."""
+    taken: list[bytes] = []
+
+    def lines(offset: int) -> Iterator[str]:
+        while offset < len(data):
+            stop = data.find(b"\n", offset + _BYTES_AT_ONCE) + 1 or len(data)
+            for line in data[offset:stop].splitlines(keepends=True):
+                taken.append(line)
+                yield line.decode(errors="replace")
+            offset = stop
+
+    def record(cells: list[str] | None) -> TextRecord:
+        nonlocal start
+        raw = taken[0] if cells is None else b"".join(taken)
+        text, start = raw.decode(errors="replace"), start + len(raw)
+        taken.clear()
+        return TextRecord(
+            start - len(raw), start, text, [text] if cells is None else cells, cells is None
+        )
+
+    if pattern := ALIGNED_CELL.get(separator):
+        for line in lines(start):
+            yield record(
+                [quoted.replace('""', '"') or bare for quoted, bare in pattern.findall(line)]
+            )
+    while start < len(data):
         try:
-            for cells in reader:
-                yield TextRecord(place, starts[place], cells)
-                place = first + reader.line_num
+            yield from map(
+                record,
+                csv.reader(lines(start), delimiter=separator, skipinitialspace=True, strict=True),
+            )
         except csv.Error:
-            yield TextRecord(place, starts[place], [lines[place]], broken=True)
-            place += 1
+            yield record(None)
 
 
 def last_boundary(data: bytes, separator: str) -> int:
     """Where the last whole record ends, in text that starts with a record; 0 if none does."""
     end = data.rfind(b"\n") + 1
-    if separator in _ALIGNED_CELL or b'"' not in data:
+    if separator in ALIGNED_CELL or b'"' not in data:
         return end
     quotes = orderly_quotes(data, separator)
     if quotes is None:
