@@ -97,7 +97,7 @@ def test_keywords_come_in_any_order_and_make_one_term():
 @pytest.mark.parametrize(
     ("term", "message"),
     [
-        ("hypotenuse(a, b)", "can use log, .*, days, hypot, blend;"),
+        ("hypotenuse(a, b)", "can use log, .*, days, number, hypot, blend;"),
         ("hypot(a)", r"'b' is missing or wrong. Write hypot\(a, b\)"),
         ("hypot(a, b, a)", "found ','"),
         ("blend(a, b, a)", r"'share' is missing or wrong. Write blend\(a, b, share, note=…\)"),
