@@ -62,7 +62,7 @@ class BlockParser(NamedTuple):
         fields = dict(zip(places, frame.get_columns(), strict=True))
         if any(fields[place].null_count() < frame.height for place in spare):
             return None
-        # With no short row, only the total can be off; polars sees long rows if it reads them all.
+        # No row is short if the last field is full. polars sees long ones if it reads every field.
         is_whole = not _has_blanks(fields[width - 1]) and (
             len(places) == width or count_separators(data, separator) == frame.height * (width - 1)
         )
@@ -86,36 +86,29 @@ class BlockParser(NamedTuple):
     def records(self, block: TextBlock) -> Iterator[TextRecord]:
         """The rows of a block, each with all its fields."""
         layout, shape, file = self.layout, self.layout.shape, self.stream.file.typed
-        skipped, needed, fewest, empty = dict(block.skipped), layout.needed, layout.fewest, 0
-        is_set_off = False
+        skipped, needed, fewest = dict(block.skipped), layout.needed, layout.fewest
+        empty, follows_gap = 0, False
         for record in split(self.stream.loaded(block).data, shape.separator):
             if block.start + record.start in skipped:
                 continue
-            cells = record.cells or [""]
-            has_width = len(cells) >= fewest and not (
-                record.broken or "".join(cells[needed:]).strip()
-            )
-            is_usual = has_width and not is_set_off and record.text[0] != "#"
-            if is_set_off := layout.is_blank(record):
-                empty += 1
+            if layout.is_blank(record):
+                empty, follows_gap = empty + 1, True
                 continue
-            if not is_usual or record.text.strip() in shape.heading[-3:]:
+            cells = record.cells or [""]
+            has_width = len(cells) >= fewest and not "".join(cells[needed:]).strip()
+            has_width = has_width and not record.broken
+            may_be_text = record.text[0] == "#" or record.text.strip() in shape.heading[-3:]
+            if follows_gap or may_be_text or not has_width:  # only these get the slow, close look
                 line = shape.line(record)
-                if is_set_off := shape.is_aside(line):
+                if follows_gap := shape.is_aside(line):
                     self.notes.add("Skipped lines that are no rows in", file)
                     continue
-                if (
-                    has_width
-                    and shape.is_names(line)
-                    and len({*cells}) > 1 < shape.compared(line)[1]
-                ):
+                if not has_width:
+                    cells = self._fitted(block, line)
+                elif shape.is_names(line) and len({*cells}) > 1 and shape.mismatches(line) > 1:
                     raise self._second_table(block.start + record.start)
-                cells = cells if has_width else self._fitted(block, line)
-            yield (
-                record
-                if len(record.cells) == needed == len(cells)
-                else record._replace(cells=cells + [""] * needed)
-            )
+            is_complete = len(record.cells) == len(cells) == needed
+            yield record if is_complete else record._replace(cells=cells + [""] * needed)
         if empty:
             self.notes.count_empty_rows(file, block.start, empty)
 

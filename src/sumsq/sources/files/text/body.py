@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from sumsq.sources.cell_patterns import VALUES, Look
@@ -23,7 +24,7 @@ class Body(NamedTuple):
 
     @property
     def weight(self) -> int:
-        """A table for regression has two columns of values, and a list of settings has one."""
+        """Rows × columns of values, up to two: a table has two, and a list of settings has one."""
         return min(len(self.rows), _LONG_RUN) * min(len(self.shape.valued), 2)
 
     @property
@@ -35,17 +36,24 @@ class Body(NamedTuple):
             return False
         if Look.NUMBER not in looks or all(row.record.text[0] == '"' for row in self.rows):
             return len(set(keys)) == len(keys)
-        is_counted = all(key.isdecimal() and len(key) < 20 for key in keys)
-        return is_counted and all(int(last) < int(key) for last, key in pairwise(keys))
+        steps = integer_steps(keys)
+        return steps is not None and all(step > 0 for step in steps)
 
 
 class _Score(NamedTuple):
     """How well a separator explains a text. Earlier fields count for more."""
 
-    finds_values: bool  # in what is surely a table
-    finds_words: bool  # in a table that takes in every line
-    digits: int  # in columns of values
-    finds_names: bool
+    finds_values: bool = False  # in what is surely a table
+    finds_words: bool = False  # in a table that takes in every line
+    digits: int = 0  # in columns of values
+    finds_names: bool = False
+
+
+def integer_steps(cells: list[str]) -> set[int] | None:
+    """The differences between neighbours, if all the cells are whole numbers."""
+    if not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+        return None
+    return {int(cell) - int(before) for before, cell in pairwise(cells)}
 
 
 def find_body(text: bytes, separator: str | None, options: ReadOptions) -> Body | None:
@@ -54,63 +62,52 @@ def find_body(text: bytes, separator: str | None, options: ReadOptions) -> Body 
         *lines, rest = text.split(b"\n", most)
         head = text[: len(text) - len(rest)] if len(lines) == most else text
         separators = [separator] if separator else _separators(head)
-        _, body = max(
-            (_under(head, each, options) for each in separators), key=lambda each: each[0]
-        )
-        is_long = body and len(body.rows) >= _LONG_RUN
-        if head == text or (
-            body and is_long and (len(body.shape.valued) > 1 or len(body.above) < 2)
-        ):
+        _, body = max((_scored_body(head, each, options) for each in separators), key=itemgetter(0))
+        # One column of values below other lines may be a list of settings, with the table to come.
+        may_be_settings = body is None or (len(body.shape.valued) < 2 and len(body.above) > 1)
+        if head == text or (body and len(body.rows) >= _LONG_RUN and not may_be_settings):
             break
     return body
 
 
 def _separators(head: bytes) -> list[str]:
     present = [each for each in _DELIMITERS if each.encode() in head]
-    aligned = [ALIGNED] * (b" " in head or b"\t" in head) + [GAPS] * (b"  " in head)
     absent = [each for each in _DELIMITERS[1:] if each not in present]  # for a single column
-    return present + aligned + absent[:1]
+    aligned = [ALIGNED] if b" " in head or b"\t" in head else []
+    return present + aligned + ([GAPS] if b"  " in head else []) + absent[:1]
 
 
-def _under(head: bytes, separator: str, options: ReadOptions) -> tuple[_Score, Body | None]:
-    """The body under one separator."""
-    lines = [Line.of(record, options) for record in split(head, separator) if not record.is_empty]
+def _scored_body(head: bytes, separator: str, options: ReadOptions) -> tuple[_Score, Body | None]:
+    records = (record for record in split(head, separator) if not record.is_empty)
+    lines = [Line.of(record, record.cells, options) for record in records]
     uncommented = [place for place, line in enumerate(lines) if not line.is_comment]
     if not uncommented:
-        return _Score(False, False, -1, False), None
+        return _Score(digits=-1), None
     if not (bodies := [_body(lines, run, separator, options) for run in _runs(lines)]):
         body = _body(lines, uncommented, separator, options)  # a table of words
         is_table = separator in _DELIMITERS and len(body.rows) == len(uncommented)
-        score = _Score(False, is_table, 0, len(body.shape.columns) > 1)
+        score = _Score(finds_words=is_table, finds_names=len(body.shape.columns) > 1)
         return score, body._replace(shape=body.shape._replace(valued=[]))
-    body = next(each for each in bodies if _is_long_enough(each, bodies, options))
-    digits = sum(
-        sum(map(str.isdigit, row.cells[place]))
-        for each in bodies
-        for row in each.rows
-        for place in each.shape.valued
-        if row.looks[place] in VALUES
-    )
-    # Spaces turn up in any text, and 1,5 is one number or two, so the names have a say.
-    is_delimited = (
-        separator in _DELIMITERS and separator != options.decimal and len(body.shape.columns) > 1
-    )
-    is_most = 3 * len(body.rows) > len(uncommented) and len(body.shape.valued) >= min(
-        len(body.shape.used), 2
-    )
-    digits *= (1 + is_delimited) * (1 + body.has_names)
-    return _Score(
-        is_delimited or body.has_names or is_most or body.weight > _LONG_RUN,
-        False,
-        digits,
-        body.has_names,
-    ), body
+    body = next(each for each in bodies if _is_long_enough(each, bodies))
+    shape = body.shape
+    is_split = separator in _DELIMITERS and separator != options.decimal and len(shape.columns) > 1
+    has_values = len(shape.valued) >= min(len(shape.used), 2)
+    fills_text = has_values and 3 * len(body.rows) > len(uncommented)
+    is_table = is_split or body.has_names or fills_text or body.weight > _LONG_RUN
+    # Spaces turn up in any text, and 1,5 is one number or two: delimiters and names count double.
+    digits = sum(map(_digits_in, bodies)) * (2 if is_split else 1) * (2 if body.has_names else 1)
+    return _Score(finds_values=is_table, digits=digits, finds_names=body.has_names), body
 
 
-def _is_long_enough(body: Body, bodies: list[Body], options: ReadOptions) -> bool:
+def _digits_in(body: Body) -> int:
+    cells = (row.cells[k] for row in body.rows for k in body.shape.valued if row.looks[k] in VALUES)
+    return sum(map(str.isdigit, "".join(cells)))
+
+
+def _is_long_enough(body: Body, bodies: list[Body]) -> bool:
     """Whether a run is a table of its own, and no list of settings above a larger one."""
     heaviest = max(bodies, key=lambda each: each.weight)
-    if body is heaviest or (options.lines[0] is not None and len(body.rows) > 1):
+    if body is heaviest or (body.shape.has_given_top and len(body.rows) > 1):
         return True
     if len(body.rows) < _LONG_RUN and len(heaviest.shape.valued) > 2 * len(body.shape.valued):
         return False
@@ -119,13 +116,12 @@ def _is_long_enough(body: Body, bodies: list[Body], options: ReadOptions) -> boo
 
 
 def _runs(lines: list[Line]) -> Iterator[list[int]]:
-    """New words alone end a run of lines with values, as does a change from years to dates."""
+    """Runs of lines with values. A new line of words ends one, as do dates below years."""
     run: list[int] = []
     for place, line in enumerate(lines):
-        is_repeated = run and any(
-            line.cells == each.cells for each in lines[max(run[0] - 3, 0) : run[0]]
-        )
-        if line.is_comment or is_repeated or (not line.values and Look.MISSING in line.looks):
+        heading = lines[max(run[0] - 3, 0) : run[0]] if run else []  # which each page may repeat
+        is_all_missing = not line.values and Look.MISSING in line.looks
+        if line.is_comment or is_all_missing or any(line.cells == each.cells for each in heading):
             continue
         has_changed = run and line.looks[0] is Look.DATE and lines[run[-1]].looks[0] is Look.NUMBER
         if run and (has_changed or not line.values):
@@ -140,10 +136,10 @@ def _runs(lines: list[Line]) -> Iterator[list[int]]:
 def _body(lines: list[Line], run: list[int], separator: str, options: ReadOptions) -> Body:
     widths = Counter(len(lines[place].cells) for place in run)
     usual = max(widths, key=lambda each: (widths[each], each))
-    # The line above knows better where most rows stop short, or where names hold spaces.
     named = len(lines[run[0] - 1].cells) if run[0] else usual
-    width = named if widths[named] and named > usual else usual
+    width = named if widths[named] and named > usual else usual  # most rows may stop short
     if separator == ALIGNED and named < usual:
+        # Labels with spaces widen rows. Trust the header (plus row names) if a fifth of them fit.
         width = next((each for each in (named + 1, named) if 5 * widths[each] > len(run)), usual)
     places = [place for place in run if len(lines[place].cells) == width]
     rows = [lines[place] for place in places]

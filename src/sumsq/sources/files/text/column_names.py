@@ -1,6 +1,7 @@
 """The names of a table's fields, and the other names that they answer to."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sumsq.sources.files.text.body import Body
@@ -50,8 +51,8 @@ def name_columns(heading: Heading, body: Body) -> ColumnNames:
     return ColumnNames(places, aliases, shared, header)
 
 
-def _header(lines: list[Line]) -> Line | None:
-    """Names come before units and the like, but after a list of settings in two columns."""
+def _header(lines: Sequence[Line]) -> Line | None:
+    """The line with most names: the first such, or in two columns of settings the last."""
     if len(lines) > 2 and max(line.filled for line in lines) == 2:
         lines = lines[::-1]
     return max(lines, key=lambda line: (len({*line.cells} - {""}), not line.values), default=None)
@@ -59,8 +60,7 @@ def _header(lines: list[Line]) -> Line | None:
 
 def _fields(given: list[str], body: Body, has_header: bool) -> list[int]:
     """Those that are columns: not empty and nameless, nor a copy, as a year is at both margins."""
-    used, fields = body.shape.used, []
-    seen = set()
+    used, fields, seen = body.shape.used, [], set()
     for place, name in enumerate(given):
         contents = name, *(row.cells[place] for row in body.rows if place < len(row.cells))
         is_spare = not name and place not in used and (has_header or place > used[-1])
@@ -70,7 +70,7 @@ def _fields(given: list[str], body: Body, has_header: bool) -> list[int]:
     return fields
 
 
-def _in_full(header: list[Line], width: int) -> list[str]:
+def _in_full(header: Sequence[Line], width: int) -> list[str]:
     """Each field's cells in all lines of the header. A group's name spans the gap after it."""
     rows = [_padded(line, width) for line in header]
     if rows and rows[0].count("") > rows[-1].count(""):

@@ -12,8 +12,8 @@ from sumsq.sources.files.text.text_records import ALIGNED_CELL, TextRecord
 
 # A mark such as an asterisk or a bracket in front, a colon, or five words.
 _PROSE = re.compile(r"^(?:[^\w\s<>≤≥$€£+.'\"-]|--)|[:=](?:\s|$)|：|(?:\S+\s+){4}")
-_RULE = re.compile(r"[\W_]*[-=_]{3}[\W_]*")
-_CUT_WORD = re.compile(r"[\w.-]+")  # with no line end
+_RULED_LINE = re.compile(r"[\W_]*[-=_]{3}[\W_]*")
+_CUT_WORD = re.compile(r"[\w.-]+")  # with no line end, as where a download broke off
 _COMMENT = re.compile(r"#(?:[#\s]|$)")
 
 
@@ -25,12 +25,11 @@ class Line(NamedTuple):
     values: int  # cells that are numbers or dates
 
     @classmethod
-    def of(cls, record: TextRecord, options: ReadOptions) -> "Line":
-        cells = [cell.strip() for cell in record.cells]
+    def of(cls, record: TextRecord, cells: list[str], options: ReadOptions) -> "Line":
+        cells = [cell.strip() for cell in cells]
         looks = [look(cell, options.na) for cell in cells]
-        return cls(
-            record, cells, looks, len(cells) - cells.count(""), sum(map(looks.count, VALUES))
-        )
+        filled, values = len(cells) - cells.count(""), sum(map(looks.count, VALUES))
+        return cls(record, cells, looks, filled, values)
 
     @property
     def label(self) -> str:
@@ -47,8 +46,8 @@ class Shape(NamedTuple):
     columns: tuple[Look, ...]  # what each field holds
     used: list[int]  # the fields that are ever filled
     valued: list[int]  # those that hold numbers or dates
-    fewest: int  # fields in a row
-    edges: tuple[tuple[int, int], ...]  # of each field, in text that keeps to columns
+    fewest: int  # the fields that a row must have
+    edges: tuple[tuple[int, int], ...]  # where each field starts and stops, in aligned text
     heading: tuple[str, ...] = ()  # the lines above the data, which may come again
 
     @classmethod
@@ -67,8 +66,13 @@ class Shape(NamedTuple):
     def is_aligned(self) -> bool:
         return self.separator in ALIGNED_CELL
 
+    @property
+    def has_given_top(self) -> bool:
+        """Whether range= or skip_rows= says where the table starts."""
+        return self.options.lines[0] is not None
+
     def line(self, record: TextRecord, cells: list[str] | None = None) -> Line:
-        return Line.of(record if cells is None else record._replace(cells=cells), self.options)
+        return Line.of(record, record.cells if cells is None else cells, self.options)
 
     def compared(self, line: Line) -> tuple[int, int]:
         """How many cells in the columns of values are of their column's kind, and how many not."""
@@ -79,10 +83,13 @@ class Shape(NamedTuple):
                 agree, differ = agree + is_alike, differ + (not is_alike)
         return agree, differ
 
+    def mismatches(self, line: Line) -> int:
+        return self.compared(line)[1]
+
     def has_width(self, line: Line) -> bool:
         return len(line.cells) >= self.fewest and not any(line.cells[len(self.columns) :])
 
-    def lead(self, line: Line) -> Look | None:
+    def first_look(self, line: Line) -> Look | None:
         """How a line starts, in a table whose rows start with a value."""
         first = self.used[0]
         return line.looks[first] if first in self.valued[:1] and first < len(line.looks) else None
@@ -90,11 +97,11 @@ class Shape(NamedTuple):
     def is_data(self, line: Line) -> bool:
         """Whether a line is a row of the table beyond doubt."""
         agree, differ = self.compared(line)
-        is_doubtful = self.lead(line) is Look.WORD or self.is_aside(line)
+        is_doubtful = self.first_look(line) is Look.WORD or self.is_aside(line)
         return agree >= max(differ, 1) and self.has_width(line) and not is_doubtful
 
     def is_names(self, line: Line) -> bool:
-        """Whether a line has words, and no values, above most of the values."""
+        """Whether a line has words, and no values, above half the columns of values."""
         agree, differ = self.compared(line)
         is_title = line.filled < min(2, len(self.used))
         return not agree and 2 * differ >= len(self.valued) and not is_title
@@ -102,7 +109,7 @@ class Shape(NamedTuple):
     def is_aside(self, line: Line) -> bool:
         """Whether a line is surely no row: a title, a comment, a note, or the heading again."""
         text = line.record.text
-        if text.strip() in self.heading or _RULE.fullmatch(text):
+        if text.strip() in self.heading or _RULED_LINE.fullmatch(text):
             return True
         agree, differ = self.compared(line)
         is_cut_off = line.record.broken or _CUT_WORD.fullmatch(text)
@@ -111,17 +118,18 @@ class Shape(NamedTuple):
         is_prose = _PROSE.search(text.strip() if self.is_aligned else line.label) is not None
         if line.values:  # a row with a stray word or separator must not pass for a note
             has_few = line.values < len(self.valued) and (differ > 0 or not self.is_aligned)
-            return line.is_comment or (is_prose and (self.lead(line) is Look.WORD or has_few))
+            return line.is_comment or (is_prose and (self.first_look(line) is Look.WORD or has_few))
         if not self.has_width(line):
             return is_prose or Look.MISSING not in line.looks[1:]
-        is_alone = line.filled == 1 < len(self.used)  # which may be the label of a row of gaps
+        is_alone = line.filled == 1 and len(self.used) > 1
+        # A lone word among the labels may name a row of gaps, so it must read as prose too.
         return (is_prose or is_alone) if differ else (is_prose and is_alone)
 
     def fitted(self, line: Line) -> list[str] | None:
         """The fields of a line that has too few or too many, where it is plain which they are."""
         last = len(self.columns) - 1
         has_more_words = len(line.cells) > last + 1 and VALUES.isdisjoint(line.looks[last + 1 :])
-        if has_more_words and not self.compared(line)[1]:
+        if has_more_words and not self.mismatches(line):
             if last in self.valued:  # a remark on the row
                 return line.cells[: last + 1]
             if self.is_aligned:  # more of a name
@@ -134,7 +142,7 @@ class Shape(NamedTuple):
             if seems in VALUES and sum(overlap > 0 for overlap in self._overlaps(span)) != 1:
                 return None
         fields = self.placed(line.record.text)
-        return None if self.compared(self.line(line.record, fields))[1] else fields
+        return None if self.mismatches(self.line(line.record, fields)) else fields
 
     def placed(self, text: str) -> list[str]:
         """The cells of an aligned line, each in the nearest field."""
@@ -151,6 +159,7 @@ class Shape(NamedTuple):
 
 
 def _majority(looks: Sequence[Look]) -> Look:
+    """A column holds values if they are at least twice as many as its words."""
     counts = Counter(looks)
     values = sum(counts[each] for each in VALUES)
     if values < 2 * counts[Look.WORD]:

@@ -32,10 +32,9 @@ class TextBlock(NamedTuple):
 
     def rows(self) -> bytes:
         """The loaded text, without the records that are skipped."""
-        cuts = [0, *(offset - self.start for span in self.skipped for offset in span), None]
-        return b"".join(
-            self.data[start:stop] for start, stop in zip(cuts[::2], cuts[1::2], strict=True)
-        )
+        cuts = [offset - self.start for span in self.skipped for offset in span]
+        kept = zip([0, *cuts[1::2]], [*cuts[::2], len(self.data)], strict=True)
+        return b"".join(self.data[start:stop] for start, stop in kept)
 
 
 @dataclass(frozen=True)
@@ -77,9 +76,8 @@ class Stream:
         data, unwanted, counted = b"", start, 0
         for piece, used in self.pieces(BLOCK_BYTES):
             data, unwanted = data + piece[unwanted:], max(unwanted - len(piece), 0)
-            if len(data) > 2 * MARGIN_BYTES and (
-                end := self._boundary(data[:-MARGIN_BYTES], start, separator)
-            ):
+            is_enough = len(data) > 2 * MARGIN_BYTES
+            if is_enough and (end := self._boundary(data[:-MARGIN_BYTES], start, separator)):
                 yield TextBlock(start, start + end, used - counted, data[:end])
                 data, start, counted = data[end:], start + end, used
         yield TextBlock(start, start + len(data), self.size - counted, data, is_last=True)
@@ -173,6 +171,6 @@ def open_stream(file: File, size: int, compressed: bool, options: ReadOptions) -
         return Stream(file, size, options, compressed, options.encoding)
     stream = (Stream if compressed else PlainStream)(file, size, options, compressed)
     head = stream.read(0, MARGIN_BYTES)
-    if head.count(b"\r") > 2 * head.count(b"\n") + 1:  # lines end in CR, which decoding mends
+    if head.count(b"\r") > 2 * head.count(b"\n") + 1:  # lines end in CR, which decoding makes LF
         return Stream(file, size, options, compressed, "UTF-8")
     return stream

@@ -8,8 +8,8 @@ from sumsq.sources.cell_patterns import VALUES, Look
 from sumsq.sources.files.text.shape import Line, Shape
 from sumsq.sources.files.text.text_records import split
 
-_LAST_LINES = 12
-_LONGEST_GAP = 3000  # lines
+_LAST_LINES = 12  # always looked at, since a footer may begin as a row does
+_LONGEST_GAP = 3000  # lines between two rows
 
 
 class Ending(NamedTuple):
@@ -22,7 +22,7 @@ def find_end(text: bytes, shape: Shape, is_last: bool) -> Ending:
     """`text` starts with a record of the table. Only the lines that break its pattern are split."""
     asides: list[Line] = []
     reached = quotes = 0
-    for start in _breaks(text, shape):
+    for start in _unusual_lines(text, shape):
         if start < reached:
             continue
         quotes, reached = quotes + text.count(b'"', reached, start), start
@@ -31,7 +31,7 @@ def find_end(text: bytes, shape: Shape, is_last: bool) -> Ending:
         gap: list[Line] = []
         has_text = False
         for line in map(shape.line, islice(split(text, shape.separator, start), _LONGEST_GAP)):
-            if _goes_on(line, shape, has_text):
+            if _is_next_row(line, shape, has_text):
                 break
             gap.append(line)
             has_text |= line.filled > 0 and shape.is_aside(line)
@@ -46,27 +46,29 @@ def find_end(text: bytes, shape: Shape, is_last: bool) -> Ending:
     return Ending(asides, [])
 
 
-def _breaks(text: bytes, shape: Shape) -> list[int]:
-    """The starts of the last lines, and of those that are hollow or begin as no row does."""
+def _unusual_lines(text: bytes, shape: Shape) -> list[int]:
+    """The starts of the last lines, and of those that are empty or begin as no row does."""
     separator = re.escape(shape.separator.encode())
-    starts = [rb'[ \t"%s]*+(?:[\r\n#]|\Z)' % separator]
+    starts = [rb'[ \t"%s]*+(?:[\r\n#]|\Z)' % separator]  # no cells, or a comment
     if shape.columns[0] in VALUES and re.match(rb'[ \t"]*[-+.0-9]', text):
+        # Rows start with a number, and this line with a word or a period such as 2020 Q1.
         starts.append(rb'[ \t"]*+(?:[^-+.0-9%s]|[0-9]{4}[- ]?[A-Za-z])' % separator)
     starts += [re.escape(line.encode()) for line in shape.heading if shape.separator in line][-3:]
     breaks = {each.end() for each in re.finditer(rb"\n(?=%s)" % b"|".join(starts), text)}
     end = len(text.rstrip(f'{shape.separator} "\r\n'.encode()))
     for _ in range(_LAST_LINES):
-        breaks.add((end := max(text.rfind(b"\n", 0, end), 0)) + (end > 0))
+        end = max(text.rfind(b"\n", 0, end), 0)
+        breaks.add(end + 1 if end else 0)
     return sorted(breaks)
 
 
-def _goes_on(line: Line, shape: Shape, is_below_text: bool) -> bool:
+def _is_next_row(line: Line, shape: Shape, is_below_text: bool) -> bool:
     if not shape.valued or len(shape.columns) == 1:
         return line.filled > 0 and not shape.is_aside(line)
     if not shape.has_width(line) and line.values > 1 and (cells := shape.fitted(line)):
         line = shape.line(line.record, cells)
     # Below a title, a numbered note or a row of another table must not pass for a row of this one.
-    if is_below_text and (shape.lead(line) is Look.BLANK or shape.compared(line)[1]):
+    if is_below_text and (shape.first_look(line) is Look.BLANK or shape.mismatches(line)):
         return False
     return shape.is_data(line) and not _is_period_below_years(line, shape)
 
@@ -79,7 +81,7 @@ def _may_be_row(line: Line, shape: Shape) -> bool:
 
 def _is_period_below_years(line: Line, shape: Shape) -> bool:
     """As where quarters and months follow the annual figures."""
-    return shape.lead(line) is Look.DATE and shape.columns[shape.used[0]] is Look.NUMBER
+    return shape.first_look(line) is Look.DATE and shape.columns[shape.used[0]] is Look.NUMBER
 
 
 def _second_header(lines: list[Line], shape: Shape) -> Line | None:
@@ -88,17 +90,15 @@ def _second_header(lines: list[Line], shape: Shape) -> Line | None:
     for line in lines:
         is_old = line.record.text.strip() in shape.heading
         if shape.has_width(line) and line.filled > 1 and not line.is_comment:
-            has_words = shape.is_names(line) and (has_title or shape.compared(line)[1] > 1)
-            if has_title if is_old else has_words:
+            has_words = shape.is_names(line) and (has_title or shape.mismatches(line) > 1)
+            if (is_old and has_title) or (not is_old and has_words):
                 return line
         has_title |= line.filled > 0 and not is_old and not line.is_comment
     return None
 
 
 def _table_in(footer: list[Line]) -> Line | None:
-    """The line above several rows of values."""
+    """The line above the first of three or more lines that are mostly values."""
     lines = [line for line in footer if line.filled]
-    places = [
-        k for k, line in enumerate(lines) if line.values > 1 and 2 * line.values >= line.filled
-    ]
-    return lines[max(places[0] - 1, 0)] if len(places) > 2 else None
+    rows = [k for k, line in enumerate(lines) if line.values >= max(2, line.filled / 2)]
+    return lines[max(rows[0] - 1, 0)] if len(rows) > 2 else None

@@ -3,7 +3,7 @@
 import codecs
 from bisect import bisect
 from collections.abc import Iterable
-from itertools import takewhile
+from itertools import dropwhile
 from typing import NamedTuple
 
 from sumsq.errors import SumsqError, counted
@@ -61,9 +61,8 @@ class TableLayout(NamedTuple):
 def find_layout(stream: Stream, separator: str | None, notes: ReadingNotes) -> TableLayout:
     above, last = stream.options.lines
     stop = stream.offset_of(last) if last else None
-    offset, text, is_whole = _text_from(
-        stream, stream.offset_of(above or 0), stop, 2 * streams.MARGIN_BYTES
-    )
+    offset = stream.offset_of(above or 0)
+    offset, text, is_whole = _text_from(stream, offset, stop, 2 * streams.MARGIN_BYTES)
     stream.check_decodes(text[: text.rfind(b"\n", 0, _FIRST_BYTES) + 1 or None], offset)
     if (body := find_body(text, separator, stream.options)) is None:
         below = f" below the {counted(above, 'line')} skipped" if above else ""
@@ -88,44 +87,39 @@ def find_layout(stream: Stream, separator: str | None, notes: ReadingNotes) -> T
 
 
 def with_end(
-    layout: TableLayout,
-    text: bytes,
-    offset: int,
-    is_last: bool,
-    stream: Stream,
-    notes: ReadingNotes,
+    layout: TableLayout, text: bytes, start: int, is_last: bool, stream: Stream, notes: ReadingNotes
 ) -> TableLayout:
     """The layout, with what some whole records of the table show of its end."""
     shape, options, file = layout.shape, stream.options, stream.file.typed
     if options.skip_footer is not None:
-        return (
-            layout._replace(stop=_above_footer(layout, text, offset, stream)) if is_last else layout
-        )
+        stop = _above_footer(layout, text, start, stream) if is_last else layout.stop
+        return layout._replace(stop=stop)
     asides, below, next_table = find_end(text, shape, is_last)
     if asides:
         notes.add("Skipped lines that are no rows in", file)
-    spans = ((offset + line.record.start, offset + line.record.stop) for line in asides)
+    spans = ((start + line.record.start, start + line.record.stop) for line in asides)
     layout = layout.skipping(spans)
     if label := next((line.label for line in below if line.filled), None):
-        remedy = next_table and options.remedy(
-            range=f"{stream.line_at(offset + next_table.record.start)}:"
-        )
-        after = f"; for the table there, use {remedy}." if remedy else "."
+        after = "."
+        if next_table:
+            lines = f"{stream.line_at(start + next_table.record.start)}:"
+            after = f"; for the table there, use {options.remedy(range=lines)}."
         notes.add(f"Skipped the lines from {quoted(label)} on, below the table in", file, after)
     elif layout.width > 1:  # above a footer, rows of empty cells only set it off
-        below = below[len(list(takewhile(lambda line: not layout.is_blank(line.record), below))) :]
+        below = list(dropwhile(lambda line: not layout.is_blank(line.record), below))
     if below:
-        return layout._replace(stop=offset + below[0].record.start)
+        return layout._replace(stop=start + below[0].record.start)
     if is_last and (cell := _cut_number(text, shape)):
         notes.add("The last line of", file, f" may be cut off: it ends in {quoted(cell)}.")
-    return layout._replace(stop=offset + len(text)) if is_last else layout
+    return layout._replace(stop=start + len(text)) if is_last else layout
 
 
 def _text_from(
     stream: Stream, start: int, stop: int | None, length: int
 ) -> tuple[int, bytes, bool]:
     """Whole lines, where they start, and whether they are the last."""
-    text = stream.read(start, min(start + length + 1, start + length + 1 if stop is None else stop))
+    end = start + length + 1
+    text = stream.read(start, end if stop is None else min(end, stop))
     if not (is_last := len(text) <= length):
         if text.count(b"\n") < 4 and length < streams.BLOCK_BYTES:  # very long lines
             return _text_from(stream, start, stop, streams.BLOCK_BYTES)
@@ -162,16 +156,15 @@ def _note_heading(
     if options.header is None and not header:
         notes.add("Found no header in", file, ", so the columns are x1, x2, ….")
     elif options.header is None and header and header.values > 1:
-        notes.add(
-            f"Took numbers such as {quoted(header.cells[body.shape.valued[-1]])} as names in", file
-        )
+        example = quoted(header.cells[body.shape.valued[-1]])
+        notes.add(f"Took numbers such as {example} as names in", file)
     if ROW_NAMES in names.places and header and ROW_NAMES not in header.cells:
-        notes.add(
-            "Took the first column of", file, f" as row names, which {ROW_NAMES!r} refers to."
-        )
+        after = f" as row names, which {ROW_NAMES!r} refers to."
+        notes.add("Took the first column of", file, after)
 
 
 def _above_footer(layout: TableLayout, text: bytes, offset: int, stream: Stream) -> int:
+    """Where the table stops under skip_footer=, which does not count empty lines at the end."""
     lines = stream.options.skip_footer or 0
     filled = text.rstrip(f"{layout.shape.separator} \r\n".encode())
     if not lines:
@@ -188,11 +181,8 @@ def _cut_number(text: bytes, shape: Shape) -> str | None:
     """A cut inside the last number shows only as fewer decimals, and no line end."""
     if text.endswith(b"\n") or len(lines := text.rsplit(b"\n", 10)[1:]) < 9:
         return None
-    cells = [
-        record.cells[-1].strip()
-        for record in split(b"\n".join(lines), shape.separator)
-        if record.cells
-    ]
-    places = [len(cell.replace(",", ".").partition(".")[2]) for cell in cells]
-    is_cut = len(set(places[:-1])) == 1 and places[-1] < places[0]
+    records = split(b"\n".join(lines), shape.separator)
+    cells = [record.cells[-1].strip() for record in records if record.cells]
+    decimals = [len(cell.replace(",", ".").partition(".")[2]) for cell in cells]
+    is_cut = len(set(decimals[:-1])) == 1 and decimals[-1] < decimals[0]
     return cells[-1] if is_cut and len(shape.columns) - 1 in shape.valued else None

@@ -44,23 +44,18 @@ def split(data: bytes, separator: str, start: int = 0) -> Iterator[TextRecord]:
     def record(cells: list[str] | None) -> TextRecord:
         nonlocal start
         raw = taken[0] if cells is None else b"".join(taken)
-        text, start = raw.decode(errors="replace"), start + len(raw)
         taken.clear()
-        return TextRecord(
-            start - len(raw), start, text, [text] if cells is None else cells, cells is None
-        )
+        text, first = raw.decode(errors="replace"), start
+        start += len(raw)
+        return TextRecord(first, start, text, [text] if cells is None else cells, cells is None)
 
     if pattern := ALIGNED_CELL.get(separator):
-        for line in lines(start):
-            yield record(
-                [quoted.replace('""', '"') or bare for quoted, bare in pattern.findall(line)]
-            )
-    while start < len(data):
+        for found in map(pattern.findall, lines(start)):
+            yield record([quoted.replace('""', '"') or bare for quoted, bare in found])
+    while start < len(data):  # after broken quotes, a new reader starts on the next line
+        rows = csv.reader(lines(start), delimiter=separator, skipinitialspace=True, strict=True)
         try:
-            yield from map(
-                record,
-                csv.reader(lines(start), delimiter=separator, skipinitialspace=True, strict=True),
-            )
+            yield from map(record, rows)
         except csv.Error:
             yield record(None)
 
@@ -113,10 +108,10 @@ def is_rectangular(data: bytes, separator: str, quotes: np.ndarray, width: int) 
     dtype = np.uint8 if width <= 256 else np.uint32
     if (np.add.reduceat(is_separator.view(np.uint8), starts, dtype=dtype) != width - 1).any():
         return False
-    hollow = separator.encode() + b' \t"\r'
-    if width == 1 or not _among(text[starts], hollow).any():
+    padding = separator.encode() + b' \t"\r'
+    if width == 1 or not _among(text[starts], padding).any():
         return True
-    return not re.search(rb"\n[%s]++(?:\n|\Z)" % re.escape(hollow), b"\n" + data)
+    return not re.search(rb"\n[%s]++(?:\n|\Z)" % re.escape(padding), b"\n" + data)
 
 
 def single_spaced(data: bytes) -> bytes:
