@@ -35,7 +35,8 @@ def given_style(cells: Cells) -> DateStyle | None:
         parsed = _ticks(cells, text, style).count()
         # Numbers are dates only if all of them are, and written out in full.
         is_even = parsed == text.count() and text.str.len_bytes().drop_nulls().n_unique() == 1
-        if is_even if text.cast(pl.Float64, strict=False).count() else parsed:
+        has_numbers = text.cast(pl.Float64, strict=False).count() > 0
+        if parsed and (is_even or not has_numbers):
             return style
     return None
 
@@ -85,10 +86,8 @@ def read_dates(cells: Cells, style: DateStyle) -> Numbers:
     ticks = dates.iso_ticks(cells.text, style.unit) if style.order in dates.SHAPES else None
     if ticks is None or ticks.null_count() > cells.text.null_count() or cells.na:
         ticks = _checked_ticks(cells, style)
-    values, missing, *_ = as_numbers(ticks)
-    return (Durations if style.is_clock else Numbers)(
-        values, missing, dates.TICKS_PER_DAY[style.unit]
-    )
+    numbers, kind = as_numbers(ticks), Durations if style.is_clock else Numbers
+    return kind(numbers.values, numbers.missing, ticks_per_day=dates.TICKS_PER_DAY[style.unit])
 
 
 def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:

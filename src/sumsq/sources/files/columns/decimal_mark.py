@@ -30,10 +30,9 @@ class DecimalMarks:
 
     def _shown_by(self, text: pl.Series) -> set[str]:
         # Between commas and tabs, 1.200 is a decimal so often that it is never taken for more.
-        thousands = [
-            mark for mark in ",."[: 1 + (self._separator == ";")] if _marks_thousands(text, mark)
-        ]
-        return decimal_marks(text.str.strip_chars()) or {OTHER_MARK[mark] for mark in thousands}
+        candidates = ",." if self._separator == ";" else ","
+        implied = {OTHER_MARK[mark] for mark in candidates if _marks_thousands(text, mark)}
+        return decimal_marks(text.str.strip_chars()) or implied
 
     @cached_property
     def _shown_by_table(self) -> set[str]:
@@ -47,9 +46,8 @@ class DecimalMarks:
 
 def _marks_thousands(text: pl.Series, mark: str) -> bool:
     """Whether 1.200 stands beside 950. Whoever pads decimals with zeros would write 950.000."""
-    if not text.str.contains(
-        rf"^\s*(?:-?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})*|0|\D*)\s*$"
-    ).all():
+    grouped_integer = rf"-?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})*"
+    if not text.str.contains(rf"^\s*(?:{grouped_integer}|0|\D*)\s*$").all():
         return False
     is_padded = text.str.contains(rf"[{mark}][0-9][0-9]0\s*$").any()
     return is_padded and text.str.contains(r"^\s*-?[0-9]{3}\s*$").any()

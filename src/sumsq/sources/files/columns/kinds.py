@@ -43,9 +43,9 @@ class Reading(NamedTuple):
     kind: Kind
     dates: DateStyle = DateStyle(dates.DAY_FIRST, is_known=False)
     ticks_per_day: int | None = None
-    units: frozenset[str] = frozenset()  # of the first numbers; "" is none
-    apart: frozenset[str] = frozenset()  # for C(): cells that are no level with an equal number
-    word: Cells | None = None  # for text: its first word, and the way to that cell
+    units: frozenset[str] = frozenset()  # beside the first numbers; "" is a bare number
+    apart: frozenset[str] = frozenset()  # for C(): levels such as 1.1 and 1.10, kept as text
+    word: Cells | None = None  # for text: the first cell that is no number, for messages
 
 
 def settle(samples: Iterable[Cells | ColumnValues], use: Use) -> Reading:
@@ -143,6 +143,7 @@ def blank(reading: Reading, rows: int) -> ColumnValues:
 
 
 def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | None:
+    """None if every cell is missing."""
     wants_values = use in (Use.AUTO, Use.NUMBER)
     if cells.are_numbers or use is Use.LEADING:
         return Reading(Kind.NUMBER)
@@ -157,10 +158,10 @@ def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | N
     kind = _kind_of_cells(text, use, later)
     if kind is Kind.TIME and wants_values:
         return _reading_of_dates(evident_style(chain([cells], later)))
+    if kind is Kind.NUMBER:
+        return Reading(kind, units=frozenset(units_of(text)))
     if kind is not Kind.TEXT:
-        return kind and Reading(
-            kind, units=frozenset(units_of(text) if kind is Kind.NUMBER else ())
-        )
+        return Reading(kind) if kind else None
     row = (text.is_not_null() & values.is_null()).arg_max() or 0
     word = cells._replace(text=text[row : row + 1], locate=partial(_shifted, cells.locate, row))
     return Reading(Kind.TEXT, word=word)
@@ -175,10 +176,9 @@ def _kind_of_cells(text: pl.Series, use: Use, later: Iterator[Cells]) -> Kind | 
         counts = text.drop_nulls().alias("cell").value_counts().iter_rows()
         kinds = [(kind_of_cell(cell), count) for cell, count in counts]
         kind = kind_of_text(kinds, use)
-        rests_on_few_rows = len(text) < _ROWS_TO_JUDGE and kind is not kind_of_text(
-            kinds, use, is_whole=False
-        )
-        if not rests_on_few_rows or (more := next(later, None)) is None:
+        # A verdict that holds only if these are all the rows waits for more of them.
+        is_settled = len(text) >= _ROWS_TO_JUDGE or kind is kind_of_text(kinds, use, is_whole=False)
+        if is_settled or (more := next(later, None)) is None:
             return kind
         text = pl.concat([text, more.present()])
 
@@ -202,7 +202,7 @@ def _check_is_text(cells: Cells, labels: Labels, reading: Reading) -> None:
     if (holds := kind_of_text(kinds, is_whole=False)) not in (Kind.NUMBER, Kind.TIME):
         return
     if reading.word is None:
-        conform(Numbers(np.empty(0)), reading, cells.name, cells.locate)
+        conform(Numbers(np.empty(0)), reading, cells.name, cells.locate)  # raises: not text
     else:
         mostly = f"holds mostly {holds.value} in the rows from {cells.locate(0)}"
         raise reading.word.stray(pl.Series([True]), mostly)

@@ -51,27 +51,26 @@ def read_labels(
     missing = _missing_levels(cells, stripped, among_values)
     if use is not Use.LABEL and not among_values:
         _note_look_alikes(cells, set(stripped) - missing)
-    levels = [cell if cell in apart else level_of(cell) for cell in stripped]
-    return relabel(
-        labels,
-        [None if cell in missing else level for cell, level in zip(stripped, levels, strict=True)],
-    )
+    levels = {cell: cell if cell in apart else level_of(cell) for cell in stripped}
+    return relabel(labels, [None if cell in missing else levels[cell] for cell in stripped])
 
 
 def spelled_apart(samples: Iterable[Cells]) -> frozenset[str]:
     """Decimals that one file spells in two ways, as it does the versions 1.1 and 1.10."""
     spellings: dict[str, set[str]] = defaultdict(set)
     for cells in samples:
+        if cells.are_numbers:
+            return frozenset()
         text = cells.text.str.strip_chars()
         for cell in text.filter(text.str.contains(r"^[0-9]+\.[0-9]*[1-9]0*$")).unique():
             spellings[cell.rstrip("0")].add(cell)
-        if cells.are_numbers or not text.str.contains(".", literal=True).any():
+        if not text.str.contains(".", literal=True).any():
             break
     apart = sorted(cell for alike in spellings.values() if len(alike) > 1 for cell in alike)
-    if apart and not cells.are_numbers:
+    if apart:
         remedy = f"; to make them one, use {cells.options.remedy(numbers=(cells.name,))}."
         cells.note(f"Kept {apart[0]} and {apart[1]} as two levels of", remedy)
-    return frozenset(() if cells.are_numbers else apart)
+    return frozenset(apart)
 
 
 def _note_look_alikes(cells: Cells, levels: set[str]) -> None:
@@ -80,10 +79,8 @@ def _note_look_alikes(cells: Cells, levels: set[str]) -> None:
     for level in sorted(levels) if len(levels) <= DESIGN_COLUMNS else ():
         plain = " ".join(unicodedata.normalize("NFKC", level).casefold().rstrip(".").split())
         if (other := spellings.setdefault(plain, level)) != level:
-            cells.note(
-                f"Kept {quoted(other)} and {quoted(level)} as two levels of",
-                "; if they are one, spell them alike.",
-            )
+            both = f"{quoted(other)} and {quoted(level)}"
+            cells.note(f"Kept {both} as two levels of", "; if they are one, spell them alike.")
             return
 
 
@@ -92,15 +89,12 @@ def _missing_levels(cells: Cells, levels: list[str], among_values: bool) -> set[
     usual = set(filter(is_missing, levels)) - {""} if among_values else MISSING.intersection(levels)
     if options.na is None:
         for cell in usual - set(PLAINLY_MISSING if among_values else ()):
-            cells.note(
-                f"Read {cell!r} as missing in",
-                f"; to make it a level, use {options.remedy(na=('',))}.",
-            )
+            remedy = f"; to make it a level, use {options.remedy(na=('',))}."
+            cells.note(f"Read {cell!r} as missing in", remedy)
         return {"", *usual, *cells.na}
     for cell in usual - set(cells.na) if any(options.na) else ():
-        cells.note(
-            f"Kept {cell!r} as a level of", f", since {options.spelled('na')} does not list it."
-        )
+        reason = f", since {options.spelled('na')} does not list it."
+        cells.note(f"Kept {cell!r} as a level of", reason)
     return {"", *cells.na}
 
 
@@ -116,6 +110,7 @@ def _with_decimal_comma(cell: str) -> int | float | str:
 
 
 def _spelled_back(cell: str) -> int | float | str:
+    """A number only if it prints as the cell, so that the IDs 007 and 7 stay apart."""
     if _INTEGER.fullmatch(cell):
         return int(cell)
     return float(cell) if _NUMBER.fullmatch(cell) and repr(float(cell)) == cell else cell

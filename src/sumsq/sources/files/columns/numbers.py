@@ -43,7 +43,7 @@ def as_numbers(values: pl.Series) -> Numbers:
 
 def floats_hold(values: np.ndarray) -> bool:
     """Whether no integer can have been rounded on the way to these values."""
-    return np.fmax.reduce(values, initial=0) < 2**53 > -np.fmin.reduce(values, initial=0)
+    return max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0)) < 2**53
 
 
 def note_decimal_commas(cells: Cells) -> None:
@@ -52,21 +52,23 @@ def note_decimal_commas(cells: Cells) -> None:
 
 
 def _respelled(cells: Cells, use: Use, units: frozenset[str]) -> pl.Series:
+    """The cells as polars parses numbers: "$1,234.50" becomes "1234.50"."""
     text = cells.present()
     mark = cells.decimals.mark or _mark_of_batch(cells, text)
     are_literal = cells.are_numbers or use is Use.LEADING
     # Most cells need no more than this, and the full grammar is slow.
     plain = text if mark == "." else text.str.replace_many([".", ","], ["_", "."])
-    is_dressed = plain.cast(pl.Float64, strict=False).is_null() & text.is_not_null()
-    if is_dressed.any():
-        dressed = text.filter(is_dressed)
-        spelled = plain_spelling(dressed, mark, None if are_literal else powers_for(cells))
-        plain = plain.clone().scatter(is_dressed.arg_true(), spelled)
-        if (is_stray := plain.cast(pl.Float64, strict=False).is_null() & is_dressed).any():
+    is_formatted = plain.cast(pl.Float64, strict=False).is_null() & text.is_not_null()
+    if is_formatted.any():
+        formatted = text.filter(is_formatted)
+        spelled = plain_spelling(formatted, mark, None if are_literal else powers_for(cells))
+        plain = plain.clone().scatter(is_formatted.arg_true(), spelled)
+        if (is_stray := plain.cast(pl.Float64, strict=False).is_null() & is_formatted).any():
             raise _stray(cells, is_stray, mark, use)
-        if dressed.str.contains(rf"^\D*[0-9]+(?:[{OTHER_MARK[mark]}]|{GROUPING})[0-9]{{2}}").any():
+        thousands = rf"^\D*[0-9]+(?:[{OTHER_MARK[mark]}]|{GROUPING})[0-9]{{2}}"
+        if formatted.str.contains(thousands).any():
             cells.note("Left out thousands separators in")
-    if not are_literal and (is_dressed.any() or any(units)):
+    if not are_literal and (is_formatted.any() or any(units)):
         check_units(cells, text, units)
     if mark == "," and text.str.contains(",", literal=True).any():
         note_decimal_commas(cells)

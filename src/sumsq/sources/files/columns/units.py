@@ -30,7 +30,8 @@ def units_of(text: pl.Series) -> dict[str, int]:
     units: dict[str, int] = {}
     for row, each in found.items():
         if each:
-            suffix = each.suffix + each.flag * (each.flag.strip().isalpha() and not has_plain)
+            flag_is_unit = each.flag.strip().isalpha() and not has_plain
+            suffix = each.suffix + each.flag if flag_is_unit else each.suffix
             unit = each.currency + ("" if suffix in _MAGNITUDES else suffix.strip())
             units.setdefault(unit, row)
     return units
@@ -46,8 +47,8 @@ def check_units(cells: Cells, text: pl.Series, settled: frozenset[str]) -> None:
         units.discard(_BARE)
     # What follows the figures of 5-9 or 1/2 is no unit.
     if len(units) > 1 or any(re.match(r"[-–+/:.,0-9]", unit) for unit in units):
-        dressed = [row for unit, row in found.items() if unit != _BARE]
-        raise _mixed(cells, units, dressed[:2][-1] if dressed else found[_BARE])
+        rows = [row for unit, row in found.items() if unit != _BARE] or [found[_BARE]]
+        raise _mixed(cells, units, rows[1] if len(rows) > 1 else rows[0])
     for each in filter(None, map(parsed_format, formats_in(text).drop_nulls().unique())):
         if each.sign == "(":
             cells.note("Read brackets as minus signs in")
@@ -57,7 +58,7 @@ def check_units(cells: Cells, text: pl.Series, settled: frozenset[str]) -> None:
             literal = f"; {number_of(cells.name)} leaves them out."
             cells.note("Read K, M, B and T as thousands, millions and so on in", literal)
     for unit in units - {_BARE}:
-        cells.note(f"Left out the unit {unit!r}{' (5% is 5)' * (unit == '%')} in")
+        cells.note(f"Left out the unit {unit!r}{' (5% is 5)' if unit == '%' else ''} in")
 
 
 def _mixed(cells: Cells, units: set[str], row: int) -> SumsqError:

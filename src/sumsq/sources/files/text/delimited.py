@@ -37,6 +37,14 @@ class _Field(NamedTuple):
     reading: Reading
     decimals: Decimals
 
+    def dtype(self, use: Use, decimal_comma: bool) -> type[pl.DataType]:
+        """A type of number only where polars cannot misread the cells."""
+        if use not in _NUMERIC or self.reading.kind is not Kind.NUMBER or any(self.reading.units):
+            return pl.String
+        if self.decimals.mark is None and not self.decimals.presumes_point:
+            return pl.Int64  # so that 1.234 fails, and is looked at as text
+        return pl.Float64 if decimal_comma == (self.decimals.mark == ",") else pl.String
+
 
 class TextPart(NamedTuple):
     parser: BlockParser
@@ -58,15 +66,14 @@ class TextPart(NamedTuple):
         series = self._typed(block) or parser.text(block, places)
         locate = partial(parser.locate, block._replace(data=b""))
         columns: dict[Wanted, ColumnValues] = {}
-        for wanted, (name, place, reading, decimals) in self.fields.items():
-            cells = Cells(
-                series[place], name, locate, parser.stream.options, parser.notes, decimals
-            )
-            if cells.text.dtype == pl.String:
-                columns[wanted] = read_cells(cells, wanted[1], reading, self.exact)
+        for wanted, field in self.fields.items():
+            text, options = series[field.place], parser.stream.options
+            cells = Cells(text, field.name, locate, options, parser.notes, field.decimals)
+            if text.dtype == pl.String:
+                columns[wanted] = read_cells(cells, wanted[1], field.reading, self.exact)
                 continue
-            columns[wanted] = without_codes(numbers.as_numbers(cells.text), cells)
-            if decimals.mark == "," and (cells.text % 1 > 0).any():
+            columns[wanted] = without_codes(numbers.as_numbers(text), cells)
+            if field.decimals.mark == "," and (text % 1 > 0).any():
                 numbers.note_decimal_commas(cells)
         first = next(iter(columns.values()))
         if self.may_hide_totals and isinstance(first, Numbers):
@@ -74,24 +81,18 @@ class TextPart(NamedTuple):
         return Batch(len(series[places[0]]), columns, locate)
 
     def _typed(self, block: TextBlock) -> Fields | None:
-        """The fast way: polars parses the numbers, wherever it cannot misread them."""
+        """The fast way, in which polars parses the numbers. None if they must be read as text."""
+        wants_commas = any(field.decimals.mark == "," for field in self.fields.values())
         # With decimal_comma, polars still takes 1.234 for a little over one.
-        has_commas = (
-            any(field.decimals.mark == "," for field in self.fields.values())
-            and b"." not in block.data
-        )
+        decimal_comma = wants_commas and b"." not in block.data
         dtypes: dict[int, type[pl.DataType]] = {}
-        for (_, use), (_, place, reading, decimals) in self.fields.items():
-            dtype: type[pl.DataType] = pl.String
-            if use in _NUMERIC and reading.kind is Kind.NUMBER and not any(reading.units):
-                if decimals == Decimals(None, presumes_point=False):
-                    dtype = pl.Int64
-                elif has_commas == (decimals.mark == ","):
-                    dtype = pl.Float64
-            dtypes[place] = dtype if dtypes.get(place, dtype) == dtype else pl.String
+        for (_, use), field in self.fields.items():
+            dtype = field.dtype(use, decimal_comma)
+            if dtypes.setdefault(field.place, dtype) != dtype:  # as for both x and C(x)
+                dtypes[field.place] = pl.String
         if self.exact or all(dtype == pl.String for dtype in dtypes.values()):
             return None
-        fields = self.parser.typed(block, dtypes, has_commas) or {}
+        fields = self.parser.typed(block, dtypes, decimal_comma) or {}
         floats = (each.to_numpy() for each in fields.values() if each.dtype == pl.Float64)
         return fields if all(map(numbers.floats_hold, floats)) else None
 
@@ -108,31 +109,26 @@ class TextTable(FileTable):
     ) -> None:
         """`separator` and `decimal` are for a sheet as text, which leaves no doubt of them."""
         self.file, self._stream, self._options = stream.file, stream, stream.options
-        self._parser = BlockParser(
-            stream, find_layout(stream, separator or stream.options.separator, notes), notes
-        )
-        self._places, self.aliases, self._shared, _ = self._parser.layout.names
+        layout = find_layout(stream, separator or stream.options.separator, notes)
+        self._parser = BlockParser(stream, layout, notes)
+        self._places, self.aliases = layout.names.places, layout.names.aliases
         self.hidden = [ROW_NAMES] if self._places.get(ROW_NAMES) == 0 else []
         self.names = list(self._places)[len(self.hidden) :]
-        self._given = Decimals(self._options.decimal) if self._options.decimal else decimal
+        self._given_decimals = Decimals(self._options.decimal) if self._options.decimal else decimal
         self._decimals: dict[str, Decimals] = {}
         self._apart: dict[str, frozenset[str]] = {}
         keeps_all = self._options.totals == "keep" or self._options.skip_footer == 0
+        # Until all rows are searched. In a long table they are only if one of its ends shows any.
+        self._may_hide_totals = not keeps_all and bool(total_search.number_places(layout))
         self._has_seen_ends = False
-        self._may_hide_totals = not keeps_all and bool(
-            total_search.places_for_totals(self._parser)[0]
-        )
 
     def dates(self) -> Sequence[str]:
-        columns = dict(enumerate(self._parser.layout.shape.columns))
-        return [
-            name
-            for name in self.names
-            if columns.get(self._places[name]) in (Look.DATE, Look.NUMBER)
-        ]
+        columns = self._parser.layout.shape.columns
+        places = {place for place, holds in enumerate(columns) if holds in (Look.DATE, Look.NUMBER)}
+        return [name for name in self.names if self._places[name] in places]
 
     def hint(self, name: str) -> str:
-        if shared := self._shared.get(name):
+        if shared := self._parser.layout.names.shared.get(name):
             return f"Several columns have that name, so they are called {listed(shared)}."
         return ""
 
@@ -140,7 +136,7 @@ class TextTable(FileTable):
         yield {"header": True}
         text = self._stream.read(0, streams.BLOCK_BYTES).decode(errors="replace")
         for found in islice(re.finditer(rf"(?im)(?<!\w){re.escape(name)}(?!\w).*", text), 5):
-            lines = f"{text.count(chr(10), 0, found.start()) + 1}:"
+            lines = str(text.count("\n", 0, found.start()) + 1) + ":"  # from a line with the name
             yield from ({"range": lines}, {"range": lines, "header": True})
         yield from ({"separator": each} for each in (",", ";", "tab", "whitespace", "|"))
 
@@ -161,8 +157,8 @@ class TextTable(FileTable):
                 reading = reading._replace(apart=self._spelled_apart(name))
             fields[wanted] = _Field(name, self._places[name], reading, decimals)
         if self._may_hide_totals and not self._has_seen_ends:
-            self._sample  # noqa: B018  (it looks for totals)
-        for sampled in ("_sample", "_marks"):  # thousands of files would add up
+            _ = self._sample  # taking it looks for totals
+        for sampled in ("_sample", "_marks"):  # free them, since thousands of files would add up
             self.__dict__.pop(sampled, None)
         for block in self._blocks():
             if block.is_last and self._may_hide_totals and not self._has_seen_ends:
@@ -172,14 +168,15 @@ class TextTable(FileTable):
 
     def _blocks(self) -> Iterator[TextBlock]:
         """The blocks of the table. The end of a long one is found on the first way through."""
-        stream, layout, notes = self._parser
+        stream, layout, notes = self._stream, self._parser.layout, self._parser.notes
         for block in stream.blocks(layout.start, layout.shape.separator):
-            if block.is_last and self._parser.layout.stop is None:
-                layout = with_end(
-                    self._parser.layout, stream.loaded(block).data, block.start, True, stream, notes
-                )
+            layout = self._parser.layout  # totals may have been found since the last block
+            if block.is_last and layout.stop is None:
+                text = stream.loaded(block).data
+                layout = with_end(layout, text, block.start, stream, notes, is_last=True)
                 self._parser = self._parser._replace(layout=layout)
-            yield (block := self._parser.layout.part_of(block))
+            block = layout.part_of(block)
+            yield block
             if block.is_last:
                 return
 
@@ -193,15 +190,13 @@ class TextTable(FileTable):
         block = next(self._blocks())
         if not block.is_last:
             head = self._stream.loaded(block.cut(block.start + _SAMPLE_BYTES)).data
-            block = block.cut(
-                block.start + last_boundary(head, self._parser.layout.shape.separator)
-                if b"\n" in head
-                else block.stop
-            )
+            if b"\n" in head:
+                length = last_boundary(head, self._parser.layout.shape.separator)
+                block = block.cut(block.start + length)
         fields = self._text_of(block)
         if self._may_hide_totals and block.is_last:
             self._skip_totals([(block, fields)])
-        elif self._may_hide_totals and total_search.starts_with_totals(self._parser, fields):
+        elif self._may_hide_totals and total_search.ends_show_totals(self._parser, fields):
             self._skip_totals()
         trimmed = self._parser.layout.part_of(block)
         return trimmed, fields if trimmed.skipped == block.skipped else self._text_of(trimmed)
@@ -219,6 +214,7 @@ class TextTable(FileTable):
         return spans
 
     def _without_last_totals(self, block: TextBlock) -> TextBlock:
+        """The last block, searched for totals if its last rows show any."""
         data = self._stream.loaded(block).data
         start = last_boundary(data[: -_SAMPLE_BYTES // 8], self._parser.layout.shape.separator)
         tail = self._text_of(block._replace(start=block.start + start, data=data[start:]))
@@ -235,15 +231,13 @@ class TextTable(FileTable):
 
     def _decimals_of(self, name: str) -> Decimals:
         if name not in self._decimals:
-            later = (cells.present() for cells in self.samples(name))
-            self._decimals[name] = self._given or self._marks.of(self._places[name], later)
+            place, later = self._places[name], (cells.present() for cells in self.samples(name))
+            self._decimals[name] = self._given_decimals or self._marks.of(place, later)
         return self._decimals[name]
 
     @cached_property
     def _marks(self) -> DecimalMarks:
         shape = self._parser.layout.shape
-        return DecimalMarks(
-            {place: self._sample[1][place] for place in self._places.values()},
-            shape.valued,
-            shape.separator,
-        )
+        _, sample = self._sample
+        fields = {place: sample[place] for place in self._places.values()}
+        return DecimalMarks(fields, shape.valued, shape.separator)

@@ -39,7 +39,7 @@ class TableLayout(NamedTuple):
 
     @property
     def fewest(self) -> int:
-        """The fields that a row must have."""
+        """The fields that a row must have: all, unless rows usually stop before some words."""
         return self.shape.fewest if self.shape.fewest <= self.shape.used[-1] else self.needed
 
     def skipping(self, spans: Iterable[Span]) -> "TableLayout":
@@ -76,18 +76,18 @@ def find_layout(stream: Stream, separator: str | None, notes: ReadingNotes) -> T
         start += len(text[start:]) - len(text[start:].lstrip(b"\r\n"))
     shape = body.shape._replace(heading=tuple(line.record.text.strip() for line in heading.lines))
     top = names.header.record.start if names.header else start
-    layout = TableLayout(shape, names._replace(header=None), offset + top, offset + start)
+    layout = TableLayout(shape, names._replace(header=None), top=offset + top, start=offset + start)
     _note_heading(heading, names, body, stream, notes)
     if stop is not None:
         return layout._replace(stop=stop)
     text = text[start:]
     if not is_whole and len(heading.lines) > 1:  # a file with titles may well hold more tables
         _, text, is_whole = _text_from(stream, layout.start, stop, streams.BLOCK_BYTES)
-    return with_end(layout, text, layout.start, is_whole, stream, notes)
+    return with_end(layout, text, layout.start, stream, notes, is_last=is_whole)
 
 
 def with_end(
-    layout: TableLayout, text: bytes, start: int, is_last: bool, stream: Stream, notes: ReadingNotes
+    layout: TableLayout, text: bytes, start: int, stream: Stream, notes: ReadingNotes, is_last: bool
 ) -> TableLayout:
     """The layout, with what some whole records of the table show of its end."""
     shape, options, file = layout.shape, stream.options, stream.file.typed

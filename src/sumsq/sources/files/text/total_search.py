@@ -10,6 +10,7 @@ from sumsq.errors import SumsqError, counted
 from sumsq.sources.cell_patterns import Look
 from sumsq.sources.files.text.blocks import BlockParser, Fields
 from sumsq.sources.files.text.streams import PlainStream, Span, TextBlock
+from sumsq.sources.files.text.table_layout import TableLayout
 from sumsq.sources.files.text.total_rows import SUMMARY, TOTAL, NumberRows, find_totals
 from sumsq.sources.number_text import decimal_marks, plain_spelling
 from sumsq.sources.reading_notes import quoted
@@ -20,44 +21,41 @@ _TAIL_BYTES = 1 << 13
 _STANDS_OUT = 10  # times the largest of the other rows
 
 
-def places_for_totals(parser: BlockParser) -> tuple[list[int], list[int]]:
-    """Some fields of numbers, and of labels."""
-    shape = parser.layout.shape
-    numbers = [place for place in shape.valued if shape.columns[place] is not Look.DATE]
-    labels = [place for place in range(parser.layout.needed) if place not in shape.valued]
-    return numbers[:: len(numbers) // _MOST_NUMBERS + 1], labels[:_MOST_LABELS]
+def number_places(layout: TableLayout) -> list[int]:
+    """The fields of numbers that are added up, spread evenly over a wide table."""
+    places = [k for k in layout.shape.valued if layout.shape.columns[k] is not Look.DATE]
+    return places[:: len(places) // _MOST_NUMBERS + 1]
 
 
-def number_rows(parser: BlockParser, fields: Fields) -> NumberRows:
-    numbers, labels = places_for_totals(parser)
-    values = np.column_stack([_values(fields[place], parser) for place in numbers])
-    is_present = np.abs(values) < 1e100
-    sums, first = np.where(is_present, values, 0), parser.layout.shape.used[0]
-    words = (
-        fields[first].str.extract(r"^\s*(\p{L}.*)")
-        if first in parser.layout.shape.valued
-        else pl.Series([None] * len(sums), dtype=pl.String)
-    )
-    text = [words, *(fields[place].str.strip_chars() for place in labels)]
-    frame = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(text)])
-    return NumberRows(sums, is_present.astype(np.int64), np.abs(sums), frame)
+def _label_places(layout: TableLayout) -> list[int]:
+    return [k for k in range(layout.needed) if k not in layout.shape.valued][:_MOST_LABELS]
 
 
-def starts_with_totals(parser: BlockParser, fields: Fields) -> bool:
+def _number_rows(parser: BlockParser, fields: Fields) -> NumberRows:
+    layout, first = parser.layout, parser.layout.shape.used[0]
+    values = np.column_stack([_values(fields[place], parser) for place in number_places(layout)])
+    is_present = np.abs(values) < 1e100  # not NaN, and safe to add up
+    sums = np.where(is_present, values, 0)
+    words = fields[first].clear(len(sums))
+    if first in layout.shape.valued:
+        words = fields[first].str.extract(r"^\s*(\p{L}.*)")
+    text = [words, *(fields[place].str.strip_chars() for place in _label_places(layout))]
+    labels = pl.DataFrame([each.alias(str(place)) for place, each in enumerate(text)])
+    return NumberRows(sums, counts=is_present.astype(np.int64), peaks=np.abs(sums), labels=labels)
+
+
+def ends_show_totals(parser: BlockParser, fields: Fields) -> bool:
     """Judged from the first rows, and from the last bytes if those can be had at once."""
-    stream = parser.stream
-    tail = (
-        stream.read(max(stream.size - _TAIL_BYTES, 0), stream.size)
-        if isinstance(stream, PlainStream)
-        else b""
-    )
+    stream, tail = parser.stream, b""
+    if isinstance(stream, PlainStream):
+        tail = stream.read(max(stream.size - _TAIL_BYTES, 0), stream.size)
     is_labelled = pl.Series([tail.decode(errors="replace")]).str.contains(TOTAL).item()
     return bool(stream.options.totals or is_labelled) or may_have_totals(parser, fields)
 
 
 def may_have_totals(parser: BlockParser, fields: Fields) -> bool:
     """Judged from some rows at one end of a table."""
-    rows = number_rows(parser, fields)
+    rows = _number_rows(parser, fields)
     if len(rows.sums) < 3:
         return False
     stands_out = rows.peaks[[0, -1]] > _STANDS_OUT * rows.peaks[1:-1].max(axis=0).clip(1e-300)
@@ -66,9 +64,9 @@ def may_have_totals(parser: BlockParser, fields: Fields) -> bool:
 
 def total_spans(parser: BlockParser, parts: Iterable[tuple[TextBlock, Fields]]) -> list[Span]:
     """Where the totals are, given all the blocks of a table."""
-    blocks, pieces, places = [], [], []
+    blocks, pieces, places = [], [], []  # a place is the number of a block, and of a row in it
     for number, (block, fields) in enumerate(parts):
-        rows = number_rows(parser, fields)
+        rows = _number_rows(parser, fields)
         starts = np.arange(len(rows.sums))
         if number >= _WHOLE_BLOCKS and len(starts) and not find_totals(rows).proven[1:-1].any():
             rows, starts = rows.condensed()
@@ -79,7 +77,8 @@ def total_spans(parser: BlockParser, parts: Iterable[tuple[TextBlock, Fields]]) 
     rows = NumberRows(np.vstack(sums), np.vstack(counts), np.vstack(peaks), pl.concat(labels))
     if not len(rows.sums):
         return []
-    where, options, file = np.concatenate(places), parser.stream.options, parser.stream.file.typed
+    block_of, row_of = np.concatenate(places).T
+    options, file = parser.stream.options, parser.stream.file.typed
     proven, suspected, doubtful = find_totals(rows)
 
     def described(chosen: np.ndarray) -> str:
@@ -90,8 +89,8 @@ def total_spans(parser: BlockParser, parts: Iterable[tuple[TextBlock, Fields]]) 
     if options.totals == "drop":
         proven |= suspected
     elif doubtful.any():
-        number, row = where[doubtful.argmax()]
-        raise doubtful_total(parser, parser.locate(blocks[number], row))
+        first = doubtful.argmax()
+        raise doubtful_total(parser, parser.locate(blocks[block_of[first]], row_of[first]))
     elif suspected.any():
         after = f"; to drop them, use {options.remedy(totals='drop')}."
         parser.notes.add(f"Kept {described(suspected)} that may be totals in", file, after)
@@ -100,7 +99,7 @@ def total_spans(parser: BlockParser, parts: Iterable[tuple[TextBlock, Fields]]) 
         parser.notes.add(f"Skipped {described(proven)} of totals in", file, after)
     spans = []
     for number, block in enumerate(blocks):
-        if chosen := set(where[proven & (where[:, 0] == number), 1].tolist()):
+        if chosen := set(row_of[proven & (block_of == number)].tolist()):
             records = (record for row, record in enumerate(parser.records(block)) if row in chosen)
             spans += [(block.start + record.start, block.start + record.stop) for record in records]
     return spans
@@ -110,11 +109,9 @@ def refuse_unseen_total(parser: BlockParser, block: TextBlock, values: np.ndarra
     """In a table whose ends show none, a total is one row that outweighs its whole block."""
     squares = np.square(np.nan_to_num(values, posinf=0, neginf=0).clip(-1e100, 1e100))
     if len(values) > 100 and 2 * squares.max() > squares.sum():
-        places, row = (
-            [parser.layout.shape.used[0], *places_for_totals(parser)[1]],
-            int(squares.argmax()),
-        )
-        for field in parser.text(block, sorted(set(places))).values():
+        row = int(squares.argmax())
+        places = {parser.layout.shape.used[0], *_label_places(parser.layout)}
+        for field in parser.text(block, sorted(places)).values():
             if re.search(TOTAL, field[row] or ""):
                 raise doubtful_total(parser, parser.locate(block, row))
 
