@@ -63,10 +63,11 @@ class BlockParser(NamedTuple):
         if any(fields[place].null_count() < frame.height for place in spare):
             return None
         # No row is short if the last field is full. polars sees long ones if it reads every field.
-        is_whole = not _has_blanks(fields[width - 1]) and (
-            len(places) == width or count_separators(data, separator) == frame.height * (width - 1)
-        )
-        return fields if is_whole or is_rectangular(data, separator, quotes, width) else None
+        if not _has_blanks(fields[width - 1]):
+            separators = frame.height * (width - 1)
+            if len(places) == width or count_separators(data, separator) == separators:
+                return fields
+        return fields if is_rectangular(data, separator, quotes, width) else None
 
     def text(self, block: TextBlock, places: list[int]) -> Fields:
         """The fields as written. Lines that are no rows are skipped, and ragged rows refused."""

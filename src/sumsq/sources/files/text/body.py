@@ -144,8 +144,7 @@ def _body(lines: list[Line], run: list[int], separator: str, options: ReadOption
     places = [place for place in run if len(lines[place].cells) == width]
     rows = [lines[place] for place in places]
     shape = Shape.of(rows, usual, separator, options)
-    has_names = any(
-        shape.is_names(line) and shape.has_width(line) and len({*line.cells}) >= len(shape.used)
-        for line in lines[max(run[0] - 2, 0) : run[0] + 1]
-    )
-    return Body(shape, rows, lines[: places[0]], has_names)
+    near = lines[max(run[0] - 2, 0) : run[0] + 1]  # a row of units may lie between
+    names = (line for line in near if shape.is_names(line) and shape.has_width(line))
+    has_names = any(len({*line.cells}) >= len(shape.used) for line in names)
+    return Body(shape, rows, above=lines[: places[0]], has_names=has_names)

@@ -118,7 +118,7 @@ class TextTable(FileTable):
         self._decimals: dict[str, Decimals] = {}
         self._apart: dict[str, frozenset[str]] = {}
         keeps_all = self._options.totals == "keep" or self._options.skip_footer == 0
-        # Until all rows are searched. In a long table they are only if one of its ends shows any.
+        # Cleared by a search of all rows, which a long table gets only if its ends show totals.
         self._may_hide_totals = not keeps_all and bool(total_search.number_places(layout))
         self._has_seen_ends = False
 
@@ -207,6 +207,7 @@ class TextTable(FileTable):
         return parser.text(self._parser.layout.part_of(block), list(range(parser.layout.needed)))
 
     def _skip_totals(self, parts: Iterable[tuple[TextBlock, Fields]] = ()) -> list[Span]:
+        """Search all rows, and skip the totals from now on. `parts` saves reading them again."""
         parts = parts or ((block, self._text_of(block)) for block in self._blocks())
         spans = total_search.total_spans(self._parser, parts)
         self._parser = self._parser._replace(layout=self._parser.layout.skipping(spans))

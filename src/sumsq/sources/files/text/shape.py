@@ -113,13 +113,15 @@ class Shape(NamedTuple):
             return True
         agree, differ = self.compared(line)
         is_cut_off = line.record.broken or _CUT_WORD.fullmatch(text)
-        if is_cut_off or not self.valued or (agree and not differ and self.has_width(line)):
+        is_row = agree > 0 and not differ and self.has_width(line)
+        if is_cut_off or is_row or not self.valued:
             return False
         is_prose = _PROSE.search(text.strip() if self.is_aligned else line.label) is not None
         if line.values:  # a row with a stray word or separator must not pass for a note
-            has_few = line.values < len(self.valued) and (differ > 0 or not self.is_aligned)
-            return line.is_comment or (is_prose and (self.first_look(line) is Look.WORD or has_few))
-        if not self.has_width(line):
+            lacks_values = line.values < len(self.valued) and (differ > 0 or not self.is_aligned)
+            starts_unlike_rows = self.first_look(line) is Look.WORD
+            return line.is_comment or (is_prose and (starts_unlike_rows or lacks_values))
+        if not self.has_width(line):  # "Oslo,NA" is a short row, and "Notes" is not
             return is_prose or Look.MISSING not in line.looks[1:]
         is_alone = line.filled == 1 and len(self.used) > 1
         # A lone word among the labels may name a row of gaps, so it must read as prose too.

@@ -49,14 +49,14 @@ class Stream:
 
     def pieces(self, length: int) -> Iterator[tuple[bytes, int]]:
         """The text, each piece with the bytes of the file that are used up so far."""
-        lines = 0
-        decoder = self.encoding and io.IncrementalNewlineDecoder(
-            codecs.getincrementaldecoder(self.encoding)(), translate=True
-        )
+        lines, decoder = 0, None
+        if self.encoding:
+            characters = codecs.getincrementaldecoder(self.encoding)()
+            decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         for piece, used in unpacked(self.file, self.compressed, length):
             if decoder:
                 try:
-                    piece = decoder.decode(piece, not piece).encode()
+                    piece = decoder.decode(piece, final=not piece).encode()
                 except UnicodeError as error:
                     lines += piece.count(b"\n", 0, getattr(error, "start", 0))
                     raise self.undecodable(lines + 1, piece) from None

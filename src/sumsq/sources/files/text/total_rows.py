@@ -21,6 +21,7 @@ _STATISTIC = r"(?i)^(?:min(?:imum)?|max(?:imum)?|median|count|n|s\.?d|s\.?e|st(?
 SUMMARY = f"{TOTAL}|{_MEAN}|{_STATISTIC}"
 _LIKELY, _CERTAIN = 2.5, 4.5  # digits that agree
 _MOST_OF_TABLE = 0.8  # the share of the rows that a set of subtotals must account for
+_FEWEST_ROWS = 5  # of a table in which a row without a label may be a total
 _LONGEST_LABEL = 50
 _KEY_COLUMNS = 3  # whose running sums are searched
 
@@ -69,14 +70,16 @@ def find_totals(rows: NumberRows) -> Totals:
         # "Total" in a column of years cannot be data, whatever the sums.
         proven = is_summary & rows.labels.to_series().is_not_null().to_numpy()
         proven |= _labelled_totals(rows, is_total=suspected, is_plain=~is_summary)
-    while (~proven).sum() > 4 and (found := _unlabelled_totals(rows.only(~proven))).any():
-        proven[~proven] = found  # from subtotals up to the grand total
+    while (~proven).sum() >= _FEWEST_ROWS:  # from subtotals up to the grand total
+        if not (found := _unlabelled_totals(rows.only(~proven))).any():
+            break
+        proven[~proven] = found
     if proven.any():
         grand_total = np.abs(rows.sums[proven]).max(axis=0)
         proven[~proven] = _second_breakdown(rows.sums[~proven], grand_total)
         is_at_foot = np.logical_and.accumulate(is_summary[::-1])[::-1]
         proven |= is_at_foot & np.logical_or.accumulate(proven & is_at_foot)  # Max, below Mean
-    if len(proven) > 4 and np.count_nonzero(last := rows.sums[-1]) > 1:
+    if len(proven) >= _FEWEST_ROWS and np.count_nonzero(last := rows.sums[-1]) > 1:
         suspected[-1] |= np.allclose(last, rows.sums[:-1].sum(axis=0), rtol=1e-9, atol=0)
     if (suspected := suspected & ~proven).any():
         doubtful = suspected & rows.labelled(_ENDS_IN_TOTAL)
