@@ -65,7 +65,7 @@ def test_seasons_are_a_category(source_of, seasons):
         ("2022-01,2022-02,2022-04", "Read months as their first days in 'v'."),
         ("Jan 2022,Feb 2022,Apr 2022", "Read months as their first days in 'v'."),
         ("13/01/2022,14/01/2022,16/01/2022", "Read dates with the day first in 'v'."),
-        ("13 Jan 22,14 Jan 22,16 Jan 22", "Read two-digit years as 1969 to 2068 in 'v'."),
+        ("13 Jan 22,14 Jan 22,16 Jan 22", "Read two-digit years as 1950 to 2049 in 'v'."),
         ("2022-01-01,?,2022-01-04", "Read '?' as missing in 'v'."),
         ("1.5,-,2.5", "Read '-' as missing in 'v'."),
     ],

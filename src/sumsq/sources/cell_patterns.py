@@ -62,7 +62,8 @@ CLOCK = (
 
 _SIGN = rf"(?:[-+(]|{MINUS})?"
 _SIGNED = rf"{_SIGN}(?:{CURRENCY}\s?{_SIGN})?(?:{DIGITS['.']}|{DIGITS[',']}|[Ii]nf(?:inity)?)"
-_NUMBER = rf"{_SIGNED}(?:\s?(?:{CURRENCY}|%))?\)?|{ACCOUNTING_ZERO}"
+_FORTRAN = r"[-+]?[0-9]*\.[0-9]+[dD][+-][0-9]+"
+_NUMBER = rf"{_SIGNED}(?:\s?(?:{CURRENCY}|%))?\)?|{ACCOUNTING_ZERO}|{_FORTRAN}"
 _UNIT = r"[^\s0-9,;|]{1,6}"
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _compiled = functools.cache(re.compile)  # on first use: most fits read no text
@@ -97,7 +98,7 @@ def look(cell: str, na: tuple[str, ...] | None = None) -> Look:
         return Look.NUMBER
     if is_moment(cell) or is_clock(cell):
         return Look.DATE
-    has_unit = _compiled(rf"[-+−]?{CURRENCY}?[0-9][0-9.,]* ?{_UNIT}").fullmatch(cell)
+    has_unit = _compiled(rf"[-+−]?{CURRENCY}?[0-9][0-9.,]*(?<!,) ?{_UNIT}").fullmatch(cell)
     return Look.QUANTITY if has_unit else Look.WORD
 
 

@@ -41,7 +41,7 @@ _ISO_FORMATS = {
 }
 _CONVENTIONS = {
     r"^\d\d?[-/.]\d\d?[-/.]": "Read dates with the {order} first in",
-    r"^\d\d?\D+(?:\d\d?\D)?\d\d(?:[ T]|$)": "Read two-digit years as 1969 to 2068 in",
+    r"^\d\d?[^\d:]+(?:\d\d?\D)?\d\d(?:[ T]|$)": "Read two-digit years as 1950 to 2049 in",
     r"^(?:\d{4}[-/]\d\d|[A-Za-z]+\W+\d{4})$": "Read months as their first days in",
     r"(?i)^(?:\d{4}[- ]?[a-z]+\d*|q\d.*)$": "Read quarters and months as their first days in",
     r"^-?\d+:\d\d": "Read clock times as days, so that 12:00:00 is 0.5, in",
@@ -102,6 +102,11 @@ def iso_ticks(text: pl.Series, unit: Unit) -> pl.Series | None:
     return None
 
 
+def in_usual_century(dates: pl.Expr) -> pl.Expr:
+    """Dates of two-digit years from 1950 on, as spreadsheets have them. strptime starts at 1969."""
+    return pl.when(dates.dt.year() >= 2050).then(dates.dt.offset_by("-100y")).otherwise(dates)
+
+
 def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
     date = (
         pl.col("date")
@@ -122,6 +127,8 @@ def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
         .str.to_date(pattern, strict=False)
         for shape, pattern in SHAPES[style.order].items()
     )
+    has_short_year = ~pl.col("date").str.contains(r"\d{4}")
+    days = pl.when(has_short_year).then(in_usual_century(days)).otherwise(days)
     hour, minute, second, zone_hour, zone_minute = (
         pl.col(part).cast(pl.Int64).fill_null(0)
         for part in ("hour", "minute", "second", "zone_hour", "zone_minute")

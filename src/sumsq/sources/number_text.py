@@ -30,7 +30,7 @@ class NumberFormat(NamedTuple):
 
 def formats_in(text: pl.Series) -> pl.Series:
     """Each stripped cell without its figures. A column has few formats, for `parsed_format`."""
-    return _with_zeros(text).str.replace(_FIGURES, _PLACE)
+    return _respelled(text).str.replace(_FIGURES, _PLACE)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -91,12 +91,15 @@ def ambiguous(text: pl.Series, presumes_point: bool) -> pl.Series:
     return figures.str.contains(marked) & _fits(figures, ".") & _fits(figures, ",")
 
 
-def _with_zeros(text: pl.Series) -> pl.Series:
-    return text.str.replace(rf"^(?:{ACCOUNTING_ZERO})$", "0")
+def _respelled(text: pl.Series) -> pl.Series:
+    """With a ledger's "$ -" as 0, its 44.8- as -44.8, and Fortran's 1.5D+01 as 1.5e+01."""
+    text = text.str.replace(rf"^(?:{ACCOUNTING_ZERO})$", "0")
+    text = text.str.replace(r"^([0-9][0-9.,]*[.,][0-9]+)-$", "-${1}")
+    return text.str.replace(r"(\.[0-9]+)[dD]([+-][0-9]+)$", "${1}e${2}")
 
 
 def _figures(text: pl.Series) -> pl.Series:
-    return _with_zeros(text).str.extract(_FIGURES, 0)
+    return _respelled(text).str.extract(_FIGURES, 0)
 
 
 def _fits(figures: pl.Series, mark: str) -> pl.Series:

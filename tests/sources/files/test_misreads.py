@@ -240,3 +240,106 @@ def test_number_takes_what_a_cell_begins_with(kind, exact):
 def test_versions_stay_apart(opened):
     fit, _ = fitted("y ~ 0 + C(v)", opened("v,y\n1.1,1\n1.10,5\n1.1,3\n1.2,4\n1.10,7\n"))
     assert dict(zip(fit.names, fit.coef, strict=True)) == {"v[1.1]": 2, "v[1.10]": 6, "v[1.2]": 4}
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([5, 6, 7, 8, 9], [77, 99]),
+        ([0, 3, 10], [77, 88]),
+        ([120, 180, 240], [7777, 9999]),
+        ([10, 50, 100], [-9, -8, -1]),
+        ([31000, 45000, 98000], [-666666666]),
+        ([-3.5, 11.2, 20.4], [7999]),
+        ([-3.5, 11.2, 20.4], [-32768]),
+        ([-3.5, 11.2, 20.4], [-200, -200]),
+        ([11.2, 20.4], [9.96921e36]),
+        ([0, 1600, 16000, 24000], [-9900]),
+        ([0, 0, *range(7, 200, 8)], [-1] * 5),
+    ],
+)
+def test_codes_of_surveys_and_instruments_stop_a_fit(column, values, codes):
+    with pytest.raises(SumsqError, match="code for missing values") as caught:
+        load(column(values + codes))
+    assert all(f"'{code:.15g}'" in str(caught.value) for code in codes)
+    assert load(column(values + codes, na=codes), "v")["v"] == values + [None] * len(codes)
+
+
+@pytest.mark.parametrize("values", [[2, 5, 11, 77], [1e18, 4e19, 2e21], [-100, -100, -30, 20, 90]])
+def test_values_that_only_resemble_codes_stay(column, values):
+    assert load(column(values), "v")["v"] == values
+
+
+@pytest.mark.parametrize("on_top", [["Nation", "East", "West"], ["Kingdom", "Mainland"], ["All"]])
+def test_levels_of_totals_above_their_parts_go(opened, on_top):
+    parts = np.random.default_rng(1).integers(1000, 9999, (30, 2))
+    sums = {"East": parts[:12], "West": parts[12:], "Mainland": parts[2:]}
+    rows = [(name, *sums.get(name, parts).sum(axis=0)) for name in on_top]
+    rows += [(f"District {chr(65 + k)}", x, y) for k, (x, y) in enumerate(parts)]
+    if on_top == ["All"]:
+        rows[5] = ("Suppressed", "..", "..")
+    source = opened(table(*(",".join(map(str, row)) for row in rows)))
+    assert len(load(source, "x")["x"]) == len(parts)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "step"),
+    [
+        ("%b-%y", 31),
+        ("%m/%Y", 31),
+        ("%Y%m%d:0000", 1),
+        ("%a %b %d 00:00:00 %Y", 1),
+        ("%d %b %y", 400),
+    ],
+)
+def test_dates_in_rarer_forms(opened, pattern, step):
+    days = [date(1955, 1, 1) + timedelta(step * k) for k in range(20)]
+    days = [day.replace(day=1) if step == 31 else day for day in days]
+    rows = "".join(f"{day.strftime(pattern)},{(day - date(1970, 1, 1)).days}\n" for day in days)
+    assert list(sumsq.fit("y ~ d", opened("d,y\n" + rows)).coef) == pytest.approx([0, 1], abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("cells", "remedy"),
+    [
+        ([f"23/01/{day:02}" for day in range(3, 20)], "date_format='%y/%m/%d'"),
+        ([f"FY{year}" for year in range(1985, 1999)], r"C\(v\)"),
+        ([f"Jan-{day:02}" for day in range(1, 20)], r"C\(v\)"),
+        (
+            [
+                f"{month} {year}"
+                for year in (2018, 2019)
+                for month in ("Jan", "Feb", "März", "Apr", "Mai")
+            ],
+            "language",
+        ),
+    ],
+)
+def test_cells_of_an_unknown_form_stop_a_fit(column, cells, remedy):
+    with pytest.raises(SumsqError, match=remedy):
+        load(column(cells))
+
+
+def test_what_follows_the_figures_keeps_its_meaning(opened):
+    source = opened(
+        "temp,volume,amount,x\n273K,273K,44.5-,1.5D+01\n280K,280K,2.5,2.5D+01\n290K,3K,1,1.0D+01\n"
+    )
+    assert load(source) == {
+        "temp": [273, 280, 290],
+        "volume": [273_000, 280_000, 3000],
+        "amount": [-44.5, 2.5, 1],
+        "x": [15, 25, 10],
+    }
+
+
+def test_a_table_goes_on_past_a_page_break(opened):
+    source = opened(table(*ROWS[:3], "", "Page 2 of 2", "shop,x,y", *ROWS[3:]))
+    assert load(source, "x", "y") == BASE
+
+
+def test_rows_of_coverage_are_no_data(opened):
+    lines = (
+        f" {year} 0.{k}1 0.{k}2 0.{k}3 0.{k}5\n {year}   60   61   62\n"
+        for k, year in enumerate(range(1985, 1991))
+    )
+    assert load(opened("".join(lines)), "x1")["x1"] == list(range(1985, 1991))

@@ -101,11 +101,19 @@ def test_a_scale_with_labels_at_its_ends_is_numbers(suffix, scale):
 def test_a_labelled_code_apart_from_the_rest_must_be_explained(suffix, code):
     columns = {"age": [20, 35, code, 71], "other": [code, 1, 2, 3]}
     path = saved(suffix, columns, {"age": {code: "refused"}})
-    with pytest.raises(SumsqError, match=r"na='refused'.*na=''"):
+    with pytest.raises(SumsqError, match=r"na='refused'.*numbers='age'"):
         load(read(path))
     assert load(read(path, na="refused"), "age") == {"age": [20, 35, None, 71]}
-    assert load(read(path, na="", numbers="other")) == columns
+    assert load(read(path, numbers=["age", "other"])) == columns
     assert load(read(path, na=code))["other"] == [None, 1, 2, 3]
+
+
+def test_a_refusal_next_to_the_scale_must_be_explained():
+    labels = {"v": {1: "low", 7: "high", 8: "Don't know", 9: "Refused"}}
+    path = saved("dta", {"v": list(range(1, 10))}, labels)
+    with pytest.raises(SumsqError, match="8, 9, labelled"):
+        load(read(path))
+    assert load(read(path, na_in={"v": [8, "Refused"]}))["v"] == [*range(1, 8), None, None]
 
 
 def test_the_first_file_decides_between_category_and_numbers():

@@ -57,6 +57,9 @@ class ReadOptions(NamedTuple):
         first, _, last, _ = _corners(self.range or ":")
         return slice(column_number(first) - 1 if first else None, column_number(last) or None)
 
+    def missing_in(self, column: str) -> tuple[str, ...]:
+        return (*(self.na or ()), *(self.na_in or {}).get(column, ()))
+
     def spelled(self, name: str) -> str:
         return f"{name}=" if self.path else f"--{name.replace('_', '-')}"
 

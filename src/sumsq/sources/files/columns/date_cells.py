@@ -1,5 +1,6 @@
 """A file's cells as dates and times, with the options and the notes that go with them."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import polars as pl
@@ -12,6 +13,7 @@ from sumsq.sources.dates import DateStyle
 from sumsq.sources.files.columns.numbers import as_numbers
 from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.failures import POLARS_FAILURES
+from sumsq.sources.text_rule import category_of
 
 # Dates that are all digits, by their length.
 _COMPACT = {
@@ -20,6 +22,16 @@ _COMPACT = {
     10: ["%Y%m%d%H"],
     12: ["%Y%m%d%H%M"],
     14: ["%Y%m%d%H%M%S"],
+}
+# Other habits, by the shape of a cell.
+_HABITS = {
+    r"[A-Za-z]{3}-\d\d": "%b-%y",  # a spreadsheet's month
+    r"[01]\d/[12]\d{3}": "%m/%Y",
+    r"\d{8}:\d{4}": "%Y%m%d:%H%M",
+    r"\d{8}T\d{4}": "%Y%m%dT%H%M",
+    r"\d{8}T\d{6}": "%Y%m%dT%H%M%S",
+    r"\w{3} \w{3} [ \d]\d [\d:]{8} \d{4}": "%a %b %d %H:%M:%S %Y",
+    r"\d{4}年\d+月\d+日": "%Y年%m月%d日",
 }
 _ORDERS = (*dates.SHAPES, *clock.ORDERS)  # of parts that are otherwise read without a pattern
 _COMPACT_YEARS = 1800, 2099
@@ -62,6 +74,44 @@ def compact_style(cells: Cells) -> DateStyle | None:
     return DateStyle(patterns[0]) if patterns else None
 
 
+def habitual_style(cells: Cells) -> DateStyle | None:
+    """For rarer forms, where all cells have one and most are distinct, unlike a category's."""
+    first = str(cells.text.first(ignore_nulls=True)).strip()
+    for shape, pattern in _HABITS.items():
+        if re.fullmatch(shape, first):
+            text = cells.present().drop_nulls()
+            times = _times(text, pattern, "us")
+            # Jan-01, Jan-02, … are days of one year.
+            counts_days = pattern == "%b-%y" and _changes(times.dt.year()) > _changes(
+                times.dt.month()
+            )
+            if not (times.null_count() or counts_days) and 2 * text.n_unique() > len(text):
+                return DateStyle(pattern)
+    return None
+
+
+def _changes(values: pl.Series) -> int:
+    return len(values.rle()) - 1
+
+
+def _refuse_year_first(cells: Cells) -> None:
+    """In a daily series such as 23/01/03, 23/01/04, …, the last part moves fastest."""
+    parts = cells.text.str.extract_groups(
+        r"^\s*(\d\d)([-/.])(\d\d)[-/.]([0-3]\d)\b"
+    ).struct.unnest()
+    first, mark, middle, last = parts.drop_nulls()
+    is_daily = len(last) > 0 and _changes(last) > 5 * (_changes(first) + _changes(middle))
+    # 31/12/03, 31/12/04, … are the ends of years.
+    if is_daily and int(first[0]) < 30 and len(first) == cells.present().count():
+        _, where = cells.first(cells.text.is_not_null())
+        year_first = mark[0].join(["%y", "%m", "%d"])
+        raise SumsqError(
+            f"Column {cells.name!r} is ambiguous: {where}. If it has the year first, use "
+            f"{cells.options.remedy(date_format=(year_first,))}. If it has the day first, use "
+            f"{cells.options.remedy(date_format=(dates.DAY_FIRST,))}."
+        )
+
+
 def evident_style(samples: Iterable[Cells]) -> DateStyle:
     """Read until some cell shows which part is the day."""
     unit: dates.Unit | None = None
@@ -71,6 +121,8 @@ def evident_style(samples: Iterable[Cells]) -> DateStyle:
         orders, disagree = dates.orders_that_fit(cells.present())
         possible = clock.ORDERS if orders[0] in clock.ORDERS else dates.SHAPES
         given = [order for order in cells.options.date_format or () if order in possible]
+        if not given and orders == [dates.DAY_FIRST]:
+            _refuse_year_first(cells)
         if given or len(orders) == 1:
             return DateStyle((given or orders)[-1], unit)
         if doubt is None and disagree.any():
@@ -96,9 +148,15 @@ def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:
         raise _ambiguous(cells, disagree)
     ticks = _ticks(cells, text, style)
     is_given = style.order in (cells.options.date_format or ())
-    is_compact = not is_given and style.order not in _ORDERS
+    is_compact = not is_given and style.order not in (*_ORDERS, *_HABITS.values())
     literal = f"if they are plain numbers, use {cells.options.remedy(numbers=(cells.name,))}"
     if (is_stray := ticks.is_null() & text.is_not_null()).any():
+        if text.filter(is_stray & text.str.contains(r"\d{4}")).n_unique() > 3 and not is_compact:
+            raise SumsqError(
+                f"Column {cells.name!r} holds dates, but many are in a form or a language that is "
+                f"not read: {cells.first(is_stray)[1]}. Write them as in 2021-03-24, or write "
+                f"{category_of(cells.name)} to make the column a category."
+            )
         raise cells.stray(is_stray, f"holds dates ({literal})" if is_compact else "holds dates")
     if style.unit == "us" and (is_finer := text.str.contains(dates.NANOSECONDS)).any():
         raise SumsqError(
@@ -107,6 +165,8 @@ def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:
         )
     if is_compact:
         cells.note(f"Read digits as dates ({style.order}) in", f"; {literal}.")
+    elif not is_given and style.order not in _ORDERS:
+        cells.note(f"Read dates as {style.order} in")
     elif not is_given:
         for convention in dates.conventions_used(text, style):
             cells.note(convention)
@@ -133,6 +193,8 @@ def _times(text: pl.Series, pattern: str, unit: dates.Unit) -> pl.Series:
     times = text.str.to_datetime(pattern.replace(".%f", "%.f"), time_unit=unit, strict=False)
     if "%Y" in pattern:  # which would take "21" for the year 21
         times = times.set(~text.str.contains(r"\d{4}").fill_null(False), None)
+    elif "%y" in pattern:
+        times = pl.select(dates.in_usual_century(pl.lit(times))).to_series()
     return times
 
 
@@ -144,4 +206,5 @@ def _ambiguous(cells: Cells, disagree: pl.Series, patterns: Sequence[str] = ()) 
         f"If it has the {meaning} first, use {cells.options.remedy(date_format=(pattern,))}."
         for meaning, pattern in zip(meanings, patterns, strict=True)
     )
-    return SumsqError(f"Column {cells.name!r} is ambiguous: {where}. {' '.join(choices)}")
+    ratios = f" If it is no time, write {category_of(cells.name)}." if is_clock(cell) else ""
+    return SumsqError(f"Column {cells.name!r} is ambiguous: {where}. {' '.join(choices)}{ratios}")

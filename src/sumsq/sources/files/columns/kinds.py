@@ -19,6 +19,7 @@ from sumsq.sources.files.columns.date_cells import (
     compact_style,
     evident_style,
     given_style,
+    habitual_style,
     read_dates,
 )
 from sumsq.sources.files.columns.labels import as_written, read_labels
@@ -36,6 +37,7 @@ from sumsq.sources.text_rule import (
 
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha)(?![a-z])")
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, where a spreadsheet lost a date's format
+_FEWEST_VALUES = 8
 _ROWS_TO_JUDGE = 50_000  # whether cells are mostly distinct
 
 
@@ -147,7 +149,9 @@ def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | N
     wants_values = use in (Use.AUTO, Use.NUMBER)
     if cells.are_numbers or use is Use.LEADING:
         return Reading(Kind.NUMBER)
-    if wants_values and (style := given_style(cells) or compact_style(cells)):
+    if wants_values and (
+        style := given_style(cells) or compact_style(cells) or habitual_style(cells)
+    ):
         return _reading_of_dates(style)
     values = cells.text.cast(pl.Float64, strict=False)
     if values.null_count() == cells.text.null_count() and values.is_not_nan().any():
@@ -159,12 +163,26 @@ def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | N
     if kind is Kind.TIME and wants_values:
         return _reading_of_dates(evident_style(chain([cells], later)))
     if kind is Kind.NUMBER:
-        return Reading(kind, units=frozenset(units_of(text)))
+        return Reading(kind, units=frozenset(units_of(cells, text)))
     if kind is not Kind.TEXT:
         return Reading(kind) if kind else None
+    if use is Use.AUTO:
+        _refuse_level_for_each_row(cells, text.drop_nulls(), later)
     row = (text.is_not_null() & values.is_null()).arg_max() or 0
     word = cells._replace(text=text[row : row + 1], locate=partial(_shifted, cells.locate, row))
     return Reading(Kind.TEXT, word=word)
+
+
+def _refuse_level_for_each_row(cells: Cells, text: pl.Series, later: Iterator[Cells]) -> None:
+    """Cells such as FY1985 or Rs. 44.8 are values in a form of their own, if they hardly repeat."""
+    is_distinct = text.n_unique() >= max(0.9 * len(text), _FEWEST_VALUES)
+    if is_distinct and text.str.contains("[0-9]").all() and next(later, None) is None:
+        raise SumsqError(
+            f"Column {cells.name!r} holds neither numbers nor dates, and its cells hardly repeat: "
+            f"{cells.first(cells.text.is_not_null())[1]}. Remove what stands round the figures, or "
+            f"give the dates' pattern with {cells.options.spelled('date_format')}. For a "
+            f"coefficient for each cell, write {category_of(cells.name)}."
+        )
 
 
 def _shifted(locate: Callable[[int], str], first: int, row: int) -> str:

@@ -11,7 +11,7 @@ from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.reading_notes import ReadingNotes, quoted
 from sumsq.sources.text_rule import category_of, words_for_numbers
 
-_MOST_STRAYS = 8  # that one remedy lists
+_MOST_STRAYS = 20  # that one remedy lists
 
 
 class Decimals(NamedTuple):
@@ -31,7 +31,7 @@ class Cells(NamedTuple):
 
     @property
     def na(self) -> tuple[str, ...]:
-        return (*(self.options.na or ()), *(self.options.na_in or {}).get(self.name, ()))
+        return self.options.missing_in(self.name)
 
     @property
     def are_numbers(self) -> bool:
@@ -65,9 +65,11 @@ class Cells(NamedTuple):
         strays = self.text.filter(chosen).str.strip_chars().unique(maintain_order=True)
         if not may_be_category and chosen.sum() == self.present().count() and len(strays) > 1:
             return words_for_numbers(self.name, where)
-        missing = self.options.remedy(na=tuple(strays.head(_MOST_STRAYS)))
-        category = f", or write {category_of(self.name)} to make the column a category"
-        return SumsqError(
-            f"Column {self.name!r} {holds}, but {where}. Correct the cell, or treat it as missing "
-            f"with {missing}{category if may_be_category else ''}."
-        )
+        remedies = "Correct the cell"
+        if len(strays) <= _MOST_STRAYS:  # more are no spellings of a gap, but values
+            remedies += f", or treat it as missing with {self.options.remedy(na=tuple(strays))}"
+        else:
+            remedies += f" and the {chosen.sum() - 1:,} like it"
+        if may_be_category:
+            remedies += f", or write {category_of(self.name)} to make the column a category"
+        return SumsqError(f"Column {self.name!r} {holds}, but {where}. {remedies}.")

@@ -12,16 +12,16 @@ from sumsq.sources.text_rule import number_of, number_or_category
 
 _MAGNITUDES = {"k": 3, "K": 3, "M": 6, "B": 9, "T": 12}
 _BARE = ""
+_KELVIN_OR_MOLAR = re.compile(r"(?i:temp|kelvin|conc|molar)|^T$")  # in a column's name
 
 
 def powers_for(cells: Cells) -> dict[str, int]:
     """The power of ten that each suffix stands for."""
-    if cells.options.percent == "fraction":
-        return {**_MAGNITUDES, "%": -2, " %": -2}
-    return _MAGNITUDES
+    powers = {} if _KELVIN_OR_MOLAR.search(cells.name) else _MAGNITUDES
+    return {**powers, "%": -2, " %": -2} if cells.options.percent == "fraction" else powers
 
 
-def units_of(text: pl.Series) -> dict[str, int]:
+def units_of(cells: Cells, text: pl.Series) -> dict[str, int]:
     """The units of stripped cells, each with the first row that has it. Zero needs none."""
     formats = formats_in(text.set(text.cast(pl.Float64, strict=False).eq_missing(0), None))
     found = {row: parsed_format(formats[row] or "") for row in formats.arg_unique()}
@@ -32,14 +32,15 @@ def units_of(text: pl.Series) -> dict[str, int]:
         if each:
             flag_is_unit = each.flag.strip().isalpha() and not has_plain
             suffix = each.suffix + each.flag if flag_is_unit else each.suffix
-            unit = each.currency + ("" if suffix in _MAGNITUDES else suffix.strip())
+            is_magnitude = suffix.isalpha() and suffix in powers_for(cells)
+            unit = each.currency + ("" if is_magnitude else suffix.strip())
             units.setdefault(unit, row)
     return units
 
 
 def check_units(cells: Cells, text: pl.Series, settled: frozenset[str]) -> None:
     """Refuse a batch whose units differ from each other, or from the column's first ones."""
-    found = units_of(text)
+    found = units_of(cells, text)
     units = {*found, *settled}
     if cells.options.percent:
         units.discard("%")
@@ -54,7 +55,7 @@ def check_units(cells: Cells, text: pl.Series, settled: frozenset[str]) -> None:
             cells.note("Read brackets as minus signs in")
         if each.flag:
             cells.note(f"Left out flags such as {each.flag.strip()!r} in")
-        if each.suffix in _MAGNITUDES:
+        if each.suffix.isalpha() and each.suffix in powers_for(cells):
             literal = f"; {number_of(cells.name)} leaves them out."
             cells.note("Read K, M, B and T as thousands, millions and so on in", literal)
     for unit in units - {_BARE}:
@@ -76,5 +77,7 @@ def _mixed(cells: Cells, units: set[str], row: int) -> SumsqError:
         )
     return SumsqError(
         f"Column {cells.name!r} holds numbers with more after them, and not the same in each "
-        f"cell: {where}. {number_or_category(cells.name)}"
+        f"cell: {where}. If that part is a unit or a sign, convert the cells to one form; if they "
+        f"are dates, give their pattern with {cells.options.spelled('date_format')}. "
+        f"{number_or_category(cells.name)}"
     )

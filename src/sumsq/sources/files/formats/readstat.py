@@ -121,7 +121,7 @@ class ReadStatTable(TypedTable):
 
     def _series(self, name: str, cells: list[Any]) -> pl.Series:
         series = pl.Series(cells, dtype=self._stored_type(name))
-        na = self.options.na or ()
+        na = self.options.missing_in(name)
         missing = [code for code, label in self._labels(name).items() if label in na]
         if series.dtype == pl.String:  # these packages have no missing text but the empty one
             series = series.replace([*{"", *na, *missing}], None)

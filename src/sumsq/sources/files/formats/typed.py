@@ -52,6 +52,10 @@ class Converter(NamedTuple):
     def locate(self, row: int) -> str:
         return f"row {self.start + row + 1} of {self.file.shown}"
 
+    def without_na(self, series: pl.Series) -> pl.Series:
+        cells = self.options.missing_in(series.name) if self.options else ()
+        return series.replace(cells, None) if cells and series.dtype == pl.String else series
+
     def __call__(
         self, series: pl.Series, use: Use, exact: bool, judge: Judge | None = None
     ) -> ColumnValues:
@@ -128,7 +132,7 @@ class TypedTable(FileTable):
             yield convert(pl.Series(name, [], dtype), use, False)
             return
         for rows in self.ranges([name], _SAMPLE_ROWS):
-            series = rows.load().to_series()
+            series = convert.without_na(rows.load().to_series())
             if series.count():
                 yield convert._replace(start=rows.start)(series, use, exact)
 
@@ -151,7 +155,7 @@ def _batch(frames: list[pl.DataFrame], convert: Converter, needs: Needs, exact: 
     frame = frames.pop()  # a spent part must not keep its row group alive while the next loads
     columns: dict[Wanted, ColumnValues] = {}
     for wanted, (name, settled) in needs.items():
-        series, use = frame[name], wanted[1]
+        series, use = convert.without_na(frame[name]), wanted[1]
         if use not in (Use.AUTO, Use.NUMBER):
             column = convert(series, use, exact)
         elif series.null_count() == len(series) and not series.dtype.is_nested():

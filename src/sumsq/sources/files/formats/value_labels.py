@@ -20,6 +20,7 @@ from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.text_rule import category_of
 
 _NON_ANSWER = re.compile(r"-[0-9]+|[89]|9+[0-9]|7{2,}|8{2,}")  # the codes that surveys give them
+_NO_ANSWER = re.compile(r"(?i)know|refus|missing|answer|applic|^dk\b|^n/?a\b")  # and the labels
 
 
 @dataclass(frozen=True)
@@ -78,12 +79,13 @@ class ValueLabels:
         """A labelled code such as 99 or -9, apart from the other values, is seldom an amount."""
         codes = [v for v in self.found if v in self.labels and _NON_ANSWER.fullmatch(str(v))]
         others = [value for value in self.found if value not in codes]
-        if "" in (self.options.na or ()) or not others:
+        if name in (self.options.numbers or ()) or not others:
             return
         above = [code for code in codes if code > others[-1]]
         below = [code for code in codes if code < 0 <= others[0]]
         apart = above if above and above[0] > others[-1] + 1 else []
         apart += below if below and below[-1] < others[0] - 1 else []
+        apart = apart or [code for code in below + above if _NO_ANSWER.search(self.labels[code])]
         if apart:
             words = [self.labels[code] for code in apart]
             remedy = self.options.remedy
@@ -91,5 +93,5 @@ class ValueLabels:
                 f"Column {name!r} runs from {others[0]} to {others[-1]}, but also has "
                 f"{listed(apart)}, labelled {listed(words)}. Use "
                 f"{remedy(na=tuple(words))} if that means a missing value, or "
-                f"{remedy(na=('',))} if it is a number; or write {category_of(name)}."
+                f"{remedy(numbers=(name,))} if it is a number; or write {category_of(name)}."
             )

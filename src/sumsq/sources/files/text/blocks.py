@@ -88,7 +88,7 @@ class BlockParser(NamedTuple):
         """The rows of a block, each with all its fields."""
         layout, shape, file = self.layout, self.layout.shape, self.stream.file.typed
         skipped, needed, fewest = dict(block.skipped), layout.needed, layout.fewest
-        empty, follows_gap = 0, False
+        empty, follows_gap, above = 0, False, [""]
         for record in split(self.stream.loaded(block).data, shape.separator):
             if block.start + record.start in skipped:
                 continue
@@ -104,10 +104,14 @@ class BlockParser(NamedTuple):
                 if follows_gap := shape.is_aside(line):
                     self.notes.add("Skipped lines that are no rows in", file)
                     continue
+                if not has_width and shape.is_aligned and _is_companion(cells, above):
+                    self.notes.add("Skipped shorter lines that repeat a row's first cell in", file)
+                    continue
                 if not has_width:
                     cells = self._fitted(block, line)
                 elif shape.is_names(line) and len({*cells}) > 1 and shape.mismatches(line) > 1:
                     raise self._second_table(block.start + record.start)
+            above = record.cells
             is_complete = len(record.cells) == len(cells) == needed
             yield record if is_complete else record._replace(cells=cells + [""] * needed)
         if empty:
@@ -120,6 +124,8 @@ class BlockParser(NamedTuple):
     def _fitted(self, block: TextBlock, line: Line) -> list[str]:
         record, options = line.record, self.stream.options
         if not record.broken and ((cells := self.layout.shape.fitted(line)) or options.fill):
+            if cells and len(cells) < len(line.cells) and not self.layout.shape.is_aligned:
+                self.notes.add("Left out remarks past the last column in", self.stream.file.typed)
             return cells or record.cells
         number = self.stream.line_at(block.start + record.start)
         place = self.stream.place(number)
@@ -143,6 +149,12 @@ class BlockParser(NamedTuple):
             f"Another table seems to start on {self.stream.place(line)}. For the first, use "
             f"{remedy(range=f'{top}:{line - 1}')}. For that one, use {remedy(range=f'{line}:')}."
         )
+
+
+def _is_companion(cells: list[str], above: list[str]) -> bool:
+    """Counts below a row of decimals, for the same year: so climate records give their coverage."""
+    is_of_same_row = len(cells) == len(above) - 1 > 2 and cells[0] == above[0]
+    return is_of_same_row and "".join(cells).isdecimal() and all("." in each for each in above[1:])
 
 
 def _has_blanks(field: pl.Series) -> bool:

@@ -60,13 +60,13 @@ def _header(lines: Sequence[Line]) -> Line | None:
 
 def _fields(given: list[str], body: Body, has_header: bool) -> list[int]:
     """Those that are columns: not empty and nameless, nor a copy, as a year is at both margins."""
-    used, fields, seen = body.shape.used, [], set()
+    used, fields, first = body.shape.used, [], None
     for place, name in enumerate(given):
         contents = name, *(row.cells[place] for row in body.rows if place < len(row.cells))
         is_spare = not name and place not in used and (has_header or place > used[-1])
-        if not is_spare and not (name and contents in seen):
+        if not is_spare and not (name and place and contents == first):
             fields.append(place)
-        seen.add(contents)
+        first = contents if not place else first
     return fields
 
 

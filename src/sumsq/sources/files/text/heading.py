@@ -64,6 +64,7 @@ def _in_fields(line: Line, body: Body) -> Line | None:
         text = " " * mark.end() + text[mark.end() :]
         separators = (shape.separator, ",", GAPS, ALIGNED)  # a comment may not use the data's
         readings = [next(split(text.encode(), each)).cells for each in separators]
+        readings.insert(2, [cell.rstrip(",") for cell in readings[-1]])
     for each in (shape.line(record, cells) for cells in readings):
         if shape.has_width(each):
             return each

@@ -129,9 +129,10 @@ class Stream:
         likely = "utf-16" if b"\0" in data else "cp1252"
         if likely == "cp1252" and "\ufffd" in data.decode(likely, errors="replace"):
             likely = "latin-1"  # which has a letter for every byte
+        kind = "Unicode text" if likely == "utf-16" else "a Western file"
         return SumsqError(
             f"The text on {self.place(line)} is not {self.encoding or 'UTF-8'}. Name its encoding: "
-            f"for a Western file from Windows, use {self.options.remedy(encoding=likely)}."
+            f"for {kind} from Windows, use {self.options.remedy(encoding=likely)}."
         )
 
     def _boundary(self, data: bytes, start: int, separator: str) -> int:

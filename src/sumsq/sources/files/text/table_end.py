@@ -9,6 +9,7 @@ from sumsq.sources.files.text.shape import Line, Shape
 from sumsq.sources.files.text.text_records import split
 
 _LAST_LINES = 12  # always looked at, since a footer may begin as a row does
+_PAGE = re.compile(r"(?i)\bpage\s+\d")
 _LONGEST_GAP = 3000  # lines between two rows
 
 
@@ -93,7 +94,8 @@ def _second_header(lines: list[Line], shape: Shape) -> Line | None:
             has_words = shape.is_names(line) and (has_title or shape.mismatches(line) > 1)
             if (is_old and has_title) or (not is_old and has_words):
                 return line
-        has_title |= line.filled > 0 and not is_old and not line.is_comment
+        is_break = is_old or line.is_comment or _PAGE.search(line.record.text)
+        has_title |= line.filled > 0 and not is_break
     return None
 
 

@@ -96,7 +96,7 @@ def with_end(
         return layout._replace(stop=stop)
     asides, below, next_table = find_end(text, shape, is_last)
     if asides:
-        notes.add("Skipped lines that are no rows in", file)
+        notes.add(f"Skipped lines that are no rows, such as {quoted(asides[0].label)}, in", file)
     spans = ((start + line.record.start, start + line.record.stop) for line in asides)
     layout = layout.skipping(spans)
     if label := next((line.label for line in below if line.filled), None):
@@ -104,6 +104,9 @@ def with_end(
         if next_table:
             lines = f"{stream.line_at(start + next_table.record.start)}:"
             after = f"; for the table there, use {options.remedy(range=lines)}."
+            if is_last and next_table.record.text.strip() in shape.heading:
+                both = f"{stream.line_at(layout.top)}:{stream.line_at(start + len(text.rstrip()))}"
+                after += f" To read on as one table, use {options.remedy(range=both)}."
         notes.add(f"Skipped the lines from {quoted(label)} on, below the table in", file, after)
     elif layout.width > 1:  # above a footer, rows of empty cells only set it off
         below = list(dropwhile(lambda line: not layout.is_blank(line.record), below))

@@ -134,7 +134,29 @@ def _unlabelled_totals(rows: NumberRows) -> np.ndarray:
     for codes in [first_and_last, *levels]:
         if (found := _level_of_totals(rows, codes)).any():
             return found
-    return _subtotals(rows) if levels else found
+    if not levels or (found := _subtotals(rows)).any():
+        return found
+    return _totals_on_top(rows)
+
+
+def _totals_on_top(rows: NumberRows) -> np.ndarray:
+    """The large ones among the first rows, if the very first is the exact sum of all the later.
+
+    Such are a country and its regions, above the districts. Where some of those are suppressed,
+    the first row alone may exceed their sum by as much as the largest could have been.
+    """
+    sums, total, places = rows.sums, rows.sums[0], np.arange(len(rows.sums))
+    below = sums.sum(axis=0) - _running(sums)[1 : len(sums) // 2]
+    digits = _agreeing_digits(total, below, 1e-9 * np.abs(total), _resolution(sums))
+    # Any of these sums could match by chance, so they need that many more digits.
+    is_proven = digits.sum(axis=1) >= _CERTAIN + np.log10(places[1 : len(below) + 1])
+    if is_proven.any() and (rows.peaks[0] > rows.peaks[1:]).any(axis=1).all():
+        is_on_top = places <= is_proven.argmax()
+        return is_on_top & (rows.peaks > rows.peaks[~is_on_top].max(axis=0)).any(axis=1)
+    gaps, largest = (rows.counts[1:] == 0).sum(axis=0), rows.peaks[1:].max(axis=0)
+    miss = total - sums[1:].sum(axis=0)
+    is_near = (miss >= 0) & (miss <= gaps * largest) & (miss < 0.1 * total) & (total > 10 * largest)
+    return (places == 0) & is_near.all() & (len(total) > 1)
 
 
 def _level_of_totals(rows: NumberRows, codes: np.ndarray) -> np.ndarray:
