@@ -298,8 +298,8 @@ def files():
         frame.write_csv(short, float_precision=5)
         frame.write_parquet(parquet)
         for name, path, read, most in [
-            ("CSV, 17 digits", csv, pl.read_csv, 1.25),
-            ("CSV, 5 decimals", short, pl.read_csv, 1.25),
+            ("CSV, 17 digits", csv, pl.read_csv, 1.15),
+            ("CSV, 5 decimals", short, pl.read_csv, 1.15),
             ("Parquet", parquet, pl.read_parquet, 1.5),
         ]:
             peer = {"polars, reading only": lambda read=read, path=path: read(path)}

@@ -80,6 +80,7 @@ class Source:
     rows: int | None = None  # where known without reading
     size: int | None = None  # bytes on disk, for sources that stream
     most_in_flight = 1 << 10  # how many parts may be loaded at once
+    waits_for_parser = False  # whether reading a part leaves its thread idle, while polars works
     is_remote = False  # whether `fold` and `map` send their steps to other processes
 
     @classmethod
@@ -111,7 +112,7 @@ class Source:
         cores: int,
     ) -> S:
         """Reduce all batches to one state. States start as None and merge in any grouping."""
-        cores = min(cores, self.most_in_flight)
+        cores = self._threads_for(cores)
         with progress.tracked(self.parts(request), self.size) as parts:
             parts = itertools.chain.from_iterable(map(self.split, parts))
             states = threads.fold(lambda state, part: step(state, part()), parts, cores)
@@ -119,10 +120,14 @@ class Source:
 
     def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
         """The result for each batch, in row order."""
-        cores = min(cores, self.most_in_flight)
+        cores = self._threads_for(cores)
         with progress.tracked(self.parts(request), self.size) as parts:
             parts = itertools.chain.from_iterable(map(self.split, parts))
             yield from threads.ordered_map(lambda part: work(part()), parts, cores)
+
+    def _threads_for(self, cores: int) -> int:
+        """One thread more keeps a parser's own threads busy, and saves a tenth on CSV."""
+        return min(cores + (self.waits_for_parser and cores > 1), self.most_in_flight)
 
     def with_column(self, name: str, values: Any) -> "Source":
         """This source and one more column, which `find` knows but `names` does not list."""

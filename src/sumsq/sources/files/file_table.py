@@ -38,6 +38,7 @@ class FileTable:
     file: File
     names: Sequence[str]  # may repeat
     most_in_flight: int
+    waits_for_parser = False
     rows: int | None = None
     hidden: Sequence[str] = ()  # columns that answer only to their exact names
     aliases: Mapping[str, str] = {}  # other names for columns

@@ -102,7 +102,7 @@ class Files(Source):
         first = self._table(0)
         self.names = list(dict.fromkeys([*first.names, *dict(first.file.partitions)]))
         self.size = sum(stamp[0] for stamp in self._stamps if stamp)
-        self.most_in_flight = first.most_in_flight
+        self.most_in_flight, self.waits_for_parser = first.most_in_flight, first.waits_for_parser
         self.rows = first.rows if len(self._files) == 1 else None
 
     def _use_own_names(self) -> None:

@@ -52,6 +52,7 @@ class BlockParser(NamedTuple):
                 data,
                 has_header=False,
                 separator=separator,
+                quote_char='"' if len(quotes) else None,  # which is faster
                 schema={str(place): dtypes.get(place, pl.String) for place in range(width)},
                 columns=places if len(places) < width else None,
                 null_values=dict.fromkeys(numeric, "NA") if b"N" in data else None,

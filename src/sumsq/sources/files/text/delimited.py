@@ -93,12 +93,13 @@ class TextPart(NamedTuple):
         if self.exact or all(dtype == pl.String for dtype in dtypes.values()):
             return None
         fields = self.parser.typed(block, dtypes, decimal_comma) or {}
+        fields = {place: field.rechunk() for place, field in fields.items()}  # or each use copies
         floats = (each.to_numpy() for each in fields.values() if each.dtype == pl.Float64)
         return fields if all(map(numbers.floats_hold, floats)) else None
 
 
 class TextTable(FileTable):
-    most_in_flight = 4
+    most_in_flight, waits_for_parser = 4, True
 
     def __init__(
         self,

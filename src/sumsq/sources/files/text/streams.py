@@ -12,7 +12,7 @@ from sumsq.sources.files.paths import File
 from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.files.text.text_records import last_boundary
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
 # The last block has at least this much, for the footer. It is also the longest quoted cell.
 MARGIN_BYTES = 1 << 17
 

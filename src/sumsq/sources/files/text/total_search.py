@@ -107,8 +107,10 @@ def total_spans(parser: BlockParser, parts: Iterable[tuple[TextBlock, Fields]]) 
 
 def refuse_unseen_total(parser: BlockParser, block: TextBlock, values: np.ndarray) -> None:
     """In a table whose ends show none, a total is one row that outweighs its whole block."""
-    squares = np.square(np.nan_to_num(values, posinf=0, neginf=0).clip(-1e100, 1e100))
-    if len(values) > 100 and 2 * squares.max() > squares.sum():
+    with np.errstate(over="ignore"):
+        squares = np.fmax(np.square(values, dtype=float), 0)  # which makes a gap 0
+        has_giant = len(values) > 100 and 2 * squares.max() > squares.sum()
+    if has_giant:
         row = int(squares.argmax())
         places = {parser.layout.shape.used[0], *_label_places(parser.layout)}
         for field in parser.text(block, sorted(places)).values():
