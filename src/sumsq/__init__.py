@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sumsq.api import fit, fit_groups, fit_rolling, load
     from sumsq.fitting.accumulator import Accumulator
     from sumsq.many.fits import Fits
+    from sumsq.results.comparing import anova
     from sumsq.results.fit import Fit
     from sumsq.sources.files import read
     from sumsq.symbolic import Derivation, derive
@@ -28,6 +29,7 @@ __all__ = [
     "Fits",
     "SumsqError",
     "SumsqWarning",
+    "anova",
     "derive",
     "fit",
     "fit_groups",
@@ -43,6 +45,7 @@ _HOMES = {
     "Derivation": "symbolic",
     "Fit": "results.fit",
     "Fits": "many.fits",
+    "anova": "results.comparing",
     "derive": "symbolic",
     "read": "sources.files",
     **dict.fromkeys(["fit", "fit_groups", "fit_rolling", "load"], "api"),

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.errors import SumsqError
+from sumsq.errors import SumsqError, warn
+
+_LIKELY_ALPHA = 0.2
 
 
 def _special() -> Any:
@@ -61,6 +63,16 @@ def quadratic_form_below_zero(weights: np.ndarray) -> float:
 
 
 def require_level(level: Any) -> None:
+    """Check a level as the user gave it. Other tools take the significance level here."""
+    _require_share(level)
+    if (share := float(level)) <= _LIKELY_ALPHA:
+        warn(
+            f"level={share:g} asks for a {100 * share:g}% interval: level is the coverage, not "
+            f"alpha. For a {100 * (1 - share):g}% interval, pass level={1 - share:g}."
+        )
+
+
+def _require_share(level: Any) -> None:
     if not (isinstance(level, float | Real) and 0 < float(level) < 1):
         raise SumsqError(f"level must lie between 0 and 1, such as 0.95, but is {level!r}.")
 
@@ -74,7 +86,7 @@ def critical_f(level: float, df: int, df_resid: float) -> float:
 
 def critical_t(level: float, df: float | np.ndarray) -> np.ndarray:
     """The t that a share `level` of the distribution lies within, for each `df`."""
-    require_level(level)
+    _require_share(level)
     special, level = _special(), float(level)
     if np.all(np.isinf(df)):
         return np.full(np.shape(df), -special.ndtri((1 - level) / 2))

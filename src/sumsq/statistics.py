@@ -61,6 +61,7 @@ def p_value(t: np.ndarray, df: Numeric) -> np.ndarray:
 @np.errstate(all="ignore")
 def confidence_limits(coef: np.ndarray, se: np.ndarray, df: Numeric, level: float) -> np.ndarray:
     """The low and the high limit, along a new last axis."""
+    distributions.require_level(level)
     distinct, which = np.unique(df, return_inverse=True)
     critical = distributions.critical_t(level, distinct)
     half_width = critical[which].reshape(np.shape(df)) * se

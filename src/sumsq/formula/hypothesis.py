@@ -1,5 +1,6 @@
-"""Linear restrictions on coefficients, such as "a = b, c = 0"."""
+"""Linear restrictions on coefficients, such as "a = b, c = 0", and functions of them."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -7,11 +8,12 @@ from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
-from sumsq.errors import unknown_name
+from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula.arithmetic import Arithmetic
+from sumsq.formula.coefficient_names import CoefficientNames, possible_ends
 from sumsq.formula.spelling import factor_label, spell
 from sumsq.formula.tokens import LETTER, TOKEN, Cursor, Token, require_short, shown, token_of
-from sumsq.formula.tree import Name, Node, Number, Product, Sum
+from sumsq.formula.tree import Call, Name, Node, Number, Power, Product, Sum
 
 
 class Restriction(NamedTuple):
@@ -34,9 +36,15 @@ def parse_hypothesis(text: str, names: Sequence[str]) -> list[Restriction]:
     return _Hypothesis(text, names).restrictions()
 
 
+def parse_function(text: str, names: Sequence[str]) -> dict[int, Fraction] | Node:
+    """If it is linear, its weights by position and its constant at -1. Otherwise its tree."""
+    require_short(text, "expression")
+    return _Hypothesis(text, names).function()
+
+
 def _tokens(text: str, names: Sequence[str]) -> Iterator[Token]:
     """Tokens in which the longest coefficient name wins, whatever signs it contains."""
-    known = set(names)
+    known, spellings = set(names), CoefficientNames(names)
     lengths: dict[str, set[int]] = {}  # of the names that begin with each character
     for name in known - {""}:
         lengths.setdefault(name[0], set()).add(len(name))
@@ -57,23 +65,24 @@ def _tokens(text: str, names: Sequence[str]) -> Iterator[Token]:
         is_bare_name = token.kind == "name" and not text.startswith("(", token.stop)
         if stop > token.stop or (stop == token.stop and is_bare_name):
             token = Token("quoted", text[start:stop], start, stop)
+        if _COEFFICIENT.match(text, start) and token.kind != "number":
+            # Another spelling wins only where it is longer, or the plain reading names nothing.
+            least = token.stop + (token.kind == "quoted")
+            for end in (each for each in possible_ends(text, start) if each >= least):
+                if (place := spellings.find(text[start:end])) is not None:
+                    token = Token("quoted", names[place], start, end)
+                    break
         yield token
         position = token.stop
-
-
-class _Coefficients(Arithmetic):
-    def name_or_call(self, token: Token) -> Node:
-        # Respelling lets I(a*b) and np.log(x) find I(a * b) and log(x).
-        return Name(factor_label(super().name_or_call(token)))
 
 
 class _Hypothesis:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         self._cursor = Cursor(text, list(_tokens(text, names)))
-        self._arithmetic = _Coefficients(self._cursor, lambda token: token.value)
+        self._arithmetic = Arithmetic(self._cursor, lambda token: token.value)
         self._names = names
         self._counts = Counter(names)
-        self._places = {name: place for place, name in enumerate(names)}
+        self._spellings = CoefficientNames(names)
 
     def restrictions(self) -> list[Restriction]:
         cursor = self._cursor
@@ -82,6 +91,49 @@ class _Hypothesis:
             found += self._equalities()
         cursor.expect("end", "an operator, '=' or ','")
         return found
+
+    def function(self) -> dict[int, Fraction] | Node:
+        first = self._cursor.next
+        node = self._in_coefficients(self._arithmetic.expression(), first)
+        self._cursor.expect("end", "an operator")
+        if isinstance(node, Number):
+            raise self._cursor.error_since(
+                "This has no coefficient. Name one, in backticks if it looks like a number.", first
+            )
+        try:
+            linear = self._linear(node, first)
+        except SumsqError:
+            return node
+        return {-1 if at is None else at: weight for at, weight in linear.items()}
+
+    def _place(self, node: Node, first: Token) -> int | None:
+        """Of the coefficient that a node spells, as x**2 does x^2."""
+        if isinstance(node, Number | Sum | Product):
+            return None
+        place = self._spellings.find(spell(node))
+        place = self._spellings.find(factor_label(node)) if place is None else place
+        if place is None and isinstance(node, Name):
+            message = str(unknown_name(node.name[:200], self._names, "coefficient"))
+            raise self._cursor.error_since(message, first)
+        if place is not None and self._counts[name := self._names[place]] > 1:
+            message = f"More than one coefficient is named '{shown(name)}'. Rename its column."
+            raise self._cursor.error_since(message, first)
+        return place
+
+    def _in_coefficients(self, node: Node, first: Token) -> Node:
+        """The tree with a Name for each coefficient."""
+        if (place := self._place(node, first)) is not None:
+            return Name(self._names[place])
+        match node:
+            case Call():
+                operands = tuple(self._in_coefficients(each, first) for each in node.operands)
+                return dataclasses.replace(node, operands=operands)
+            case Power(base, exponent):
+                return Power(*(self._in_coefficients(each, first) for each in (base, exponent)))
+            case Sum(parts) | Product(parts):
+                inner = tuple((sign, self._in_coefficients(part, first)) for sign, part in parts)
+                return type(node)(inner)
+        return node
 
     def _equalities(self) -> list[Restriction]:
         """Read a = b = c as a = b and b = c, and a alone as a = 0."""
@@ -121,19 +173,13 @@ class _Hypothesis:
                 case [("*", part)]:  # only one part varies, and it is not a divisor
                     scale = self._arithmetic.constant_part(node, first)
                     return _combined([(scale.value, self._linear(part, first))])
-        name = spell(node)  # so that x**2 finds x^2
-        if self._counts[name] == 1 and not isinstance(node, Product):
-            return {self._places[name]: Fraction(1)}
-        if self._counts[name] > 1:
-            message = f"More than one coefficient is named '{shown(name)}'. Rename its column."
-        elif isinstance(node, Name):
-            message = str(unknown_name(name[:200], self._names, "coefficient"))
-        else:
-            message = (
-                f"'{shown(name)}' is neither a coefficient nor linear in them. "
-                "Write a sum of coefficients times numbers, such as 2*a - b/3 = 1."
-            )
-        raise self._cursor.error_since(message, first)
+        if (place := self._place(node, first)) is not None:
+            return {place: Fraction(1)}
+        raise self._cursor.error_since(
+            f"'{shown(spell(node))}' is neither a coefficient nor linear in them. Write a sum of "
+            "coefficients times numbers, such as 2*a - b/3 = 1, or use estimate().",
+            first,
+        )
 
 
 def _combined(multiples: Sequence[tuple[Fraction | int, _Linear]]) -> _Linear:

@@ -1,6 +1,8 @@
 """Tests of the residuals. A weighted fit's residuals are taken times the roots of their weights."""
 
 import math
+import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +11,16 @@ from sumsq import distributions, statistics
 from sumsq.covariance.serial.lagged_sums import sum_over_windows
 from sumsq.design.design import Design
 from sumsq.design.time_order import RowsInTime
-from sumsq.errors import SumsqError
+from sumsq.errors import SumsqError, unknown_name
+from sumsq.inference import specification_tests
 from sumsq.inference.durbin_watson import durbin_watson
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.per_row import require_same_rows
 from sumsq.linalg import Block, CrossProducts
+from sumsq.variants import require_count
 
-_TESTS = ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"]
+_USUAL = ("Durbin-Watson", "Breusch-Pagan", "Jarque-Bera")
+_ON_REQUEST = ("Breusch-Godfrey", "RESET")
 _UNDEFINED = math.nan, math.nan  # a statistic and its p-value
 
 
@@ -29,8 +34,32 @@ class _ResidualSums(NamedTuple):
         return _ResidualSums(self.products + other.products, self.powers + other.powers)
 
 
-def diagnostics(estimate: Estimate, design: Design) -> dict[str, np.ndarray | list[str]]:
+def lists_tests(given: object) -> bool:
+    """Whether an argument names tests. Otherwise it is data, which may be a path or several."""
+    names = [given] if isinstance(given, str) else given
+    if not (isinstance(names, list | tuple) and all(isinstance(each, str) for each in names)):
+        return False
+    return not any(os.path.exists(name) or set(name) & set("./\\*?") for name in names)
+
+
+def _chosen(tests: str | Sequence[str] | None) -> list[str]:
+    known = {name.casefold(): name for name in (*_USUAL, *_ON_REQUEST)}
+    names = _USUAL if tests is None else [tests] if isinstance(tests, str) else tests
+    for name in names:
+        if name.casefold() not in known:
+            raise unknown_name(name, list(known.values()), "test")
+    return [known[name.casefold()] for name in names]
+
+
+def diagnostics(
+    estimate: Estimate, design: Design, tests: str | Sequence[str] | None = None, lags: int = 1
+) -> dict[str, np.ndarray | list[str]]:
     estimate.require_errors("residual tests")
+    require_count("lags", lags, 1)
+    names = _chosen(tests)
+    for name in names:
+        if name in _ON_REQUEST:
+            specification_tests.require_plain(estimate, name)
     if (order := estimate.settings.roles.order) and not design.roles.order:
         raise SumsqError(
             f"The fit's rows were ordered by {order!r}, which the data lacks. "
@@ -38,15 +67,18 @@ def diagnostics(estimate: Estimate, design: Design) -> dict[str, np.ndarray | li
         )
     if estimate.parts.effects:
         design = estimate.parts.effects.subtracted_from(design, estimate.spec)
-    sums, results = _sums(estimate, design), [_UNDEFINED] * len(_TESTS)
+    sums, results = _sums(estimate, design), [_UNDEFINED] * len(names)
     if estimate.df_resid and not estimate.factorization.is_perfect:
-        results = [
-            _durbin_watson(estimate, design),
-            _breusch_pagan(estimate, sums.products),
-            _jarque_bera(sums.powers),
-        ]
-    statistic, p = np.array(results).T
-    return {"test": list(_TESTS), "statistic": statistic, "p": p}
+        run = {
+            "Durbin-Watson": lambda: _durbin_watson(estimate, design),
+            "Breusch-Pagan": lambda: _breusch_pagan(estimate, sums.products),
+            "Jarque-Bera": lambda: _jarque_bera(sums.powers),
+            "Breusch-Godfrey": lambda: specification_tests.breusch_godfrey(estimate, design, lags),
+            "RESET": lambda: specification_tests.reset(estimate, design),
+        }
+        results = [run[name]() for name in names]
+    statistic, p = np.reshape(results, (-1, 2)).T
+    return {"test": names, "statistic": statistic, "p": p}
 
 
 def _durbin_watson(estimate: Estimate, design: Design) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from sumsq.design.reader import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.estimators import Estimator
+from sumsq.formula.coefficient_names import CoefficientNames
 from sumsq.linalg import Combinations, Factorization, lengths, rounded
 
 if TYPE_CHECKING:
@@ -174,13 +175,18 @@ class Estimate:
         return statistics.confidence_limits(self.coef, self.se, self._df, level)
 
     def __getitem__(self, name: str) -> Coefficient:
-        if name not in self:
+        j = self._names.find(name) if isinstance(name, str) else None
+        if j is None:
             raise unknown_name(name, self.spec.names, "coefficient")
-        j = self.spec.names.index(name)
-        return Coefficient(name, *(float(each[j]) for each in (self.coef, self.se, self.t, self.p)))
+        figures = (float(each[j]) for each in (self.coef, self.se, self.t, self.p))
+        return Coefficient(self.spec.names[j], *figures)
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self.spec.names
+        return isinstance(name, str) and self._names.find(name) is not None
+
+    @cached_property
+    def _names(self) -> CoefficientNames:
+        return CoefficientNames(self.spec.names)
 
     __iter__ = None  # or Python would try fit[0], fit[1], ...
 

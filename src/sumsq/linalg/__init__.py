@@ -16,6 +16,7 @@ from sumsq.linalg.least_squares import (
     Problem,
     RereadableProblem,
 )
+from sumsq.linalg.linear_forms import PreciseMatrix
 from sumsq.linalg.principal_axes import PrincipalAxes
 from sumsq.linalg.whitening import NoLeverages, WhitenedRows, Whitener
 from sumsq.numerics import column_arithmetic
@@ -40,7 +41,7 @@ __all__ = [
     "Cell", "CoefficientChanges", "ColumnKey", "ColumnView", "Combinations", "CrossProducts",
     "Distinct",
     "ExactProblem", "Factorization", "Indicator", "Moments",
-    "NoLeverages", "OnePassProblem", "PrincipalAxes",
+    "NoLeverages", "OnePassProblem", "PreciseMatrix", "PrincipalAxes",
     "Problem", "Provenance", "RereadableProblem", "RunningMoments", "Weighting", "WhitenedRows",
     "Whitener", "accumulate", "add_by_key", "add_scores_by_key",
     "beyond_floats", "column_arithmetic", "lengths",

@@ -12,6 +12,7 @@ from sumsq.kernels.layout import UNIT_ROUNDOFF, VARIANCE_GOAL
 from sumsq.linalg.centring import CentredColumns
 from sumsq.linalg.combinations import CoefficientChanges, Combinations, lengths
 from sumsq.linalg.grading import graded
+from sumsq.linalg.linear_forms import EvaluatedForms, PreciseMatrix, evaluate_forms
 from sumsq.linalg.null_space import NullSpace
 from sumsq.linalg.principal_axes import PrincipalAxes
 from sumsq.linalg.restrictions import Restriction, Restrictions
@@ -85,6 +86,11 @@ class Factorization:
     @property
     def weight_sum(self) -> Fraction:
         return Fraction(self._solution.weight_sum) / Fraction(self._solution.root_scale) ** 2
+
+    @property
+    def working_weight_sum(self) -> float:
+        """The sum of the squares of `WhitenedRows.root_weights`."""
+        return float(self._solution.weight_sum)
 
     @property
     def effects(self) -> np.ndarray:
@@ -217,6 +223,16 @@ class Factorization:
             return self.zero(np.flatnonzero(self.kept)[first:].tolist()).for_wald(changes)
         moves = np.empty((self.rank, 0)) if changes is None else solution.r @ changes.working[0].T
         return Combinations(np.eye(self.rank), solution.effects, moves).take(slice(first, None))
+
+    def precise_coef(self) -> list[Fraction]:
+        """To about 32 digits, with 0 for an aliased one."""
+        solution = self._solution
+        last_row = PreciseMatrix(solution.l_inverse[:, -1:])  # (-b, 1)
+        units = [Fraction(scale) / Fraction(solution.scale[-1]) for scale in solution.scale[:-1]]
+        return [-last_row.fraction(0, j) * unit for j, unit in enumerate(units)]
+
+    def evaluate(self, forms: PreciseMatrix, changes: CoefficientChanges | None) -> EvaluatedForms:
+        return evaluate_forms(self._solution, forms, changes)
 
     def restrictions(self, restrictions: Sequence[Restriction]) -> Restrictions:
         return Restrictions.of(self._solution, restrictions)

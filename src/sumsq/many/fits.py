@@ -11,6 +11,7 @@ from sumsq.json_values import json_ready
 from sumsq.many.estimation import FEWER_ROWS, estimate_all
 from sumsq.many.regressions import Regressions
 from sumsq.results.fit import Fit
+from sumsq.results.foreign_names import missing_attribute
 from sumsq.sources.base import Labels
 from sumsq.sources.changes import changed_data
 from sumsq.sources.output_frames import make_table
@@ -31,6 +32,11 @@ class Fits:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_regressions": None}  # which holds the rows
+
+    if not TYPE_CHECKING:  # or a type checker would allow any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            raise missing_attribute(self, name, is_many=True)
 
     @property
     def names(self) -> list[str]:

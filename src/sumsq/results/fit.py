@@ -1,6 +1,7 @@
 """The result that users hold: an estimate, a way back to its rows, and ways to show it."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from sumsq.covariance import Covariance
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError, pass_on, unknown_name
+from sumsq.errors import SumsqError, pass_on, quiet, unknown_name
 from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings
 from sumsq.intake.array_input import is_frame
 from sumsq.intake.column_options import Extras
 from sumsq.intake.new_data import design_again, new_source
 from sumsq.linalg import Factorization, Weighting
+from sumsq.results.foreign_names import missing_attribute
 from sumsq.sources.base import Source
 from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from sumsq.inference.hypotheses import Test
     from sumsq.inference.instruments import Instruments
     from sumsq.inference.prediction import Predictor
+    from sumsq.questions.cross_validation import CrossValidation
+    from sumsq.questions.lack_of_fit import LackOfFit
 
 Data: TypeAlias = Any  # lists, arrays, frames and paths, in more types than could be listed
 Table: TypeAlias = Any  # a frame of pandas, polars or pyarrow, as the data was
@@ -62,6 +66,11 @@ class Fit(Estimate):
     ) -> None:
         super().__init__(spec, factorization, covariance, settings, parts)
         self.__dict__["_design"] = design
+
+    if not TYPE_CHECKING:  # or a type checker would allow any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            raise missing_attribute(self, name)
 
     def _table(self, columns: dict[str, Any]) -> Table:
         return make_table(columns, self.settings.library)
@@ -133,7 +142,8 @@ class Fit(Estimate):
         options.check()
         if self._last_predictor is None or self._last_predictor.options != options:
             # Not self: the cycle would keep the rows in memory after the fit is gone.
-            self.__dict__["_last_predictor"] = Predictor(Estimate(*self.fields), options)
+            with quiet():  # the check above has warned of the level
+                self.__dict__["_last_predictor"] = Predictor(Estimate(*self.fields), options)
         assert self._last_predictor is not None
         return self._last_predictor
 
@@ -182,11 +192,34 @@ class Fit(Estimate):
 
         return self._table(anova(self, type))
 
-    def test(self, hypothesis: str) -> "Test":
-        """The Wald test of linear restrictions such as "a = b, c = 0", with `.f` and `.p`."""
+    def test(self, hypothesis: str | Sequence[str] | Data, equals: Data = None) -> "Test":
+        """The Wald test, with `.f` and `.p`, of restrictions such as "a = b, c = 0".
+
+        It also takes a whole term such as "g", a list of either, or the matrix R of R·b = `equals`.
+        """
         from sumsq.inference import hypotheses
 
-        return hypotheses.test(self, hypothesis)
+        return hypotheses.test(self, hypothesis, equals)
+
+    def lack_of_fit(self, data: Data = None) -> "LackOfFit":
+        """The F test, with `.f` and `.p`, against the pure error of rows with equal predictors."""
+        from sumsq.questions.lack_of_fit import lack_of_fit
+
+        return lack_of_fit(self, self._rows(data))
+
+    def cross_validate(
+        self, folds: int | Data = None, seed: int = 0, *, data: Data = None
+    ) -> "CrossValidation":
+        """`.mse` and `.r2` of rows that are held out: one at a time, or else by `folds`.
+
+        `folds` is a count, or a column or array of labels.
+        """
+        from sumsq.intake.fold_option import folds_of
+        from sumsq.questions import cross_validation
+
+        if folds is None:
+            return cross_validation.leave_one_out(self, self._rows(data))
+        return cross_validation.by_folds(self, folds_of(self._rows(data), folds, seed))
 
     def vif(self) -> Table:
         """A table of `term` and its variance inflation factor `vif`."""
@@ -213,11 +246,18 @@ class Fit(Estimate):
         design = self._rows(data)
         return self._row_table(influence(self, design), design.source, data)
 
-    def diagnostics(self, data: Data = None) -> Table:
-        """A table of `test`, `statistic` and `p`: Durbin-Watson, Breusch-Pagan, Jarque-Bera."""
-        from sumsq.inference.diagnostics import diagnostics
+    def diagnostics(
+        self, tests: Sequence[str] | Data = None, data: Data = None, *, lags: int = 1
+    ) -> Table:
+        """A table of `test`, `statistic` and `p`: Durbin-Watson, Breusch-Pagan, Jarque-Bera.
 
-        return self._table(diagnostics(self, self._rows(data)))
+        `tests` chooses among those, "Breusch-Godfrey" with its `lags`, and "RESET".
+        """
+        from sumsq.inference.diagnostics import diagnostics, lists_tests
+
+        if tests is not None and not lists_tests(tests):  # the data may also come first
+            tests, data = None, tests
+        return self._table(diagnostics(self, self._rows(data), tests, lags))
 
     def table(self, level: float = 0.95) -> Table:
         """A table of `term`, `coef`, `se`, `t`, `p`, and the interval from `low` to `high`."""

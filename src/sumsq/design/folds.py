@@ -1,0 +1,119 @@
+"""Which fold of a cross-validation each row is in, whatever the batches and threads."""
+
+import operator
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from sumsq.design.design import Design
+from sumsq.errors import SumsqError
+from sumsq.sources.base import Batch, Labels, Part, Request, Source, Use, Wanted, Wrapper
+from sumsq.sources.codes import in_use
+from sumsq.sources.filtered import Filtered
+from sumsq.sources.levels import level_keys
+from sumsq.variants import require_count
+
+_DEALT: Wanted = ("folds=", Use.NUMBER)
+
+
+def scrambled(bits: np.ndarray) -> np.ndarray:
+    """SplitMix64's one-to-one mixing of unsigned integers."""
+    bits = bits + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def dealt(start: int, stop: int, count: int, seed: int) -> np.ndarray:
+    """The folds of the rows at these positions.
+
+    Each run of `count` rows is dealt to the folds in a random order. So the folds differ by one row
+    at most, and no row's fold depends on how many rows follow.
+    """
+    first, last = start // count * count, -(-stop // count) * count
+    stream = scrambled(np.array([seed % 2**64], np.uint64))
+    draws = scrambled(np.arange(first, last, dtype=np.uint64) + stream)
+    return np.argsort(draws.reshape(-1, count), axis=1).ravel()[start - first : stop - first]
+
+
+class _Dealing(Wrapper):
+    """A source with a column of folds. Positions are known only in turn, so it is read in turn."""
+
+    def __init__(self, source: Source, count: int, seed: int) -> None:
+        self._source, self._count, self._seed = source, count, seed
+        self.names, self.library, self.rows = source.names, source.library, source.rows
+        self.size, self.most_in_flight = source.size, source.most_in_flight
+
+    def parts(self, request: Request) -> Iterator[Part]:
+        own = tuple(wanted for wanted in request.columns if wanted != _DEALT)
+        start = 0
+        for batch in self._source.map(request._replace(columns=own), _unchanged, 1):
+            yield partial(self._with_folds, batch, start)
+            start += batch.rows
+
+    def _with_folds(self, batch: Batch, start: int) -> Batch:
+        codes = dealt(start, start + batch.rows, self._count, self._seed)
+        return batch._replace(columns={**batch.columns, _DEALT: Labels(codes, range(self._count))})
+
+
+def _unchanged(batch: Batch) -> Batch:
+    return batch
+
+
+class FoldColumn(NamedTuple):
+    """Reads each row's fold from a batch. It holds no data, so it can travel."""
+
+    wanted: Wanted
+    folds: int
+    numbers: dict[str, int] | None = None  # of each label, if the folds were given as labels
+
+    def of(self, batch: Batch) -> np.ndarray:
+        """From 0 to `folds` - 1, and -1 for a row with no label."""
+        column = cast(Labels, batch.columns[self.wanted])
+        if self.numbers is None:
+            return column.codes
+        numbers = [self.numbers.get(key, -1) for key in level_keys(list(column.levels))]
+        return np.array([*numbers, -1])[column.codes]
+
+    def outside(self, fold: int, batch: Batch) -> np.ndarray:
+        return self.of(batch) != fold
+
+
+class Folds(NamedTuple):
+    design: Design  # whose source has the column
+    column: FoldColumn
+
+    @classmethod
+    def random(cls, design: Design, count: int, seed: int) -> "Folds":
+        require_count("folds", count, 2)
+        require_count("seed", seed, 0)
+        if not design.source.has_row_order():
+            raise SumsqError(
+                "Folds are dealt by position, but this query may give its rows in another order at "
+                "each run. Pass folds= with the name of a column of fold labels."
+            )
+        source = _Dealing(design.source, int(count), int(seed))
+        return cls(Design(design.reader, source, design.threads), FoldColumn(_DEALT, int(count)))
+
+    @classmethod
+    def labelled(cls, design: Design, name: str) -> "Folds":
+        """A fold for each value of a column, in the sorted order of their texts."""
+        wanted = name, Use.LABEL
+
+        def step(seen: set[str] | None, batch: Batch) -> set[str]:
+            levels = in_use(cast(Labels, batch.columns[wanted]))[1]
+            return (seen or set()) | set(level_keys(levels))
+
+        labels = design.source.fold(Request((wanted,)), step, operator.or_, 1)
+        if len(labels) < 2:
+            raise SumsqError("folds= has fewer than 2 distinct labels. Give each fold its own.")
+        numbers = {label: number for number, label in enumerate(sorted(labels))}
+        return cls(design, FoldColumn(wanted, len(numbers), numbers))
+
+    def without(self, fold: int) -> Design:
+        """The model of the rows that are left when a fold is held out."""
+        design, column = self
+        source = Filtered(design.source, (column.wanted,), partial(column.outside, fold))
+        return Design(design.reader, source, design.threads)

@@ -1,0 +1,16 @@
+"""folds=: a count, the name of a column of labels, or the labels."""
+
+from typing import Any
+
+from sumsq.design.design import Design
+from sumsq.design.folds import Folds
+from sumsq.intake.array_input import is_single
+from sumsq.intake.column_options import Extras
+
+
+def folds_of(design: Design, folds: Any, seed: int) -> Folds:
+    if is_single(folds) and not isinstance(folds, str):
+        return Folds.random(design, folds, seed)
+    extras = Extras(design.source)
+    name = extras.name("folds=", folds)
+    return Folds.labelled(Design(design.reader, extras.source, design.threads), name)

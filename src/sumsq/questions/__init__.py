@@ -1,0 +1,1 @@
+"""Questions to a finished fit. `estimates.py` answers all those that ask for an estimate."""

@@ -1,0 +1,91 @@
+"""Other spellings of names and hypotheses, and the messages that meet habits from other tools."""
+
+import pickle
+
+import numpy as np
+import pytest
+from recorded_answers import TRIAL, same
+
+import sumsq
+from sumsq import SumsqError, SumsqWarning
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return sumsq.fit("y ~ g * log(x) + poly(z, 2) + b + I(x * z)", TRIAL)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "name"),
+    [
+        ("log(x):g[b]", "g[b]:log(x)"),
+        ("np.log(x):C(g)[T.b]", "g[b]:log(x)"),
+        ("np.log(x)", "log(x)"),
+        ("z**2", "z^2"),
+        ("I(z^2)", "z^2"),
+        ("I(z ** 2)", "z^2"),
+        ("I(x*z)", "I(x * z)"),
+        ("g[T.c]", "g[c]"),
+        ("C(g, Treatment('a'))[T.c]", "g[c]"),
+        ("b[T.True]", "b"),
+        ("(Intercept)", "Intercept"),
+    ],
+)
+def test_other_spellings_find_a_coefficient(fit, spelling, name):
+    assert spelling in fit and fit[spelling] == fit[name]
+    same(fit.test(f"2 * {spelling} = 0").p, fit[name].p)
+
+
+def test_a_name_that_is_not_there(fit):
+    assert "g[T.a]" not in fit and "z:x" not in fit and 0 not in fit
+    with pytest.raises(SumsqError, match="no coefficient 'g'"):
+        fit["g"]
+
+
+def test_terms_lists_and_matrices(fit):
+    same(fit.test("g")[1:], fit.test("g[b] = g[c] = g[d] = 0")[1:])
+    same(fit.test("log(x):C(g)").f, fit.anova(2)["f"][-2])
+    same(fit.test("poly(z, 2)")[1:], fit.test("z, z^2")[1:])
+    same(fit.test(["g", "z = 1", "g[b]"])[1:], fit.test("g[b], g[c], g[d], z = 1")[1:])
+    matrix = np.eye(len(fit.names))[1:3]
+    same(fit.test(matrix, equals=[1, 0])[1:], fit.test("g[b] = 1, g[c] = 0")[1:])
+    same(fit.test((matrix[0] - matrix[1]).tolist()).f, fit.test("g[b] = g[c]").f)
+    for wrong in (np.eye(3), [], None, matrix * np.nan):
+        with pytest.raises(SumsqError, match="a column for each"):
+            fit.test(wrong)
+
+
+def test_a_term_with_an_empty_cell():
+    data = TRIAL.filter((TRIAL["g"] != "a") | (TRIAL["h"] != "u"))
+    with pytest.warns(SumsqWarning, match="aliased"):
+        fit = sumsq.fit("y ~ g * h", data)
+    same(fit.test("g:h").f, fit.anova()["f"][2])
+    with pytest.raises(SumsqError, match="not estimable"):
+        fit.test("g")
+
+
+def test_other_tools_names_point_to_ours(fit):
+    fits = sumsq.fit_groups("y ~ x", TRIAL, by="g")
+    for name, ours in {
+        "summary": "print",
+        "params": "coef",
+        "bse": "se",
+        "resid": "residuals",
+    }.items():
+        for result in (fit, fits):
+            with pytest.raises(AttributeError, match=f"{name}'. Use .*{ours}"):
+                getattr(result, name)
+    assert not hasattr(fit, "nonsense") and len(pickle.loads(pickle.dumps(fits))) == 4
+
+
+def test_alpha_given_as_a_level_gets_one_warning():
+    fit, fits = sumsq.fit("y ~ x", TRIAL), sumsq.fit_groups("y ~ x", TRIAL, by="g")
+    for call in (
+        fit.conf_int,
+        fit.table,
+        fits.conf_int,
+        lambda p: fit.predict([1], "confidence", p),
+    ):
+        with pytest.warns(SumsqWarning, match="pass level=0.95") as caught:
+            call(0.05)
+        assert len(caught) == 1
