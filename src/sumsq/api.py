@@ -23,6 +23,7 @@ class FitOptions(TypedDict, total=False):
 
     weights: Column
     y_err: Column
+    where: Column
     intercept: bool
     ridge: SupportsFloat
     cov: str | None
@@ -60,16 +61,17 @@ def fit(
 
     X and y are lists, arrays or frames. `data` is a frame, a dict of columns, a path, a glob, a
     list of paths, a LazyFrame, a DuckDB relation, a Dask or Spark frame, or `sumsq.read(...)`. The
-    result is a `Fit`, or `Fits` if y has several columns.
+    result is a `Fit`, or `Fits` if y has several columns or the formula has cbind().
 
     Options:
-        weights: a column name or values; minimises the sum of weights times squared residuals.
+        where: the rows to use, such as "year >= 2010 & g != 'b'", or a boolean for each.
+        weights: a column name, an expression or values; minimises Σ weight · residual².
         y_err: instead of weights, the known standard deviations of y.
         intercept: False leaves it out for X, y. A formula says `0 +` instead.
         ridge: adds this times the sum of squared slopes to the loss.
         cov: such as "HC3", or "HAC" with `lags`. Classical by default.
-        order: the column of times, for HAC, DK and the Durbin-Watson test.
-        panel: the column of units, for HAC within each.
+        order: the column of times, for lags, HAC, DK and the Durbin-Watson test.
+        panel: the column of units, for lags and HAC within each.
         cluster: one or two columns, for clustered errors.
         absorb: columns whose levels are fixed effects. A formula says `y ~ x | firm + year`.
         singletons: "drop" the rows that are alone at a level of an effect, or "keep" them.
@@ -83,14 +85,22 @@ def fit(
     if has_many_responses(X, y):
         return fit_responses(X, y, Options.of(options))
     chosen = Options.of(options)
-    return fit_design(inputs.single_design(X, y, chosen), chosen)
+    if not isinstance(X, str):
+        return fit_design(inputs.single_design(X, y, chosen), chosen)
+    model, source = inputs.model_of(X, y, chosen)
+    if model.responses:
+        from sumsq.many.fits import Fits
+        from sumsq.many.formula_responses import FormulaResponses
+
+        return Fits(FormulaResponses(model, source, chosen))
+    return fit_design(inputs.design_of(model, source, chosen), chosen)
 
 
 def fit_responses(X: Data, y: Data, options: Options) -> "Fits":
     from sumsq.many.fits import Fits
-    from sumsq.many.responses import Responses
+    from sumsq.many.matrix_responses import MatrixResponses
 
-    return Fits(Responses(X, y, options))
+    return Fits(MatrixResponses(X, y, options))
 
 
 def _keyed_design(

@@ -63,7 +63,6 @@ def test_the_tree_remembers_the_call():
         ("i(g, x, ref=c())", "levels to leave out"),
         ("i(g, x, ref=[0, 1))", "levels to leave out"),
         ("C(g, ref=c(0, 1))", "the baseline level"),
-        ("i(g + 1, x)", "a column first"),
         ("i(g, y)", "is the response"),
         ("i(g, x, ref=7)", "level 7"),
         ("i(g, h)", "'h'"),

@@ -39,7 +39,7 @@ class Blend(Transform):
 @pytest.fixture(autouse=True)
 def toy_functions():
     before = set(FUNCTIONS)
-    register(Elementary("hypot", np.hypot, ("a", "b")), Blend())
+    register(Elementary("hypot", np.hypot, a="a/hypot(a, b)", b="b/hypot(a, b)"), Blend())
     yield
     for name in set(FUNCTIONS) - before:
         del FUNCTIONS[name]
@@ -97,9 +97,9 @@ def test_keywords_come_in_any_order_and_make_one_term():
 @pytest.mark.parametrize(
     ("term", "message"),
     [
-        ("hypotenuse(a, b)", "can use log, .*, days, number, hypot, blend;"),
+        ("hypotenuse(a, b)", "nearest are hypot"),
         ("hypot(a)", r"'b' is missing or wrong. Write hypot\(a, b\)"),
-        ("hypot(a, b, a)", "found ','"),
+        ("hypot(a, b, a)", "one argument too many"),
         ("blend(a, b, a)", r"'share' is missing or wrong. Write blend\(a, b, share, note=…\)"),
         ("blend(a, b, TRUE)", "'share' is missing or wrong"),
         ("blend(a, b, 1, 2)", "'note' is missing or wrong"),

@@ -42,7 +42,7 @@ from sumsq.covariance.leverage_adjusted import (
 )
 from sumsq.covariance.matrix import TOUCHES_CLUSTERS, Covariance
 from sumsq.design.design import Design
-from sumsq.design.reader import Roles, described
+from sumsq.design.roles import Roles, described
 from sumsq.errors import SumsqError, counted
 from sumsq.linalg import CrossProducts, NoLeverages, Whitener, lengths
 

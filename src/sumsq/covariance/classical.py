@@ -4,7 +4,7 @@ import math
 
 from sumsq.covariance.covariance_estimator import COVARIANCES, CovarianceEstimator
 from sumsq.covariance.matrix import Covariance
-from sumsq.design.reader import Roles, described
+from sumsq.design.roles import Roles, described
 from sumsq.linalg import Factorization
 
 

@@ -12,7 +12,7 @@ from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.matrix import NOISE, Covariance
 from sumsq.covariance.two_way import with_two_way_root
 from sumsq.covariance.white import white_meat
-from sumsq.design.reader import Roles, described
+from sumsq.design.roles import Roles, described
 from sumsq.errors import counted
 from sumsq.linalg import PrincipalAxes, Whitener, lengths
 

@@ -9,7 +9,7 @@ from sumsq import statistics
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.small_sample import SmallSampleTests
 from sumsq.design.design import Design
-from sumsq.design.reader import Roles
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.linalg import Factorization
 from sumsq.variants import Registry, Variant

@@ -10,7 +10,7 @@ from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.newey_west import LaggedSandwich
 from sumsq.covariance.serial.bartlett import TimedScores, bartlett_root
 from sumsq.design.periods import Periods, periods_in, united
-from sumsq.design.reader import Roles, described
+from sumsq.design.roles import Roles, described
 from sumsq.errors import counted
 from sumsq.linalg import Block, Whitener, add_by_key, add_scores_by_key
 from sumsq.sources.base import Batch

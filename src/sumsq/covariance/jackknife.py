@@ -31,7 +31,7 @@ from sumsq.covariance.leverage_adjusted import (
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.white import white_meat
 from sumsq.design.design import Design
-from sumsq.design.reader import Roles, described
+from sumsq.design.roles import Roles, described
 from sumsq.errors import SumsqError, counted
 from sumsq.linalg import (
     Block,

@@ -10,7 +10,7 @@ from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.serial.bartlett import bartlett_root
 from sumsq.covariance.serial.lagged_sums import sum_over_windows
 from sumsq.covariance.serial.unit_series import UnitSeries
-from sumsq.design.reader import Roles, described
+from sumsq.design.roles import Roles, described
 from sumsq.design.time_order import RowsInTime
 from sumsq.errors import SumsqError, counted
 from sumsq.linalg import CrossProducts, Whitener

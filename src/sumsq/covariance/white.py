@@ -13,7 +13,7 @@ from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
 from sumsq.covariance.leverage.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
 from sumsq.covariance.matrix import Covariance
 from sumsq.design.design import Design
-from sumsq.design.reader import Roles
+from sumsq.design.roles import Roles
 from sumsq.errors import SumsqError, counted, warn
 from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener, lengths
 from sumsq.sources.base import Batch

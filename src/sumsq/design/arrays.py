@@ -9,7 +9,8 @@ import numpy as np
 from sumsq import threads
 from sumsq.design.design import Design, cores_for
 from sumsq.design.observed import Observed
-from sumsq.design.reader import Reader, Roles
+from sumsq.design.reader import Reader
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.linalg import BadRow, Block, ColumnView, Moments, Weighting, accumulate

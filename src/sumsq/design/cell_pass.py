@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumsq.design.columns import floats_of
 from sumsq.design.design import Design, cores_for, no_rows
 from sumsq.design.effect_levels import EffectLevels
-from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.reader import Reader
+from sumsq.design.roles import weights_in
 from sumsq.errors import AllSingletons
 from sumsq.formula import Formula
 from sumsq.linalg import Block, ColumnView, Weighting, column_arithmetic
@@ -39,7 +40,7 @@ class _UsedRows(NamedTuple):
         ]
         weights = None
         if reader.roles.weights is not None:
-            weights = floats_of(numbers_in(batch, reader.roles.weights))[used]
+            weights = floats_of(weights_in(batch, reader.roles))[used]
             if reader.roles.weighting is Weighting.ERRORS:
                 with np.errstate(all="ignore"):
                     weights = weights**-2

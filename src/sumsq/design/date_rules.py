@@ -1,19 +1,20 @@
 """Arithmetic that makes sense only on dates, or never on them. Only the data can tell."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.design.evaluation import numbers_in
+from sumsq.design.columns import numbers_in
 from sumsq.errors import SumsqError
 from sumsq.formula import spell
 from sumsq.formula.date_literals import days_call
-from sumsq.formula.function_registry import transform_of
-from sumsq.formula.tree import Call, Formula, Name, Node, Number, Sum
-from sumsq.formula.walk import factors_of, nodes_in, operands
+from sumsq.formula.function_registry import Abbreviation, transform_of
+from sumsq.formula.inputs import bare_column, defined
+from sumsq.formula.tree import Call, Node, Number, Sum
+from sumsq.formula.walk import operands
 from sumsq.sources.base import Batch, Durations
 from sumsq.sources.batches import absent
 
@@ -32,14 +33,16 @@ class DateRule(NamedTuple):
             raise SumsqError(self.message)
 
 
-def date_rules(formula: Formula) -> list[DateRule]:
-    rules: list[DateRule] = []
-    for node in nodes_in([factor.expression for factor in dict.fromkeys(factors_of(formula))]):
+def date_rules(expressions: Iterable[Node]) -> Iterator[DateRule]:
+    for node in expressions:
         if isinstance(node, Call) and transform_of(node).needs_dates:
-            rules += _dates_required(node)
-        elif isinstance(node, Sum):
-            rules += _dates_forbidden(node)
-    return rules
+            yield from _dates_required(node)
+        elif isinstance(node, Call) and isinstance(transform_of(node), Abbreviation):
+            if not transform_of(node).statistics(node):  # a mean may well look like a year
+                yield from date_rules([defined(node)])
+        else:
+            yield from _dates_forbidden(node) if isinstance(node, Sum) else ()
+            yield from date_rules(operands(node))
 
 
 def _dates_required(call: Call) -> Iterator[DateRule]:
@@ -65,7 +68,7 @@ def _dates_forbidden(node: Sum) -> Iterator[DateRule]:
 
 
 def _columns_among_operands(node: Node) -> list[str]:
-    return [operand.name for operand in operands(node) if isinstance(operand, Name)]
+    return [column.name for operand in operands(node) if (column := bare_column(operand))]
 
 
 def _date_meant_by(constant: Fraction) -> str | None:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from sumsq import limits
+from sumsq.design.indicators import indicators_of
 from sumsq.design.observed import Observed
-from sumsq.design.reader import Reader, indicators_of
+from sumsq.design.reader import Reader
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.linalg import (
@@ -173,7 +174,7 @@ class Design:
         if survey.observed.levels:
             survey = self.source.fold(request, step, _Survey.merged, cores)
             survey.observed.require_within_limit()
-            if not survey.cells:
+            if not survey.cells and survey.observed.plan.category_terms:
                 raise no_rows(0)
         return survey.observed.spec(survey.cells)
 

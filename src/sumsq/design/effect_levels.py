@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.design.numbering import Levels, Numbering, are_integers
-from sumsq.design.spec import match_levels, sorted_levels
+from sumsq.design.spec import sorted_levels
 from sumsq.linalg import Distinct
 from sumsq.sources.base import Labels
 from sumsq.sources.codes import recode
+from sumsq.sources.levels import match_levels
 
 
 class SortedLevels(NamedTuple):

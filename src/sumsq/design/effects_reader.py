@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.design.effect_levels import EffectLevels
-from sumsq.design.reader import Reader, Roles, dummy_column
+from sumsq.design.indicators import dummy_column
+from sumsq.design.reader import Reader
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.formula.tree import Formula
 from sumsq.linalg import Block, Cell, column_arithmetic

@@ -8,27 +8,14 @@ from typing import Generic
 
 import numpy as np
 
-from sumsq.formula.function_registry import Value, transform_of
-from sumsq.formula.tree import Call, Name, Node, Number, Power, Product, Sum
-from sumsq.sources.base import Batch, Numbers, Use
-
-
-def numbers_in(batch: Batch, name: str) -> Numbers:
-    columns = batch.columns
-    column = (
-        columns.get((name, Use.NUMBER))
-        or columns.get((name, Use.LEADING))
-        or columns[name, Use.AUTO]
-    )
-    assert isinstance(column, Numbers)
-    return column
-
-
-def floats_of(column: Numbers) -> np.ndarray:
-    values = column.values.astype(np.float64, copy=False)
-    if column.ticks_per_day:
-        values = values / column.ticks_per_day
-    return values if column.missing is None else np.where(column.missing, np.nan, values)
+from sumsq.design.columns import floats_of, numbers_in
+from sumsq.design.conditions import Conditions
+from sumsq.formula.function_registry import Classifier, Coded, Value, transform_of
+from sumsq.formula.inputs import defined
+from sumsq.formula.tree import Call, Condition, Name, Node, Number, Power, Product, Sum
+from sumsq.sources.base import Batch, Labels, Numbers, Use
+from sumsq.sources.factorize import factorize
+from sumsq.sources.times import on_the_clock
 
 
 class BaseEvaluator(ABC, Generic[Value]):
@@ -54,6 +41,8 @@ class BaseEvaluator(ABC, Generic[Value]):
                 return self.constant(number)
             case Call():
                 return transform_of(node).evaluate(node, self)
+            case Condition():
+                return self.column(self.truth(node))
             case Sum(parts):
                 signed = (
                     self.value(part) if sign == "+" else self.negate(self.value(part))
@@ -93,6 +82,47 @@ class BaseEvaluator(ABC, Generic[Value]):
             np.copyto(result, operand, where=~np.isfinite(operand))
         return self.column(Numbers(result))
 
+    @functools.cached_property
+    def _conditions(self) -> Conditions:
+        """They are decided in float64 at every precision, so that all passes agree on them."""
+        plain = Evaluator(self.batch)
+        return Conditions(self.batch, plain.value, plain.coded)
+
+    def truth(self, node: Node) -> Numbers:
+        """Booleans, with their gaps. A number is true unless it is 0."""
+        with np.errstate(all="ignore"):
+            return self._conditions.truth(node)
+
+    def select(self, condition: Node, if_true: Node, if_false: Node) -> Value:
+        truth = self.truth(condition)
+        values = self.chosen(truth.values, if_true, if_false)
+        if truth.missing is None or not truth.missing.any():
+            return values
+        return self.add(values, self.column(Numbers(np.zeros(self.batch.rows), truth.missing)))
+
+    def of_dates(self, function: Callable[[np.ndarray], np.ndarray], column: Node) -> Value:
+        name = defined(column)
+        assert isinstance(name, Name)
+        dates = numbers_in(self.batch, name.name)
+        if not dates.ticks_per_day:  # every cell is missing
+            return self.column(dates)
+        return self.column(Numbers(function(on_the_clock(dates)), dates.missing))
+
+    def coded(self, node: Node) -> Coded:
+        """An expression as a category. A column must have been read as one."""
+        node, columns = defined(node), self.batch.columns
+        if isinstance(node, Call) and isinstance(function := transform_of(node), Classifier):
+            return function.classify(node, self)
+        if isinstance(node, Name):
+            labels = columns.get((node.name, Use.CATEGORY)) or columns[node.name, Use.LABEL]
+            assert isinstance(labels, Labels)
+        elif isinstance(node, Condition):
+            truth = self.truth(node)
+            labels = factorize(truth.values, truth.missing)
+        else:
+            labels = factorize(self.floats(self.value(node)))
+        return labels.codes, np.asarray(labels.levels, object).tolist()
+
     def constant(self, number: Fraction) -> Value:
         return self.column(Numbers(np.full(self.batch.rows, float(number))))
 
@@ -104,6 +134,10 @@ class BaseEvaluator(ABC, Generic[Value]):
 
     @abstractmethod
     def floats(self, a: Value) -> np.ndarray: ...
+
+    @abstractmethod
+    def chosen(self, rows: np.ndarray, a: Node, b: Node) -> Value:
+        """`a` in some rows, and `b` in the others."""
 
     @abstractmethod
     def negate(self, a: Value) -> Value: ...
@@ -123,6 +157,9 @@ class Evaluator(BaseEvaluator[np.ndarray]):
 
     def floats(self, a: np.ndarray) -> np.ndarray:
         return a
+
+    def chosen(self, rows: np.ndarray, a: Node, b: Node) -> np.ndarray:
+        return np.where(rows, self.value(a), self.value(b))
 
     def negate(self, a: np.ndarray) -> np.ndarray:
         return -a

@@ -8,10 +8,12 @@ import numpy as np
 
 from sumsq.design.evaluation import BaseEvaluator
 from sumsq.errors import SumsqError
+from sumsq.formula.tree import Node
 from sumsq.linalg import ALIAS_TOLERANCE, ALIAS_TOLERANCE_FLOAT32
 from sumsq.linalg.rational import NO_ROUNDING, WHOLE_FLOATS, peak, product
 from sumsq.ratios import Ratio, ratio_of_floats
 from sumsq.sources.base import Batch, Numbers
+from sumsq.sources.batches import take
 from sumsq.sources.decimals import ratio_as_printed
 
 _MOST_BITS = 3 * 10**8  # in one column of one batch
@@ -70,6 +72,16 @@ class ExactEvaluator(BaseEvaluator[ExactColumn]):
         if tops.dtype != object and max(peak(tops), bottom) <= 2**53:
             return tops / bottom
         return (tops.astype(object) / bottom).astype(np.float64)
+
+    def chosen(self, rows: np.ndarray, a: Node, b: Node) -> ExactColumn:
+        """Each is computed only in its own rows, since it may be undefined in the others."""
+        halves = []
+        for node, places in ((a, np.flatnonzero(rows)), (b, np.flatnonzero(~rows))):
+            own = ExactEvaluator(take(self.batch, places), self.literal).value(node)
+            tops = np.zeros(self.batch.rows, own.ratio.numerators.dtype)
+            tops[places] = own.ratio.numerators
+            halves.append(own._replace(ratio=Ratio(tops, own.ratio.denominator)))
+        return self.add(*halves)
 
     def negate(self, a: ExactColumn) -> ExactColumn:
         return ExactColumn(Ratio(_times(a.ratio, -1), a.ratio.denominator), a.rounding)

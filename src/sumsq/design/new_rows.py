@@ -6,17 +6,16 @@ from fractions import Fraction
 
 import numpy as np
 
-from sumsq.design.evaluation import Evaluator, numbers_in
-from sumsq.design.plan import Plan
-from sumsq.design.reader import Reader, Roles, as_expressions
-from sumsq.design.spec import Spec, match_levels
+from sumsq.design.evaluation import Evaluator
+from sumsq.design.reader import Reader
+from sumsq.design.roles import Roles
+from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, listed
-from sumsq.formula import names_in
 from sumsq.formula.tree import Factor, Formula, Number, Sum
 from sumsq.linalg import Block
-from sumsq.sources.base import Batch, Labels, Use
+from sumsq.sources.base import Batch, Labels, Numbers, Use
 from sumsq.sources.batches import absent
-from sumsq.sources.levels import Level
+from sumsq.sources.levels import Level, match_levels
 
 _ZERO = Factor(Number(Fraction(0)), "0")
 
@@ -27,7 +26,12 @@ class NewRows(Reader):
     def __init__(self, spec: Spec, exact: bool, unseen: str) -> None:
         self.spec, self.unseen = spec, unseen
         formula = dataclasses.replace(
-            spec.formula, response=_ZERO, instruments=(), booleans=spec.booleans, is_fitted=True
+            spec.formula,
+            response=_ZERO,
+            responses=(),
+            instruments=(),
+            booleans=spec.booleans,
+            is_fitted=True,
         )
         super().__init__(formula, Roles(exact=exact))
 
@@ -38,16 +42,15 @@ class NewRows(Reader):
         return Use.LABEL if any(isinstance(level, str) for level in levels) else Use.CATEGORY
 
     def read(self, batch: Batch) -> Block:
+        self._check_times(batch)
         plan, coded = self.code(batch)
-        self._check_times(batch, plan)
         unknown = np.zeros(batch.rows, bool)
         for factor, (codes, found) in coded.items():
             levels = self.spec.levels[factor]
             places = np.array(match_levels(found, levels) or [0])[codes]
-            new, column = places < 0, batch.columns[self.sources[factor]]
-            self.check_seen(
-                batch, factor.label, Labels(codes, found), new & ~np.asarray(absent(column)), levels
-            )
+            if (new := places < 0).any():
+                is_present = ~np.asarray(self._gaps_of(factor, batch))
+                self.check_seen(batch, factor.label, Labels(codes, found), new & is_present, levels)
             unknown |= new
             coded[factor] = np.maximum(places, 0), list(levels)
         return self.block(batch, plan, coded, unknown)
@@ -76,11 +79,11 @@ class NewRows(Reader):
                 'which the fit never saw. Pass unseen="nan" to predict NaN for such rows.'
             )
 
-    def _check_times(self, batch: Batch, plan: Plan) -> None:
-        nodes = [*as_expressions(plan), *(slope.expression for slope in self.formula.slopes)]
-        numeric = (name for node in nodes for name in names_in(node))
-        for name in numeric:
-            column = numbers_in(batch, name)
+    def _check_times(self, batch: Batch) -> None:
+        for (read, use), column in batch.columns.items():
+            name = self.formula_columns.get(read)
+            if name is None or not isinstance(column, Numbers) or (read, use) not in self.wanted:
+                continue
             has_changed = bool(column.ticks_per_day) != (name in self.spec.times)
             if has_changed and not np.all(absent(column)):
                 then, now = ("numbers", "dates") if column.ticks_per_day else ("dates", "numbers")

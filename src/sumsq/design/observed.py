@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from sumsq.design.plan import Plan
-from sumsq.design.reader import Coded, Reader
-from sumsq.design.spec import BOOLEAN, Spec, baseline_first, numeric_spec, sorted_levels
-from sumsq.formula import columns_of
+from sumsq.design.plan import Categories, Plan
+from sumsq.design.reader import Reader
+from sumsq.design.spec import BOOLEAN, Spec, levels_in_order, numeric_spec
 from sumsq.formula.tree import Factor
 from sumsq.linalg import Cell
-from sumsq.sources.base import Batch, Numbers
+from sumsq.sources.base import Batch, Labels, Numbers
 from sumsq.sources.batches import mixed_types
 from sumsq.sources.levels import Level, level_key, of_one_type
 
@@ -22,25 +21,27 @@ class Observed(NamedTuple):
     declared: dict[Factor, list[Level]]  # the order of the levels, where a column gives one
     times: frozenset[str]  # the columns that hold dates or times
     booleans: frozenset[Factor] = frozenset()  # those among the categories
+    date_formats: frozenset[tuple[str, str]] = frozenset()  # of the times that were text
 
     @classmethod
-    def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Coded) -> "Observed":
-        times = frozenset(
-            name
+    def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Categories) -> "Observed":
+        times = {
+            reader.formula_columns[name]: column.date_format
             for (name, _), column in batch.columns.items()
-            if isinstance(column, Numbers) and column.ticks_per_day
-        )
-        if times:
-            times = times.intersection(columns_of(plan.formula))
+            if isinstance(column, Numbers)
+            and column.ticks_per_day
+            and name in reader.formula_columns
+        }
+        formats = frozenset((name, each) for name, each in times.items() if each)
         levels, declared, booleans = {}, {}, []
         for factor, (_, found) in coded.items():
             levels[factor] = set(found)
-            column = batch.columns[reader.sources[factor]]
-            if isinstance(column, Numbers):
-                booleans.append(factor)
-            elif column.declared:
+            column = batch.columns[reader.sources[factor]] if factor in reader.sources else None
+            if isinstance(column, Labels) and column.declared:
                 declared[factor] = list(column.levels)
-        return cls(plan, levels, declared, times, frozenset(booleans))
+            elif not (isinstance(column, Labels) or factor.category):
+                booleans.append(factor)
+        return cls(plan, levels, declared, frozenset(times), frozenset(booleans), formats)
 
     def wider_than(self, columns: int) -> bool:
         """Whether the levels so far take the model past this many columns."""
@@ -64,29 +65,31 @@ class Observed(NamedTuple):
             factor: max(self.declared.get(factor, []), other.declared.get(factor, []), key=len)
             for factor in self.declared.keys() | other.declared.keys()
         }
-        return Observed(self.plan, levels, declared, self.times, self.booleans & other.booleans)
+        booleans, formats = self.booleans & other.booleans, self.date_formats | other.date_formats
+        return Observed(self.plan, levels, declared, self.times, booleans, formats)
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
         """The model's columns, given the cells that usable rows fall in."""
         if not self.levels:
-            return numeric_spec(self.plan.formula, self.times)
+            return numeric_spec(self.plan.formula, self.times, self.date_formats)
         factors = {each.term: each.factors for each in self.plan.category_terms}
         seen: dict[Factor, set[Level]] = {factor: set() for factor in self.levels}
         for cell in cells:
             for factor, level in zip(factors[cell.term], cell.levels, strict=True):
                 seen[factor].add(level)
         levels = {factor: self._levels_of(factor, keys) for factor, keys in seen.items()}
-        return Spec(self.plan.formula, levels, self.times)
+        return Spec(self.plan.formula, levels, self.times, date_formats=self.date_formats)
 
     def _levels_of(self, factor: Factor, keys: set[str]) -> Sequence[Level]:
         """The levels with these keys. One that any batch gave as text is text."""
         if factor in self.booleans:
             return BOOLEAN
+        if factor.contrasts:
+            return list(factor.levels)
         met = self.levels[factor]
         if values := [level for level in met if not isinstance(level, str)]:
             if len(values) < len(met) and any(isinstance(level, bool) for level in values):
                 raise mixed_types(factor.label, "booleans", "text")
             by_key = dict(zip(map(level_key, values), of_one_type(values), strict=True))
             keys = {key if key in met else by_key[key] for key in keys}
-        found = sorted_levels(keys, self.declared.get(factor, []))
-        return baseline_first(factor, found)
+        return levels_in_order(factor, keys, self.declared.get(factor, []))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq.design.evaluation import numbers_in
+from sumsq.design.columns import numbers_in
 from sumsq.sources.base import Batch, Numbers, Use
 from sumsq.sources.batches import absent, joined
 from sumsq.sources.codes import compact
@@ -56,4 +56,4 @@ def _numbered(column: str, times: Numbers) -> tuple[Periods, np.ndarray]:
     distinct = np.empty(len(present), values.dtype)
     distinct[codes] = values
     ascending, ranks = np.unique(distinct, return_inverse=True)
-    return Periods(column, Numbers(ascending, None, times.ticks_per_day)), ranks[codes]
+    return Periods(column, times._replace(values=ascending, missing=None, ratio=None)), ranks[codes]

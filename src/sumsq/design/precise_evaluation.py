@@ -1,29 +1,27 @@
 """Expressions to about 32 digits, as columns for the kernels. Plain columns are not copied."""
 
-import functools
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
-from sumsq.design.evaluation import BaseEvaluator, numbers_in
-from sumsq.formula import names_in
-from sumsq.formula.tree import Name, Node
+from sumsq.design.columns import inputs_absent, numbers_in
+from sumsq.design.evaluation import BaseEvaluator
+from sumsq.formula.inputs import bare_column
+from sumsq.formula.tree import Node
 from sumsq.linalg import ColumnView, column_arithmetic
 from sumsq.sources.base import Numbers
-from sumsq.sources.batches import absent
 
 
 class DoubleDoubleEvaluator(BaseEvaluator[ColumnView]):
     def term(self, nodes: Sequence[Node]) -> ColumnView:
         """The product of some expressions: NaN for a missing cell, infinity where undefined."""
-        if len(nodes) == 1 and isinstance(nodes[0], Name):
-            return self.column(numbers_in(self.batch, nodes[0].name))
-        return column_arithmetic.screened(self.product_of(nodes), lambda: self._missing(nodes))
-
-    def _missing(self, nodes: Sequence[Node]) -> np.ndarray:
-        gaps = (absent(numbers_in(self.batch, name)) for node in nodes for name in names_in(node))
-        return functools.reduce(np.logical_or, gaps, np.zeros(self.batch.rows, bool))
+        if len(nodes) == 1 and (column := bare_column(nodes[0])):
+            return self.column(numbers_in(self.batch, column.name))
+        return column_arithmetic.screened(
+            self.product_of(nodes), partial(inputs_absent, self.batch, nodes)
+        )
 
     def column(self, column: Numbers) -> ColumnView:
         view = ColumnView(column.values)
@@ -34,6 +32,9 @@ class DoubleDoubleEvaluator(BaseEvaluator[ColumnView]):
 
     def floats(self, a: ColumnView) -> np.ndarray:
         return column_arithmetic.to_floats(a)
+
+    def chosen(self, rows: np.ndarray, a: Node, b: Node) -> ColumnView:
+        return column_arithmetic.chosen(rows, self.value(a), self.value(b))
 
     def negate(self, a: ColumnView) -> ColumnView:
         return column_arithmetic.negated(a)

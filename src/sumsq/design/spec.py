@@ -1,27 +1,37 @@
 """A formula with its levels: the names and meaning of a model's columns, with no rows."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
-import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import date, datetime
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from sumsq.design.plan import Plan
 from sumsq.errors import SumsqError, listed
-from sumsq.formula import contrast_coding, first_stage_formula, names_in
+from sumsq.formula import names_in
 from sumsq.formula.assembly import column_factor
 from sumsq.formula.coding import possible_fully_coded
-from sumsq.formula.tree import Factor, Formula, Name, Node
+from sumsq.formula.contrasts import CONTRASTS
+from sumsq.formula.function_registry import Basis, Classifier, is_call_of, transform_of
+from sumsq.formula.spelling import factor_text
+from sumsq.formula.tree import Call, Factor, Formula, Name, Node, Scalar
 from sumsq.linalg import Cell, ColumnKey, Provenance
-from sumsq.sources.levels import Level, level_key, level_keys
+from sumsq.sources.levels import Level, level_key, level_keys, match_levels
 
 # The levels of a boolean, even if the rows have one only. Other categories' levels are lists.
 BOOLEAN = (False, True)
+
+
+class _Choice(NamedTuple):
+    """One of the columns that a factor gives a term: a level's indicator, or numbers."""
+
+    name: str
+    level: Level = None  # its key
+    numbers: Node | None = None
 
 
 class Spec:
@@ -36,6 +46,7 @@ class Spec:
         levels: Mapping[Factor, Sequence[Level]],
         times: Collection[str],
         has_instruments: bool = False,
+        date_formats: Iterable[tuple[str, str]] = (),
     ) -> None:
         self.booleans = frozenset(factor for factor in levels if levels[factor] == BOOLEAN)
         if self.booleans or possible_fully_coded(formula) - levels.keys():
@@ -43,13 +54,9 @@ class Spec:
         self.formula, self.levels, self.times = formula, levels, sorted(times)
         self.plan = Plan(formula, frozenset(levels))
         self.plan.check_size(levels)
-        self._terms, self.contrasts = formula.terms, contrast_coding(formula, levels.__contains__)
-        if has_instruments:
-            first_stage = first_stage_formula(formula, formula.response)
-            self._terms += formula.instruments
-            self.contrasts += contrast_coding(first_stage, levels.__contains__)[
-                len(formula.exogenous) :
-            ]
+        self.date_formats = dict(date_formats)  # of the times that were read from text
+        self._terms = formula.terms + formula.instruments * has_instruments
+        self.contrasts = self.plan.coding[: len(self._terms)]
         self._name_columns()
         # The keys of the columns and then the response. Absorbing effects makes each one dense.
         dense = range(1, len(self.names) + 1)
@@ -66,31 +73,35 @@ class Spec:
         self.names = ["Intercept"] if has_intercept else []
         self.plan_columns: list[ColumnKey] = [0] if has_intercept else []  # in the plan's blocks
         self.term_columns: list[range] = []
-        covariates = {each.term: each.covariate for each in plan.category_terms}
         for number, term in enumerate(self._terms):
             first = len(self.names)
             choices = [
-                self._choices(factor, contrast)
+                self._choices(number, factor, contrast)
                 for factor, contrast in zip(term, self.contrasts[number], strict=True)
             ]
             for backwards in itertools.product(*reversed(choices)):  # R varies the first fastest
                 chosen = backwards[::-1]
-                self.names.append(":".join(name for name, _ in chosen))
-                cell = tuple(key for _, key in chosen if key is not None)
-                self.plan_columns.append(
-                    Cell(covariates[number], number, cell) if cell else plan.dense_terms[number]
-                )
+                self.names.append(":".join(each.name for each in chosen))
+                cell = tuple(each.level for each in chosen if each.numbers is None)
+                place = plan.places[number, tuple(each.numbers for each in chosen if each.numbers)]
+                self.plan_columns.append(Cell(place, number, cell) if cell else place)
             self.term_columns.append(range(first, len(self.names)))
 
-    def _choices(self, factor: Factor, contrast: bool) -> list[tuple[str, Level]]:
-        """The name and the level's key for each column that a factor gives a term."""
-        if factor not in self.levels:
-            return [(factor.label, None)]
+    def _choices(self, term: int, factor: Factor, contrast: bool) -> list[_Choice]:
+        label, columns = factor.label, self.plan.numeric_columns(term, factor)
+        if columns is not None:
+            suffixes = [""]
+            if factor.contrasts:
+                suffixes = CONTRASTS[factor.contrasts].suffixes(factor.levels)
+            elif is_call_of(factor.expression, Basis):
+                suffixes = [f"[{k + 1}]" for k in range(len(columns))]
+            named = zip(suffixes, columns, strict=True)
+            return [_Choice(label + suffix, numbers=node) for suffix, node in named]
         if contrast and factor in self.booleans:
-            return [(factor.label, level_key(True))]
-        names = [f"{factor.label}[{level}]" for level in self.levels[factor]]
+            return [_Choice(label, level_key(True))]
+        names = [f"{label}[{level}]" for level in self.levels[factor]]
         left_out = len(self.baselines(factor)) if contrast else 0
-        return list(zip(names, level_keys(self.levels[factor]), strict=True))[left_out:]
+        return list(map(_Choice, names, level_keys(self.levels[factor])))[left_out:]
 
     def baselines(self, factor: Factor) -> Sequence[Level]:
         """The levels that a contrast has no column for: one, unless i() names several."""
@@ -135,7 +146,15 @@ class Spec:
 
     @property
     def term_names(self) -> list[str]:
-        return [":".join(factor.label for factor in term) for term in self.formula.terms]
+        """All distinct, and none is that of an ANOVA's last row: x and C(x) are told apart."""
+        terms = self.formula.terms
+        names = [":".join(factor.label for factor in term) for term in terms]
+        counts = Counter([*names, "Residuals"])
+        for k, term in enumerate(terms):
+            if counts[names[k]] > 1:
+                in_full = ":".join(dict.fromkeys(map(factor_text, term)))
+                names[k] = "`Residuals`" if in_full == "Residuals" else in_full
+        return names
 
     @functools.cached_property
     def predictors(self) -> list[str]:
@@ -152,9 +171,13 @@ class Spec:
 
 
 @functools.lru_cache(maxsize=32)
-def numeric_spec(formula: Formula, times: frozenset[str] = frozenset()) -> Spec:
+def numeric_spec(
+    formula: Formula,
+    times: frozenset[str] = frozenset(),
+    date_formats: frozenset[tuple[str, str]] = frozenset(),
+) -> Spec:
     """With no levels, a spec is the same for all data."""
-    return Spec(formula, {}, times)
+    return Spec(formula, {}, times, date_formats=date_formats)
 
 
 def sorted_levels(levels: Iterable[Level], declared: Sequence[Level] = ()) -> list[Level]:
@@ -168,15 +191,36 @@ def sorted_levels(levels: Iterable[Level], declared: Sequence[Level] = ()) -> li
         return sorted(levels, key=lambda level: (str(level), isinstance(level, str)))
 
 
-def baseline_first(factor: Factor, levels: list[Level]) -> list[Level]:
+def levels_in_order(
+    factor: Factor, found: Iterable[Level], declared: Sequence[Level]
+) -> list[Level]:
+    """As the formula lists them, or as its function or its column orders them. Baselines lead."""
+    node, levels = factor.expression, sorted_levels(found, declared)
+    if isinstance(node, Call) and isinstance(function := transform_of(node), Classifier):
+        levels = function.in_order(node, levels)
+    if factor.order:
+        places = match_levels(levels, list(map(_as_level, factor.order)))
+        if -1 in places:
+            raise SumsqError(
+                f"{factor_text(factor)} does not list the level {levels[places.index(-1)]!r}. "
+                "Add it to levels=, or leave its rows out with where=."
+            )
+        levels = [levels[k] for k in np.argsort(places)]
+    return _baseline_first(factor, levels)
+
+
+def _as_level(constant: Scalar) -> Level:
+    if isinstance(constant, Fraction):
+        return int(constant) if constant.denominator == 1 else float(constant)
+    return constant
+
+
+def _baseline_first(factor: Factor, levels: list[Level]) -> list[Level]:
     if not factor.references:
         return levels
     call = f"{factor.part_of.function if factor.part_of else 'C'}({factor.label}, ref=...)"
     places: list[int] = []
-    for given in factor.references:
-        reference: Level = given
-        if isinstance(given, Fraction):
-            reference = int(given) if given.denominator == 1 else float(given)
+    for reference in map(_as_level, factor.references):
         (place,) = match_levels([reference], levels)
         if place < 0:
             raise SumsqError(
@@ -188,35 +232,3 @@ def baseline_first(factor: Factor, levels: list[Level]) -> list[Level]:
         places.append(place)
     others = [level for place, level in enumerate(levels) if place not in places]
     return [levels[place] for place in places] + others
-
-
-def match_levels(found: Iterable[Level], levels: Sequence[Level]) -> list[int]:
-    """The place of each among `levels`, or -1. A file's text matches a frame's typed value."""
-    places = {str(level): place for place, level in enumerate(levels)}
-    places |= {level: place for place, level in enumerate(levels)}
-    found = list(found)
-    matched = [places.get(level, places.get(str(level), -1)) for level in found]
-    if -1 in matched:
-        typed = {_value_of(v): k for k, v in enumerate(levels) if not isinstance(v, str)}
-        texts: dict[Level, int] = {}
-        for k, level in enumerate(levels):
-            if isinstance(level, str):  # a value that two texts spell matches neither
-                texts[_value_of(level)] = -1 if _value_of(level) in texts else k
-        for k, level in enumerate(found):
-            if matched[k] < 0:
-                value = _value_of(level)
-                spelled = -1 if isinstance(level, str) else texts.get(value, -1)
-                matched[k] = typed.get(value, spelled)
-    return matched
-
-
-def _value_of(level: Level) -> Level:
-    """What a level means, whichever reader typed it: 1.50, TRUE, or a date at midnight."""
-    if isinstance(level, str | date):
-        text = str(level).strip()
-        # Leading zeros mark a code, and 007 is not 7.
-        for parse in (float, datetime.fromisoformat) if not re.match("0[0-9]", text) else ():
-            with contextlib.suppress(ValueError):
-                return parse(text)
-        return {"true": True, "false": False}.get(text.lower(), text)
-    return level

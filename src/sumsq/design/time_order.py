@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from sumsq.design.columns import numbers_in
 from sumsq.design.design import Design
-from sumsq.design.evaluation import numbers_in
 from sumsq.errors import SumsqError, warn
 from sumsq.linalg import Block
 from sumsq.sources.base import Batch, Numbers, Request, Source, Use
@@ -50,10 +50,12 @@ class TimeSeries:
 
     def _dated(self, times: Numbers) -> "TimeSeries":
         """Without the rows that have no time."""
-        if not np.any(gaps := absent(times)):
-            return self
+        return self.only(~np.asarray(gaps)) if np.any(gaps := absent(times)) else self
+
+    def only(self, chosen: np.ndarray) -> "TimeSeries":
+        """With places for some of the rows alone."""
         rows = self.all_rows()
-        kept = np.flatnonzero(~np.asarray(gaps)[rows])
+        kept = np.flatnonzero(chosen[rows])
         return TimeSeries(self.rows, np.searchsorted(kept, self.bounds), rows[kept])
 
     def _ascends(self, times: Numbers) -> bool:
@@ -77,6 +79,10 @@ class TimeSeries:
             return self._dated(times)._ascends(times)
 
         _check_given_order(source, ascends)
+
+
+def check_given_order(source: Source) -> None:
+    _check_given_order(source, partial(_ascends, source))
 
 
 def _check_given_order(source: Source, ascends: Callable[[str], bool]) -> None:
@@ -123,7 +129,7 @@ class RowsInTime:
         self._design, self._distinct = design, distinct
         order, source = design.roles.order, design.source
         if order is None:
-            _check_given_order(source, partial(_ascends, source))
+            check_given_order(source)
         self._is_sorted = order is None or _ascends(source, order, distinct)
 
     def map(self, work: Callable[[Block], S]) -> Iterator[S]:

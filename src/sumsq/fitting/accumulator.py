@@ -3,6 +3,7 @@
 from typing import Any
 
 from sumsq.design.design import no_rows
+from sumsq.design.selection import NothingSelected
 from sumsq.errors import SumsqError, pass_on
 from sumsq.fitting.one_pass import Totals
 from sumsq.formula import formula_text, parse_formula
@@ -35,7 +36,7 @@ def _refuse_bar(text: str) -> None:
 class Accumulator:
     """Add batches with `update`, join other accumulators with `merge`, and `fit` at any time.
 
-    It takes `weights` (a column name), `missing`, `ridge` and `aliased`, and is picklable.
+    It takes `weights` and `where` (as text), `missing`, `ridge` and `aliased`, and is picklable.
     """
 
     def __init__(self, formula: str, **options: Any) -> None:
@@ -43,7 +44,7 @@ class Accumulator:
             if not _asks_nothing(options.get(name)):
                 raise _needs_rows(f"{name}=")
         self._options = Options.of(options)
-        for name in ("weights", "y_err"):
+        for name in ("weights", "y_err", "where"):
             if not isinstance(options.get(name), str | None):
                 raise SumsqError(f"An Accumulator's {name}= must name a column of the batches.")
         if not isinstance(formula, str):
@@ -65,7 +66,10 @@ class Accumulator:
             if set(formula.terms) != set(known.terms):
                 raise self._other_model(formula_text(formula))
             formula = known
-        totals = Totals.of(inputs.design_of(formula, source, self._options))
+        try:
+            totals = Totals.of(inputs.design_of(formula, source, self._options, in_one_pass=True))
+        except NothingSelected:
+            return self
         pass_on(source.notes())
         if totals.moments.nobs:
             self._add(totals)

@@ -5,15 +5,15 @@ from sumsq.design.design import Design
 from sumsq.design.reader import Reader
 from sumsq.design.spec import Spec
 from sumsq.errors import quiet
-from sumsq.fitting.level_column import WithLevelColumn
+from sumsq.fitting.model_column import WithModelColumn
 from sumsq.formula import Factor, columns_of, first_stage_formula
 from sumsq.formula.assembly import column_factor
+from sumsq.formula.function_registry import Basis, is_call_of
 from sumsq.formula.spelling import factor_of
-from sumsq.formula.tree import Product
+from sumsq.formula.tree import Product, Term
 from sumsq.formula.walk import term_factors
 from sumsq.inference.estimate import FittedParts
 from sumsq.intake.options import Options
-from sumsq.linalg import Cell
 from sumsq.results.fit import Fit
 
 
@@ -30,22 +30,33 @@ def first_stage_fit(
     with quiet():
         covariance = options.cov.estimate(solved._replace(spec=spec))
 
-    unused = [name for name in columns_of(whole.formula) if name not in columns_of(formula)]
-    roles = design.roles._replace(complete=tuple(unused))
+    roles = design.roles._replace(rows_of=whole.formula)
     own_design = design.read_by(Reader(spec.formula, roles))
-    if isinstance(cell := whole.plan_columns[column], Cell):
+    if not _is_whole_term(whole, column):
         name = whole.names[column]  # such as g[b], which the data has no column for
-        own_design.source = WithLevelColumn(design.source, name, design.reader, cell)
+        own_design.source = WithModelColumn(
+            design.source, name, design.reader, whole.plan_columns[column]
+        )
     factorization = solved.factorization.of_columns(spec.columns)
     settings = options.settings(roles, design.library)
     return Fit(spec, factorization, covariance, settings, parts, own_design)
 
 
-def _as_response(spec: Spec, column: int) -> Factor:
-    if isinstance(spec.plan_columns[column], Cell):  # a level's, which no formula can say
-        return column_factor(spec.names[column])
+def _term_of(spec: Spec, column: int) -> Term:
     pairs = zip(spec.formula.terms, spec.term_columns, strict=True)
-    (term,) = (term for term, columns in pairs if column in columns)
+    return next(term for term, columns in pairs if column in columns)
+
+
+def _is_whole_term(spec: Spec, column: int) -> bool:
+    """Unlike the column of one level, or one of a spline's, which no formula can say."""
+    term = _term_of(spec, column)
+    return not any(f in spec.levels or is_call_of(f.expression, Basis) for f in term)
+
+
+def _as_response(spec: Spec, column: int) -> Factor:
+    if not _is_whole_term(spec, column):
+        return column_factor(spec.names[column])
+    term = _term_of(spec, column)
     if len(term) == 1:
         return term[0]
     return factor_of(Product(tuple(("*", factor.expression) for factor in term)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sumsq.design.design import Design
 from sumsq.design.observed import Observed
-from sumsq.design.reader import Roles
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, warn
 from sumsq.fitting import pipeline, problems

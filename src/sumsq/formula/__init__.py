@@ -5,7 +5,7 @@ from sumsq.formula.arithmetic import parse_equation
 from sumsq.formula.assembly import first_stage_formula, formula_of, with_effects
 from sumsq.formula.coding import contrast_coding
 from sumsq.formula.hypothesis import parse_hypothesis
-from sumsq.formula.parser import parse_formula
+from sumsq.formula.parser import parse_expression, parse_formula
 from sumsq.formula.spelling import formula_text, spell
 from sumsq.formula.tree import Factor, FixedEffect, Formula, Node, Term
 from sumsq.formula.walk import columns_of, names_in
@@ -23,6 +23,7 @@ __all__ = [
     "formula_text",
     "names_in",
     "parse_equation",
+    "parse_expression",
     "parse_formula",
     "parse_hypothesis",
     "spell",

@@ -7,11 +7,20 @@ from fractions import Fraction
 from sumsq import limits
 from sumsq.errors import SumsqError
 from sumsq.formula.calls import read_call
+from sumsq.formula.conditions import ConditionParser
 from sumsq.formula.date_literals import refuse_bare_dates
-from sumsq.formula.function_registry import FUNCTIONS, ArithmeticFunction, transform_names
+from sumsq.formula.function_registry import (
+    FUNCTIONS,
+    ArithmeticFunction,
+    Basis,
+    Function,
+    Transform,
+    function_named,
+)
+from sumsq.formula.habits import advice_on_function
 from sumsq.formula.spelling import factor_of
-from sumsq.formula.tokens import BACKTICKS, Cursor, Token, require_short, shown, tokenize
-from sumsq.formula.tree import Factor, Name, Node, Number, Power, Product, Sum
+from sumsq.formula.tokens import Cursor, Token, require_short, shown, tokenize
+from sumsq.formula.tree import Call, Factor, Name, Node, Number, Power, Product, Sum
 from sumsq.formula.walk import exceeds_power_limit, height, names_in
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
@@ -30,7 +39,8 @@ def parse_equation(text: str) -> tuple[Node, Node]:
     refuse_bare_dates(cursor, tokens)
     arithmetic = Arithmetic(cursor, lambda token: token.value)
     left = arithmetic.expression()
-    cursor.expect("=", "an operator or '='")
+    if not cursor.accept("=="):
+        cursor.expect("=", "an operator or '='")
     right = arithmetic.expression()
     cursor.expect("end", "an operator")
     return left, right
@@ -39,13 +49,20 @@ def parse_equation(text: str) -> tuple[Node, Node]:
 class Arithmetic:
     """Recursive descent with the usual precedence. Constants are folded as they are read.
 
-    `resolve` gives the name that a token means. Throughout, `first` is the token at which an
+    `resolve` gives the name that a token means. A name such as pi is a constant unless it
+    `is_column`. Throughout, `first` is the token at which an
     expression began, so that an error can underline the whole of it.
     """
 
-    def __init__(self, cursor: Cursor, resolve: Callable[[Token], str]) -> None:
+    def __init__(
+        self,
+        cursor: Cursor,
+        resolve: Callable[[Token], str],
+        is_column: Callable[[str], bool] = lambda name: True,
+    ) -> None:
         self._cursor = cursor
-        self._resolve = resolve
+        self._resolve, self._is_column = resolve, is_column
+        self.argument = ConditionParser(cursor, self.sum).either  # a condition, or arithmetic
 
     def expression(self) -> Node:
         first = self._cursor.next
@@ -71,8 +88,9 @@ class Arithmetic:
     def require_variable(self, node: Node, first: Token) -> None:
         self.within_limits(node, first)
         if not names_in(node):
+            remedy = self._cursor.backticks(first) or "Name one."
             raise self._cursor.error_since(
-                f"This is a constant, where a column is needed. {BACKTICKS}", first
+                f"This is a constant, where a column is needed. {remedy}", first
             )
 
     def too_high(self, first: Token) -> SumsqError:
@@ -96,14 +114,21 @@ class Arithmetic:
     def _product(self) -> Node:
         cursor = self._cursor
         first = cursor.next
-        parts = [("*", self.signed())]
+        parts = [("*", self._remainder())]
         while cursor.next.kind in ("*", "/"):
-            parts.append((cursor.take().kind, self.signed()))
+            parts.append((cursor.take().kind, self._remainder()))
             if parts[-1] == ("/", Number(Fraction(0))):
                 raise self._divides_by_zero(first)
         if len(parts) == 1:
             return parts[0][1]
         return self._folded(Product(tuple(parts)), first)
+
+    def _remainder(self) -> Node:
+        """R's a %% b, and the whole quotient a %/% b."""
+        node = self.signed()
+        if sign := self._cursor.accept("%%") or self._cursor.accept("%/%"):
+            return Call("mod" if sign.kind == "%%" else "floor_divide", (node, self.signed()))
+        return node
 
     def signed(self, in_exponent: bool = False) -> Node:
         """An operand with its signs and its exponent."""
@@ -148,21 +173,35 @@ class Arithmetic:
         return self.name_or_call(cursor.take())
 
     def name_or_call(self, token: Token) -> Node:
-        if token.kind == "quoted" or self._cursor.next.kind != "(":
+        cursor = self._cursor
+        if token.kind == "quoted" or cursor.next.kind != "(":
+            constant = function_named(token.value) if token.kind == "name" else None
+            if constant and not constant.parameters and not self._is_column(token.value):
+                return Call(constant.name, ())
             return Name(self._resolve(token))
-        function = FUNCTIONS.get(token.value)
-        if not isinstance(function, ArithmeticFunction):
-            raise self._cursor.error(
-                f"There is no function '{shown(token.value)}' here. Arithmetic can use "
-                f"{', '.join(transform_names())}; compute anything else as a column first. "
-                f"{BACKTICKS}",
+        function = self.function_of(token)
+        if not isinstance(function, ArithmeticFunction) or isinstance(function, Basis):
+            raise cursor.error(
+                f"{function.name}() makes terms of a model, so it cannot go inside arithmetic or "
+                "another function. Add it to the formula on its own.",
                 token,
             )
-        return function.expression(read_call(function, self._cursor, self.sum))
+        call = read_call(function, cursor, self.argument)
+        if isinstance(function, Transform) and len(function.as_terms(call)) > 1:
+            raise cursor.error_since("This is several terms. Inside arithmetic, give one.", token)
+        return function.expression(call)
+
+    def function_of(self, token: Token) -> Function:
+        if function := function_named(token.value):
+            return function
+        remedy = self._cursor.backticks(token) or advice_on_function(token.value)
+        raise self._cursor.error(
+            f"There is no function '{shown(token.value)}'. {remedy or _nearest(token.value)}", token
+        )
 
     def _bracketed(self) -> Node:
         bracket = self._cursor.open_bracket()
-        node = self.sum()
+        node = self.argument()
         self._cursor.close_bracket(bracket)
         return node
 
@@ -197,6 +236,15 @@ class Arithmetic:
 
     def _divides_by_zero(self, first: Token) -> SumsqError:
         return self._cursor.error_since("This divides by zero. Correct the constant.", first)
+
+
+def _nearest(name: str) -> str:
+    import difflib
+
+    names = {spelling.lower(): each.name for spelling, each in FUNCTIONS.items() if each.parameters}
+    found = difflib.get_close_matches(name[:60].lower().removeprefix("np."), names, 5, cutoff=0)
+    nearest = ", ".join(dict.fromkeys(names[each] for each in found))
+    return f"The nearest are {nearest}. Compute anything else as a column first."
 
 
 def _size(value: Fraction) -> int:

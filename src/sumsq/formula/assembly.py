@@ -103,7 +103,8 @@ def checked(formula: Formula) -> Formula:
         raise SumsqError(TOO_MANY_TERMS)
     if not (formula.terms or formula.intercept or formula.absorbed):
         raise SumsqError("The model has nothing to fit. Add a predictor, or keep the intercept.")
-    _refuse_response(formula.response, formula.terms, "a predictor", "predictors")
+    for response in formula.responses or (formula.response,):
+        _refuse_response(response, formula.terms, "a predictor", "predictors")
     if formula.has_bar:
         _refuse_response(formula.response, formula.instruments, "an instrument", "instruments")
         for effect in formula.absorbed:

@@ -1,100 +1,99 @@
 """Reading the arguments of a call, as its function's parameters describe them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from sumsq.errors import SumsqError
-from sumsq.formula.function_registry import Function, Parameter
+from sumsq.formula.constants import read_list, read_scalar
+from sumsq.formula.function_registry import FUNCTIONS, Function, Parameter
 from sumsq.formula.tokens import Cursor, Token
-from sumsq.formula.tree import Call, Constant, Node, Number, Scalar
+from sumsq.formula.tree import Call, Constant, Node
 
-_BOOLEANS = {"TRUE": True, "True": True, "T": True, "FALSE": False, "False": False, "F": False}
+ReadExpression = Callable[[], Node]
 
 
-def read_call(function: Function, cursor: Cursor, read_expression: Callable[[], Node]) -> Call:
+def read_call(function: Function, cursor: Cursor, read_expression: ReadExpression) -> Call:
     """Read the brackets that follow a function's name, which is the last token taken."""
     name = cursor.last
     bracket = cursor.open_bracket()
     unfilled = list(function.parameters)
-    arguments: dict[str, Node | Constant] = {}
-    while unfilled:
+    operands: list[Node] = []
+    constants: dict[str, Constant] = {}
+    given: set[str] = set()
+    while cursor.next.kind not in (")", "end"):
         first = cursor.next
-        keyword = _accept_keyword(cursor, unfilled)
+        keyword = _accept_keyword(function, cursor, unfilled)
+        if not (keyword or unfilled):
+            raise cursor.error(
+                f"This is one argument too many. Write {function.signature()}.", first
+            )
         parameter = keyword or unfilled[0]
-        argument: Node | Constant | None
-        if not parameter.is_constant:
-            argument = read_expression()
-        elif keyword and parameter.takes_list:
-            argument = _scalar_or_list(cursor, read_expression)
+        argument: Node | Constant | None = None
+        if parameter.is_category and cursor.is_at_call("C", *FUNCTIONS["C"].aliases):
+            inner = read_call(FUNCTIONS[cursor.take().value], cursor, read_expression)
+            argument, constants = inner.operands[0], constants | dict(inner.constants)
         elif keyword or not parameter.keyword_only:
-            argument = _scalar(cursor, read_expression)
-        else:
-            argument = None
+            argument = _argument(parameter, cursor, read_expression)
         if argument is None or not parameter.accepts(argument):
             raise _wrong_argument(function, parameter, cursor, first)
-        arguments[parameter.name] = argument
-        unfilled.remove(parameter)
-        if unfilled and not cursor.accept(","):
-            break
-    for parameter in unfilled:
-        if parameter.required:
-            raise _wrong_argument(function, parameter, cursor, name)
-    cursor.close_bracket(bracket)
-    return _call(function, arguments)
-
-
-def _accept_keyword(cursor: Cursor, unfilled: Sequence[Parameter]) -> Parameter | None:
-    """The parameter that the next argument names, if it names one."""
-    if cursor.after_next.kind not in ("=", "text"):
-        return None
-    for parameter in unfilled:
-        if parameter.is_constant and parameter.name == cursor.next.value:
-            cursor.take()
-            cursor.accept("=")
-            return parameter
-    return None
-
-
-def _scalar_or_list(cursor: Cursor, read_expression: Callable[[], Node]) -> Constant | None:
-    """A list is R's c(1, 2) or Python's [1, 2]. One of a single item is that item."""
-    if cursor.next[:2] == ("name", "c") and cursor.after_next.kind == "(":
-        cursor.take()
-    elif cursor.next.kind != "[":
-        return _scalar(cursor, read_expression)
-    closing = ")" if cursor.take().kind == "(" else "]"
-    items = []
-    while (item := _scalar(cursor, read_expression)) is not None:
-        items.append(item)
-        if cursor.accept(closing):
-            return tuple(items) if len(items) > 1 else item
-        if not cursor.accept(","):
-            break
-    return None
-
-
-def _scalar(cursor: Cursor, read_expression: Callable[[], Node]) -> Scalar | None:
-    """Text, TRUE or FALSE, or a number. None if anything else is next."""
-    if cursor.next.kind == "text":
-        return cursor.take().value
-    if cursor.next.value in _BOOLEANS:
-        return _BOOLEANS[cursor.take().value]
-    if cursor.next.kind in ("number", "-"):
-        node = read_expression()
-        if isinstance(node, Number):
-            return node.value
-    return None
-
-
-def _call(function: Function, arguments: dict[str, Node | Constant]) -> Call:
-    """In the order of the parameters, so that the order of keywords makes no second term."""
-    operands: list[Node] = []
-    constants: list[tuple[str, Constant]] = []
-    for parameter in function.parameters:
-        argument = arguments.get(parameter.name)
         if isinstance(argument, Node):
             operands.append(argument)
-        elif argument is not None:
-            constants.append((parameter.name, argument))
-    return Call(function.name, tuple(operands), tuple(constants))
+        else:
+            constants[parameter.name] = argument
+        given.add(parameter.name)
+        if not parameter.repeats:
+            unfilled.remove(parameter)
+        if not cursor.accept(","):
+            break
+    cursor.close_bracket(bracket)
+    for parameter in unfilled:
+        if parameter.required and parameter.name not in given:
+            raise _wrong_argument(function, parameter, cursor, name)
+    # In the order of the parameters, so that the order of keywords makes no second term.
+    in_order = [each.name for each in function.parameters if each.name in constants]
+    if len(in_order) < len(constants):
+        raise cursor.error_since(
+            f"{function.name}() takes plain columns. Remove the options.", name
+        )
+    call = Call(function.name, tuple(operands), tuple((key, constants[key]) for key in in_order))
+    if objection := function.objection(call):
+        raise cursor.error_since(objection, name)
+    return call
+
+
+def _accept_keyword(
+    function: Function, cursor: Cursor, unfilled: list[Parameter]
+) -> Parameter | None:
+    """The parameter that the next argument names, if it names one."""
+    if cursor.after_next.kind != "=" or cursor.next.kind != "name":
+        return None
+    keyword = cursor.take()
+    cursor.take()
+    for parameter in unfilled:
+        is_in_turn = parameter.is_constant or parameter is unfilled[0]
+        if is_in_turn and keyword.value in (parameter.name, *parameter.aliases):
+            return parameter
+    raise cursor.error(
+        f"{function.name}() takes no '{keyword.value[:60]}' here. Write {function.signature()}, "
+        "and == to compare.",
+        keyword,
+    )
+
+
+def _argument(
+    parameter: Parameter, cursor: Cursor, read_expression: ReadExpression
+) -> Node | Constant | None:
+    if parameter.is_quoted_column:
+        if cursor.next.kind != "text":
+            return None
+        cursor.next = cursor.next._replace(kind="quoted")  # as if it stood in backticks
+    if not parameter.is_constant:
+        return read_expression()
+    if parameter.read:
+        return parameter.read(cursor, read_expression)
+    if not parameter.takes_list:
+        return read_scalar(cursor, read_expression)
+    items = read_list(cursor, read_expression)
+    return items[0] if len(items) == 1 else items or None
 
 
 def _wrong_argument(

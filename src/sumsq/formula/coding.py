@@ -5,7 +5,8 @@ from functools import reduce
 from operator import and_
 
 from sumsq.formula.assembly import first_stage_formula
-from sumsq.formula.tree import Factor, Formula, Name, Term
+from sumsq.formula.inputs import bare_column
+from sumsq.formula.tree import Condition, Factor, Formula, Term
 
 Coding = tuple[tuple[bool, ...], ...]
 
@@ -64,5 +65,9 @@ def fully_coded(formula: Formula, categories: Collection[Factor]) -> set[Factor]
 def possible_fully_coded(formula: Formula) -> set[Factor]:
     """`fully_coded`, were every bare column a category. If it is empty, booleans act as 0 and 1."""
     terms = formula.terms + formula.instruments
-    bare = {f for term in terms for f in term if isinstance(f.expression, Name)}
+    bare = {f for term in terms for f in term if f.category or may_be_boolean(f)}
     return fully_coded(formula, bare)
+
+
+def may_be_boolean(factor: Factor) -> bool:
+    return isinstance(factor.expression, Condition) or bare_column(factor.expression) is not None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 from sumsq.errors import SumsqError
 from sumsq.formula.function_registry import FUNCTIONS
@@ -24,13 +25,23 @@ _SHORTEST_DATE = len("1/2/22")
 _LEADING_ZERO = r"\b0\d"
 
 # These match an outline of the tokens, with x for a name and 1 for a number: x/1/1/1.
-_OUTLINE = {"name": "x", "quoted": "x", "number": "1", "text": '"', "unclosed": "`", "%in%": "%"}
+_OUTLINE = {"name": "x", "quoted": "x", "number": "1", "text": '"', "unclosed": "`"}
 _CONSTANT = r"-? (?: 1 | \( [-+*/^1]++ \) )"
 _MULTIPLIER = rf"""(?x)
     (?<=[x)]) (?: [*/^] {_CONSTANT} )++  # x/12/30/24
     # 1/12/30*x, but not after a minus sign: d - 1/2/22*g may mean (d - 1/2/22)*g.
     | (?<=[(+=,]) {_CONSTANT} (?: [*/^] {_CONSTANT} )*+ [*/^] (?=[x(])
 """
+
+
+def moment_of(text: object) -> datetime | None:
+    """The date or time that some text spells in ISO 8601, with its hyphens."""
+    if not (isinstance(text, str) and re.match(r"\d{4}-\d\d-\d\d", text)):
+        return None
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None
 
 
 def days_call(column: str, date: str) -> str:
@@ -43,9 +54,9 @@ def refuse_bare_dates(cursor: Cursor, tokens: Sequence[Token]) -> None:
     dates = {
         place: date
         for place, token in enumerate(tokens)
-        if token.kind == "number"
+        if (token.kind == "number" or (token.kind == "text" and tokens[place - 1].kind in "+-"))
         and token.start + _SHORTEST_DATE <= len(cursor.text)
-        and (date := re.compile(_DATE).match(cursor.text, token.start))
+        and (date := re.compile(_DATE).match(cursor.text, token.start + (token.kind == "text")))
     }
     if not dates:
         return
@@ -58,12 +69,12 @@ def refuse_bare_dates(cursor: Cursor, tokens: Sequence[Token]) -> None:
 
 def _places_of_multipliers(tokens: Sequence[Token]) -> set[int]:
     """The tokens of each constant that multiplies, divides or raises a column."""
-    outline = "".join(_OUTLINE.get(token.kind, token.kind) for token in tokens)
+    outline = "".join(_OUTLINE.get(token.kind, token.kind[0]) for token in tokens)
     return {place for match in re.finditer(_MULTIPLIER, outline) for place in range(*match.span())}
 
 
 def _refusal(cursor: Cursor, earlier: Sequence[Token], date: re.Match[str]) -> SumsqError:
-    example = "2022-01-01"
+    example, token = "2022-01-01", Token("text", date[0], date.start(), date.end())
     if date["year"]:
         example = f"{date['year']}-{date['month']:0>2}-{date['day']:0>2}"
     lead_in = [token for token in earlier if token.kind not in ("(", '"', "'")]
@@ -72,12 +83,14 @@ def _refusal(cursor: Cursor, earlier: Sequence[Token], date: re.Match[str]) -> S
             remedy = f'Write {keyword}="{example}".'
         case [Token(kind="name" | "quoted", value=column), Token(kind="-")]:
             remedy = f"To count the days from a date, write {days_call(column, example)}."
+        case [_, Token(kind="<" | "<=" | ">" | ">=" | "==" | "!=")]:
+            remedy = f'To compare with a date, put it in quotes: "{example}".'
         case _:
             remedy = f"To count the days from a date, write {days_call('d', example)}."
     return cursor.error(
         f"This looks like a date, which cannot be written so. {remedy} If it is arithmetic, "
-        "put spaces round its signs; if it is a column, put it in backticks.",
-        Token("text", date[0], date.start(), date.end()),
+        f"put spaces round its signs. {cursor.backticks(token)}".strip(),
+        token,
     )
 
 

@@ -9,9 +9,8 @@ from sumsq.formula.arithmetic import Arithmetic
 from sumsq.formula.calls import read_call
 from sumsq.formula.function_registry import FUNCTIONS
 from sumsq.formula.functions.category import AsCategory
-from sumsq.formula.tokens import BACKTICKS, Cursor
-from sumsq.formula.tree import Factor, FixedEffect
-from sumsq.formula.walk import names_in
+from sumsq.formula.tokens import Cursor
+from sumsq.formula.tree import Factor, FixedEffect, Name, Node
 
 _SPELLINGS = "Write firm + year for two effects, firm^year for their cells, or firm[x] for slopes."
 
@@ -48,22 +47,28 @@ class EffectParser:
         cursor = self._cursor
         first = cursor.next
         if first.kind in ("number", ".", "("):
-            raise cursor.error(f"An effect must name a column. {_SPELLINGS} {BACKTICKS}", first)
+            remedy = cursor.backticks(first) or _SPELLINGS
+            raise cursor.error(f"An effect must name a column. {remedy}", first)
         if first.kind not in ("name", "quoted"):
             raise cursor.unexpected("a column")
         cursor.take()
+        node: Node | None
         if first.kind == "quoted" or cursor.next.kind != "(":
-            return names_in(self._arithmetic.name_or_call(first))[0]
-        function = FUNCTIONS.get(first.value)
-        if not isinstance(function, AsCategory):
+            node = self._arithmetic.name_or_call(first)
+        elif isinstance(function := FUNCTIONS.get(first.value), AsCategory):
+            call = read_call(function, cursor, self._arithmetic.argument)
+            if call.constants:
+                raise cursor.error_since("An absorbed effect has no baseline. Remove ref=.", first)
+            (node,) = call.operands
+        else:
+            node = None
+        if not isinstance(node, Name):
             raise cursor.error(
-                "An effect must be a column. Compute this one first, or put it before the '|'.",
+                "An effect must be a column, or cells such as firm^year. Compute this one first, "
+                "or put it in C() before the '|'.",
                 first,
             )
-        call = read_call(function, cursor, self._arithmetic.sum)
-        if call.constants:
-            raise cursor.error_since("An absorbed effect has no baseline. Remove ref=.", first)
-        return names_in(call)[0]
+        return node.name
 
     def _slopes(self) -> tuple[Factor, ...]:
         cursor = self._cursor

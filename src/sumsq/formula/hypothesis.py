@@ -139,7 +139,7 @@ class _Hypothesis:
         """Read a = b = c as a = b and b = c, and a alone as a = 0."""
         first = self._cursor.next
         sides = [self._side()]
-        while self._cursor.accept("="):
+        while self._cursor.accept("=") or self._cursor.accept("=="):
             sides.append(self._side())
         if len(sides) == 1:
             sides.append({})

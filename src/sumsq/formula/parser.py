@@ -6,34 +6,18 @@ instruments = sum "~" sum | "(" sum "~" sum ")"
 term_parser.py reads a sum, and effect_parser.py the effects.
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple, NoReturn
 
-from sumsq import limits
-from sumsq.errors import unknown_name
 from sumsq.formula.arithmetic import Arithmetic
 from sumsq.formula.assembly import checked, column_factor, with_effects, with_instruments
-from sumsq.formula.date_literals import refuse_bare_dates
 from sumsq.formula.effect_parser import EffectParser
+from sumsq.formula.name_lookup import Find, Hint, NameLookup
 from sumsq.formula.term_parser import INSTRUMENTS_GO_LAST, TermParser
-from sumsq.formula.tokens import (
-    BACKTICKS,
-    Cursor,
-    Token,
-    is_plain,
-    quoted,
-    require_short,
-    shown,
-    tokenize,
-    unquoted_column,
-)
-from sumsq.formula.tree import FixedEffect, Formula, Term
+from sumsq.formula.tokens import Cursor, Token
+from sumsq.formula.tree import Factor, FixedEffect, Formula, Node, Term
 from sumsq.formula.walk import names_in
-
-Find = Callable[[str], str | None]
-Hint = Callable[[str], str]
 
 
 def parse_formula(
@@ -50,31 +34,30 @@ def parse_formula(
     `saved` is for the output of `formula_text`, which can be longer, and a little deeper, than
     users may write.
     """
-    longest = math.inf if saved else limits.FORMULA_CHARACTERS
-    deepest = 2 * limits.FORMULA_DEPTH if saved else limits.FORMULA_DEPTH
-    require_short(text, "formula", longest)
-    tokens = tokenize(text)
-    cursor = Cursor(text, tokens, deepest)
-    if columns is not None and (span := unquoted_column(text, tokens, columns)):
-        first, last = span
-        name = text[first.start : last.stop]
-        raise cursor.error(
-            f"The data has a column named '{shown(name)}'. To use it, put it in backticks: "
-            f"{shown(quoted(name))}. To mean something else, put backticks round each name in it.",
-            first,
-            last,
-        )
-    if not saved:
-        refuse_bare_dates(cursor, tokens)
+    names = NameLookup(text, "formula", columns, find, hint, saved)
     if "~" not in text:
-        raise cursor.error("A formula needs a '~', as in y ~ x.", cursor.next)
-    return _Parser(cursor, columns, find, hint).formula(tokens, saved)
+        raise names.cursor.error("A formula needs a '~', as in y ~ x.", names.cursor.next)
+    return _Parser(names).formula(saved)
 
 
-def _exact_match(columns: Sequence[str] | None) -> Find:
-    if columns is None:
-        return lambda name: name
-    return {name: name for name in columns}.get
+def parse_expression(
+    text: str,
+    what: str,
+    columns: Sequence[str] | None,
+    find: Find | None = None,
+    hint: Hint | None = None,
+    *,
+    saved: bool = False,
+) -> Node:
+    """A condition or arithmetic that stands alone, as the value of where= or weights= does."""
+    names = NameLookup(text, what, columns, find, hint, saved)
+    cursor = names.cursor
+    cursor.accept("~")  # as fixest writes them
+    first, arithmetic = cursor.next, names.arithmetic(cursor)
+    node = arithmetic.argument()
+    cursor.expect("end", "an operator")
+    arithmetic.require_variable(node, first)
+    return node
 
 
 class _Part(NamedTuple):
@@ -100,46 +83,58 @@ def _parts_after_bars(tokens: list[Token]) -> list[_Part]:
 
 
 class _Parser:
-    def __init__(
-        self, cursor: Cursor, columns: Sequence[str] | None, find: Find | None, hint: Hint | None
-    ) -> None:
-        self._cursor = cursor
-        self._columns = columns
-        self._find = find or _exact_match(columns)
-        self._hint = hint
-        self._arithmetic = Arithmetic(cursor, self._resolve)
-        self._spellings: dict[str, str] = {}  # each column, as it was first spelled
+    def __init__(self, names: NameLookup) -> None:
+        self._names, self._cursor = names, names.cursor
+        self._arithmetic = names.arithmetic(names.cursor)
         self._taken: set[str] = set()  # the spellings of the columns that "." leaves out
         self._effects: list[FixedEffect] = []
         self._instrumented: tuple[Term, ...] = ()
         self._instruments: tuple[Term, ...] = ()
 
-    def formula(self, tokens: list[Token], saved: bool) -> Formula:
+    def formula(self, saved: bool) -> Formula:
         cursor = self._cursor
         first = cursor.next
         if first.kind == "~":
             raise cursor.error("The response is missing. Put it before '~', as in y ~ x.", first)
-        response = self._arithmetic.factor(self._arithmetic.sum(), first)
-        self._taken.update(self._spellings.values())
+        responses = self._several_responses() if cursor.is_at_call("cbind", "c") else ()
+        response = responses[0] if responses else self._response()
+        self._taken.update(self._names.spellings.values())
         cursor.expect("~", "'~'")
         if "|" in cursor.text:
-            self._read_parts(_parts_after_bars(tokens))  # first, since "." depends on them
+            self._read_parts(
+                _parts_after_bars(self._names.tokens)
+            )  # first, since "." depends on them
         parser = TermParser(cursor, self._arithmetic, self._other_columns)
         terms = [*parser.terms()]
         while saved and cursor.accept(","):  # commas keep a first stage's terms in order
             terms += parser.further_terms()
         if cursor.next.kind != "|":
             self._expect_end(cursor)
-        formula = Formula(response, tuple(terms), parser.intercept, tuple(parser.offsets.values()))
+        offsets = tuple(parser.offsets.values())
+        formula = Formula(response, tuple(terms), parser.intercept, offsets, responses=responses)
         if self._instrumented:
             formula = with_instruments(formula, self._instrumented, self._instruments)
         return with_effects(formula, self._effects) if self._effects else checked(formula)
+
+    def _response(self) -> Factor:
+        first = self._cursor.next
+        return self._arithmetic.factor(self._arithmetic.sum(), first)
+
+    def _several_responses(self) -> tuple[Factor, ...]:
+        cursor = self._cursor
+        cursor.take()
+        bracket = cursor.open_bracket()
+        responses = [self._response()]
+        while cursor.accept(","):
+            responses.append(self._response())
+        cursor.close_bracket(bracket)
+        return tuple(dict.fromkeys(responses))
 
     def _read_parts(self, parts: list[_Part]) -> None:
         self._check_layout(parts)
         for part in parts:
             cursor = self._cursor.over(part.tokens)
-            arithmetic = Arithmetic(cursor, self._resolve)
+            arithmetic = self._names.arithmetic(cursor)
             if part.tilde_depths:
                 self._read_instruments(cursor, arithmetic, in_brackets=part.tilde_depths[0] > 0)
             else:
@@ -211,18 +206,9 @@ class _Parser:
             raise cursor.error(f"This '~' is out of place. {INSTRUMENTS_GO_LAST}", cursor.next)
         cursor.expect("end", "an operator such as +")
 
-    def _resolve(self, token: Token) -> str:
-        column = self._find(token.value)
-        if column is None:
-            known = self._columns or ()
-            hint = "" if all(map(is_plain, known)) else f" {BACKTICKS}"
-            if self._hint and (remedy := self._hint(token.value)):
-                hint = f" {remedy}"
-            raise self._cursor.error(f"{unknown_name(token.value[:200], known)}{hint}", token)
-        return self._spellings.setdefault(column, token.value)
-
     def _other_columns(self, dot: Token) -> list[Term]:
-        if self._columns is None:
+        columns, spellings = self._names.columns, self._names.spellings
+        if columns is None:
             raise self._cursor.error("'.' needs data to stand for. Name the columns.", dot)
-        spellings = [self._spellings.setdefault(column, column) for column in self._columns]
-        return [(column_factor(name),) for name in spellings if name not in self._taken]
+        names = [spellings.setdefault(column, column) for column in columns]
+        return [(column_factor(name),) for name in names if name not in self._taken]

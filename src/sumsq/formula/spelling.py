@@ -6,9 +6,11 @@ from fractions import Fraction
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
+from sumsq.formula.function_registry import FUNCTIONS, Classifier, is_call_of
 from sumsq.formula.tokens import is_plain, quoted, quoted_if_needed, tokenize, unquoted_column
 from sumsq.formula.tree import (
     Call,
+    Condition,
     Constant,
     Factor,
     FixedEffect,
@@ -26,7 +28,8 @@ from sumsq.formula.walk import columns_of, whole_number
 Quote = Callable[[str], str]
 
 # How tightly each kind of expression binds.
-_SUM, _PRODUCT, _SIGNED, _POWER, _OPERAND = range(5)
+_EITHER, _BOTH, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGNED, _POWER, _OPERAND = range(9)
+_CONDITIONS = {"|": _EITHER, "&": _BOTH, "!": _NOT, "is.na": _OPERAND}
 _SIGNS = {"+": " + ", "-": " - ", "*": " * ", "/": "/"}
 
 
@@ -35,8 +38,13 @@ def spell(node: Node) -> str:
     return _spelled(node, str)
 
 
+def expression_text(node: Node) -> str:
+    """Text that parses back to the expression, whatever other columns there are."""
+    return _spelled(node, quoted)
+
+
 def factor_of(node: Node) -> Factor:
-    return Factor(node, factor_label(node))
+    return Factor(node, factor_label(node), category=is_call_of(node, Classifier))
 
 
 def factor_label(node: Node, quote: Quote = str) -> str:
@@ -50,7 +58,7 @@ def _stands_alone(node: Node) -> bool:
     if isinstance(node, Power):
         times = whole_number(node.exponent)
         return times is not None and times >= 2 and isinstance(node.base, Name | Call)
-    return isinstance(node, Name | Call)
+    return isinstance(node, Name | Call) or (isinstance(node, Condition) and node.sign == "is.na")
 
 
 def factor_text(factor: Factor, quote: Quote = quoted_if_needed) -> str:
@@ -61,11 +69,11 @@ def factor_text(factor: Factor, quote: Quote = quoted_if_needed) -> str:
     if factor.part_of:
         return _spelled(factor.part_of, quote)
     text = factor_label(factor.expression, quote)
-    if not factor.category:
-        return text
-    if not factor.references:
-        return f"C({text})"
-    return f"C({text}, ref={_constant(factor.references[0])})"
+    options = [factor.contrasts] if factor.contrasts else []
+    options += [f"ref={_constant(level)}" for level in factor.references]
+    options += [f"levels={_constant(factor.order)}"] if factor.order else []
+    is_plain_call = is_call_of(factor.expression, Classifier) and not options
+    return f"C({', '.join([text, *options])})" if factor.category and not is_plain_call else text
 
 
 def formula_text(formula: Formula, *, saved: bool = False) -> str:
@@ -85,7 +93,9 @@ def _written(formula: Formula, quote: Quote, saved: bool) -> str:
     constant = "1" if formula.intercept or formula.absorbed else "0"
     summands = _summands(formula.exogenous, quote, constant, saved)
     summands += (f"offset({_spelled(offset.expression, quote)})" for offset in formula.offsets)
-    parts = [f"{factor_text(formula.response, quote)} ~ {' + '.join(summands) or '1'}"]
+    responses = ", ".join(factor_text(each, quote) for each in formula.responses)
+    left = f"cbind({responses})" if responses else factor_text(formula.response, quote)
+    parts = [f"{left} ~ {' + '.join(summands) or '1'}"]
     if formula.absorbed:
         parts.append(" + ".join(_effect(effect, quote) for effect in formula.absorbed))
     if formula.instruments:
@@ -139,15 +149,15 @@ def _order_of_factors(terms: Sequence[Sequence[str]]) -> list[str] | None:
         return None
 
 
-def _spelled(node: Node, quote: Quote, least: int = _SUM) -> str:
+def _spelled(node: Node, quote: Quote, least: int = _EITHER) -> str:
     """The text of a node, in brackets if it binds less tightly than `least`."""
     match node:
         case Name():
             return quote(node.name)
         case Call():
-            arguments = [_spelled(operand, quote) for operand in node.operands]
-            arguments += [f"{keyword}={_constant(value)}" for keyword, value in node.constants]
-            return f"{node.function}({', '.join(arguments)})"
+            return _call(node, quote)
+        case Condition():
+            text = _condition(node, quote)
         case Number():
             text = _number(node.value)
         case Power():
@@ -161,7 +171,31 @@ def _spelled(node: Node, quote: Quote, least: int = _SUM) -> str:
     return text if _binding(node, text) >= least else f"({text})"
 
 
-def _binding(node: Number | Power | Sum | Product, text: str) -> int:
+def _call(call: Call, quote: Quote) -> str:
+    parameters = FUNCTIONS[call.function].parameters
+    bare = [each.name for each in parameters if each.is_spelled_bare]
+    arguments = [_spelled(operand, quote) for operand in call.operands]
+    for keyword, value in call.constants:
+        arguments.append(_constant(value) if keyword in bare else f"{keyword}={_constant(value)}")
+    return f"{call.function}({', '.join(arguments)})" if parameters else call.function
+
+
+def _condition(condition: Condition, quote: Quote) -> str:
+    sign, operands, listed = condition.sign, condition.operands, condition.listed
+    if sign == "is.na":
+        return f"is.na({_spelled(operands[0], quote)})"
+    if sign == "!":
+        return f"!{_spelled(operands[0], quote, _OPERAND)}"
+    least = _CONDITIONS.get(sign, _COMPARISON) + 1
+    sides = [_spelled(operand, quote, least) for operand in operands]
+    if listed:
+        sides.append(_constant(listed if sign == "%in%" else listed[0]))
+    return f" {sign} ".join(sides)
+
+
+def _binding(node: Number | Power | Sum | Product | Condition, text: str) -> int:
+    if isinstance(node, Condition):
+        return _CONDITIONS.get(node.sign, _COMPARISON)
     if isinstance(node, Power):
         return _POWER
     if isinstance(node, Number):
@@ -189,6 +223,8 @@ def _constant(value: Constant) -> str:
         return quoted(value, '"')
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
+    if isinstance(value, float):
+        return "Inf" if value > 0 else "-Inf"
     return _number(value)
 
 

@@ -5,6 +5,7 @@ summand     = "0" | "1" | "offset(" arithmetic ")" | crossing
 crossing    = interaction {"*" interaction}
 interaction = group {":" group}
 group       = ("(" sum ")" | "." | name | arithmetic function) ["^" number] | term function
+            | "(" condition ")"
 """
 
 from collections.abc import Callable, Iterable
@@ -14,11 +15,19 @@ from sumsq import limits
 from sumsq.errors import SumsqError
 from sumsq.formula.arithmetic import Arithmetic
 from sumsq.formula.calls import read_call
-from sumsq.formula.function_registry import FUNCTIONS, TermFunction
+from sumsq.formula.conditions import MIRRORED
+from sumsq.formula.function_registry import (
+    ArithmeticFunction,
+    Basis,
+    Function,
+    TermFunction,
+    Transform,
+    is_call_of,
+)
 from sumsq.formula.spelling import factor_text
 from sumsq.formula.terms import TermAlgebra, Terms
 from sumsq.formula.tokens import Cursor, Token
-from sumsq.formula.tree import Factor, Number, Term
+from sumsq.formula.tree import Factor, Node, Number, Term
 from sumsq.formula.walk import whole_number
 
 INSTRUMENTS_GO_LAST = (
@@ -27,7 +36,7 @@ INSTRUMENTS_GO_LAST = (
 )
 _RESERVED = {
     "/": "'/' works only inside I(). Write I(a/b) to divide, or a + a:b to nest b in a.",
-    "%in%": "'%in%' is not supported. Write a + a:b to nest b in a.",
+    "%in%": "'%in%' works only inside I(), as in I(g %in% c(1, 2)). Write a + a:b to nest b in a.",
     "^": "A power cannot go here. Put the arithmetic inside I(), as in I((x^2)^3).",
 }
 _NOT_IN_BRACKETS = {
@@ -111,6 +120,9 @@ class TermParser:
     def _group(self) -> Terms:
         cursor = self._cursor
         first = cursor.next
+        if first.kind == "(" and not MIRRORED.keys().isdisjoint(cursor.kinds_in_brackets()):
+            condition = self._arithmetic.signed()  # (x > 0), which R takes without I()
+            return self._algebra.main_effects([(self._arithmetic.factor(condition, first),)])
         if first.kind in ("(", "."):
             return self._crossed_group()
         if first.kind in ("number", "-"):
@@ -121,16 +133,27 @@ class TermParser:
             raise cursor.unexpected("a term")
         cursor.take()
         if first.kind == "name" and cursor.next.kind == "(":
-            function = FUNCTIONS.get(first.value)
+            function = self._arithmetic.function_of(first)
             if isinstance(function, TermFunction):
                 return self._terms_of(function, first)
-        node = self._arithmetic.name_or_call(first)
+            nodes = self._expressions_of(function)
+        else:
+            nodes = [self._arithmetic.name_or_call(first)]
         if cursor.accept("^"):
-            node = self._arithmetic.power(node, Number(Fraction(self._exponent(first))), first)
-        return self._algebra.main_effects([(self._arithmetic.factor(node, first),)])
+            exponent = Number(Fraction(self._exponent(first)))
+            if any(is_call_of(node, Basis) for node in nodes):
+                raise cursor.error_since("A spline has no powers. Give it more knots.", first)
+            nodes = [self._arithmetic.power(node, exponent, first) for node in nodes]
+        return self._algebra.main_effects((self._arithmetic.factor(each, first),) for each in nodes)
+
+    def _expressions_of(self, function: Function) -> list[Node]:
+        assert isinstance(function, ArithmeticFunction)
+        call = read_call(function, self._cursor, self._arithmetic.argument)
+        calls = function.as_terms(call) if isinstance(function, Transform) else [call]
+        return list(map(function.expression, calls))
 
     def _terms_of(self, function: TermFunction, first: Token) -> Terms:
-        call = read_call(function, self._cursor, self._arithmetic.sum)
+        call = read_call(function, self._cursor, self._arithmetic.argument)
         for operand in call.operands:
             self._arithmetic.within_limits(operand, first)
         terms = []
@@ -193,10 +216,9 @@ class TermParser:
         if cursor.next.kind != "number":
             raise cursor.error("Two operators are in a row. Remove one.", first)
         if cursor.take().value not in ("0", "1"):
+            remedy = cursor.backticks(cursor.last) or "Put arithmetic inside I(), as in I(2 * x)."
             raise self._cursor.error_since(
-                "The only numbers that are terms are 1, the intercept, and 0, for none. Put "
-                "arithmetic inside I(), as in I(2 * x), and a name that starts with a digit in "
-                "backticks.",
+                f"The only numbers that are terms are 1, the intercept, and 0, for none. {remedy}",
                 first,
             )
         is_subtracted = negative != self._removing

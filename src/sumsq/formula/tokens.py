@@ -1,32 +1,30 @@
 """Splitting text into tokens, stepping through them, and pointing at one in an error."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from sumsq import limits
 from sumsq.errors import SumsqError
+from sumsq.formula.habits import advice_on_sign
 from sumsq.typeset import cell_width
 
 # All of Unicode past ASCII counts as a letter, since \w leaves out combining marks.
 LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
 _TEXT = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
-_TOKEN = rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
-    | (?P<name>(?!\.(?!{LETTER})){LETTER}+)  # but a lone dot is a sign
+TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+    | (?P<name>(?:[a-z]++::)?(?!\.(?!{LETTER})){LETTER}+)  # but a lone dot is a sign
     | (?P<quoted>`(?:[^`\\]|\\.)*+`)
     | (?P<unclosed>`.*)
-    # Text takes in the = before it. Elsewhere a quote may be part of a name, as in g[it's].
-    | (?P<text>{{before_text}}{_TEXT})
-    | \*\* | == | %in% | \S"""
-TOKEN = re.compile(_TOKEN.format(before_text=r"=\s*+"), re.VERBOSE | re.DOTALL)
-# In a list, such as ref=c("a", "b") or ref=["a", "b"], text needs no = of its own.
-_LIST = rf"""=\s*+(?:c\s*+\(|\[)(?:{_TEXT}|[^"'`()\[\]])*+"""
-_LIST_OR_TOKEN = re.compile(f"(?P<list>{_LIST})|{TOKEN.pattern}", TOKEN.flags)
-_TOKEN_IN_LIST = re.compile(_TOKEN.format(before_text=""), TOKEN.flags)
-BACKTICKS = "Put backticks round a name with spaces or signs in it."
+    | (?P<text>(?<!{LETTER}){_TEXT})  # after a letter, a quote is an apostrophe
+    | \*\* | [=!<>]= | <> | && | %in% | %/?% | \S""",
+    re.VERBOSE | re.DOTALL,
+)
 
-_SYNONYMS = {"**": "^", "==": "="}
+_SYNONYMS = {"**": "^", "<>": "!=", "&&": "&"}
+_OPENING, _CLOSING = ("(", "["), (")", "]")
 _CONTEXT = 35  # characters shown on each side of a mistake
 
 
@@ -41,21 +39,13 @@ def token_of(match: re.Match[str]) -> Token:
     kind, value = match.lastgroup, match[0]
     if kind is None:
         kind = _SYNONYMS.get(value, value)
-    elif kind == "quoted":
+    elif kind in ("quoted", "text"):
         value = _unquoted(value)
-    elif kind == "text":
-        value = _unquoted(value.removeprefix("=").lstrip())
     return Token(kind, value, match.start(), match.end())
 
 
 def tokenize(text: str) -> list[Token]:
-    tokens: list[Token] = []
-    for match in _LIST_OR_TOKEN.finditer(text):
-        if match.lastgroup == "list":
-            tokens += map(token_of, _TOKEN_IN_LIST.finditer(text, *match.span()))
-        else:
-            tokens.append(token_of(match))
-    return tokens
+    return list(map(token_of, TOKEN.finditer(text)))
 
 
 def quoted(text: str, mark: str = "`") -> str:
@@ -74,14 +64,15 @@ def quoted_if_needed(name: str) -> str:
 def is_plain(name: str) -> bool:
     """Whether a name can be written without backticks."""
     match = TOKEN.match(name)
-    return match is not None and match.lastgroup == "name" and match.end() == len(name)
+    is_name = match is not None and match.lastgroup == "name" and match.end() == len(name)
+    return is_name and "::" not in name
 
 
 def unquoted_column(
     text: str, tokens: list[Token], columns: Iterable[str]
 ) -> tuple[Token, Token] | None:
     """The first and last of some tokens that together spell a column, as a-b might."""
-    if "`" in text:
+    if not {"`", '"', "'"}.isdisjoint(text):
         text = TOKEN.sub(_blank_if_quoted, text)
     suspects = [name for name in columns if name in text and "`" not in name and not is_plain(name)]
     if not suspects:
@@ -102,14 +93,14 @@ def unquoted_column(
 
 
 def _blank_if_quoted(match: re.Match[str]) -> str:
-    return "`" * len(match[0]) if match.lastgroup == "quoted" else match[0]
+    return "`" * len(match[0]) if match.lastgroup in ("quoted", "text") else match[0]
 
 
 def _are_columns(tokens: list[Token]) -> list[bool]:
     """For each token, whether it is a bare name that is neither a function nor a keyword."""
     kinds = [token.kind for token in tokens]
     return [
-        kind == "name" and following not in ("(", "=", "text")
+        kind == "name" and following not in ("(", "=")
         for kind, following in pairwise([*kinds, "end"])
     ]
 
@@ -133,18 +124,38 @@ def shown(text: str, most: int = 60) -> str:
 class Cursor:
     """A place in the tokens of a text, between `last`, just taken, and `next`."""
 
-    def __init__(self, text: str, tokens: list[Token], deepest: int = limits.FORMULA_DEPTH) -> None:
+    def __init__(
+        self,
+        text: str,
+        tokens: list[Token],
+        deepest: int = limits.FORMULA_DEPTH,
+        columns: Sequence[str] = (),
+    ) -> None:
+        """`columns` are those that an error may advise putting in backticks."""
         self.text = text
         self._ahead = [Token("end", "", len(text), len(text)), *reversed(tokens)]
         self.next = self.last = self._ahead.pop()
         self._depth = 0
-        self._deepest = deepest
+        self._deepest, self._columns = deepest, columns
 
     def over(self, tokens: list[Token]) -> "Cursor":
         """Another cursor on the same text, which ends where these tokens do."""
-        cursor = Cursor(self.text, tokens, self._deepest)
+        cursor = Cursor(self.text, tokens, self._deepest, self._columns)
         cursor._ahead[0] = Token("end", "", tokens[-1].stop, tokens[-1].stop)
         return cursor
+
+    def kinds_in_brackets(self) -> Iterator[str]:
+        """Those of the tokens in the brackets that come next, but not in deeper ones."""
+        depth = 1
+        for token in reversed(self._ahead):
+            depth += (token.kind in _OPENING) - (token.kind in _CLOSING)
+            if not depth:
+                return
+            if depth == 1:
+                yield token.kind
+
+    def is_at_call(self, *names: str) -> bool:
+        return self.next.kind == "name" and self.next.value in names and self.after_next.kind == "("
 
     @property
     def after_next(self) -> Token:
@@ -206,8 +217,18 @@ class Cursor:
         if token.kind == ")" and not self._depth:
             return self.error("This bracket was never opened. Remove it, or add the '('.", token)
         found = shown(self.text[token.start : token.stop])
-        remedy = "Correct or remove it." if token.kind in "+-*/^:~,=)" else BACKTICKS
+        remedy = self.backticks(token) or advice_on_sign(token.kind) or "Correct or remove it."
         return self.error(f"Expected {wanted}, but found '{found}'. {remedy}", token)
+
+    def backticks(self, token: Token) -> str:
+        """Advice for a token that is part of a column's name, in any letter case; or nothing."""
+        for column in self._columns:
+            if column.strip() and not is_plain(column):
+                spelling = r"\s*".join(map(re.escape, column.split()))
+                for found in re.finditer(spelling, self.text, re.IGNORECASE):
+                    if found.start() <= token.start < found.end() >= token.stop:
+                        return f"For that column, write {shown(quoted(column))}, in backticks."
+        return ""
 
     def error_since(self, message: str, first: Token) -> SumsqError:
         return self.error(message, first, self.last)

@@ -2,14 +2,23 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
-Scalar = str | bool | Fraction
+Scalar = str | bool | Fraction | float  # a float is only ever infinite
 Constant = Scalar | tuple[Scalar, ...]  # an argument that is the same in every row: "b", c(1, 2)
 
 
 @dataclass(frozen=True)
 class Name:
     name: str
+
+
+@dataclass(frozen=True)
+class Lagged(Name):
+    """A column so many periods earlier. Its source offers it under a name of its own."""
+
+    column: str
+    periods: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,7 @@ class Call:
     function: str  # its name in the registry, never an alias
     operands: tuple["Node", ...]
     constants: tuple[tuple[str, Constant], ...] = ()  # (keyword, value)
+    learned: tuple[Fraction, ...] = ()  # its function's `statistics`, once a fit has found them
 
     def constant(self, keyword: str) -> Constant | None:
         return dict(self.constants).get(keyword)
@@ -43,7 +53,16 @@ class Power:
     exponent: "Node"  # constant exponents are folded to a Number
 
 
-Node = Name | Number | Call | Sum | Product | Power
+@dataclass(frozen=True)
+class Condition:
+    """True, false or missing in each row: x > y, g == "a", g %in% c(1, 2), is.na(x), !a, a & b."""
+
+    sign: str
+    operands: tuple["Node", ...]
+    listed: tuple[Scalar, ...] = ()  # the right side, where that is text or a list
+
+
+Node = Name | Number | Call | Sum | Product | Power | Condition
 
 
 @dataclass(frozen=True)
@@ -53,10 +72,13 @@ class Factor:
     expression: Node
     label: str  # as coefficient names show it: x, x^2, log(x), I(a + b), and g for C(g)
     category: bool = False  # asked for by C(), factor() or i()
-    references: tuple[str | Fraction, ...] = ()  # the levels of ref=; only i() may have several
+    references: tuple[Scalar, ...] = ()  # the levels of ref=; only i() may have several
     # The i() call that made it. Such a category drops its reference levels, if it has any, and
     # no other, whatever margins the model has.
     part_of: Call | None = None
+    order: tuple[Scalar, ...] = ()  # the levels of levels=
+    contrasts: str | None = None  # "Sum", "Helmert" or "Poly"; None is treatment coding
+    levels: tuple[Any, ...] = ()  # for `contrasts`, whose columns depend on them; a fit finds them
 
     def __hash__(self) -> int:
         return hash(self.label)  # much cheaper than the expression's
@@ -88,6 +110,7 @@ class Formula:
     absorbed: tuple[FixedEffect, ...] = ()
     instrumented: int = 0  # how many of the terms
     instruments: tuple[Term, ...] = ()  # those that are not among the terms
+    responses: tuple[Factor, ...] = ()  # those of cbind(), of which `response` is the first
     # What a fit has settled, so that data given to it later is read in the same way.
     categories: frozenset[Factor] = frozenset()  # even if later cells look like numbers
     booleans: frozenset[Factor] | None = None  # those with a column for False; None if unsettled

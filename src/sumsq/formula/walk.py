@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sumsq.formula.function_registry import transform_of
-from sumsq.formula.tree import Call, Factor, Formula, Name, Node, Number, Power, Product
+from sumsq.formula.tree import Call, Condition, Factor, Formula, Name, Node, Number, Power, Product
 from sumsq.limits import POWER
 
 
@@ -11,7 +11,7 @@ def operands(node: Node) -> tuple[Node, ...]:
     match node:
         case Name() | Number():
             return ()
-        case Call():
+        case Call() | Condition():
             return node.operands
         case Power():
             return node.base, node.exponent
@@ -36,8 +36,8 @@ def names_in(node: Node) -> tuple[str, ...]:
 
 
 def factors_of(formula: Formula) -> list[Factor]:
-    """The response, each factor of each term and instrument, the offsets and the slopes."""
-    factors = [formula.response]
+    """The responses, each factor of each term and instrument, the offsets and the slopes."""
+    factors = [formula.response, *formula.responses]
     for term in formula.terms + formula.instruments:
         factors += term
     return [*factors, *formula.offsets, *formula.slopes]
@@ -53,13 +53,6 @@ def columns_of(formula: Formula) -> tuple[str, ...]:
     """The distinct columns that a formula reads, the response's first and the effects' last."""
     expressions = [factor.expression for factor in factors_of(formula)]
     return _distinct_names([*expressions, *map(Name, formula.effect_columns)])
-
-
-def read_as_text(formula: Formula) -> tuple[str, ...]:
-    """The columns that are arguments of a function such as number()."""
-    nodes = nodes_in([factor.expression for factor in factors_of(formula)])
-    calls = [node for node in nodes if isinstance(node, Call) and transform_of(node).takes_text]
-    return _distinct_names(calls)
 
 
 def _distinct_names(expressions: Sequence[Node]) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from sumsq import distributions, statistics
 from sumsq.covariance import Covariance, CovarianceEstimator
 from sumsq.covariance.small_sample import FTest
-from sumsq.design.reader import Roles
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.estimators import Estimator

@@ -10,7 +10,7 @@ from sumsq.covariance.leverage.high_leverage import NEAR_ONE, InfluentialRow, in
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
-from sumsq.inference.per_row import require_same_rows, row_values
+from sumsq.inference.per_row import in_input_rows, require_same_rows, row_values
 from sumsq.linalg import Block, NoLeverages, WhitenedRows
 from sumsq.sources.base import Batch
 
@@ -90,6 +90,7 @@ def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
         is_known=estimate.settings.cov.errors_are_known,
     )
     table = (_of_absorbed if estimate.parts.effects else _of_plain)(estimate, design, fit)
+    table = in_input_rows(table, design)
     return {"leverage": table[0], "studentized": table[1], "cooks_distance": table[2]}
 
 

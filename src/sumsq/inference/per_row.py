@@ -65,6 +65,23 @@ def row_values(
 
 def residuals(estimate: Estimate, design: Design) -> np.ndarray:
     """The response less its fitted value, unweighted."""
+    return in_input_rows(_residuals(estimate, design), design)
+
+
+def fitted(estimate: Estimate, design: Design) -> np.ndarray:
+    return in_input_rows(_fitted(estimate, design), design)
+
+
+def in_input_rows(values: np.ndarray, design: Design) -> np.ndarray:
+    """Results along the last axis, with NaN put in for the rows that where= left out."""
+    if design.roles.where is None or (selected := design.source.selected()) is None:
+        return values
+    spread = np.full((*values.shape[:-1], len(selected)), np.nan)
+    spread[..., selected] = values
+    return spread
+
+
+def _residuals(estimate: Estimate, design: Design) -> np.ndarray:
     factorization = estimate.factorization
     reader = factorization.residual_reader()
     if estimate.parts.effects:
@@ -76,10 +93,10 @@ def residuals(estimate: Estimate, design: Design) -> np.ndarray:
     return found
 
 
-def fitted(estimate: Estimate, design: Design) -> np.ndarray:
+def _fitted(estimate: Estimate, design: Design) -> np.ndarray:
     formula, reader = estimate.spec.formula, estimate.factorization.residual_reader()
     if estimate.parts.effects:
-        return _observed(formula, design) - residuals(estimate, design)
+        return _observed(formula, design) - _residuals(estimate, design)
 
     def values(rows: WhitenedRows, block: Block) -> np.ndarray:
         return reader.fitted(block.take(rows.rows))

@@ -8,11 +8,13 @@ import numpy as np
 
 from sumsq import distributions
 from sumsq.design.arrays import BlockInMemory, array_block
+from sumsq.design.columns import floats_of, numbers_in, wanted_by
 from sumsq.design.design import Design, cores_for, naming_bad_rows
-from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.new_rows import NewRows
+from sumsq.design.plan import ContrastColumn
+from sumsq.design.preparation import with_lags
+from sumsq.design.roles import Roles, described, weights_in
 from sumsq.errors import SumsqError, counted, listed, warn
-from sumsq.formula import names_in
 from sumsq.formula.tree import Name, Node
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import (
@@ -71,9 +73,10 @@ class Predictor:
                 )
             self._critical_t = distributions.critical_t(options.level, covariance.df)
         self._predict = factorization.predictor(bool(options.interval), covariance.changes)
-        self._weights = None
-        if options.interval == "prediction":
-            self._weights = options.weights or estimate.settings.roles.weights
+        self._weights: Roles | None = None  # which say where the new rows' weights come from
+        roles = estimate.settings.roles
+        if options.interval == "prediction" and (options.weights or roles.weights):
+            self._weights = Roles(options.weights, roles.weighting) if options.weights else roles
         # The pseudo-inverse defines a prediction for every row, but no honest interval.
         self._keeps_fit = estimate.settings.aliased == "pinv"
         is_checked = estimate.aliased and (options.interval or not self._keeps_fit)
@@ -117,6 +120,7 @@ class Predictor:
             predicted = predicted._replace(lacks_effects=lost)
             return predicted, batch._replace(columns={each: batch.columns[each] for each in also})
 
+        source = self._as_fitted(source)
         cores = cores_for(source.rows, len(self.estimate.spec.columns), None)
         not_estimable = lacks_effects = 0
         for predicted, kept in source.map(self._request(source, also), work, cores):
@@ -135,16 +139,36 @@ class Predictor:
     def _reader(self) -> NewRows:
         return NewRows(self.estimate.spec, self.estimate.settings.roles.exact, self.options.unseen)
 
+    def _as_fitted(self, source: Source) -> Source:
+        """With dates in text read as the fitted ones were, and lags found among the new rows."""
+        spec, roles = self.estimate.spec, self.estimate.settings.roles
+        if spec.date_formats:
+            from sumsq.sources.written_dates import WrittenDates
+
+            source = WrittenDates(source, spec.date_formats)
+        if not self._reader.needs.lags:
+            return source
+        for name in (roles.order, roles.panel):
+            if name is not None and source.find(name) is None:
+                raise SumsqError(
+                    f"The model has lags, so the new rows need {described(name)} too, as a column, "
+                    "and the earlier rows that the lags reach."
+                )
+        return with_lags(
+            self._reader, source, roles._replace(keys=tuple(filter(source.find, roles.keys)))
+        )
+
     def _request(self, source: Source, also: Sequence[Wanted]) -> Request:
         roles, wanted = self.estimate.settings.roles, [*self._reader.wanted, *also]
         if self._weights:
-            if source.find(self._weights) is None:
+            weights = wanted_by([self._weights.weights_from or Name(str(self._weights.weights))])
+            if not all(source.find(name) for name, _ in weights):
                 keyword = "y_err" if roles.weighting is Weighting.ERRORS else "weights"
                 raise SumsqError(
                     f"This fit is weighted, so a prediction interval needs the new rows' "
                     f"{keyword}. Pass {keyword}= as a column name or as values."
                 )
-            wanted.append((self._weights, Use.NUMBER))
+            wanted += weights
         if not wanted:  # any column will do to count the rows by
             if not source.names:
                 raise SumsqError(
@@ -202,9 +226,9 @@ class Predictor:
 
     def _noise(self, batch: Batch) -> np.ndarray | float:
         """A new row's standard deviation, in units of σ."""
-        if (name := self._weights) is None:
+        if self._weights is None:
             return 1.0
-        given = floats_of(numbers_in(batch, name))
+        name, given = self._weights.weights, floats_of(weights_in(batch, self._weights))
         if (wrong := given < 0).any():
             place = batch.locate(int(np.argmax(wrong)))
             raise SumsqError(
@@ -238,7 +262,13 @@ def _rounding_of(dtype: np.dtype) -> float:
 
 def _rounding_in(batch: Batch, node: Node) -> float:
     """The same for a factor. A function of whole numbers, or a time in days, has some."""
-    columns = [numbers_in(batch, name) for name in names_in(node)]
+    if isinstance(node, ContrastColumn):
+        return ALIAS_TOLERANCE
+    columns = [
+        numbers_in(batch, name)
+        for name, use in wanted_by([node])
+        if use in (Use.NUMBER, Use.LEADING)
+    ]
     is_bare = isinstance(node, Name) and not columns[0].ticks_per_day
     least = 0.0 if is_bare else ALIAS_TOLERANCE
     return max([least, *(_rounding_of(column.values.dtype) for column in columns)])

@@ -1,4 +1,4 @@
-"""Options that are columns: weights, errors, clusters, times and keys."""
+"""Options that are columns or expressions: weights, errors, clusters, times, keys and where=."""
 
 import re
 from collections.abc import Sized
@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from sumsq.errors import SumsqError, unknown_name
+from sumsq.formula import Node, parse_expression, spell
+from sumsq.formula.tree import Name
 from sumsq.intake.array_input import is_frame, is_single, name_of, responses_of
 from sumsq.sources.base import Source
 from sumsq.sources.opening import extended
 
+_ARITHMETIC = re.compile(r"[-+*/^(~`<>=]")
 _MOST_MISSPELT_NAMES = 3  # a longer list of unknown strings is taken for labels
 
 
@@ -81,6 +84,33 @@ class Extras:
         if self._source.find(given) is None:
             raise _unknown_column(keyword, given, self._source)
         return given
+
+    def weights(self, keyword: str, given: Any) -> tuple[str, Node | None]:
+        """A name, and the expression that it spells if it is no column's."""
+        if not isinstance(given, str) or self._source.find(given) or not _ARITHMETIC.search(given):
+            return self.name(keyword, given), None
+        node = self._expression(keyword, given)
+        return (node.name, None) if isinstance(node, Name) else (spell(node), node)
+
+    def condition(self, given: Any) -> Node:
+        """From text, or from a boolean for each row."""
+        if isinstance(given, str) and self._source.find(given) is None:
+            return self._expression("where=", given)
+        if not isinstance(given, str | Sized):
+            raise SumsqError(
+                f"where= is of type {type(given).__name__}. Give a condition as text, such as "
+                '"year >= 2010", or a boolean for each row.'
+            )
+        if not isinstance(given, str) and not set(np.asarray(given).flat[:100]) <= {0, 1, None}:
+            raise SumsqError("where= needs a boolean for each row, and not positions or labels.")
+        return Name(self.name("where=", given))
+
+    def _expression(self, keyword: str, text: str) -> Node:
+        source = self._source
+        try:
+            return parse_expression(text, keyword, source.names, source.find, source.hint)
+        except SumsqError as error:
+            raise SumsqError(f"In {keyword}: {error}") from None
 
     def names(self, keyword: str, given: Any) -> tuple[str, ...]:
         ways = ways_of(given, self._source)

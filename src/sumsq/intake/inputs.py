@@ -10,7 +10,9 @@ from sumsq import limits
 from sumsq.design.arrays import ArrayDesign
 from sumsq.design.design import Design
 from sumsq.design.plan import too_wide
-from sumsq.design.reader import Roles, reader_for
+from sumsq.design.preparation import prepared_design
+from sumsq.design.reader import reader_for
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec, numeric_spec
 from sumsq.errors import SumsqError, counted
 from sumsq.formula import formula_of, parse_formula, with_effects
@@ -24,7 +26,7 @@ from sumsq.intake.array_input import (
     responses_of,
 )
 from sumsq.intake.column_options import Extras, absorbed_columns, ways_of
-from sumsq.intake.options import Options
+from sumsq.intake.options import Options, idle_panel
 from sumsq.linalg import Weighting, beyond_floats
 from sumsq.sources.base import Source, array_names
 from sumsq.sources.frames import column_source
@@ -36,7 +38,9 @@ _WEIGHT_KEYWORDS = {Weighting.NONE: None, Weighting.WEIGHTS: "weights=", Weighti
 
 def single_design(X: Any, y: Any, options: Options) -> Design:
     """The design of one fit. Numeric arrays are read whole, and anything else by its columns."""
-    has_roles = not (options.cluster is options.order is options.panel is options.absorb is None)
+    has_roles = not (
+        options.cluster is options.order is options.panel is options.absorb is options.where is None
+    )
     weights = options.y_err if options.weights is None else options.weights
     if is_array_like(X) and is_array_like(y) and not (options.exact or has_roles):
         matrix, response = as_array(X, "X"), as_array(y, "y")
@@ -153,13 +157,16 @@ def _predictors(source: Source, by: Any, others: Sequence[str] = ()) -> tuple[st
     return tuple([name for name in source.names if name not in keys] if keys else source.names)
 
 
-def design_of(formula: Formula, source: Source, options: Options, by: Any = None) -> Design:
+def design_of(
+    formula: Formula, source: Source, options: Options, by: Any = None, in_one_pass: bool = False
+) -> Design:
     extras, weighting = Extras(source), _weighting(options)
-    weights = None
+    if formula.response in formula.responses:
+        raise SumsqError("cbind() works only in sumsq.fit. Here, give one response at a time.")
+    weights = weights_from = None
     if keyword := _WEIGHT_KEYWORDS[weighting]:
-        weights = extras.name(
-            keyword, options.y_err if options.weights is None else options.weights
-        )
+        given = options.y_err if options.weights is None else options.weights
+        weights, weights_from = extras.weights(keyword, given)
     clusters = extras.names("cluster", options.cluster)
     if options.cluster is not None and len(clusters) not in options.cov.cluster_ways:
         allowed, remedy = "one or two columns", "Choose the main ones."
@@ -176,8 +183,19 @@ def design_of(formula: Formula, source: Source, options: Options, by: Any = None
         keys=extras.names("by", by),
         panel=None if options.panel is None else extras.name("panel=", options.panel),
         drops_singletons=options.singletons == "drop",
+        weights_from=weights_from,
+        where=None if options.where is None else extras.condition(options.where),
     )
-    return Design(reader_for(formula, roles), extras.source, options.threads)
+    reader = reader_for(formula, roles)
+    if roles.panel is not None and not (options.cov.takes_panel or reader.needs.lags):
+        raise idle_panel()
+    if in_one_pass and (unready := reader.needs.to_learn + [lag.name for lag in reader.needs.lags]):
+        raise SumsqError(
+            f"{unready[0]} depends on other rows, which one batch at a time cannot give. Write its "
+            "numbers out, as in I((x - 50) / 10) or bs(x, knots=c(3, 5), Boundary.knots=c(0, 9)), "
+            "or use sumsq.fit on the files or frames."
+        )
+    return prepared_design(reader, extras.source, options.threads)
 
 
 def by_keyword(X: Any, y: Any, formula: str | None, data: Any) -> tuple[Any, Any]:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from sumsq.design.design import Design
-from sumsq.design.reader import Reader, Roles
+from sumsq.design.preparation import prepared_design
+from sumsq.design.reader import Reader
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, listed
-from sumsq.formula import names_in
+from sumsq.formula import columns_of, names_in
 from sumsq.intake.array_input import as_array, is_column, is_single
 from sumsq.intake.column_options import ways_of
 from sumsq.sources.base import Source
@@ -113,15 +115,18 @@ def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
         raise SumsqError("data= needs the response too. Pass data=(X, y).")
     else:
         source = open_source(data)
-    if roles.weights is not None and source.find(roles.weights) is None:
+    if roles.weights is not None and not roles.weights_from and source.find(roles.weights) is None:
         raise SumsqError(
             f"The fit was weighted by {roles.weights!r}, which the data lacks. "
             "Add a column of that name, or pass data=(X, y, weights)."
         )
     # Clusters and times that were passed as values are gone, and only ever dropped rows here.
     clusters = tuple(name for name in roles.clusters if source.find(name))
-    order = roles.order if roles.order and source.find(roles.order) else None
-    panel = roles.panel if roles.panel and source.find(roles.panel) else None
-    complete = tuple(name for name in roles.complete if source.find(name))
-    roles = roles._replace(clusters=clusters, order=order, keys=(), panel=panel, complete=complete)
-    return Design(Reader(spec.formula, roles), source, None)
+    roles = roles._replace(clusters=clusters, keys=())
+    if roles.rows_of and not all(map(source.find, columns_of(roles.rows_of))):
+        roles = roles._replace(rows_of=None)
+    if not Reader(spec.formula, roles).needs.lags:
+        order = roles.order if roles.order and source.find(roles.order) else None
+        panel = roles.panel if roles.panel and source.find(roles.panel) else None
+        roles = roles._replace(order=order, panel=panel)
+    return prepared_design(Reader(spec.formula, roles), source, None)

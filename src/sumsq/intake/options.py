@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sumsq.covariance import COVARIANCES, CovarianceEstimator
-from sumsq.design.reader import Roles
+from sumsq.design.roles import Roles
 from sumsq.errors import SumsqError, listed, unknown_name
 from sumsq.estimators import ESTIMATORS, Estimator
 from sumsq.inference.estimate import Settings
@@ -13,7 +13,7 @@ from sumsq.variants import require_choice, require_count
 
 _GENERAL = (
     "weights", "y_err", "intercept", "order", "panel", "cluster", "aliased", "missing", "exact",
-    "absorb", "singletons", "threads",
+    "absorb", "singletons", "threads", "where",
 )  # fmt: skip
 
 
@@ -27,6 +27,7 @@ class Options(NamedTuple):
     panel: Any = None
     cluster: Any = None
     absorb: Any = None
+    where: Any = None
     singletons: str = "drop"
     aliased: str = "drop"
     missing: str = "drop"
@@ -106,7 +107,7 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
             owners = COVARIANCES.taking(name)
             if kind not in owners:
                 raise _applies_only_to(name, owners)
-    _check_panel(keywords, kind)
+    _check_order(keywords, kind)
     chosen, errors_are_known = kind.from_options(keywords), keywords.get("y_err") is not None
     if chosen.is_classical:
         if not estimator.has_errors:
@@ -123,13 +124,19 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
     return chosen
 
 
-def _check_panel(keywords: Mapping[str, Any], kind: type[CovarianceEstimator]) -> None:
-    has_panel = keywords.get("panel") is not None
-    if has_panel and not kind.takes_panel:
-        raise _applies_only_to("panel", [each for each in COVARIANCES.values() if each.takes_panel])
+def _check_order(keywords: Mapping[str, Any], kind: type[CovarianceEstimator]) -> None:
+    has_panel = keywords.get("panel") is not None and kind.takes_panel
     if (kind.needs_order or has_panel) and keywords.get("order") is None:
         asked = f'cov="{kind.name}"' if kind.needs_order else "panel="
         raise SumsqError(f"{asked} needs the periods. Pass order= with the column of times.")
+
+
+def idle_panel() -> SumsqError:
+    owners = (f'cov="{each.name}"' for each in COVARIANCES.values() if each.takes_panel)
+    return SumsqError(
+        f"panel= applies only to {' or '.join(owners)}, and to lags such as lag(x). "
+        "Add one of those, or leave panel= out."
+    )
 
 
 def _named_covariance(name: Any, has_clusters: bool) -> type[CovarianceEstimator]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         gram,
         hashing,
         incidence,
+        lags,
         lanes,
         laplacian,
         ldl,
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
     )  # fmt: skip
 
 __all__ = [
-    "bands", "combine", "gram", "hashing", "incidence", "lanes", "laplacian", "ldl", "level_sums",
-    "panel", "residuals", "rolling", "schur", "simd",
+    "bands", "combine", "gram", "hashing", "incidence", "lags", "lanes", "laplacian", "ldl",
+    "level_sums", "panel", "residuals", "rolling", "schur", "simd",
 ]  # fmt: skip
 
 

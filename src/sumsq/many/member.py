@@ -4,16 +4,25 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from sumsq.sources.base import Batch, Numbers, Part, Request, Source, Wrapper
 
 
 class MemberRows(Wrapper):
     def __init__(
-        self, source: Source, index: Callable[[], Any], require_unchanged: Callable[[], None]
+        self,
+        source: Source,
+        index: Callable[[], Any],
+        require_unchanged: Callable[[], None],
+        selected: Callable[[], np.ndarray | None],
     ) -> None:
         self._source, self._index, self._require_unchanged = source, index, require_unchanged
         self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.most_in_flight = source.most_in_flight
+        self.most_in_flight, self._selected = source.most_in_flight, selected
+
+    def selected(self) -> np.ndarray | None:
+        return self._selected()
 
     def index(self) -> Any:
         return self._index()

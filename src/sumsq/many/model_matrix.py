@@ -3,20 +3,30 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sumsq.design.design import Design
-from sumsq.design.evaluation import numbers_in
-from sumsq.design.reader import Coded, Reader, dummy_column
+from sumsq.design.evaluation import Evaluator
+from sumsq.design.indicators import dummy_column
+from sumsq.design.plan import Categories
+from sumsq.design.reader import Reader
 from sumsq.design.spec import Spec
 from sumsq.formula import contrast_coding
 from sumsq.formula.tree import Factor
 from sumsq.intake.options import Options
 from sumsq.linalg import Block, Cell
 from sumsq.linalg.stacked import StackModel, baseline_column
-from sumsq.sources.base import Batch, Numbers
+from sumsq.sources.base import Batch
 from sumsq.sources.levels import level_keys
+
+
+class _Baseline(NamedTuple):
+    """Levels without which a category's coefficients mean nothing: any one of them will do."""
+
+    factor: Factor
+    levels: tuple[str, ...]  # their keys
 
 
 class ModelMatrix:
@@ -55,15 +65,15 @@ class ModelMatrix:
         block = self.reader.block(batch, plan, coded)
         *views, response = block.views
         views += [dummy_column(block, cell) for cell in self._cells]
-        views += [baseline_column(self._at_baseline(f, batch, coded)) for f in self._needs_baseline]
+        views += [baseline_column(self._at_baseline(b, batch, coded)) for b in self._needs_baseline]
         return block._replace(columns=self.width, views=[*views, response], indicators=())
 
-    def _at_baseline(self, factor: Factor, batch: Batch, coded: Coded) -> np.ndarray:
-        if factor not in coded:
-            return numbers_in(batch, self.reader.sources[factor][0]).values == 0
-        codes, levels = coded[factor]
-        baselines = level_keys(self.spec.baselines(factor))
-        return np.isin(codes, [k for k, key in enumerate(level_keys(levels)) if key in baselines])
+    def _at_baseline(self, baseline: _Baseline, batch: Batch, coded: Categories) -> np.ndarray:
+        if baseline.factor not in coded:
+            return ~Evaluator(batch).truth(baseline.factor.expression).values
+        codes, levels = coded[baseline.factor]
+        keys = enumerate(level_keys(levels))
+        return np.isin(codes, [k for k, key in keys if key in baseline.levels])
 
     def lacks_baseline(self, design: Design) -> np.ndarray:
         """For each category with a baseline, whether no row that this design uses is at it."""
@@ -71,7 +81,7 @@ class ModelMatrix:
 
         def has_baseline(batch: Batch) -> list[np.bool_]:
             used, coded = reader.screen(batch)[0], reader.code(batch)[1]
-            return [self._at_baseline(f, batch, coded)[used].any() for f in self._needs_baseline]
+            return [self._at_baseline(b, batch, coded)[used].any() for b in self._needs_baseline]
 
         return np.logical_not(np.any(list(design.map_batches(has_baseline)), axis=0))
 
@@ -90,11 +100,10 @@ def booleans_in(reader: Reader, batch: Batch) -> set[Factor]:
     """The predictors that are booleans, unless the formula has settled that already."""
     if reader.formula.booleans is not None:
         return set(reader.formula.booleans)
-    columns = {factor: batch.columns[wanted] for factor, wanted in reader.sources.items()}
-    return {f for f, c in columns.items() if isinstance(c, Numbers) and c.values.dtype == bool}
+    return reader.booleans_in(batch)
 
 
-def _needs_baseline(spec: Spec, categories: set[Factor]) -> dict[Factor, list[int]]:
+def _needs_baseline(spec: Spec, categories: set[Factor]) -> dict[_Baseline, list[int]]:
     """For each category with a baseline: its contrasts, and the columns they are measured from."""
     found: dict[Factor, set[int]] = defaultdict(set)
     contrasts = contrast_coding(spec.formula, categories.__contains__)
@@ -102,7 +111,14 @@ def _needs_baseline(spec: Spec, categories: set[Factor]) -> dict[Factor, list[in
         for factor in itertools.compress(term, contrasts[number]):
             margin = _columns_spanning(set(term) - {factor}, spec, categories)
             found[factor].update(spec.term_columns[number], margin)
-    return {factor: sorted(columns) for factor, columns in found.items()}
+    return {each: sorted(found[factor]) for factor in found for each in _baselines(factor, spec)}
+
+
+def _baselines(factor: Factor, spec: Spec) -> list[_Baseline]:
+    if factor.contrasts:  # each of whose coefficients involves several levels
+        return [_Baseline(factor, (key,)) for key in level_keys(factor.levels)]
+    levels = spec.baselines(factor) if factor in spec.levels else ()
+    return [_Baseline(factor, tuple(level_keys(levels)))]
 
 
 def _columns_spanning(margin: set[Factor], spec: Spec, categories: set[Factor]) -> Sequence[int]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.design.evaluation import numbers_in
-from sumsq.design.reader import Roles
+from sumsq.design.columns import numbers_in
+from sumsq.design.roles import Roles
 from sumsq.design.time_order import TimeSeries
 from sumsq.errors import listed
 from sumsq.many.keys import keys_of, values_of

@@ -57,8 +57,14 @@ class Regressions(ABC):
         return SumsqError(f"In {self.describe(fit)}: {error}")
 
     def index(self) -> Any:
-        """The pandas index of all the rows, or None."""
-        return self.design.source.index()
+        """The pandas index of the rows that `rows_of` counts among, or None."""
+        index = self.design.source.index()
+        selected = None if index is None else self.design.source.selected()
+        return index if selected is None else index[selected]
+
+    def selected(self) -> np.ndarray | None:
+        """Where each fit has all the rows, those of them that where= chose."""
+        return None
 
     def notes(self) -> list[str]:
         return self.design.notes()
@@ -79,7 +85,7 @@ class Regressions(ABC):
             partial(self._index_of, fit),
             partial(self.require_unchanged, fit),
         )
-        rows = MemberRows(design.source, index, require_unchanged)
+        rows = MemberRows(design.source, index, require_unchanged, self.selected)
         return Design(design.reader, rows, design.threads)
 
     def _index_of(self, fit: int) -> Any:
@@ -90,7 +96,9 @@ class Regressions(ABC):
         """One fit by the ordinary way, with the levels that all share. It may raise NoFit."""
         spec = self.matrix.spec
         if design.reader.formula != spec.formula:  # a response under its own name
-            spec = Spec(design.reader.formula, spec.levels, spec.times)
+            spec = Spec(
+                design.reader.formula, spec.levels, spec.times, False, spec.date_formats.items()
+            )
         with quiet():
             fit = self._fit(design, spec)
         if (effects := fit.parts.effects) and fit.singletons and fit.aliased and spec.levels:

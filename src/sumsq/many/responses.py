@@ -1,7 +1,7 @@
-"""One fit for each column of Y."""
+"""One fit for each of several responses, which share their predictors."""
 
-import dataclasses
-from collections.abc import Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -10,62 +10,38 @@ import numpy as np
 from sumsq.design.arrays import BlockInMemory
 from sumsq.design.design import Design
 from sumsq.design.holding import collect, in_memory
-from sumsq.design.precise_evaluation import DoubleDoubleEvaluator
-from sumsq.design.reader import Reader
-from sumsq.errors import SumsqError, counted
-from sumsq.formula.tree import Factor, Name
-from sumsq.intake import inputs
-from sumsq.intake.array_input import as_array, is_array_like, is_readable, responses_of
+from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
 from sumsq.linalg import BadRow, ColumnView
 from sumsq.linalg.stacked import ResponsesProblem, Solutions, solve_stack
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
 from sumsq.many.regressions import Regressions
-from sumsq.sources.base import Labels, Numbers, Use
-from sumsq.sources.batches import absent
-from sumsq.sources.changes import changed_data, sample_of
-from sumsq.sources.conversion import sliceable, to_column
-from sumsq.sources.in_memory import InMemory
-from sumsq.sources.opening import require_order
-from sumsq.sources.pandas_index import first_index, require_same_index
-from sumsq.sources.reading_notes import ReadingNotes
-
-_BY_ROW = "weights", "y_err", "cluster", "order", "panel", "absorb"
+from sumsq.sources.base import Labels
 
 
 class Responses(Regressions):
-    def __init__(self, X: Any, Y: Any, options: Options) -> None:
-        array = as_array(Y, "y") if is_array_like(Y) else None
-        self._array = array if array is not None and is_readable(array) else None
-        self._given = responses_of(Y, options.exact)
-        require_order(self._given)
-        others = {f"{name}=": getattr(options, name) for name in _BY_ROW}
-        named = {f"y[{name!r}]": column for name, column in self._given.items()}
-        require_same_index(X=X, y=Y, **(named if isinstance(Y, Mapping) else {}), **others)
-        self._names = list(self._given)
-        self._exact, self._notes = options.exact, ReadingNotes()
-        # A response of zeros carries the gaps in the predictors that all responses share.
-        zeros = np.broadcast_to(0.0, len(self._read(0).values))
-        design = inputs.design_of(*inputs.model_of(X, zeros, options), options)
-        self._batch = collect(design)
+    def __init__(self, design: Design, names: Sequence[Any], options: Options) -> None:
+        """The design's own response is 0, and carries the gaps that all responses share."""
+        self._names, self._batch = names, collect(design)
         spec = in_memory(design, self._batch).survey()
         # Each fit has all the rows, so its booleans need no more care than in a single fit.
-        matrix = ModelMatrix(design.reader, spec, set(), options)
-        super().__init__(design, options, matrix)
-        count = len(self._names)
-        if self._array is None:
-            self._samples = [sample_of(self._as_given(k)) for k in range(count)]
-        else:
-            self._samples = [sample_of(self._array)] * count
+        super().__init__(design, options, ModelMatrix(design.reader, spec, set(), options))
+
+    @abstractmethod
+    def views(self, fits: np.ndarray) -> list[ColumnView]:
+        """Some of the responses."""
+
+    @abstractmethod
+    def design_of(self, fit: int) -> Design: ...
 
     def solve(self, keep_results: bool) -> Solutions:
         problem = ResponsesProblem(
             self.matrix.model,
             predictors=self.matrix.block(self._batch),
             count=len(self._names),
-            read=self._views,
-            missing_rows=lambda fit: np.flatnonzero(absent(self._column(fit))),
+            read=self.views,
+            missing_rows=lambda fit: np.flatnonzero(np.isnan(self.views(np.array([fit]))[0].high)),
             as_rows=partial(BlockInMemory, threads=self.options.threads),
         )
         try:
@@ -81,63 +57,21 @@ class Responses(Regressions):
     def describe(self, fit: int) -> str:
         return self.naming.describe(fit)
 
-    def notes(self) -> list[str]:
-        return [*super().notes(), *self._notes.sentences()]
-
-    def _as_given(self, fit: int) -> Any:
-        """A response's values, or the matrix of them all."""
-        name = self._names[fit]
-        return sliceable(self._given[name], str(name)) if self._array is None else self._array
-
-    def require_unchanged(self, fit: int) -> None:
-        super().require_unchanged(fit)
-        if not self._samples[fit].matches(self._as_given(fit)):
-            raise changed_data()
-
     def index(self) -> Any:
-        index = super().index()
-        return first_index(self._given.values()) if index is None else index
+        return self.design.source.index()
+
+    def selected(self) -> np.ndarray | None:
+        return self.design.source.selected()
 
     def rows_of(self, fit: int) -> slice:
         return slice(None)
 
-    def _read(self, fit: int) -> Numbers:
-        name = self._names[fit]
-        column = to_column(self._given[name], str(name), Use.NUMBER, self._exact, self._notes)
-        assert isinstance(column, Numbers)
-        return column
-
-    def _column(self, fit: int) -> Numbers:
-        name, column = self._names[fit], self._read(fit)
-        if len(column.values) != self._batch.rows:
-            raise SumsqError(
-                f"Response {name!r} has {counted(len(column.values), 'row')}, but X has "
-                f"{self._batch.rows:,}. Give each one value for every row."
-            )
-        return column
-
-    def _views(self, fits: np.ndarray) -> list[ColumnView]:
-        are_adjacent = fits[-1] - fits[0] == len(fits) - 1
-        if self._array is not None and are_adjacent:
-            return [ColumnView(self._array[:, fits[0] : fits[-1] + 1])]
-        evaluator = DoubleDoubleEvaluator(self._batch)
-        return [evaluator.column(self._column(fit)) for fit in fits]
-
     def refuse_bad_cells(self) -> None:
         for k in range(len(self._names)):
             try:
-                self._design(k).refuse_bad_cells()
+                self.design_of(k).refuse_bad_cells()
             except SumsqError as error:
                 raise self.error_in(k, error) from None
 
-    def _design(self, fit: int) -> Design:
-        reader, name, columns = self.design.reader, self._names[fit], dict(self._batch.columns)
-        if isinstance(name, str) and all(name != taken for taken, _ in columns):
-            formula = dataclasses.replace(reader.formula, response=Factor(Name(name), name))
-            reader = Reader(formula, reader.roles)
-        columns[reader.formula.response.label, Use.NUMBER] = self._column(fit)
-        rows = InMemory(self._batch._replace(columns=columns), self.design.library)
-        return Design(reader, rows, self.design.threads)
-
     def designs(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[int, Design]]:
-        return ((fit, self._design(fit)) for fit in fits.tolist())
+        return ((fit, self.design_of(fit)) for fit in fits.tolist())

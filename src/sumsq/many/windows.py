@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from sumsq.design.columns import numbers_in
 from sumsq.design.design import Design, cores_for, naming_bad_rows, no_rows
-from sumsq.design.evaluation import numbers_in
 from sumsq.design.holding import collect, in_memory
+from sumsq.design.selection import Selection
 from sumsq.design.time_order import TimeSeries
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
@@ -28,8 +29,12 @@ class Windows(Regressions):
         self, design: Design, options: Options, window: int | None, min_nobs: int | None
     ) -> None:
         _check_sizes(window, min_nobs)
+        chosen = design.source.selected()
+        if isinstance(design.source, Selection):  # every row has a result, which is NaN for some
+            design = Design(design.reader, design.source.unfiltered, design.threads)
         self._batch = batch = collect(design)
-        spec = in_memory(design, batch).survey()
+        self._used = batch if chosen is None else take(batch, np.flatnonzero(chosen))
+        spec = in_memory(design, self._used).survey()
         if min_nobs is None:
             min_nobs = len(spec.names) + 1 if window is None else window
         min_nobs = min(int(min_nobs), batch.rows + 1)
@@ -38,7 +43,7 @@ class Windows(Regressions):
         )
         super().__init__(design, options, matrix)
 
-        self._series = _series_of(design, batch)
+        self._series = _series_of(design, batch, chosen)
         if not self._series.bounds[-1]:
             self.refuse_bad_cells()
             raise no_rows(batch.rows)
@@ -53,11 +58,11 @@ class Windows(Regressions):
             block = block.take(index)
         cores = cores_for(40 * block.rows, block.columns, self.options.threads)
         problem = WindowsProblem(self.matrix.model, block, self._windowing, cores)
-        with naming_bad_rows(self.design.reader, self._batch):
+        with naming_bad_rows(self.design.reader, self._used):
             solutions = solve_stack(problem, keep_results)
         if index is None:
             return solutions
-        in_no_series = rows - block.rows
+        in_no_series = self._used.rows - block.rows
         return solutions.scattered(index, rows)._replace(dropped=solutions.dropped + in_no_series)
 
     @property
@@ -81,6 +86,9 @@ class Windows(Regressions):
             span = slice(start, last + 1)
             yield span if index is None else index[span]
 
+    def refuse_bad_cells(self) -> None:
+        in_memory(self.design, self._used).refuse_bad_cells()
+
     def index(self) -> Any:
         return self._naming.index
 
@@ -95,13 +103,15 @@ def _check_sizes(window: int | None, min_nobs: int | None) -> None:
         )
 
 
-def _series_of(design: Design, batch: Batch) -> TimeSeries:
-    """The rows by key, and then by time."""
+def _series_of(design: Design, batch: Batch, chosen: np.ndarray | None) -> TimeSeries:
+    """The chosen rows by key, and then by time."""
     roles = design.roles
     series = TimeSeries(batch.rows, np.array([0, batch.rows]))
     if roles.keys:
         grouping = Grouping(keys_of(batch, roles.keys))
         series = TimeSeries(batch.rows, grouping.bounds, grouping.index)
+    if chosen is not None:
+        series = series.only(chosen)
     if roles.order is not None:
         return series.by_time(numbers_in(batch, roles.order))
     series.check_given_order(design.source)

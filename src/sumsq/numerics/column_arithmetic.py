@@ -90,7 +90,7 @@ def screened(column: ColumnView, missing: Callable[[], np.ndarray]) -> ColumnVie
         high, low = parts_of(column).copy()
         undefined = ~np.isfinite(high)
         high[undefined], low[undefined] = np.inf, 0.0
-        high[missing()] = np.nan
+        high[undefined & missing()] = np.nan
         return column._replace(high=high, low=low)
     if 0 < peak < 1e-270:  # near the bottom of float64's range, the low part has nowhere to go
         return column._replace(input_error=column.input_error + 1e-322 / peak)
@@ -115,3 +115,14 @@ def from_ratio(ratio: Ratio, floats: np.ndarray) -> ColumnView:
         parts = np.array([highs, lows])
     np.copyto(parts[0], floats, where=~np.isfinite(floats))
     return ColumnView(parts[0], parts[1], _STEP_ERROR)
+
+
+def chosen(rows: np.ndarray, a: ColumnView, b: ColumnView) -> ColumnView:
+    """`a` in some rows, and `b` in the others."""
+    flags = WHOLE_NUMBERS if _is_whole(a) and _is_whole(b) else 0
+    if _is_float(a) and _is_float(b) and a.high.dtype == b.high.dtype:
+        return ColumnView(
+            np.where(rows, a.high, b.high), None, max(a.input_error, b.input_error), flags
+        )
+    high, low = np.where(rows, parts_of(a), parts_of(b))
+    return ColumnView(high, low, max(a.input_error, b.input_error), flags)

@@ -24,7 +24,9 @@ class NormalEquations(NamedTuple):
     @property
     def terms_per_row(self) -> int:
         """How many of a row's cells can differ from 0."""
-        return self.moments.dense + len({cell.term for cell in self.moments.cells})
+        return self.moments.dense + len(
+            {(cell.term, cell.covariate) for cell in self.moments.cells}
+        )
 
     def factor(self, decisions: np.ndarray | None = None) -> LDL:
         moments, columns = self.moments, self.model.columns

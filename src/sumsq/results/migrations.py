@@ -21,11 +21,15 @@ def _from_format_1(model: Json) -> Json:
     factorization = {renamed.get(key, key): value for key, value in model["solution"].items()}
     settings, covariance = model["settings"], model["covariance"]
     ridge, lags = settings["ridge"], covariance["lags"]
-    settings = settings | {"panel": None, "drops_singletons": True, "complete": []}
+    settings = settings | {"panel": None, "drops_singletons": True}
+    settings |= dict.fromkeys(["rows_of", "weights_from", "where", "time_step"])
     factorization |= {"sums": None, "absorbed": 0, "tss": None, "tss_within": None}
     covariance = covariance | {"changes": covariance["direct"], "clipping": None}
     return model | {
         "booleans": [],  # each was a column of 0 and 1, in interactions too
+        "columns": None,  # every name was one
+        "learned": {},
+        "date_formats": {},
         "settings": settings | {"predicts_any_row": True},
         "estimator": {"name": "ridge", "ridge": ridge} if ridge else {"name": "ols"},
         "cov": {"name": covariance["kind"]} | ({} if lags is None else {"lags": lags}),

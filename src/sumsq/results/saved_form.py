@@ -2,19 +2,26 @@
 
 import dataclasses
 import importlib.util
+import math
 from collections.abc import Sequence
 
 from sumsq import json_values as values
 from sumsq.covariance import COVARIANCES, Covariance, CovarianceEstimator
-from sumsq.design.reader import Roles
+from sumsq.design.roles import Roles, TimeStep
 from sumsq.design.spec import BOOLEAN, Spec
 from sumsq.estimators import ESTIMATORS
-from sumsq.formula import formula_text, parse_formula
-from sumsq.formula.tree import Factor, Name
+from sumsq.formula.rewriting import with_factors
+from sumsq.formula.tree import Factor
 from sumsq.formula.walk import term_factors
 from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings
 from sumsq.json_values import Json, require, typed
 from sumsq.linalg import Factorization, Weighting, stored_form
+from sumsq.results.saved_formula import (
+    describe_expression,
+    describe_formula,
+    restore_expression,
+    restore_formula,
+)
 from sumsq.results.saved_levels import describe_level, restore_level
 from sumsq.variants import Registry, V, Variant
 
@@ -80,7 +87,7 @@ def _restore_parts(model: Json, spec: Spec, factorization: Factorization) -> Fit
 
 def _describe_spec(spec: Spec) -> Json:
     return {
-        "formula": formula_text(spec.formula, saved=True),
+        **describe_formula(spec.formula),
         "names": spec.names,
         "levels": [
             list(map(describe_level, spec.levels[factor])) if factor in spec.levels else None
@@ -88,19 +95,30 @@ def _describe_spec(spec: Spec) -> Json:
         ],
         "booleans": sorted(factor.label for factor in spec.booleans),
         "times": spec.times,
+        "date_formats": spec.date_formats,
     }
 
 
 def _restore_spec(model: Json) -> Spec:
-    formula = parse_formula(typed(model["formula"], str), None, saved=True)
-    levels: dict[Factor, Sequence[object]] = {
+    formula = restore_formula(model)
+    found = {
         factor: list(map(restore_level, typed(stored, list)))
         for factor, stored in zip(term_factors(formula), model["levels"], strict=True)
         if stored is not None
     }
-    require(all(0 < len(each) == len(set(each)) for each in levels.values()), "a list of levels")
-    booleans = [Factor(Name(name), typed(name, str)) for name in typed(model["booleans"], list)]
-    require(all(levels.get(factor) == list(BOOLEAN) for factor in booleans), "booleans")
+    require(all(0 < len(each) == len(set(each)) for each in found.values()), "a list of levels")
+
+    def with_levels(factor: Factor) -> Factor:
+        return (
+            dataclasses.replace(factor, levels=tuple(found[factor])) if factor.contrasts else factor
+        )
+
+    formula = with_factors(formula, with_levels)
+    levels: dict[Factor, Sequence[object]] = {with_levels(f): each for f, each in found.items()}
+    labels = typed(model["booleans"], list)
+    booleans = [f for f in levels if f.label in labels and not f.category]
+    require([levels[factor] for factor in booleans] == [list(BOOLEAN)] * len(labels), "booleans")
+    require(all(f in levels for f in term_factors(formula) if f.category), "a list of levels")
     levels |= dict.fromkeys(booleans, BOOLEAN)
     formula = dataclasses.replace(
         formula,
@@ -108,7 +126,11 @@ def _restore_spec(model: Json) -> Spec:
         booleans=frozenset(booleans),
         is_fitted=True,
     )
-    spec = Spec(formula, levels, [typed(name, str) for name in model["times"]])
+    times = [typed(name, str) for name in model["times"]]
+    formats = (
+        (name, typed(each, str)) for name, each in typed(model["date_formats"], dict).items()
+    )
+    spec = Spec(formula, levels, times, date_formats=formats)
     require(spec.names == model["names"], "names")
     return spec
 
@@ -132,7 +154,10 @@ def _describe_settings(settings: Settings) -> Json:
         "order": roles.order,
         "panel": roles.panel,
         "drops_singletons": roles.drops_singletons,
-        "complete": list(roles.complete),
+        "rows_of": roles.rows_of and describe_formula(roles.rows_of),
+        "weights_from": roles.weights_from and describe_expression(roles.weights_from),
+        "where": roles.where and describe_expression(roles.where),
+        "time_step": roles.time_step and roles.time_step._asdict(),
         "exact": roles.exact,
         "aliased": settings.aliased,
         "library": settings.library,
@@ -151,7 +176,10 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
         exact=typed(stored["exact"], bool),
         panel=typed(stored["panel"], str, None),
         drops_singletons=typed(stored["drops_singletons"], bool),
-        complete=tuple(typed(name, str) for name in stored["complete"]),
+        rows_of=None if stored["rows_of"] is None else restore_formula(stored["rows_of"]),
+        weights_from=restore_expression(stored["weights_from"]),
+        where=restore_expression(stored["where"]),
+        time_step=None if stored["time_step"] is None else _restore_step(stored["time_step"]),
     )
     library = stored["library"]
     require(library in ("polars", "pandas", "pyarrow"), "library")
@@ -164,6 +192,11 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
         blank=tuple(range(len(spec.names))[j] for j in stored["blank"]),
         predicts_any_row=typed(stored["predicts_any_row"], bool),
     )
+
+
+def _restore_step(stored: Json) -> TimeStep:
+    require(0 < typed(stored["size"], int, float) < math.inf, "the time step")
+    return TimeStep(stored["size"], typed(stored["skips_weekends"], bool))
 
 
 def _describe_covariance(covariance: Covariance) -> Json:

@@ -35,6 +35,8 @@ class Numbers(NamedTuple):
     missing: np.ndarray | None = None  # a mask, where NaN in `values` cannot say so
     ticks_per_day: int | None = None  # set for dates, times and durations: integer ticks
     ratio: Ratio | None = None  # on an exact request, the value of text, Decimal or Fraction
+    zone: str | None = None  # of times that have one. Their ticks are in UTC all the same
+    date_format: str | None = None  # of dates that were read from text
 
 
 class Durations(Numbers):
@@ -77,7 +79,7 @@ class Source:
 
     names: Sequence[str]
     library = "polars"  # the frame library that results come back in
-    rows: int | None = None  # where known without reading
+    rows: int | None = None  # where known without reading; of a selection, the most there can be
     size: int | None = None  # bytes on disk, for sources that stream
     most_in_flight = 1 << 10  # how many parts may be loaded at once
     waits_for_parser = False  # whether reading a part leaves its thread idle, while polars works
@@ -146,6 +148,10 @@ class Source:
         """The pandas index of the rows, or None if they have none."""
         return None
 
+    def selected(self) -> np.ndarray | None:
+        """Which of the user's rows these are, if where= has left some out. It takes a pass."""
+        return None
+
     def pandas_inputs(self) -> list[tuple[Any, Any]]:
         """The user's objects behind the columns that may have a pandas index, with their names."""
         return []
@@ -204,6 +210,9 @@ class Wrapper(Source):
 
     def has_row_order(self) -> bool:
         return self._source.has_row_order()
+
+    def selected(self) -> np.ndarray | None:
+        return self._source.selected()
 
 
 def array_names(count: int) -> list[str]:

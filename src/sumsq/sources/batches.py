@@ -30,7 +30,8 @@ def take_numbers(column: Numbers, rows: slice | np.ndarray) -> Numbers:
     ratio = column.ratio
     if ratio is not None:
         ratio = Ratio(ratio.numerators[rows], ratio.denominator)
-    return type(column)(column.values[rows], missing, column.ticks_per_day, ratio)
+    kind, values = type(column), column.values[rows]
+    return kind(values, missing, column.ticks_per_day, ratio, column.zone, column.date_format)
 
 
 def take_rows(column: ColumnValues, rows: slice | np.ndarray) -> ColumnValues:
@@ -120,4 +121,4 @@ def _joined(name: str, columns: list[Any]) -> ColumnValues:
         return Numbers(np.concatenate([each.values for each in columns]), missing, None, ratio)
     finest = max(each.ticks_per_day for each in columns)
     ticks = [each.values.astype(np.int64) * (finest // each.ticks_per_day) for each in columns]
-    return type(first)(np.concatenate(ticks), missing, finest)
+    return first._replace(values=np.concatenate(ticks), missing=missing, ticks_per_day=finest)

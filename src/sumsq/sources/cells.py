@@ -117,7 +117,10 @@ def _times_of_levels(labels: Labels, verdict: Verdict, request: ColumnRequest) -
         request.note(convention)
     dtype = pl.Duration if verdict.dates.is_clock else pl.Datetime
     times = ticks_of(text, verdict.dates).cast(dtype(verdict.dates.unit)).to_numpy()
-    return from_times(times[labels.codes], request)
+    column = from_times(times[labels.codes], request)
+    return (
+        column._replace(date_format=verdict.dates.order) if isinstance(column, Numbers) else column
+    )
 
 
 def _leading_numbers(labels: Labels, request: ColumnRequest) -> Labels:

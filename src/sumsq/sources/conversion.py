@@ -178,8 +178,8 @@ def _read_pandas(array: Any, request: ColumnRequest) -> ColumnValues:
     if is_a(array, "pandas.arrays", "PeriodArray"):
         array = array.to_timestamp()
     if array.dtype.kind == "M":
-        zoned = array.tz is not None
-        return from_times(np.asarray(array.tz_convert(None) if zoned else array), request, zoned)
+        zone = None if array.tz is None else str(array.tz)
+        return from_times(np.asarray(array.tz_convert(None) if zone else array), request, zone)
     if not hasattr(array.dtype, "numpy_dtype"):
         return from_cells(list(array), request)
     values = array.to_numpy(array.dtype.numpy_dtype, na_value=array.dtype.numpy_dtype.type(0))
@@ -199,7 +199,7 @@ def _read_polars(series: Any, request: ColumnRequest) -> ColumnValues:
         return Numbers(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
     if dtype.is_temporal():
         times = series.cast(pl.Duration("ns")) if dtype == pl.Time else series
-        return from_times(times.to_numpy(), request, bool(getattr(dtype, "time_zone", None)))
+        return from_times(times.to_numpy(), request, getattr(dtype, "time_zone", None))
     if dtype in (pl.String, pl.Categorical, pl.Enum):
         return from_coded(_code_polars(series, pl), request, categorical=dtype != pl.String)
     if dtype.is_decimal() and not (request.exact or request.wants_labels):
@@ -241,8 +241,7 @@ def _read_arrow(array: Any, request: ColumnRequest) -> ColumnValues:
     if types.is_time(dtype):
         array = array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     if types.is_timestamp(dtype) or types.is_date(dtype) or types.is_duration(array.type):
-        zoned = bool(getattr(dtype, "tz", None))
-        return from_times(array.to_numpy(zero_copy_only=False), request, zoned)
+        return from_times(array.to_numpy(zero_copy_only=False), request, getattr(dtype, "tz", None))
     categorical = types.is_dictionary(dtype)
     if categorical or dtype in (pa.string(), pa.large_string(), pa.string_view()):
         array = array.dictionary_encode()

@@ -19,6 +19,9 @@ class Filtered(Wrapper):
         self.names, self.library = source.names, source.library
         self.most_in_flight = source.most_in_flight
 
+    def selected(self) -> np.ndarray | None:
+        return None  # results are for these rows alone
+
     def parts(self, request: Request) -> Iterator[Part]:
         def chosen(part: Part) -> Batch:
             batch = part()

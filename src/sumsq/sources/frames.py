@@ -63,9 +63,17 @@ class PandasSource(FrameSource):
     library = "pandas"
 
     def _keys(self) -> Sequence[Any]:
-        return self.data.columns.tolist()
+        """The columns, and then the named levels of the index, which `y ~ .` leaves out."""
+        columns, levels = self.data.columns.tolist(), self.data.index.names
+        self._width = len(columns)
+        self._levels = [name for name in levels if name is not None and name not in columns]
+        self.hidden = list(map(str, self._levels))
+        return columns + self._levels
 
     def _column(self, place: int) -> Any:
+        if place >= self._width:
+            level = self._levels[place - self._width]
+            return sliceable(self.data.index.get_level_values(level), str(level))
         # pandas' own accessor is private, but 15 times as fast as building a Series.
         fetch = getattr(self.data, "_get_column_array", None)
         return sliceable(fetch(place) if fetch else self.data.iloc[:, place], self.names[place])

@@ -1,6 +1,8 @@
 """Levels of several types in one column, such as 2 in one batch and "2" in the next."""
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import date, datetime, time
 from typing import Any, TypeAlias
 
@@ -48,3 +50,35 @@ def level_keys(levels: Collection[Level]) -> list[Level]:
     keys = list(map(level_key, levels))
     # A model of format 1 may hold both 2 and "2", each with a coefficient of its own.
     return keys if len(set(keys)) == len(keys) else list(levels)
+
+
+def match_levels(found: Iterable[Level], levels: Sequence[Level]) -> list[int]:
+    """The place of each among `levels`, or -1. A file's text matches a frame's typed value."""
+    places = {str(level): place for place, level in enumerate(levels)}
+    places |= {level: place for place, level in enumerate(levels)}
+    found = list(found)
+    matched = [places.get(level, places.get(str(level), -1)) for level in found]
+    if -1 in matched:
+        typed = {_value_of(v): k for k, v in enumerate(levels) if not isinstance(v, str)}
+        texts: dict[Level, int] = {}
+        for k, level in enumerate(levels):
+            if isinstance(level, str):  # a value that two texts spell matches neither
+                texts[_value_of(level)] = -1 if _value_of(level) in texts else k
+        for k, level in enumerate(found):
+            if matched[k] < 0:
+                value = _value_of(level)
+                spelled = -1 if isinstance(level, str) else texts.get(value, -1)
+                matched[k] = typed.get(value, spelled)
+    return matched
+
+
+def _value_of(level: Level) -> Level:
+    """What a level means, whichever reader typed it: 1.50, TRUE, or a date at midnight."""
+    if isinstance(level, str | date):
+        text = str(level).strip()
+        # Leading zeros mark a code, and 007 is not 7.
+        for parse in (float, datetime.fromisoformat) if not re.match("0[0-9]", text) else ():
+            with contextlib.suppress(ValueError):
+                return parse(text)
+        return {"true": True, "false": False}.get(text.lower(), text)
+    return level

@@ -11,7 +11,7 @@ from sumsq.symbolic.derivation import Derivation
 from sumsq.symbolic.equation import equation_model, is_equation
 from sumsq.symbolic.exercise import exercise_of
 
-_KEYWORDS = ("weights", "intercept", "ridge", "missing", "threads")
+_KEYWORDS = ("weights", "where", "intercept", "ridge", "missing", "threads")
 
 
 def derive(
@@ -20,8 +20,8 @@ def derive(
     """Differentiate the mean squared error and solve, exactly, keeping every step.
 
     Call it as `derive(X, y)`, `derive("y ~ x", data)` or `derive("y = a*x**2 + b", data)`. In an
-    equation, the names that are not columns are the unknowns. `weights`, `intercept`, `ridge`,
-    `missing` and `threads` mean what they do in `sumsq.fit`.
+    equation, the names that are not columns are the unknowns. `weights`, `where`,
+    `intercept`, `ridge`, `missing` and `threads` mean what they do in `sumsq.fit`.
     """
     if formula is not None or data is not None:
         X, y = inputs.by_keyword(X, y, formula, data)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sumsq import limits
 from sumsq.design.design import Design
-from sumsq.design.reader import Roles
+from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.formula import Formula

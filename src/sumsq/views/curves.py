@@ -6,13 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumsq.design.columns import wanted_by
 from sumsq.design.evaluation import Evaluator
 from sumsq.design.new_rows import NewRows
-from sumsq.design.reader import as_expressions
+from sumsq.design.screening import as_expressions
 from sumsq.design.spec import BOOLEAN, Spec
 from sumsq.errors import quiet
 from sumsq.formula import names_in
+from sumsq.formula.function_registry import is_call_of
+from sumsq.formula.functions.date_parts import DatePart
 from sumsq.formula.tree import Factor, Name
+from sumsq.formula.walk import nodes_in
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.prediction import PredictOptions, Predictor
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use, Wanted
@@ -31,7 +35,19 @@ class Variables(NamedTuple):
 
 def variables_of(spec: Spec, booleans: Collection[str]) -> Variables | None:
     """None if the model has too many to draw against one axis. `booleans` names columns."""
-    if spec.formula.has_bar:
+    needs = NewRows(spec, False, "raise").needs
+    reads_labels = any(
+        use not in (Use.NUMBER, Use.LEADING) for _, use in wanted_by(as_expressions(spec.plan))
+    )
+    if (
+        spec.formula.has_bar
+        or needs.lags
+        or reads_labels
+        or not spec.levels.keys() <= needs.sources.keys()
+    ):
+        return None
+    calls = (node for node in nodes_in(as_expressions(spec.plan)) if is_call_of(node, DatePart))
+    if any(calls):  # the line is drawn along plain numbers of days
         return None
     numbers = {name for node in as_expressions(spec.plan) for name in names_in(node)}
     categories = dict(spec.levels)

@@ -10,11 +10,11 @@ from matplotlib.ticker import MaxNLocator
 
 from sumsq.design.design import Design
 from sumsq.design.evaluation import Evaluator
-from sumsq.design.spec import match_levels
 from sumsq.formula import spell
 from sumsq.formula.tree import Name
 from sumsq.inference.estimate import Estimate
 from sumsq.sources.base import Batch, Durations, Numbers
+from sumsq.sources.levels import match_levels
 from sumsq.typeset import cell_width
 from sumsq.views import drawing
 from sumsq.views.cloud import Cloud

@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from sumsq.design.reader import described
+from sumsq.design.roles import described
 from sumsq.errors import counted, dropped_rows, listed
-from sumsq.formula.spelling import factor_text
+from sumsq.formula.contrasts import CONTRASTS
+from sumsq.formula.function_registry import transform_of
+from sumsq.formula.rewriting import learning_calls
+from sumsq.formula.spelling import factor_text, spell
 from sumsq.formula.walk import factors_of, rounded_in
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import PROMISED_DIGITS, Weighting
@@ -15,12 +18,24 @@ _MOST_BASELINES = 8
 
 
 def notes_on(estimate: Estimate) -> list[str]:
-    topics = _rows, _instruments, _effects, _columns, _baselines, _errors, _statistics, _accuracy
+    topics = (
+        _rows,
+        _instruments,
+        _effects,
+        _columns,
+        _learned,
+        _baselines,
+        _errors,
+        _statistics,
+        _accuracy,
+    )
     return [sentence for topic in topics for sentence in topic(estimate)]
 
 
 def _rows(estimate: Estimate) -> Iterator[str]:
     roles = estimate.settings.roles
+    if roles.where is not None:
+        yield f"The rows are chosen by {described(spell(roles.where))}."
     if estimate.dropped_rows:
         yield dropped_rows(estimate.dropped_rows)
     if count := estimate.singletons:
@@ -80,6 +95,24 @@ def _columns(estimate: Estimate) -> Iterator[str]:
         )
 
 
+def _learned(estimate: Estimate) -> Iterator[str]:
+    formula, step = estimate.spec.formula, estimate.settings.roles.time_step
+    for call in learning_calls(f.expression for f in factors_of(formula))[:_MOST_BASELINES]:
+        statistics = transform_of(call).statistics(call)
+        values = [f"{float(value):.6g}" for value in call.learned]
+        if len(values) > 1 and isinstance(statistics[0], float):
+            between = f", with knots at {', '.join(values[1:-1])}" if values[1:-1] else ""
+            yield f"{spell(call)} spans {values[0]} to {values[-1]}{between}."
+        elif len(values) > 1 or call.function == "center":
+            named = (f"the {name} {value}" for name, value in zip(statistics, values, strict=True))
+            yield f"{spell(call)} uses {' and '.join(named)}."
+        else:
+            yield f"{spell(call)} is {values[0]}."
+    if step and (step.size != 1 or step.skips_weekends):
+        size = "one weekday" if step.skips_weekends else f"{step.size:.4g}"
+        yield f"For lags, a period of {described(str(estimate.settings.roles.order))} is {size}."
+
+
 def _baselines(estimate: Estimate) -> Iterator[str]:
     spec = estimate.spec
     compared = dict.fromkeys(
@@ -90,7 +123,10 @@ def _baselines(estimate: Estimate) -> Iterator[str]:
     )
     for factor in list(compared)[:_MOST_BASELINES]:
         level = str(spec.levels[factor][0])
-        if len(factor.references) > 1:
+        if factor.contrasts:
+            meaning = CONTRASTS[factor.contrasts].meaning
+            yield f"In {factor_text(factor)}, each coefficient is {meaning}."
+        elif len(factor.references) > 1:
             levels = listed(map(str, spec.baselines(factor)))
             yield f"In {factor_text(factor)}, the reference levels {levels} have no column."
         elif factor.part_of:

@@ -48,9 +48,11 @@ def observations(
             table[0] += offset_of(formula, batch)
         return np.vstack([table, *values_of(batch)])
 
-    start = 0
+    selected = design.source.selected() if design.roles.where else None
+    places, start = None if selected is None else np.flatnonzero(selected), 0
     for table in row_values(estimate, design, whitener, of_rows, of_batch):
         rows, used = table.shape[1], np.flatnonzero(~np.isnan(table[2]))
         fitted, residual, weighted, hat, *values = table if len(used) == rows else table[:, used]
-        yield Observations(start + used, fitted, residual, weighted, hat, values)
+        positions = start + used if places is None else places[start + used]
+        yield Observations(positions, fitted, residual, weighted, hat, values)
         start += rows

@@ -8,7 +8,7 @@ from sumsq.covariance import sandwich
 from sumsq.covariance.covariance_estimator import Solved
 from sumsq.covariance.serial.bartlett import TimedScores
 from sumsq.design.periods import periods_in
-from sumsq.design.reader import described
+from sumsq.design.roles import described
 from sumsq.errors import SumsqError
 from sumsq.linalg import Block, Whitener, add_by_key
 from sumsq.sources.base import Batch, Labels, Use

@@ -2,20 +2,17 @@
 
 import dataclasses
 
-from sumsq.formula.function_registry import Parameter, TermFunction, is_column
-from sumsq.formula.functions.category import category_of
+from sumsq.formula.algebra import as_number
+from sumsq.formula.function_registry import Parameter, TermFunction
+from sumsq.formula.functions.category import CATEGORY, category_of
 from sumsq.formula.spelling import factor_label
-from sumsq.formula.tree import Call, Factor, Number, Product, Term
+from sumsq.formula.tree import Call, Factor, Number, Term
 
 
 class LevelColumns(TermFunction):
     name = "i"
     parameters = (
-        Parameter(
-            "g",
-            accepts=is_column,
-            remedy="i() takes a column first, as in i(period, treat). Compute this one first.",
-        ),
+        CATEGORY,
         Parameter(
             "x",
             required=False,
@@ -38,7 +35,5 @@ class LevelColumns(TermFunction):
             return [(category,)]  # i(g) is C(g)
         factors = [dataclasses.replace(category, part_of=call)]
         for x in multipliers:
-            # A bare name may turn out to be a category. As a product it is a number, so a
-            # boolean is 0 or 1.
-            factors.append(Factor(Product((("*", x),)), factor_label(x), part_of=call))
+            factors.append(Factor(as_number(x), factor_label(x), part_of=call))
         return [tuple(factors)]

@@ -3,13 +3,9 @@
 from collections.abc import Iterator
 from fractions import Fraction
 
-from sumsq.formula.function_registry import Parameter, TermFunction
+from sumsq.formula.function_registry import Parameter, TermFunction, is_whole
 from sumsq.formula.spelling import factor_of
-from sumsq.formula.tree import Call, Constant, Node, Number, Power, Term
-
-
-def _is_degree(argument: Node | Constant) -> bool:
-    return isinstance(argument, Fraction) and argument.denominator == 1 and argument >= 1
+from sumsq.formula.tree import Call, Number, Power, Term
 
 
 class Poly(TermFunction):
@@ -19,7 +15,9 @@ class Poly(TermFunction):
         Parameter(
             "degree",
             is_constant=True,
-            accepts=_is_degree,
+            accepts=lambda degree: (
+                isinstance(degree, Fraction) and is_whole(degree) and degree >= 1
+            ),
             remedy="poly() needs a degree, a whole number from 1 up: poly(x, 3).",
         ),
         Parameter(

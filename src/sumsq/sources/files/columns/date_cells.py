@@ -139,7 +139,8 @@ def read_dates(cells: Cells, style: DateStyle) -> Numbers:
     if ticks is None or ticks.null_count() > cells.text.null_count() or cells.na:
         ticks = _checked_ticks(cells, style)
     numbers, kind = as_numbers(ticks), Durations if style.is_clock else Numbers
-    return kind(numbers.values, numbers.missing, ticks_per_day=dates.TICKS_PER_DAY[style.unit])
+    per_day, date_format = dates.TICKS_PER_DAY[style.unit], style.order if style.is_known else None
+    return kind(numbers.values, numbers.missing, ticks_per_day=per_day, date_format=date_format)
 
 
 def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:

@@ -1,4 +1,4 @@
-"""One level's column of a model, as a column of the data, so that it can be a response."""
+"""One column of a model, such as a level's, as a column of the data, to be a response."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from sumsq.design.reader import Reader, dummy_column
-from sumsq.linalg import Cell
+from sumsq.design.indicators import dummy_column
+from sumsq.design.reader import Reader
+from sumsq.linalg import Cell, ColumnKey
 from sumsq.sources.base import Batch, Numbers, Part, Request, Source, Use, Wrapper
 
 
-class WithLevelColumn(Wrapper):
-    """The source, and under `name` the column of `cell` in the model of `reader`."""
+class WithModelColumn(Wrapper):
+    """The source, and under `name` the column `key` in the model of `reader`."""
 
-    def __init__(self, source: Source, name: str, reader: Reader, cell: Cell) -> None:
-        self._source, self._name, self._reader, self._cell = source, name, reader, cell
+    def __init__(self, source: Source, name: str, reader: Reader, key: ColumnKey) -> None:
+        self._source, self._name, self._reader, self._key = source, name, reader, key
         self.names, self.library, self.rows = source.names, source.library, source.rows
         self.size, self.most_in_flight = source.size, source.most_in_flight
 
@@ -29,6 +30,7 @@ class WithLevelColumn(Wrapper):
 
     def _extended(self, part: Part) -> Batch:
         batch = part()
-        dummy = dummy_column(self._reader.read(batch), self._cell)
-        column = Numbers(dummy.high.astype(np.float64))
+        block, key = self._reader.read(batch), self._key
+        view = dummy_column(block, key) if isinstance(key, Cell) else block.views[key - 1]
+        column = Numbers(view.high.astype(np.float64))
         return batch._replace(columns={**batch.columns, (self._name, Use.NUMBER): column})

@@ -1,0 +1,56 @@
+"""What a fit reads besides the columns of its formula, and how it reads them all."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.design.columns import inputs_absent, numbers_in
+from sumsq.design.evaluation import Evaluator
+from sumsq.formula.tree import Formula, Node
+from sumsq.linalg import Weighting
+from sumsq.sources.base import Batch, Numbers
+
+
+class TimeStep(NamedTuple):
+    """One period of a lag, in the units of the times, or in days for dates."""
+
+    size: float
+    skips_weekends: bool = False
+
+
+class Roles(NamedTuple):
+    weights: str | None = None  # a column, or the text of `weights_from`
+    weighting: Weighting = Weighting.NONE
+    clusters: tuple[str, ...] = ()
+    order: str | None = None
+    strict: bool = False  # a missing cell is an error
+    exact: bool = False
+    keys: tuple[str, ...] = ()  # of groups
+    panel: str | None = None  # the units that are each observed over time
+    drops_singletons: bool = True
+    rows_of: Formula | None = None  # of a first stage: the whole model, whose gaps drop rows too
+    weights_from: Node | None = None
+    where: Node | None = None  # the condition that chooses the rows
+    time_step: TimeStep | None = None  # along `order`, once a fit with lags has found it
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns that are read as labels."""
+        return self.clusters + self.keys + (() if self.panel is None else (self.panel,))
+
+
+def described(role: str) -> str:
+    """A role's column for a sentence. One that was given as values is named by its keyword."""
+    return f"the values of {role}" if role.endswith("=") else repr(role)
+
+
+def weights_in(batch: Batch, roles: Roles) -> Numbers:
+    """The weights, or the errors of y. An expression gives infinity where it is undefined."""
+    if roles.weights_from is None:
+        assert roles.weights is not None
+        return numbers_in(batch, roles.weights)
+    with np.errstate(all="ignore"):
+        values = Evaluator(batch).value(roles.weights_from)
+    if (is_nan := np.isnan(values)).any():
+        values = np.where(is_nan & ~inputs_absent(batch, [roles.weights_from]), np.inf, values)
+    return Numbers(values)

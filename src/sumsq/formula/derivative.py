@@ -1,0 +1,41 @@
+"""Exact derivatives of expressions. Steps, such as conditions and floor(), have a slope of 0."""
+
+import functools
+
+from sumsq.formula.algebra import ONE, ZERO, product, times, total
+from sumsq.formula.function_registry import transform_of
+from sumsq.formula.inputs import inputs_of
+from sumsq.formula.tree import Call, Name, Node, Number, Power, Product, Sum
+
+
+def derivative(node: Node, name: Name) -> Node:
+    """With respect to one column. Its lags are other columns."""
+    if all(each.column != name for each in inputs_of(node)):
+        return ZERO
+    of = functools.partial(derivative, name=name)
+    match node:
+        case Name():
+            return ONE
+        case Call():
+            return transform_of(node).derivative(node, of)
+        case Sum(parts):
+            return total(*((sign, of(part)) for sign, part in parts))
+        case Product(parts):
+            summands = []
+            for k, (sign, part) in enumerate(parts):
+                others = parts[:k] + parts[k + 1 :]
+                if sign == "*":
+                    summands.append(("+", product(("*", of(part)), *others)))
+                else:  # (1/v)′ = -v′/v²
+                    summands.append(("-", product(("*", of(part)), *others, *[("/", part)] * 2)))
+            return total(*summands)
+        case Power(base, Number(exponent)):
+            lower = Power(base, Number(exponent - 1)) if exponent != 1 else ONE
+            return times(Number(exponent), base if exponent == 2 else lower, of(base))
+        case Power(base, exponent):  # (uᵛ)′ = v·uᵛ⁻¹·u′ + uᵛ·log u·v′
+            lower = Power(base, total(("+", exponent), ("-", ONE)))
+            return total(
+                ("+", times(exponent, lower, of(base))),
+                ("+", times(node, Call("log", (base,)), of(exponent))),
+            )
+    return ZERO
