@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -34,10 +34,10 @@ def flags_of(keywords: Iterable[Keyword]) -> Decorator:
         )
         for key in keywords
     ]  # fmt: skip
-    return _together(*flags)
+    return together(*flags)
 
 
-file_options = _together(
+file_options = together(
     click.option("--encoding", metavar="NAME", help="Of text files; UTF-8 by default."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
     click.option("--range", metavar="CELLS", help="The table's lines, 9:1150, or cells, B3:F40."),
@@ -59,7 +59,7 @@ file_options = _together(
     click.option("--numbers", multiple=True, metavar="COL", help="Take its figures as they stand."),
 )
 
-model_options = _together(
+model_options = together(
     click.option("--weights", metavar="COL", help="Relative inverse variances."),
     click.option(
         "--missing",

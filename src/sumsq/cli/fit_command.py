@@ -18,6 +18,7 @@ from sumsq.cli.common import (
 )
 from sumsq.cli.guess import formula_for, formula_of_columns
 from sumsq.cli.output import show
+from sumsq.cli.question_flags import Questions, question_options
 from sumsq.covariance import COVARIANCES
 from sumsq.errors import SumsqError
 from sumsq.estimators import ESTIMATORS
@@ -27,7 +28,7 @@ from sumsq.intake.options import Options
 from sumsq.json_values import json_ready
 from sumsq.results.fit import Fit
 from sumsq.sources.base import Source
-from sumsq.views.tables import label_text, render_table
+from sumsq.views.tables import render_table
 
 if TYPE_CHECKING:
     from sumsq.many.fits import Fits
@@ -44,11 +45,7 @@ class _Outputs(NamedTuple):
     plot: str | None
     report: str | None
     save: str | None
-    anova: int | None
-    test: tuple[str, ...]
-    diagnostics: bool
-    effects: bool
-    anderson_rubin: bool
+    questions: Questions
 
     @property
     def files(self) -> list[str | None]:
@@ -60,13 +57,12 @@ class _Outputs(NamedTuple):
         return sys.stdout is None and any(self.files)
 
     def refuse_those_of_one_fit(self) -> None:
-        flags = self._asdict()
-        for name in ("report", "save", "anova", "test", "diagnostics", "effects", "anderson_rubin"):
-            if flags[name]:
-                raise SumsqError(
-                    f"--{name.replace('_', '-')} needs a single fit. "
-                    "Leave it out, or --by and --window."
-                )
+        flags = [name for name in ("report", "save") if getattr(self, name)] + self.questions.asked
+        if flags:
+            raise SumsqError(
+                f"--{flags[0].replace('_', '-')} needs a single fit. "
+                "Leave it out, or --by, --window and cbind()."
+            )
 
 
 class _Split(NamedTuple):
@@ -90,12 +86,6 @@ class _Split(NamedTuple):
             )
 
 
-class _FurtherTable(NamedTuple):
-    key: str  # in JSON
-    title: str
-    columns: dict[str, Any]
-
-
 @click.command()
 @click.argument("arguments", nargs=-1, required=True, metavar="FILE... [FORMULA]")
 @click.option("-y", metavar="COL", help="The response, instead of a formula.")
@@ -109,6 +99,7 @@ class _FurtherTable(NamedTuple):
     help="For rows alone at a level of an effect.",
 )
 @model_options
+@click.option("--where", metavar="EXPR", help='The rows to use, such as "year >= 2010".')
 @flags_of(ESTIMATORS.keywords.values())
 @click.option("--y-err", metavar="COL", help="Known standard deviations of y.")
 @click.option("--cov", metavar="KIND", help=f"{', '.join(_COV_NAMES)}; classical by default.")
@@ -129,15 +120,7 @@ class _FurtherTable(NamedTuple):
 @click.option("--window", type=int, metavar="N", help="One fit for each N rows in a row.")
 @click.option("--expanding", is_flag=True, help="One fit for the rows up to each row.")
 @click.option("--min-nobs", type=int, metavar="N", help="The fewest usable rows in a window.")
-@click.option(
-    "--anova", type=click.IntRange(1, 2), metavar="1|2", help="Add an analysis of variance."
-)
-@click.option("--test", multiple=True, metavar="HYPOTHESIS", help='Add a test, such as "a = b".')
-@click.option("--diagnostics", is_flag=True, help="Add tests of the residuals.")
-@click.option("--effects", is_flag=True, help="Add the value of each absorbed level.")
-@click.option(
-    "--anderson-rubin", is_flag=True, help="Add a 95% set that holds with weak instruments."
-)
+@question_options
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--plot", metavar="OUT.png|svg|pdf", help="Draw the fit.")
 @click.option("--report", metavar="OUT.html", help="Write a self-contained report.")
@@ -159,6 +142,8 @@ def fit(
     FORMULA is in R's notation, such as "y ~ x + log(z) + group". Absorbed effects follow a bar,
     and instruments come last: "y ~ x | firm + year | price ~ cost". Keep the quotes.
     """
+    options["questions"] = Questions(**{name: options.pop(name) for name in Questions._fields})
+    options["questions"].check()
     outputs = _Outputs(**{name: options.pop(name) for name in _Outputs._fields})
     split = _Split(**{name: options.pop(name) for name in _Split._fields})
     if outputs.as_json and outputs.style != "text":
@@ -212,7 +197,7 @@ def _fit_many(formula: str, source: Source, split: _Split, options: dict[str, An
 
 def _show_one(fit: Fit, outputs: _Outputs) -> None:
     """Everything that can fail comes before anything is printed."""
-    tables = _further_tables(fit, outputs)
+    tables = outputs.questions.tables(fit)
     _save_plot(fit, outputs)
     if outputs.report:
         fit.report(outputs.report)
@@ -226,33 +211,6 @@ def _show_one(fit: Fit, outputs: _Outputs) -> None:
     writers = {"text": fit.__repr__, "markdown": fit.to_markdown, "latex": fit.to_latex}
     further = [render_table(each.columns, outputs.style, each.title) for each in tables]
     show("\n\n".join([writers[outputs.style](), *further]))
-
-
-def _further_tables(fit: Fit, outputs: _Outputs) -> list[_FurtherTable]:
-    tables = []
-    if outputs.anova:
-        from sumsq.inference.anova import anova
-
-        title = f"Analysis of variance, type {outputs.anova}"
-        tables.append(_FurtherTable("anova", title, anova(fit, outputs.anova)))
-    if tests := [fit.test(hypothesis)._asdict() for hypothesis in outputs.test]:
-        columns = {name: [each[name] for each in tests] for name in tests[0]}
-        tables.append(_FurtherTable("test", "Wald tests", columns))
-    if outputs.diagnostics:
-        columns = fit.diagnostics().to_dict(as_series=False)
-        tables.append(_FurtherTable("diagnostics", "Tests of the residuals", columns))
-    if outputs.effects:
-        columns = fit.effects().to_dict(as_series=False)
-        columns["level"] = list(map(label_text, columns["level"]))
-        tables.append(_FurtherTable("effects", "Absorbed effects", columns))
-    if outputs.anderson_rubin:
-        ends = fit.anderson_rubin()
-        columns = {"low": [low for low, _ in ends], "high": [high for _, high in ends]}
-        title = "Anderson-Rubin 95% confidence set, for classical errors"
-        tables.append(
-            _FurtherTable("anderson_rubin", title if ends else f"{title}: empty", columns)
-        )
-    return tables
 
 
 def _show_many(fits: "Fits", outputs: _Outputs) -> None:

@@ -4,7 +4,7 @@ import re
 
 _KEYWORDS = (
     "weights|y_err|ridge|cov|lags|order|panel|cluster|absorb|singletons|aliased|missing|exact|"
-    "threads|by|window|min_nobs|interval|unseen"
+    "threads|by|window|min_nobs|interval|unseen|where|replicates|at|adjust"
 )
 _PATTERN = re.compile(
     rf"""

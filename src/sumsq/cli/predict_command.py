@@ -1,3 +1,4 @@
+import contextlib
 import io
 import os
 import tempfile
@@ -14,7 +15,13 @@ from sumsq.errors import SumsqError, pass_on, unknown_name
 from sumsq.writing import cannot_write, replacing
 
 if TYPE_CHECKING:
+    import numpy as np
     import polars as pl
+
+    from sumsq.results.fit import Fit
+    from sumsq.sources.base import Batch, Source, Wanted
+
+_Results = Iterator[tuple[dict[str, "np.ndarray"], "Batch"]]
 
 _ROWS_AT_ONCE = 125_000
 _RISKY = r"^[=+\-@\t\r]"
@@ -25,8 +32,12 @@ _NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 @click.argument("model", metavar="MODEL.json")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option(
-    "--interval", type=click.Choice(["confidence", "prediction"]), help="Add low and high."
+    "--interval",
+    type=click.Choice(["confidence", "prediction", "inversion", "wald"]),
+    help="Add low and high. The last two are for --inverse.",
 )
+@click.option("--inverse", is_flag=True, help="Find x, low and high from readings of the response.")
+@click.option("--replicates", metavar="N|COL", help="How many readings each one is the mean of.")
 @click.option(
     "--level", type=float, default=0.95, metavar="L", help="Of the interval; 0.95 by default."
 )
@@ -44,7 +55,6 @@ def predict(
 ) -> None:
     """Predict with a model that `sumsq fit --save` wrote, a row out for each row in."""
     from sumsq import api
-    from sumsq.inference.prediction import PredictOptions, Predictor
     from sumsq.sources.base import Use
 
     output = None if output == "-" else output
@@ -53,7 +63,9 @@ def predict(
         raise SumsqError(f"Cannot write {suffix} files. End the name in .csv or .parquet.")
     fit, source = api.load(model), open_files(files, options, keep_empty_rows=True)
     check_outputs([output], [model, *source.paths()])
+    is_inverse = options.pop("inverse")
     outputs = ["fit", "low", "high"] if options["interval"] else ["fit"]
+    outputs = ["x", "low", "high"] if is_inverse else outputs
     for name in keep:
         if source.find(name) is None:
             raise unknown_name(name, source.names)
@@ -65,7 +77,7 @@ def predict(
     names = [*(name for name, _ in kept), *outputs]
     frames = (
         frame
-        for columns, batch in Predictor(fit, PredictOptions(**options)).of_source(source, kept)
+        for columns, batch in (_inverted if is_inverse else _predicted)(fit, source, kept, options)
         for frame in _frames([*(batch.columns[each] for each in kept), *columns.values()])
     )
     if output:
@@ -75,6 +87,44 @@ def predict(
         with standard_output() as text:
             _write_csv(names, frames, text.buffer)
     pass_on(source.notes())
+
+
+def _predicted(
+    fit: "Fit", source: "Source", kept: list["Wanted"], options: dict[str, Any]
+) -> _Results:
+    from sumsq.inference.prediction import PredictOptions, Predictor
+
+    if options.pop("replicates") or options["interval"] in ("inversion", "wald"):
+        raise SumsqError("--replicates, and those intervals, apply only to --inverse. Add it.")
+    return Predictor(fit, PredictOptions(**options)).of_source(source, kept)
+
+
+def _inverted(
+    fit: "Fit", source: "Source", kept: list["Wanted"], options: dict[str, Any]
+) -> _Results:
+    from sumsq.intake.readings import readings_in
+    from sumsq.linalg import Weighting
+    from sumsq.questions.calibration import Calibration
+
+    def no_rows(are_needed: bool) -> None:
+        if are_needed:
+            raise SumsqError(
+                "This model was saved without the range of its data, which reading a curve "
+                "backwards needs. Fit and save it again, from a small file."
+            )
+
+    def number_or_column(text: str | None) -> float | str | None:
+        with contextlib.suppress(ValueError):
+            return float(text) if text and source.find(text) is None else text
+        return text
+
+    curve = Calibration(fit, no_rows, options["interval"] or "inversion", options["level"])
+    keyword = "y_err" if fit.settings.roles.weighting is Weighting.ERRORS else "weights"
+    spread = {keyword: number_or_column(options["weights"])}
+    replicates = number_or_column(options["replicates"] or "1")
+    for each in readings_in(fit, source, replicates, also=kept, **spread):
+        yield curve.invert(each.values, each.spread), each.batch
+    curve.warn_of_extrapolation()
 
 
 def _frames(columns: list[Any]) -> Iterator["pl.DataFrame"]:

@@ -12,40 +12,48 @@ from sumsq.covariance.small_sample import FTest
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Combinations, rounded
-from sumsq.variants import require_choice
 
 
-class _TermTest(NamedTuple):
+class TermTest(NamedTuple):
     df: int
     sum_sq: float | Fraction
     test: FTest
 
 
-def anova(estimate: Estimate, kind: int) -> dict[str, np.ndarray | list[str]]:
-    require_choice("type", kind, (1, 2))
+def require_sums_of_squares(estimate: Estimate) -> None:
     estimate.require_errors("analysis of variance")
     if estimate.parts.instruments:
         raise SumsqError(
             "Two-stage least squares does not split the response into sums of squares, so it has "
             'no analysis of variance. Use test() (--test) for a Wald test, such as "a = 0, b = 0".'
         )
+
+
+def anova(estimate: Estimate, kind: int) -> dict[str, np.ndarray | list[str]]:
+    """Type 3 is in questions/type_three.py."""
+    require_sums_of_squares(estimate)
     if estimate.settings.cov.is_robust and (kind == 1 or estimate.aliased):
         raise SumsqError(
             f"With a {estimate.cov_type} covariance there are no sequential sums of squares "
             "to test. Use anova(type=2) on a model with no aliased column, or test()."
         )
     test_term = _sequential if kind == 1 else _marginal
+    terms = range(len(estimate.spec.formula.terms))
+    return anova_table(estimate, [test_term(estimate, term) for term in terms])
+
+
+def anova_table(estimate: Estimate, tests: list[TermTest]) -> dict[str, np.ndarray | list[str]]:
     rows = []
-    for term in range(len(estimate.spec.formula.terms)):
-        df, sum_sq, (f, df_resid) = test_term(estimate, term)
-        p = distributions.f_above(f, df, df_resid)
-        rows.append((df, rounded(estimate.factorization.user_squares(sum_sq)), f, p))
+    for df, sum_sq, (f, df_resid) in tests:
+        if sum_sq >= 0:  # it is NaN for a term that is not estimable
+            sum_sq = rounded(estimate.factorization.user_squares(sum_sq))
+        rows.append((df, sum_sq, f, distributions.f_above(f, df, df_resid)))
     rows.append((estimate.df_resid, estimate.rss, math.nan, math.nan))
     columns = zip(("df", "sum_sq", "f", "p"), map(np.array, zip(*rows, strict=True)), strict=True)
     return {"term": [*estimate.spec.term_names, "Residuals"], **dict(columns)}
 
 
-def _of_effects(estimate: Estimate, effects: np.ndarray) -> _TermTest:
+def _of_effects(estimate: Estimate, effects: np.ndarray) -> TermTest:
     """Under a covariance that is not robust, their directions do not matter."""
     nowhere = np.empty((len(effects), 0))
     chi2 = estimate.wald(Combinations(nowhere, effects, nowhere))
@@ -54,12 +62,12 @@ def _of_effects(estimate: Estimate, effects: np.ndarray) -> _TermTest:
 
 def _of_chi2(
     estimate: Estimate, df: int, sum_sq: float | Fraction, chi2: float | Fraction
-) -> _TermTest:
+) -> TermTest:
     f = rounded(chi2 / df) if df else math.nan
-    return _TermTest(df, sum_sq, FTest(f, estimate.covariance.df))
+    return TermTest(df, sum_sq, FTest(f, estimate.covariance.df))
 
 
-def _sequential(estimate: Estimate, term: int) -> _TermTest:
+def _sequential(estimate: Estimate, term: int) -> TermTest:
     """A term after those before it."""
     factorization = estimate.factorization
     own = np.isin(np.flatnonzero(factorization.kept), estimate.spec.term_columns[term])
@@ -69,7 +77,7 @@ def _sequential(estimate: Estimate, term: int) -> _TermTest:
     return _of_effects(estimate, factorization.effects[own])
 
 
-def _marginal(estimate: Estimate, term: int) -> _TermTest:
+def _marginal(estimate: Estimate, term: int) -> TermTest:
     """A term after all that do not contain it."""
     spec, factorization, covariance = estimate.spec, estimate.factorization, estimate.covariance
     own, factors = list(spec.term_columns[term]), set(spec.formula.terms[term])
@@ -94,7 +102,7 @@ def _marginal(estimate: Estimate, term: int) -> _TermTest:
     sum_sq = float(effects @ effects)
     if math.isnan(chi2) or estimate.is_noise(math.sqrt(sum_sq)):
         return _of_chi2(estimate, len(own), sum_sq, math.nan)
-    return _TermTest(len(own), sum_sq, covariance.f_test(chi2, _after(covariance, both, before)))
+    return TermTest(len(own), sum_sq, covariance.f_test(chi2, _after(covariance, both, before)))
 
 
 def _after(covariance: Covariance, both: Combinations, count: int) -> Combinations:

@@ -34,6 +34,7 @@ class Settings(NamedTuple):
     library: str = "polars"  # of the tables that the fit gives
     blank: tuple[int, ...] = ()  # coefficients that this fit, as one of many, cannot give
     predicts_any_row: bool = False  # even one that is not estimable, as format-1 models do
+    data_range: tuple[float, float] | None = None  # of a curve's one column, if it was saved
 
 
 class FittedParts(NamedTuple):
@@ -83,6 +84,10 @@ class Estimate:
     @property
     def fields(self) -> tuple[Spec, Factorization, Covariance, Settings, FittedParts]:
         return self.spec, self.factorization, self.covariance, self.settings, self.parts
+
+    def with_data_range(self, ends: tuple[float, float] | None) -> "Estimate":
+        settings = self.settings._replace(data_range=ends)
+        return Estimate(self.spec, self.factorization, self.covariance, settings, self.parts)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(

@@ -86,8 +86,11 @@ class PreciseMatrix:
     def floats(self) -> np.ndarray:
         return self.parts[0]
 
-    def column(self, j: int) -> ColumnView:
-        return ColumnView(*np.ascontiguousarray(self.parts[:, :, j]))
+    def columns(self, places: np.ndarray | Sequence[int]) -> "PreciseMatrix":
+        return PreciseMatrix(self.parts[:, :, places])
+
+    def put(self, places: np.ndarray, columns: "PreciseMatrix") -> None:
+        self.parts[:, :, places] = columns.parts
 
     def fraction(self, row: int, column: int) -> Fraction:
         high, low = self.parts[:, row, column].tolist()
@@ -121,7 +124,10 @@ class PreciseMatrix:
         return self._shaped(over(*self._entries(other)))
 
     def __matmul__(self, other: "PreciseMatrix") -> "PreciseMatrix":
-        return PreciseMatrix(matmul(np.ascontiguousarray(self.parts), other.parts))
+        """A row that is not finite gives NaN."""
+        is_finite = np.isfinite(self.parts).all(axis=(0, 2))[:, None]
+        product = matmul(np.where(is_finite, self.parts, 0.0), other.parts)
+        return PreciseMatrix(np.where(is_finite, product, np.nan))
 
 
 class EvaluatedForms(NamedTuple):
@@ -146,7 +152,7 @@ def evaluate_forms(
         is_estimable &= NullSpace(solution).estimable(working[0, :, :-1])
 
     rows, factors = whitening_rows(solution, changes)
-    found = matmul(np.ascontiguousarray(working), rows.transpose(0, 2, 1))[0] * factors
+    found = matmul(rows, working.transpose(0, 2, 1))[0].T * factors
     whitened, moves = found[:, : solution.rank], found[:, solution.rank : -1]
     values, units = 0.0 - found[:, -1], sizes / solution.scale[-1]
     combinations = Combinations.normalized(whitened, values, moves)

@@ -1,7 +1,8 @@
 """The result that users hold: an estimate, a way back to its rows, and ways to show it."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from sumsq.results.foreign_names import missing_attribute
 from sumsq.sources.base import Source
 from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
+from sumsq.variants import require_choice
 from sumsq.views import export
 
 if TYPE_CHECKING:
@@ -28,10 +30,12 @@ if TYPE_CHECKING:
     from sumsq.inference.instruments import Instruments
     from sumsq.inference.prediction import Predictor
     from sumsq.questions.cross_validation import CrossValidation
+    from sumsq.questions.delta_method import FunctionEstimate
     from sumsq.questions.lack_of_fit import LackOfFit
 
 Data: TypeAlias = Any  # lists, arrays, frames and paths, in more types than could be listed
 Table: TypeAlias = Any  # a frame of pandas, polars or pyarrow, as the data was
+Names = str | Sequence[str] | None
 Path = str | os.PathLike[str]
 
 _NO_INSTRUMENTS = 'This fit has no instruments. Put them after a bar: "y ~ x | price ~ cost".'
@@ -85,6 +89,10 @@ class Fit(Estimate):
             )
         self._design.require_unchanged()
         return self._design
+
+    def _rows_if_any(self, data: Data, are_needed: bool = False) -> Design | None:
+        has_rows = data is not None or self._design is not None
+        return self._rows(data) if has_rows or are_needed else None
 
     def _row_table(self, columns: dict[str, Any], source: Source | None, given: Data) -> Table:
         """A table with a row for each of the source's, which the user has `given` or fitted."""
@@ -186,11 +194,113 @@ class Fit(Estimate):
         """
         return self._instruments().anderson_rubin(self, level)
 
-    def anova(self, type: int = 1) -> Table:
-        """A table of `term`, `df`, `sum_sq`, `f` and `p`: sequential (1) or marginal (2)."""
-        from sumsq.inference.anova import anova
+    def anova(self, type: int = 1, *, data: Data = None) -> Table:
+        """A table of `term`, `df`, `sum_sq`, `f` and `p`.
 
+        Each term is tested after those before it (1), after all that do not contain it (2), or
+        after all others under sum contrasts (3).
+        """
+        from sumsq.inference.anova import anova
+        from sumsq.questions.type_three import type_three
+
+        require_choice("type", type, (1, 2, 3))
+        if type == 3:
+            return self._table(type_three(self, lambda: self._rows_if_any(data)))
         return self._table(anova(self, type))
+
+    def estimate(self, expression: str, level: float = 0.95) -> "FunctionEstimate":
+        """A function of the coefficients, such as "a + b", or by the delta method "a / b".
+
+        It has `.coef`, `.se`, `.t`, `.p`, `.low` and `.high`.
+        """
+        from sumsq.questions.delta_method import estimate_function
+
+        return estimate_function(self, expression, level)
+
+    def means(
+        self,
+        of: Names,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        *,
+        level: float = 0.95,
+        data: Data = None,
+    ) -> Table:
+        """A table of estimated marginal means, as emmeans gives them.
+
+        Other categories are averaged over, with "equal" or "proportional" weights. Numeric columns
+        are at their means, unless `at` gives values.
+        """
+        from sumsq.questions.marginal_means import MeansRequest, means
+
+        request = MeansRequest(of, by, at, weights)
+        return self._table(means(self, request, lambda: self._rows(data), level))
+
+    def pairs(
+        self,
+        of: Names,
+        by: Names = None,
+        adjust: str = "tukey",
+        *,
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        level: float = 0.95,
+        data: Data = None,
+    ) -> Table:
+        """A table of the differences between `means`: each earlier level less each later one.
+
+        `adjust` is "tukey", "holm", "bonferroni" or "none".
+        """
+        from sumsq.questions.marginal_means import MeansRequest, pairs
+
+        request = MeansRequest(of, by, at, weights)
+        return self._table(pairs(self, request, lambda: self._rows(data), adjust, level))
+
+    def slopes(
+        self,
+        of: Names = None,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        level: float = 0.95,
+        data: Data = None,
+    ) -> Table:
+        """A table of average marginal effects, of some predictors or all.
+
+        A category's are each level less the first. `by` averages within groups of rows, and `at`
+        first gives every row the same values.
+        """
+        from sumsq.questions.marginal_effects import slopes
+
+        return self._table(slopes(self, self._rows(data), of, by, at, level))
+
+    def inverse(
+        self,
+        y: Data,
+        replicates: Data = 1,
+        interval: str = "inversion",
+        level: float = 0.95,
+        weights: Data = None,
+        y_err: Data = None,
+        *,
+        data: Data = None,
+    ) -> Table:
+        """Calibration: a table of `x`, `low` and `high` for each reading, or mean of `replicates`.
+
+        Bare values are on the scale of `predict`. A table has the response's own column.
+        """
+        from sumsq.intake.readings import readings_in, source_of_readings
+        from sumsq.questions.calibration import Calibration
+
+        curve = Calibration(self, lambda needed: self._rows_if_any(data, needed), interval, level)
+        source = source_of_readings(y)
+        readings = readings_in(self, source, replicates, weights, y_err)
+        parts = [curve.invert(each.values, each.spread) for each in readings]
+        curve.warn_of_extrapolation()
+        pass_on(source.notes())
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return self._row_table(columns, source, y)
 
     def test(self, hypothesis: str | Sequence[str] | Data, equals: Data = None) -> "Test":
         """The Wald test, with `.f` and `.p`, of restrictions such as "a = b, c = 0".
@@ -269,9 +379,15 @@ class Fit(Estimate):
 
     def save(self, path: Path) -> None:
         """Write the model, without its rows, as JSON that `sumsq.load` reads."""
+        from sumsq.design.holding import must_stream
+        from sumsq.questions.curve import data_range, only_column
         from sumsq.results import saving
 
-        saving.save(self, path)
+        estimate, column = Estimate(*self.fields), only_column(self.spec)
+        if column and self._design and not must_stream(self._design.source):
+            with contextlib.suppress(SumsqError, OSError):  # the rows may have changed or gone
+                estimate = self.with_data_range(data_range(self, self._rows(None), column))
+        saving.save(estimate, path)
 
     def __repr__(self) -> str:
         from sumsq.views import summary

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 
 from sumsq import json_values as values
@@ -33,6 +34,8 @@ def _extent(estimate: Estimate) -> str:
 
 def save(estimate: Estimate, path: str | os.PathLike[str]) -> None:
     model = describe(estimate)
+    if estimate.settings.data_range:
+        model["data_range"] = list(estimate.settings.data_range)
     document = {"format": FORMAT, "checksum": _checksum(model), "model": model}
     data = json.dumps(document, allow_nan=False).encode()
     if len(data) > _MOST_BYTES:
@@ -47,6 +50,15 @@ def save(estimate: Estimate, path: str | os.PathLike[str]) -> None:
         )
     with replacing(path) as stream:
         stream.write(data + b"\n")
+
+
+def _restored(model: Json) -> Estimate:
+    estimate = restore(model)
+    if "data_range" not in model:
+        return estimate
+    low, high = values.to_array(model["data_range"], 2).tolist()
+    values.require(-math.inf < low <= high < math.inf, "its range")
+    return estimate.with_data_range((low, high))
 
 
 def read(path: str | os.PathLike[str]) -> Estimate:
@@ -67,7 +79,7 @@ def read(path: str | os.PathLike[str]) -> Estimate:
         if (version := values.typed(document["format"], int)) <= FORMAT:
             values.require(version >= 1, "its format")
             values.require(document["checksum"] == _checksum(document["model"]), "its checksum")
-            return restore(migrated(document["model"], version))
+            return _restored(migrated(document["model"], version))
     except _DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise SumsqError(

@@ -1,0 +1,158 @@
+"""The flags of `sumsq fit` that put a question to the fit, and the tables that answer them."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import click
+
+from sumsq.cli.common import together
+from sumsq.errors import SumsqError
+from sumsq.results.fit import Fit
+from sumsq.views.tables import label_text
+
+question_options = together(
+    click.option("--anova", type=click.IntRange(1, 3), metavar="1|2|3", help="Add an analysis of variance."),
+    click.option("--test", multiple=True, metavar="HYPOTHESIS", help='Add a test, such as "a = b", or of a term.'),
+    click.option("--estimate", multiple=True, metavar="EXPR", help='Add an estimate, such as "a / b".'),
+    click.option("--means", metavar="COL", help='Add marginal means: "g", or "g | h" within each h.'),
+    click.option("--pairs", metavar="COL", help="Add their pairwise differences."),
+    click.option(
+        "--adjust", type=click.Choice(["tukey", "holm", "bonferroni", "none"]), help="For --pairs; tukey by default."
+    ),
+    click.option("--slopes", metavar="COL", help='Add average marginal effects: "x, z", or "x | g".'),
+    click.option("--at", multiple=True, metavar="COL=VALUE", help="For those three; repeatable."),
+    click.option("--lack-of-fit", is_flag=True, help="Add the test against the replicates' pure error."),
+    click.option("--cross-validate", metavar="loo|N|COL", help="Add the error of held-out rows or folds."),
+    click.option("--diagnostics", is_flag=True, help="Add tests of the residuals."),
+    click.option("--breusch-godfrey", type=int, metavar="LAGS", help="Add that test of autocorrelation."),
+    click.option("--reset", is_flag=True, help="Add Ramsey's test of the functional form."),
+    click.option("--effects", is_flag=True, help="Add the value of each absorbed level."),
+    click.option("--anderson-rubin", is_flag=True, help="Add a 95% set that holds with weak instruments."),
+)  # fmt: skip
+
+
+class FurtherTable(NamedTuple):
+    key: str  # in JSON
+    title: str
+    columns: dict[str, Any]
+
+
+class Questions(NamedTuple):
+    anova: int | None
+    test: tuple[str, ...]
+    estimate: tuple[str, ...]
+    means: str | None
+    pairs: str | None
+    adjust: str | None
+    slopes: str | None
+    at: tuple[str, ...]
+    lack_of_fit: bool
+    cross_validate: str | None
+    diagnostics: bool
+    breusch_godfrey: int | None
+    reset: bool
+    effects: bool
+    anderson_rubin: bool
+
+    @property
+    def asked(self) -> list[str]:
+        return [name for name, value in self._asdict().items() if value]
+
+    def check(self) -> None:
+        if self.adjust and not self.pairs:
+            raise SumsqError("--adjust applies only to --pairs. Add that, or leave it out.")
+        if self.at and not (self.means or self.pairs or self.slopes):
+            raise SumsqError("--at applies only to --means, --pairs and --slopes. Add one.")
+        if not all("=" in each for each in self.at):
+            raise SumsqError("--at takes a column and a value, as in --at x=2. Repeat it for more.")
+
+    def tables(self, fit: Fit) -> list[FurtherTable]:
+        tables = []
+        if self.anova:
+            title = f"Analysis of variance, type {self.anova}"
+            tables.append(FurtherTable("anova", title, _columns(fit.anova(self.anova))))
+        if self.test:
+            tables.append(FurtherTable("test", "Wald tests", _as_rows(*map(fit.test, self.test))))
+        if self.estimate:
+            columns = _as_rows(*map(fit.estimate, self.estimate))
+            tables.append(FurtherTable("estimate", "Estimates, with 95% intervals", columns))
+        return tables + self._marginal(fit) + self._checks(fit) + self._after_a_bar(fit)
+
+    def _marginal(self, fit: Fit) -> list[FurtherTable]:
+        at: dict[str, list[Any]] = {}
+        for name, _, value in (each.partition("=") for each in self.at):
+            at.setdefault(name.strip(), []).append(_number_or_text(value.strip()))
+        tables = []
+        if self.means:
+            columns = _columns(fit.means(*_names(self.means), at=at))
+            tables.append(FurtherTable("means", "Marginal means, with 95% intervals", columns))
+        if self.pairs:
+            adjust = self.adjust or "tukey"
+            columns = _columns(fit.pairs(*_names(self.pairs), adjust=adjust, at=at))
+            title = f"Pairwise differences, with 95% intervals; adjustment: {adjust}"
+            tables.append(FurtherTable("pairs", title, columns))
+        if self.slopes:
+            columns = _columns(fit.slopes(*_names(self.slopes), at=at))
+            title = "Average marginal effects, with 95% intervals"
+            tables.append(FurtherTable("slopes", title, columns))
+        return tables
+
+    def _checks(self, fit: Fit) -> list[FurtherTable]:
+        tables = []
+        if self.lack_of_fit:
+            columns = _as_rows(fit.lack_of_fit())
+            tables.append(FurtherTable("lack_of_fit", "Lack of fit, against pure error", columns))
+        if given := self.cross_validate:
+            folds = None if given == "loo" else int(given) if given.isdecimal() else given
+            columns = _as_rows(fit.cross_validate(folds))
+            tables.append(FurtherTable("cross_validate", "Cross-validation", columns))
+        tests = ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"] * self.diagnostics
+        tests += ["Breusch-Godfrey"] * (self.breusch_godfrey is not None) + ["RESET"] * self.reset
+        if tests:
+            lags = 1 if self.breusch_godfrey is None else self.breusch_godfrey
+            columns = _columns(fit.diagnostics(tests, lags=lags))
+            tables.append(FurtherTable("diagnostics", "Tests of the residuals", columns))
+        return tables
+
+    def _after_a_bar(self, fit: Fit) -> list[FurtherTable]:
+        tables = []
+        if self.effects:
+            columns = _columns(fit.effects())
+            columns["level"] = list(map(label_text, columns["level"]))
+            tables.append(FurtherTable("effects", "Absorbed effects", columns))
+        if self.anderson_rubin:
+            ends = fit.anderson_rubin()
+            columns = {"low": [low for low, _ in ends], "high": [high for _, high in ends]}
+            title = "Anderson-Rubin 95% confidence set, for classical errors"
+            tables.append(
+                FurtherTable("anderson_rubin", title if ends else f"{title}: empty", columns)
+            )
+        return tables
+
+
+def _columns(table: Any) -> dict[str, Any]:
+    return dict(table.to_dict(as_series=False))
+
+
+def _as_rows(*results: Any) -> dict[str, Any]:
+    return dict(zip(results[0]._fields, map(list, zip(*results, strict=True)), strict=True))
+
+
+def _names(text: str) -> list[list[str]]:
+    """Those before and after a bar. A comma inside brackets, as in cut(x, 3), parts none."""
+    sides = []
+    for side in text.partition("|")[::2]:
+        names: list[str] = []
+        for part in side.split(","):
+            is_inside = names and names[-1].count("(") > names[-1].count(")")
+            names.append(f"{names.pop()},{part}" if is_inside else part)
+        sides.append([name.strip() for name in names if name.strip()])
+    return sides
+
+
+def _number_or_text(text: str) -> int | float | str:
+    """Only the plain spelling is a number, so that the level 007 stays as it is."""
+    for number in (int, float) if text[:1] != "0" or not text[1:2].isdigit() else ():
+        with contextlib.suppress(ValueError):
+            return number(text)
+    return text

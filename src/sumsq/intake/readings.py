@@ -1,0 +1,92 @@
+"""The readings that a calibration curve is to turn back into values, and their spread."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sumsq.design.evaluation import Evaluator, floats_of, numbers_in
+from sumsq.errors import SumsqError, listed
+from sumsq.formula import names_in
+from sumsq.inference.estimate import Estimate
+from sumsq.intake.array_input import is_single
+from sumsq.intake.column_options import Extras
+from sumsq.linalg import Weighting
+from sumsq.sources.base import Batch, Request, Source, Use, Wanted
+from sumsq.sources.frames import column_source
+from sumsq.sources.opening import open_source, table_source
+
+_READINGS = "y="
+
+
+class Readings(NamedTuple):
+    values: np.ndarray  # on the scale of the model's response
+    spread: np.ndarray  # their standard deviations, in units of σ
+    batch: Batch
+
+
+def source_of_readings(y: Any) -> Source:
+    """A table, or else bare values."""
+    table = None if isinstance(y, list | tuple) else table_source(y, keep_empty_rows=True)
+    if table is not None:
+        return table
+    return open_source({_READINGS: [y]}) if is_single(y) else column_source(_READINGS, y)
+
+
+def _weights_given(fit: Estimate, source: Source, weights: Any, y_err: Any) -> tuple[str, Any]:
+    roles = fit.settings.roles
+    keyword, given, other = "weights=", weights, y_err
+    if roles.weighting is Weighting.ERRORS:
+        keyword, given, other = "y_err=", y_err, weights
+    if other is not None:
+        raise SumsqError(f"The readings' spread must be given as the fit's was. Pass {keyword}.")
+    if given is None and roles.weights is not None:
+        if source.find(roles.weights) is None:
+            raise SumsqError(
+                f"This fit is weighted, so a reading's interval needs its own {keyword} too. "
+                "Give one value, or one for each reading."
+            )
+        given = roles.weights
+    return keyword, given
+
+
+def readings_in(
+    fit: Estimate,
+    source: Source,
+    replicates: Any = 1,
+    weights: Any = None,
+    y_err: Any = None,
+    also: Sequence[Wanted] = (),
+) -> Iterator[Readings]:
+    """A table has the response's own columns, to which any function in the formula is applied."""
+    response, is_bare = fit.spec.formula.response.expression, _READINGS in source.names
+    names = [_READINGS] if is_bare else list(names_in(response))
+    if not all(map(source.find, names)):
+        raise SumsqError(
+            f"The readings must be in {listed(names)}, as in the fit, but the columns are "
+            f"{listed(source.names)}. Rename the column."
+        )
+    extras = Extras(source)
+    keyword, given = _weights_given(fit, source, weights, y_err)
+    spreads = {
+        key: value if is_single(value) and not isinstance(value, str) else extras.name(key, value)
+        for key, value in (("replicates=", replicates), (keyword, 1 if given is None else given))
+    }
+    names += [each for each in spreads.values() if isinstance(each, str)]
+
+    @np.errstate(all="ignore")
+    def read(batch: Batch) -> Readings:
+        counts, given = (
+            floats_of(numbers_in(batch, each)) if isinstance(each, str) else np.float64(each)
+            for each in spreads.values()
+        )
+        if np.any(counts < 1) or np.any(given < 0):
+            raise SumsqError(f"replicates= must be 1 or more, and {keyword} cannot be negative.")
+        single = given if keyword == "y_err=" else 1 / np.sqrt(given)
+        spread = np.broadcast_to(single / np.sqrt(counts), batch.rows)
+        if is_bare:
+            return Readings(floats_of(numbers_in(batch, _READINGS)), spread, batch)
+        return Readings(Evaluator(batch).value(response), spread, batch)
+
+    wanted = dict.fromkeys([*((name, Use.NUMBER) for name in names), *also])
+    return extras.source.map(Request(tuple(wanted)), read, 1)

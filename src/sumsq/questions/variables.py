@@ -1,0 +1,155 @@
+"""The variables that a question may name, and batches in which they have chosen values."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
+from fractions import Fraction
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sumsq.design.new_rows import NewRows
+from sumsq.design.precise_evaluation import DecimalEvaluator, DoubleDoubleEvaluator
+from sumsq.design.spec import Spec, match_levels
+from sumsq.errors import SumsqError, listed, unknown_name
+from sumsq.formula import Factor
+from sumsq.formula.coefficient_names import CoefficientNames
+from sumsq.formula.inputs import bare_column
+from sumsq.linalg import ColumnView, column_arithmetic
+from sumsq.questions.term_layout import columns_read, term_layouts
+from sumsq.ratios import Ratio
+from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use, Wanted
+from sumsq.sources.levels import Level
+
+_MICROSECONDS = 86_400 * 10**6  # in a day
+
+
+class _Evaluator(DoubleDoubleEvaluator):
+    """It keeps all the digits of a value, such as a mean, that is given as a ratio."""
+
+    def column(self, column: Numbers) -> ColumnView:
+        if column.ratio is None:
+            return super().column(column)
+        return column_arithmetic.from_ratio(column.ratio, column.values)
+
+
+class Variables:
+    """The categories by their labels, and the data's columns by their names. It can travel."""
+
+    def __init__(self, spec: Spec, exact: bool) -> None:
+        self.spec, self._exact = spec, exact
+        self.layouts = list(term_layouts(spec))
+        factors = [f for term in spec.formula.terms for f in term if f in spec.levels]
+        self.categories: dict[str, Factor] = {}
+        for factor in factors:
+            self.categories.setdefault(factor.label, factor)
+        self.computed = [f for f in dict.fromkeys(factors) if bare_column(f.expression) is None]
+        self.numeric = columns_read([node for each in self.layouts for node in each.products])
+        self.columns = self.numeric | columns_read([f.expression for f in self.computed])
+        self.names = list(dict.fromkeys([*self.categories, *self.columns]))
+        self.wanted = NewRows(spec, exact, "raise").wanted
+
+    def find(self, given: object) -> str | None:
+        place = CoefficientNames(self.names).find(given) if isinstance(given, str) else None
+        return None if place is None else self.names[place]
+
+    def name_of(self, given: object) -> str:
+        formula = self.spec.formula
+        absorbed = [*formula.effect_columns, *columns_read([s.expression for s in formula.slopes])]
+        if isinstance(given, str) and given in absorbed:
+            raise SumsqError(
+                f"{given!r} is part of an absorbed effect, whose values have no standard errors. "
+                "Write that effect among the terms, before the bar."
+            )
+        if (name := self.find(given)) is None:
+            raise unknown_name(given, self.names, "predictor")
+        return name
+
+    def levels_of(self, name: str) -> Sequence[Level]:
+        return self.spec.levels[self.categories[name]]
+
+    def chosen_values(self, at: Mapping[str, Any] | None) -> dict[str, list[Level]]:
+        """at=, as a list of values for each variable."""
+        if at is not None and not isinstance(at, Mapping):
+            raise SumsqError('at= gives values by name, as in at={"x": [1, 2], "g": "b"}.')
+        chosen = {}
+        for given, values in (at or {}).items():
+            name = self.name_of(given)
+            values = as_list(values)
+            if not values:
+                raise SumsqError(f"at= has no value for {name!r}. Give one or more.")
+            chosen[name] = [self._value_of(name, value) for value in values]
+        return chosen
+
+    def _value_of(self, name: str, value: Any) -> Level:
+        value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+        if name in self.categories:
+            levels = self.levels_of(name)
+            if (place := match_levels([value], levels)[0]) < 0:
+                raise SumsqError(f"{name!r} has no level {value!r}. Choose from {listed(levels)}.")
+            return levels[place]
+        if name in self.spec.times:
+            with contextlib.suppress(ValueError):
+                if isinstance(value, str | date | np.datetime64):
+                    return np.datetime64(value, "us").item()  # type: ignore[call-overload]
+            raise SumsqError(f'at= needs dates for {name!r}, such as "2022-01-31", not {value!r}.')
+        is_number = isinstance(value, Real) and np.isfinite(float(value))
+        is_text = isinstance(value, str) and (name, Use.NUMBER) not in self.wanted
+        if not (is_number or is_text):
+            raise SumsqError(f"at= needs finite numbers for {name!r}, not {value!r}.")
+        return value
+
+    def evaluator(self, batch: Batch) -> DoubleDoubleEvaluator:
+        return DecimalEvaluator(batch) if self._exact else _Evaluator(batch)
+
+    def with_values(self, batch: Batch, values: Mapping[str, Labels]) -> Batch:
+        """The batch with these columns in place of its own. Their levels may be numbers."""
+        columns = dict(batch.columns)
+        for wanted in (*self.wanted, *batch.columns):
+            if wanted[0] in values and wanted[0] in self.columns:
+                columns[wanted] = self._as_wanted(wanted, values[wanted[0]])
+        return batch._replace(columns=columns)
+
+    def _as_wanted(self, wanted: Wanted, column: Labels) -> ColumnValues:
+        (name, use), levels = wanted, list(column.levels)
+        is_text = any(isinstance(level, str) for level in levels)
+        if use in (Use.LABEL, Use.CATEGORY) or (use is Use.AUTO and is_text):
+            return column
+        if all(isinstance(level, date) for level in levels):
+            ticks = np.array(levels, "datetime64[us]").astype(np.int64)
+            return Numbers(ticks[column.codes], None, _MICROSECONDS)
+        if name in self.spec.times:  # in days
+            ticks = np.array([round(level * _MICROSECONDS) for level in levels])
+            return Numbers(ticks[column.codes], None, _MICROSECONDS)
+        floats = np.array(levels, np.float64)
+        if is_text or floats.tolist() == levels:
+            return Numbers(floats[column.codes])
+        exact = [Fraction(level) for level in levels]
+        common = int(np.lcm.reduce(np.array([each.denominator for each in exact], object)))
+        tops = np.array([int(each * common) for each in exact], object)
+        return Numbers(floats[column.codes], ratio=Ratio(tops[column.codes], common))
+
+    def codes_of(self, factor: Factor, codes: np.ndarray, found: Sequence[Level]) -> np.ndarray:
+        """Codes among the levels `found`, as places among those of the fit."""
+        places = match_levels(found, self.spec.levels[factor])
+        if places != list(range(len(places))):
+            codes = np.array([*places, -1])[codes]
+        if codes.min(initial=0) < 0:
+            raise SumsqError(
+                f"The values asked for give {factor.label!r} a level that the fit never saw. "
+                "Choose others with at=."
+            )
+        return codes
+
+
+def as_list(given: Any) -> list[Any]:
+    """None is no item, and a single name or value is one."""
+    if given is None:
+        return []
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(given) if is_several and getattr(given, "ndim", 1) else [given]
+
+
+def for_display(values: Sequence[Level]) -> list[Level]:
+    return [float(value) if isinstance(value, Fraction) else value for value in values]
