@@ -11,24 +11,47 @@ from sumsq.results.fit import Fit
 from sumsq.views.tables import label_text
 
 question_options = together(
-    click.option("--anova", type=click.IntRange(1, 3), metavar="1|2|3", help="Add an analysis of variance."),
-    click.option("--test", multiple=True, metavar="HYPOTHESIS", help='Add a test, such as "a = b", or of a term.'),
-    click.option("--estimate", multiple=True, metavar="EXPR", help='Add an estimate, such as "a / b".'),
-    click.option("--means", metavar="COL", help='Add marginal means: "g", or "g | h" within each h.'),
+    click.option(
+        "--anova", type=click.IntRange(1, 3), metavar="1|2|3", help="Add an analysis of variance."
+    ),
+    click.option(
+        "--test",
+        multiple=True,
+        metavar="HYPOTHESIS",
+        help='Add a test, such as "a = b", or of a term.',
+    ),
+    click.option(
+        "--estimate", multiple=True, metavar="EXPR", help='Add an estimate, such as "a / b".'
+    ),
+    click.option(
+        "--means", metavar="COL", help='Add marginal means: "g", or "g | h" within each h.'
+    ),
     click.option("--pairs", metavar="COL", help="Add their pairwise differences."),
     click.option(
-        "--adjust", type=click.Choice(["tukey", "holm", "bonferroni", "none"]), help="For --pairs; tukey by default."
+        "--adjust",
+        type=click.Choice(["tukey", "holm", "bonferroni", "none"]),
+        help="For --pairs; tukey by default.",
     ),
-    click.option("--slopes", metavar="COL", help='Add average marginal effects: "x, z", or "x | g".'),
+    click.option(
+        "--slopes", metavar="COL", help='Add average marginal effects: "x, z", or "x | g".'
+    ),
     click.option("--at", multiple=True, metavar="COL=VALUE", help="For those three; repeatable."),
-    click.option("--lack-of-fit", is_flag=True, help="Add the test against the replicates' pure error."),
-    click.option("--cross-validate", metavar="loo|N|COL", help="Add the error of held-out rows or folds."),
+    click.option(
+        "--lack-of-fit", is_flag=True, help="Add the test against the replicates' pure error."
+    ),
+    click.option(
+        "--cross-validate", metavar="loo|N|COL", help="Add the error of held-out rows or folds."
+    ),
     click.option("--diagnostics", is_flag=True, help="Add tests of the residuals."),
-    click.option("--breusch-godfrey", type=int, metavar="LAGS", help="Add that test of autocorrelation."),
+    click.option(
+        "--breusch-godfrey", type=int, metavar="LAGS", help="Add that test of autocorrelation."
+    ),
     click.option("--reset", is_flag=True, help="Add Ramsey's test of the functional form."),
     click.option("--effects", is_flag=True, help="Add the value of each absorbed level."),
-    click.option("--anderson-rubin", is_flag=True, help="Add a 95% set that holds with weak instruments."),
-)  # fmt: skip
+    click.option(
+        "--anderson-rubin", is_flag=True, help="Add a 95% set that holds with weak instruments."
+    ),
+)
 
 
 class FurtherTable(NamedTuple):

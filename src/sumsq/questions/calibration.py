@@ -92,7 +92,7 @@ class Calibration:
             turn = x[first + int(np.argmin(keeps_on[first:last]))] if last > first else low
             raise SumsqError(
                 f"The curve turns, is flat or breaks near {self._name} = {turn:.4g}, within the "
-                "data, so a reading has no one value. Fit a monotone curve, or one side with where=."
+                "data, so a reading has no one value. Fit a monotone curve, or a narrower range."
             )
         ends = np.flatnonzero(~keeps_on)
         start = int(ends[ends < first].max(initial=-1)) + 1

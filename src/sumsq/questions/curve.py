@@ -29,7 +29,7 @@ def only_column(spec: Spec) -> Name | None:
 
 
 def data_range(fit: Estimate, design: Design, column: Name) -> tuple[float, float] | None:
-    """The least and greatest value in the fitted rows. None if the column is not read as numbers."""
+    """The least and greatest value in the fitted rows. None if the column holds no numbers."""
     reader = design.reader
     if not any((column.name, use) in reader.wanted for use in (Use.NUMBER, Use.LEADING, Use.AUTO)):
         return None

@@ -1,4 +1,4 @@
-"""Average marginal effects: a derivative, or a difference between levels, averaged over the rows."""
+"""Average marginal effects: derivatives, or differences between levels, averaged over rows."""
 
 import itertools
 import math
