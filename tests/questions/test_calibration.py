@@ -133,3 +133,9 @@ def test_questions_at_the_command_line():
     same(found["lack_of_fit"]["f"], [fit.lack_of_fit().f])
     same(found["cross_validate"]["mse"], [fit.cross_validate().mse])
     same(found["diagnostics"]["p"], fit.diagnostics(["Breusch-Godfrey", "RESET"], lags=2)["p"])
+
+
+def test_chosen_rows_and_several_responses_at_the_command_line():
+    found = json.loads(run("fit", TRIAL_FILE, "cbind(y, z) ~ x", "--where", "g != 'a'", "--json"))
+    rows = TRIAL.filter(TRIAL["g"] != "a")
+    same(found["coef"], [sumsq.fit(f"{response} ~ x", rows).coef for response in "yz"])

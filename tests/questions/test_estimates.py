@@ -210,6 +210,7 @@ def test_every_source_gives_the_same_answers(tmp_path):
     same(answers(sumsq.fit(RICH, dd.from_pandas(TRIAL.to_pandas(), npartitions=3))), right)
     at = {"x": 2, "z": 0, "b": True}
     same(figures(loaded.pairs("g", at=at)), figures(fit.pairs("g", at=at)))
+    same(loaded.slopes("x", at={"x": 2}, data=TRIAL)["se"], [loaded.estimate("x + 4*x^2").se])
     with pytest.raises(SumsqError, match="data="):
         loaded.means("g")
     with pytest.raises(SumsqError, match="changed"):
@@ -247,3 +248,15 @@ def test_type_three_agrees_with_car():
     for formula, right in ANSWERS["anova3"]["classical"].items():
         same(sumsq.fit(formula, TRIAL).anova(3)["f"][:-1], right)
     same(sumsq.fit("y ~ g * h", TRIAL, cov="HC3").anova(3)["f"][:-1], ANSWERS["anova3"]["hc3"])
+
+
+def test_questions_see_only_the_chosen_rows():
+    options, is_chosen = {"weights": "1/x"}, TRIAL["z"] > -1
+    chosen = sumsq.fit("y ~ g * w", TRIAL, where="z > -1", **options)
+    filtered = sumsq.fit("y ~ g * w", TRIAL.filter(is_chosen), **options)
+    for question in (lambda fit: fit.means("g"), lambda fit: fit.slopes("w", by="h")):
+        same(figures(question(chosen)), figures(question(filtered)))
+    for folds in (None, 3, "h"):
+        same(chosen.cross_validate(folds), filtered.cross_validate(folds))
+    same(chosen.cross_validate(TRIAL["h"]), filtered.cross_validate("h"))
+    same(chosen.lack_of_fit(), filtered.lack_of_fit())

@@ -89,3 +89,9 @@ def test_alpha_given_as_a_level_gets_one_warning():
         with pytest.warns(SumsqWarning, match="pass level=0.95") as caught:
             call(0.05)
         assert len(caught) == 1
+
+
+def test_a_spline_under_another_spelling():
+    fit = sumsq.fit("y ~ ns(x, df=3) + C(g, Sum)", TRIAL)
+    same(fit.estimate("ns(x,3)[1] + 0 * g[S.a]").coef, fit.coef[1])
+    same(fit.test("ns(x,df=3)").f, fit.anova(2)["f"][0])

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
@@ -23,7 +23,7 @@ from sumsq.covariance import COVARIANCES
 from sumsq.errors import SumsqError
 from sumsq.estimators import ESTIMATORS
 from sumsq.fitting.pipeline import fit_design
-from sumsq.intake.inputs import single_design
+from sumsq.intake.inputs import model_of, single_design
 from sumsq.intake.options import Options
 from sumsq.json_values import json_ready
 from sumsq.results.fit import Fit
@@ -182,6 +182,9 @@ def fit(
         if split.by or split.is_rolling:
             outputs.refuse_those_of_one_fit()
             _show_many(_fit_many(formula, data, split, options), outputs)
+        elif model_of(formula, data, Options.of(options))[0].responses:
+            outputs.refuse_those_of_one_fit()
+            _show_many(cast("Fits", api.fit(formula, data, **options)), outputs)
         else:
             chosen = Options.of(options)
             design = single_design(formula, data, chosen)

@@ -161,7 +161,7 @@ def _as_rows(*results: Any) -> dict[str, Any]:
     return dict(zip(results[0]._fields, map(list, zip(*results, strict=True)), strict=True))
 
 
-def _names(text: str) -> list[list[str]]:
+def _names(text: str) -> tuple[list[str], list[str]]:
     """Those before and after a bar. A comma inside brackets, as in cut(x, 3), parts none."""
     sides = []
     for side in text.partition("|")[::2]:
@@ -170,7 +170,7 @@ def _names(text: str) -> list[list[str]]:
             is_inside = names and names[-1].count("(") > names[-1].count(")")
             names.append(f"{names.pop()},{part}" if is_inside else part)
         sides.append([name.strip() for name in names if name.strip()])
-    return sides
+    return sides[0], sides[1]
 
 
 def _number_or_text(text: str) -> int | float | str:

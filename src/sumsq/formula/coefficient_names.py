@@ -1,11 +1,13 @@
 """Finding a coefficient or a term under another spelling: b:a, np.log(x), I(x**2), C(g)[T.b]."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Iterator, Sequence
 
 from sumsq.errors import SumsqError
 from sumsq.formula.arithmetic import Arithmetic
+from sumsq.formula.parser import parse_formula
 from sumsq.formula.spelling import factor_label
 from sumsq.formula.tokens import LETTER, Cursor, tokenize
 
@@ -68,12 +70,24 @@ def _spellings(text: str) -> Iterator[str]:
 def _respelled(text: str) -> str:
     if match := _CATEGORY.fullmatch(text):
         text = match[1]
-    try:
+    with contextlib.suppress(SumsqError):
         cursor = Cursor(text, tokenize(text))
         node = Arithmetic(cursor, lambda token: token.value).expression()
+        return factor_label(node) if cursor.next.kind == "end" else text
+    terms = terms_called(text)  # such as a spline, which cannot stand in arithmetic
+    return terms[0] if len(terms) == 1 else text
+
+
+def terms_called(text: str) -> list[str]:
+    """The names of the terms that the text stands for, if it is one call such as poly(x, 3)."""
+    if not (text.endswith(")") and len(text) in possible_ends(text, 0)):
+        return []
+    try:
+        columns = {token.value for token in tokenize(text) if token.kind in ("name", "quoted")}
+        terms = parse_formula(f"_response ~ {text}", ["_response", *columns]).terms
     except SumsqError:
-        return text
-    return factor_label(node) if cursor.next.kind == "end" else text
+        return []
+    return [":".join(factor.label for factor in term) for term in terms]
 
 
 def _factors_in(name: str) -> list[str]:

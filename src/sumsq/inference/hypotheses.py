@@ -8,8 +8,8 @@ import numpy as np
 
 from sumsq import distributions
 from sumsq.errors import SumsqError, listed
-from sumsq.formula import parse_formula, parse_hypothesis
-from sumsq.formula.coefficient_names import CoefficientNames, possible_ends
+from sumsq.formula import parse_hypothesis
+from sumsq.formula.coefficient_names import CoefficientNames, terms_called
 from sumsq.formula.hypothesis import Restriction
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg.rational import independent_columns
@@ -52,12 +52,8 @@ def _columns_of_term(estimate: Estimate, text: str) -> list[int] | None:
         return None
     terms = CoefficientNames(spec.term_names)
     places = [terms.find(text)]
-    if places == [None] and text.endswith(")") and len(text) in possible_ends(text, 0):
-        try:
-            meant = parse_formula(f"_response ~ {text}", ["_response", *spec.predictors]).terms
-        except SumsqError:
-            return None
-        places = [terms.find(":".join(factor.label for factor in term)) for term in meant]
+    if places == [None]:
+        places = [terms.find(name) for name in terms_called(text)]
     if not places or None in places:
         return None
     return [j for place in places if place is not None for j in spec.term_columns[place]]

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.design.evaluation import Evaluator, floats_of, numbers_in
+from sumsq.design.columns import floats_of, numbers_in
+from sumsq.design.evaluation import Evaluator
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import names_in
 from sumsq.inference.estimate import Estimate

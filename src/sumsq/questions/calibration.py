@@ -83,9 +83,8 @@ class Calibration:
             steps, slope = np.diff(curve.coef) * self._sign, slope * self._sign
             # The slope shows a turn between two points, and the step a jump or a pole.
             keeps_on = steps >= -4 * np.spacing(np.abs(curve.coef[1:]))
-        noise = 1e-12 * np.max(
-            np.abs(slope[first : last + 1]), initial=0, where=np.isfinite(slope[first : last + 1])
-        )
+        within = np.abs(slope[first : last + 1])
+        noise = 1e-12 * within[np.isfinite(within)].max(initial=0)
         keeps_on &= ~(slope[:-1] < -noise) & ~(slope[1:] < -noise)
         keeps_on &= (slope[:-1] != 0) | (slope[1:] != 0)
         if not (keeps_on[first:last].all() and self._sign):
@@ -102,13 +101,10 @@ class Calibration:
         self._se, self._t = curve.se[start:stop], self._critical(curve.df[start:stop])
         self._covered = self._y[first - start], self._y[last - start]
         # An interval that runs to an end of the branch is unbounded, unless the curve ends at 0.
-        near_zero = nearest * _NEAR_ZERO[20]
+        near_zero, is_broken = nearest * 1e-7, np.append(~np.isfinite(steps), False)
         self._ends = [
-            0.0 if abs(self._x[k]) <= near_zero and not np.isfinite(steps[step]) else bound
-            for k, step, bound in (
-                (0, start - 1, -math.inf),
-                (-1, min(stop, len(steps)) - 1, math.inf),
-            )
+            0.0 if abs(x[start]) <= near_zero and is_broken[start - 1] else -math.inf,
+            0.0 if abs(x[stop - 1]) <= near_zero and is_broken[stop - 1] else math.inf,
         ]
 
     def _critical(self, df: np.ndarray) -> np.ndarray:

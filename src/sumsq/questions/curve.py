@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from sumsq.design.columns import floats_of, numbers_in
 from sumsq.design.design import Design
-from sumsq.design.evaluation import floats_of, numbers_in
 from sumsq.design.spec import Spec
 from sumsq.formula import Node
 from sumsq.formula.derivative import derivative

@@ -2,14 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader
-from sumsq.design.spec import match_levels, sorted_levels
+from sumsq.design.spec import sorted_levels
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula import Factor
 from sumsq.formula.algebra import ZERO
@@ -24,7 +25,7 @@ from sumsq.questions.term_layout import TermLayout, cell_numbers, columns_read
 from sumsq.questions.variables import Variables, as_list, for_display
 from sumsq.sources.base import Batch, Labels, Use, Wanted
 from sumsq.sources.codes import compact, in_use
-from sumsq.sources.levels import Level, level_text
+from sumsq.sources.levels import Level, level_text, match_levels
 
 Values = tuple[tuple[str, Level], ...]  # that some variables are given in every row
 Group = tuple[Level, ...]
@@ -36,6 +37,10 @@ class _Sum(NamedTuple):
     nodes: tuple[Node, ...]
     categories: tuple[Factor, ...]
     values: Values
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.categories and all(isinstance(node, Number) for node in self.nodes)
 
 
 class _Piece(NamedTuple):
@@ -205,36 +210,45 @@ def _in_order(groups: list[Group], by: list[Wanted | str], variables: Variables)
     return sorted(groups, key=lambda group: list(map(dict.get, ranks, group)))
 
 
-def _discrete_levels(
-    fit: Estimate, design: Design, variables: Variables, names: list[str]
-) -> dict[str, Sequence[Level]]:
-    """Of the categories, booleans and columns of text among these."""
+def _discrete_levels(fit: Estimate, design: Design, names: list[str]) -> dict[str, Sequence[Level]]:
+    """Of those columns that hold booleans or text."""
 
     def kinds(batch: Batch) -> dict[str, Sequence[Level]]:
         found: dict[str, Sequence[Level]] = {}
-        for name in (name for name in names if name not in variables.categories):
+        for name in names:
             column = column_named(batch, name)
             if isinstance(column, Labels) or column.values.dtype == bool:
                 found[name] = [] if isinstance(column, Labels) else [False, True]
         return found
 
-    levels = design.of_sample_batch(kinds) if set(names) - variables.categories.keys() else {}
+    levels = design.of_sample_batch(kinds)
     if texts := [name for name, known in levels.items() if not known]:
         levels |= typical_values(fit, design, texts)
-    return levels | {n: variables.levels_of(n) for n in names if n in variables.categories}
+    return levels
 
 
 def slopes(
-    fit: Estimate, design: Design, of: Any, by: Any, at: Mapping[str, Any] | None, level: float
+    fit: Estimate,
+    rows: Callable[[bool], Design | None],
+    of: Any,
+    by: Any,
+    at: Mapping[str, Any] | None,
+    level: float,
 ) -> Columns:
-    """Every used row counts once. `at` gives every row the same values, as Stata's margins does."""
+    """Every used row counts once. `at` gives every row the same values, as Stata's margins does.
+
+    `rows` gives the design. Unless it is told that they are needed, it may give None.
+    """
     fit.require_errors("marginal effects")
     variables = Variables(fit.spec, fit.settings.roles.exact)
     every = dict.fromkeys([*variables.numeric, *variables.categories])
     names = [variables.name_of(name) for name in (every if of is None else as_list(of))]
     chosen = variables.chosen_values(at)
-    grouping = [_grouping(variables, design, each) for each in as_list(by)]
-    discrete = _discrete_levels(fit, design, variables, names)
+    design = rows(bool(as_list(by)))
+    grouping = [_grouping(variables, design, each) for each in as_list(by)] if design else []
+    discrete = {name: variables.levels_of(name) for name in names if name in variables.categories}
+    if design and (columns := [name for name in names if name not in discrete]):
+        discrete |= _discrete_levels(fit, design, columns)
 
     effects = []
     for name in names:
@@ -249,16 +263,21 @@ def slopes(
         raise SumsqError("There is no slope or contrast to average. Name a predictor that varies.")
 
     sums = list(dict.fromkeys(piece.summed for effect in effects for piece in effect.pieces))
-    totals = _totals(fit, design, variables, sums, grouping)
+    if grouping or not all(each.is_constant for each in sums):
+        totals = _totals(fit, cast(Design, rows(True)), variables, sums, grouping)
+    else:  # all rows give the same, so one stands for them
+        numbers = [1, *(cast(Number, node).value for each in sums for node in each.nodes)]
+        one_row = dict(enumerate(map(Fraction, numbers)))
+        totals = _Totals([()], PreciseMatrix.of_fractions([one_row], len(one_row)))
     groups = _in_order(totals.groups, grouping, variables)
     forms = _averages(fit, effects, sums, totals.for_groups(groups))
 
-    rows = list(itertools.product(effects, groups))
-    labels = [("term", [e.term for e, _ in rows]), ("contrast", [e.contrast for e, _ in rows])]
+    shown = list(itertools.product(effects, groups))
+    labels = [("term", [e.term for e, _ in shown]), ("contrast", [e.contrast for e, _ in shown])]
     for k, given in enumerate(as_list(by)):
-        labels.append((given, [group[k] for _, group in rows]))
+        labels.append((given, [group[k] for _, group in shown]))
     for name in (name for name in chosen if any(name in effect.at for effect in effects)):
-        labels.append((name, for_display([effect.at.get(name) for effect, _ in rows])))
+        labels.append((name, for_display([effect.at.get(name) for effect, _ in shown])))
     return labelled(labels, LinearEstimates.of(fit, forms).columns(level))
 
 

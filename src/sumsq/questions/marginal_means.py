@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sumsq.design.design import Design
-from sumsq.design.spec import match_levels
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import ColumnView, PreciseMatrix, column_arithmetic
@@ -22,7 +21,7 @@ from sumsq.questions.fitted_rows import FittedRows, fold_fitted_rows
 from sumsq.questions.term_layout import TermLayout, cell_numbers, columns_read
 from sumsq.questions.variables import Variables, as_list, for_display
 from sumsq.sources.base import Batch, Labels
-from sumsq.sources.levels import Level, level_text
+from sumsq.sources.levels import Level, level_text, match_levels
 from sumsq.variants import require_choice
 
 _MOST_CELLS = 5 * 10**7  # of a grid, or of the weights of all the estimates
@@ -136,9 +135,11 @@ class _ReferenceGrid:
 
         codes = [np.repeat(np.arange(means), each_mean)]
         for factor in layout.codings:
-            is_derived = factor in self._derived
-            found = evaluator.coded(factor.expression) if is_derived else grid[factor.label][:2]
-            codes.append(variables.codes_of(factor, *found))
+            if factor in self._derived:
+                own, found = evaluator.coded(factor.expression)
+            else:
+                own, found = grid[factor.label].codes, self.values[factor.label]
+            codes.append(variables.codes_of(factor, own, found))
         cells, count = cell_numbers(codes, [means, *map(len, layout.codings.values())])
 
         weights = np.ones([len(self.values[name]) for name in averaged])

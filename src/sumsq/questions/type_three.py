@@ -113,7 +113,10 @@ def _test(fit: Estimate, term: _CodedTerm, others: list[_CodedTerm]) -> TermTest
     for other in others:
         if other.columns and other.numbers == term.numbers:
             weights[:, other.columns] = _weights(term, other)
-    stated = [({j: Fraction(row[j]) for j in np.flatnonzero(row)}, Fraction(0)) for row in weights]
+    stated = [
+        ({j: Fraction(weight) for j, weight in enumerate(row) if weight}, Fraction(0))
+        for row in weights.tolist()
+    ]
     restrictions = fit.factorization.restrictions(stated)
     if fit.aliased and not restrictions.estimable().all():
         return TermTest(df, math.nan, FTest(math.nan, math.nan))

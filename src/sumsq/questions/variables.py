@@ -11,7 +11,7 @@ import numpy as np
 
 from sumsq.design.new_rows import NewRows
 from sumsq.design.precise_evaluation import DecimalEvaluator, DoubleDoubleEvaluator
-from sumsq.design.spec import Spec, match_levels
+from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, listed, unknown_name
 from sumsq.formula import Factor
 from sumsq.formula.coefficient_names import CoefficientNames
@@ -20,7 +20,7 @@ from sumsq.linalg import ColumnView, column_arithmetic
 from sumsq.questions.term_layout import columns_read, term_layouts
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use, Wanted
-from sumsq.sources.levels import Level
+from sumsq.sources.levels import Level, match_levels
 
 _MICROSECONDS = 86_400 * 10**6  # in a day
 
@@ -148,7 +148,7 @@ def as_list(given: Any) -> list[Any]:
     if given is None:
         return []
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
-    return list(given) if is_several and getattr(given, "ndim", 1) else [given]
+    return list(given) if is_several and getattr(given, "ndim", None) != 0 else [given]
 
 
 def for_display(values: Sequence[Level]) -> list[Level]:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -273,7 +274,7 @@ class Fit(Estimate):
         """
         from sumsq.questions.marginal_effects import slopes
 
-        return self._table(slopes(self, self._rows(data), of, by, at, level))
+        return self._table(slopes(self, partial(self._rows_if_any, data), of, by, at, level))
 
     def inverse(
         self,
@@ -293,7 +294,7 @@ class Fit(Estimate):
         from sumsq.intake.readings import readings_in, source_of_readings
         from sumsq.questions.calibration import Calibration
 
-        curve = Calibration(self, lambda needed: self._rows_if_any(data, needed), interval, level)
+        curve = Calibration(self, partial(self._rows_if_any, data), interval, level)
         source = source_of_readings(y)
         readings = readings_in(self, source, replicates, weights, y_err)
         parts = [curve.invert(each.values, each.spread) for each in readings]
