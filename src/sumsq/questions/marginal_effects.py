@@ -266,8 +266,8 @@ def slopes(
     if grouping or not all(each.is_constant for each in sums):
         totals = _totals(fit, cast(Design, rows(True)), variables, sums, grouping)
     else:  # all rows give the same, so one stands for them
-        numbers = [1, *(cast(Number, node).value for each in sums for node in each.nodes)]
-        one_row = dict(enumerate(map(Fraction, numbers)))
+        numbers = [Fraction(1), *(cast(Number, node).value for each in sums for node in each.nodes)]
+        one_row = dict(enumerate(numbers))
         totals = _Totals([()], PreciseMatrix.of_fractions([one_row], len(one_row)))
     groups = _in_order(totals.groups, grouping, variables)
     forms = _averages(fit, effects, sums, totals.for_groups(groups))
