@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sumsq.design.plan import Categories, Plan
 from sumsq.design.reader import Reader
-from sumsq.design.spec import BOOLEAN, Spec, levels_in_order, numeric_spec
+from sumsq.design.spec import BOOLEAN, NO_TYPES, ColumnTypes, Spec, levels_in_order, numeric_spec
 from sumsq.formula.tree import Factor
 from sumsq.linalg import Cell
 from sumsq.sources.base import Batch, Labels, Numbers
@@ -21,27 +21,30 @@ class Observed(NamedTuple):
     declared: dict[Factor, list[Level]]  # the order of the levels, where a column gives one
     times: frozenset[str]  # the columns that hold dates or times
     booleans: frozenset[Factor] = frozenset()  # those among the categories
-    date_formats: frozenset[tuple[str, str]] = frozenset()  # of the times that were text
+    types: ColumnTypes = NO_TYPES
 
     @classmethod
     def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Categories) -> "Observed":
-        times = {
-            reader.formula_columns[name]: column.date_format
-            for (name, _), column in batch.columns.items()
-            if isinstance(column, Numbers)
-            and column.ticks_per_day
-            and name in reader.formula_columns
-        }
-        formats = frozenset((name, each) for name, each in times.items() if each)
+        times, flags = {}, []
+        for (name, _), column in batch.columns.items():
+            if isinstance(column, Numbers) and name in reader.formula_columns:
+                if column.ticks_per_day:
+                    times[reader.formula_columns[name]] = column.date_format
+                elif column.values.dtype.kind == "b":
+                    flags.append(name)
+        types = NO_TYPES
+        if times or flags:
+            formats = frozenset((name, each) for name, each in times.items() if each)
+            types = ColumnTypes(formats, frozenset(flags))
         levels, declared, booleans = {}, {}, []
         for factor, (_, found) in coded.items():
             levels[factor] = set(found)
-            column = batch.columns[reader.sources[factor]] if factor in reader.sources else None
-            if isinstance(column, Labels) and column.declared:
-                declared[factor] = list(column.levels)
-            elif not (isinstance(column, Labels) or factor.category):
+            cells = batch.columns[reader.sources[factor]] if factor in reader.sources else None
+            if isinstance(cells, Labels) and cells.declared:
+                declared[factor] = list(cells.levels)
+            elif not (isinstance(cells, Labels) or factor.category):
                 booleans.append(factor)
-        return cls(plan, levels, declared, frozenset(times), frozenset(booleans), formats)
+        return cls(plan, levels, declared, frozenset(times), frozenset(booleans), types)
 
     def wider_than(self, columns: int) -> bool:
         """Whether the levels so far take the model past this many columns."""
@@ -65,20 +68,20 @@ class Observed(NamedTuple):
             factor: max(self.declared.get(factor, []), other.declared.get(factor, []), key=len)
             for factor in self.declared.keys() | other.declared.keys()
         }
-        booleans, formats = self.booleans & other.booleans, self.date_formats | other.date_formats
-        return Observed(self.plan, levels, declared, self.times, booleans, formats)
+        booleans, types = self.booleans & other.booleans, self.types.merged(other.types)
+        return Observed(self.plan, levels, declared, self.times, booleans, types)
 
     def spec(self, cells: Iterable[Cell]) -> Spec:
         """The model's columns, given the cells that usable rows fall in."""
         if not self.levels:
-            return numeric_spec(self.plan.formula, self.times, self.date_formats)
+            return numeric_spec(self.plan.formula, self.times, self.types)
         factors = {each.term: each.factors for each in self.plan.category_terms}
         seen: dict[Factor, set[Level]] = {factor: set() for factor in self.levels}
         for cell in cells:
             for factor, level in zip(factors[cell.term], cell.levels, strict=True):
                 seen[factor].add(level)
         levels = {factor: self._levels_of(factor, keys) for factor, keys in seen.items()}
-        return Spec(self.plan.formula, levels, self.times, date_formats=self.date_formats)
+        return Spec(self.plan.formula, levels, self.times, types=self.types)
 
     def _levels_of(self, factor: Factor, keys: set[str]) -> Sequence[Level]:
         """The levels with these keys. One that any batch gave as text is text."""

@@ -10,7 +10,7 @@ def prepared_design(reader: Reader, source: Source, threads: int | None) -> Desi
     """What a fit has already learned is kept. Lags reach rows that where= leaves out."""
     roles = reader.roles
     if reader.needs.lags:
-        roles = _with_time_step(roles, source)
+        roles = _with_time_step(roles, source, threads)
         source = with_lags(reader, source, roles)
     if roles.where is not None:
         from sumsq.design.learning import learned_condition
@@ -34,12 +34,14 @@ def with_lags(reader: Reader, source: Source, roles: Roles) -> Source:
     return WithLags(source, reader.needs.lags, roles)
 
 
-def _with_time_step(roles: Roles, source: Source) -> Roles:
+def _with_time_step(roles: Roles, source: Source, threads: int | None) -> Roles:
     from sumsq.design.time_order import check_given_order
     from sumsq.design.time_steps import find_time_step
 
     if roles.order is not None:
-        return roles._replace(time_step=roles.time_step or find_time_step(source, roles.order))
+        return roles._replace(
+            time_step=roles.time_step or find_time_step(source, roles.order, threads)
+        )
     if not (roles.panel or roles.keys) and source.has_row_order():
         check_given_order(source)
     return roles

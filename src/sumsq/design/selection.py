@@ -69,7 +69,8 @@ class Selection(Wrapper):
         own = [
             each for each in with_leading(request.columns + self._wanted) if each in self._wanted
         ]
-        wider = request._replace(columns=tuple(dict.fromkeys([*request.columns, *own])))
+        columns = tuple(dict.fromkeys([*request.columns, *own]))
+        wider = request._replace(columns=columns)
         return wider, _Filter(self._condition, request.columns)
 
     def parts(self, request: Request) -> Iterator[Part]:

@@ -26,6 +26,19 @@ from sumsq.sources.levels import Level, level_key, level_keys, match_levels
 BOOLEAN = (False, True)
 
 
+class ColumnTypes(NamedTuple):
+    """What the fitted rows showed of their columns, beyond levels and times."""
+
+    date_formats: frozenset[tuple[str, str]] = frozenset()  # of the times that were text
+    booleans: frozenset[str] = frozenset()  # however they are coded
+
+    def merged(self, other: "ColumnTypes") -> "ColumnTypes":
+        return ColumnTypes(self.date_formats | other.date_formats, self.booleans & other.booleans)
+
+
+NO_TYPES = ColumnTypes()
+
+
 class _Choice(NamedTuple):
     """One of the columns that a factor gives a term: a level's indicator, or numbers."""
 
@@ -46,7 +59,7 @@ class Spec:
         levels: Mapping[Factor, Sequence[Level]],
         times: Collection[str],
         has_instruments: bool = False,
-        date_formats: Iterable[tuple[str, str]] = (),
+        types: ColumnTypes = NO_TYPES,
     ) -> None:
         self.booleans = frozenset(factor for factor in levels if levels[factor] == BOOLEAN)
         if self.booleans or possible_fully_coded(formula) - levels.keys():
@@ -54,7 +67,7 @@ class Spec:
         self.formula, self.levels, self.times = formula, levels, sorted(times)
         self.plan = Plan(formula, frozenset(levels))
         self.plan.check_size(levels)
-        self.date_formats = dict(date_formats)  # of the times that were read from text
+        self.types = types
         self._terms = formula.terms + formula.instruments * has_instruments
         self.contrasts = self.plan.coding[: len(self._terms)]
         self._name_columns()
@@ -172,12 +185,10 @@ class Spec:
 
 @functools.lru_cache(maxsize=32)
 def numeric_spec(
-    formula: Formula,
-    times: frozenset[str] = frozenset(),
-    date_formats: frozenset[tuple[str, str]] = frozenset(),
+    formula: Formula, times: frozenset[str] = frozenset(), types: ColumnTypes = NO_TYPES
 ) -> Spec:
     """With no levels, a spec is the same for all data."""
-    return Spec(formula, {}, times, date_formats=date_formats)
+    return Spec(formula, {}, times, types=types)
 
 
 def sorted_levels(levels: Iterable[Level], declared: Sequence[Level] = ()) -> list[Level]:

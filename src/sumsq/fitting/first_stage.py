@@ -24,7 +24,7 @@ def first_stage_fit(
     whole = solved.spec
     formula = first_stage_formula(whole.formula, _as_response(whole, column))
     levels = {f: whole.levels[f] for f in term_factors(formula) if f in whole.levels}
-    spec = Spec(formula, levels, set(whole.times) & set(columns_of(formula)))
+    spec = Spec(formula, levels, set(whole.times) & set(columns_of(formula)), types=whole.types)
     if options.cov.errors_are_known:  # they are the response's, so here they are only weights
         options = options._replace(cov=Options().cov)
     with quiet():

@@ -142,10 +142,10 @@ class Predictor:
     def _as_fitted(self, source: Source) -> Source:
         """With dates in text read as the fitted ones were, and lags found among the new rows."""
         spec, roles = self.estimate.spec, self.estimate.settings.roles
-        if spec.date_formats:
+        if spec.types.date_formats:
             from sumsq.sources.written_dates import WrittenDates
 
-            source = WrittenDates(source, spec.date_formats)
+            source = WrittenDates(source, dict(spec.types.date_formats))
         if not self._reader.needs.lags:
             return source
         for name in (roles.order, roles.panel):

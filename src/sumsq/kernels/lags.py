@@ -18,6 +18,8 @@ def find_partners(units: np.ndarray, periods: np.ndarray, lag: int, partners: np
         elif periods[row] <= periods[row - 1]:
             return -row
         wanted = periods[row] - lag
+        if candidate < row - lag <= row and periods[row - lag] == wanted:  # no gap
+            candidate = row - lag
         while (
             periods[candidate] < wanted
             and candidate + 1 < rows

@@ -96,9 +96,7 @@ class Regressions(ABC):
         """One fit by the ordinary way, with the levels that all share. It may raise NoFit."""
         spec = self.matrix.spec
         if design.reader.formula != spec.formula:  # a response under its own name
-            spec = Spec(
-                design.reader.formula, spec.levels, spec.times, False, spec.date_formats.items()
-            )
+            spec = Spec(design.reader.formula, spec.levels, spec.times, types=spec.types)
         with quiet():
             fit = self._fit(design, spec)
         if (effects := fit.parts.effects) and fit.singletons and fit.aliased and spec.levels:

@@ -5,24 +5,20 @@ others. That is a combination of the fit's coefficients, whatever their coding.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from sumsq.covariance.small_sample import FTest
-from sumsq.design.design import Design
 from sumsq.design.spec import Spec
-from sumsq.errors import listed, warn
 from sumsq.formula import Factor
 from sumsq.formula.inputs import bare_column
 from sumsq.formula.tree import Condition
 from sumsq.inference.anova import TermTest, anova_table, require_sums_of_squares
 from sumsq.inference.estimate import Estimate
-from sumsq.questions.column_survey import column_named
 from sumsq.questions.term_layout import coding_of, numeric_columns
-from sumsq.sources.base import Batch, Numbers
 
 _BOOLEAN_CODING = np.array([[0.0], [1.0]])
 
@@ -75,32 +71,19 @@ def _weights(term: _CodedTerm, other: _CodedTerm) -> np.ndarray:
     return weights
 
 
-def _booleans(spec: Spec, rows: Callable[[], Design | None]) -> set[Factor]:
+def _booleans(spec: Spec) -> set[Factor]:
     """Those in interactions whose one column is 0 or 1. Under sum contrasts it is -1 or 1."""
     terms = [set(term) for term in spec.formula.terms]
     crossed = {f for term in terms for f in term if f not in spec.levels and term - {f} in terms}
     found = {factor for factor in crossed if isinstance(factor.expression, Condition)}
     bare = {f: column.name for f in crossed if (column := bare_column(f.expression))}
 
-    def booleans_in(batch: Batch) -> set[Factor]:
-        columns = {factor: column_named(batch, name) for factor, name in bare.items()}
-        return {f for f, c in columns.items() if isinstance(c, Numbers) and c.values.dtype == bool}
-
-    if bare and (design := rows()) is not None:
-        found |= design.of_sample_batch(booleans_in)
-    elif bare:
-        warn(
-            f"This fit does not hold its rows, so {listed(sorted(bare.values()))} counts as "
-            "numeric. If it is boolean, pass data=, which gives it sum contrasts."
-        )
-    return found
+    return found | {factor for factor, name in bare.items() if name in spec.types.booleans}
 
 
-def type_three(
-    fit: Estimate, rows: Callable[[], Design | None]
-) -> dict[str, np.ndarray | list[str]]:
+def type_three(fit: Estimate) -> dict[str, np.ndarray | list[str]]:
     require_sums_of_squares(fit)
-    terms = list(_coded_terms(fit.spec, _booleans(fit.spec, rows)))
+    terms = list(_coded_terms(fit.spec, _booleans(fit.spec)))
     others = [_CodedTerm(range(1), {})] * fit.spec.formula.intercept + terms
     return anova_table(fit, [_test(fit, term, others) for term in terms])
 

@@ -195,7 +195,7 @@ class Fit(Estimate):
         """
         return self._instruments().anderson_rubin(self, level)
 
-    def anova(self, type: int = 1, *, data: Data = None) -> Table:
+    def anova(self, type: int = 1) -> Table:
         """A table of `term`, `df`, `sum_sq`, `f` and `p`.
 
         Each term is tested after those before it (1), after all that do not contain it (2), or
@@ -206,7 +206,7 @@ class Fit(Estimate):
 
         require_choice("type", type, (1, 2, 3))
         if type == 3:
-            return self._table(type_three(self, lambda: self._rows_if_any(data)))
+            return self._table(type_three(self))
         return self._table(anova(self, type))
 
     def estimate(self, expression: str, level: float = 0.95) -> "FunctionEstimate":

@@ -30,6 +30,7 @@ def _from_format_1(model: Json) -> Json:
         "columns": None,  # every name was one
         "learned": {},
         "date_formats": {},
+        "boolean_columns": [],
         "settings": settings | {"predicts_any_row": True},
         "estimator": {"name": "ridge", "ridge": ridge} if ridge else {"name": "ols"},
         "cov": {"name": covariance["kind"]} | ({} if lags is None else {"lags": lags}),

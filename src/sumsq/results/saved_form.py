@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from sumsq import json_values as values
 from sumsq.covariance import COVARIANCES, Covariance, CovarianceEstimator
 from sumsq.design.roles import Roles, TimeStep
-from sumsq.design.spec import BOOLEAN, Spec
+from sumsq.design.spec import BOOLEAN, ColumnTypes, Spec
 from sumsq.estimators import ESTIMATORS
 from sumsq.formula.rewriting import with_factors
 from sumsq.formula.tree import Factor
@@ -95,7 +95,8 @@ def _describe_spec(spec: Spec) -> Json:
         ],
         "booleans": sorted(factor.label for factor in spec.booleans),
         "times": spec.times,
-        "date_formats": spec.date_formats,
+        "date_formats": dict(spec.types.date_formats),
+        "boolean_columns": sorted(spec.types.booleans),
     }
 
 
@@ -127,10 +128,12 @@ def _restore_spec(model: Json) -> Spec:
         is_fitted=True,
     )
     times = [typed(name, str) for name in model["times"]]
-    formats = (
-        (name, typed(each, str)) for name, each in typed(model["date_formats"], dict).items()
+    formats = typed(model["date_formats"], dict).items()
+    types = ColumnTypes(
+        date_formats=frozenset((name, typed(each, str)) for name, each in formats),
+        booleans=frozenset(typed(name, str) for name in model["boolean_columns"]),
     )
-    spec = Spec(formula, levels, times, date_formats=formats)
+    spec = Spec(formula, levels, times, types=types)
     require(spec.names == model["names"], "names")
     return spec
 

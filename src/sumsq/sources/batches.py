@@ -16,8 +16,10 @@ def absent(column: ColumnValues) -> np.ndarray | bool:
     """Where cells are missing, or False if that is cheap to rule out."""
     if isinstance(column, Labels):
         return column.codes < 0
-    gaps = False if column.missing is None else column.missing
-    return gaps | np.isnan(column.values) if column.values.dtype.kind == "f" else gaps
+    if column.values.dtype.kind != "f":
+        return False if column.missing is None else column.missing
+    gaps = np.isnan(column.values)
+    return gaps if column.missing is None else gaps | column.missing
 
 
 def labels_in(batch: Batch, names: Sequence[str]) -> list[Labels]:
