@@ -38,13 +38,12 @@ def dealt(start: int, stop: int, count: int, seed: int) -> np.ndarray:
     return np.argsort(draws.reshape(-1, count), axis=1).ravel()[start - first : stop - first]
 
 
-class _Dealing(Wrapper):
+class _WithFolds(Wrapper):
     """A source with a column of folds. Positions are known only in turn, so it is read in turn."""
 
     def __init__(self, source: Source, count: int, seed: int) -> None:
-        self._source, self._count, self._seed = source, count, seed
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.size, self.most_in_flight = source.size, source.most_in_flight
+        super().__init__(source)
+        self._count, self._seed = count, seed
 
     def parts(self, request: Request) -> Iterator[Part]:
         own = tuple(wanted for wanted in request.columns if wanted != _DEALT)
@@ -63,7 +62,7 @@ def _unchanged(batch: Batch) -> Batch:
 
 
 class FoldColumn(NamedTuple):
-    """Reads each row's fold from a batch. It holds no data, so it can travel."""
+    """Reads each row's fold from a batch. It holds no data, so it can be sent to workers."""
 
     wanted: Wanted
     folds: int
@@ -94,7 +93,7 @@ class Folds(NamedTuple):
                 "Folds are dealt by position, but this query may give its rows in another order at "
                 "each run. Pass folds= with the name of a column of fold labels."
             )
-        source = _Dealing(design.source, int(count), int(seed))
+        source = _WithFolds(design.source, int(count), int(seed))
         return cls(Design(design.reader, source, design.threads), FoldColumn(_DEALT, int(count)))
 
     @classmethod

@@ -6,7 +6,6 @@ then near it. Otherwise the columns in use are held in memory.
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 
@@ -43,15 +42,11 @@ class WithLags(Wrapper):
                 "Lags need an order, and this query may give its rows in any. "
                 "Pass order= with the column of times."
             )
-        self._source, self._lags, self._roles = source, {lag.name: lag for lag in lags}, roles
+        super().__init__(source)
+        self._lags, self._roles = {lag.name: lag for lag in lags}, roles
         self._units = roles.keys + (() if roles.panel is None else (roles.panel,))
         self._placing: list[Wanted] = [(name, Use.LABEL) for name in self._units]
         self._placing += [] if roles.order is None else [(roles.order, Use.NUMBER)]
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.size, self.most_in_flight = source.size, source.most_in_flight
-
-    def index(self) -> Any:
-        return self._source.index()
 
     def paths(self) -> list[str]:
         return self._source.paths()

@@ -14,10 +14,10 @@ from sumsq.errors import SumsqError
 from sumsq.formula import contrast_coding, first_stage_formula
 from sumsq.formula.coding import Coding
 from sumsq.formula.contrasts import CONTRASTS
-from sumsq.formula.function_registry import Basis, transform_of
+from sumsq.formula.function_registry import numeric_columns
 from sumsq.formula.spelling import factor_text
 from sumsq.formula.tokens import quoted_if_needed, shown
-from sumsq.formula.tree import Call, Factor, Formula, Name, Node, Sum
+from sumsq.formula.tree import Factor, Formula, Name, Node, Sum
 from sumsq.sources.base import Batch, Numbers, Use
 from sumsq.sources.levels import Level, match_levels
 
@@ -47,12 +47,11 @@ class Plan:
         self.contrast_columns = {f: _contrast_columns(f) for f in categories if f.contrasts}
         covariates: dict[tuple[Node, ...], int] = {(): 0}
         for number, term in enumerate(formula.terms + formula.instruments):
-            columns = {factor: self.numeric_columns(number, factor) for factor in term}
+            columns = {factor: self.dense_columns(number, factor) for factor in term}
             factors = tuple(factor for factor in term if columns[factor] is None)
             choices = [each for each in columns.values() if each is not None]
-            if (
-                count := math.prod(map(len, choices)) + len(self.places)
-            ) > 2 * limits.DESIGN_COLUMNS:
+            count = len(self.places) + math.prod(map(len, choices))
+            if count > 2 * limits.DESIGN_COLUMNS:
                 raise too_wide(count, {})
             for numeric in itertools.product(*choices):
                 if not factors or numeric not in covariates:
@@ -74,12 +73,10 @@ class Plan:
             coding += contrast_coding(first_stage, is_category)[len(formula.exogenous) :]
         return coding
 
-    def numeric_columns(self, term: int, factor: Factor) -> Sequence[Node] | None:
-        """Those that a factor gives a term, or None if it gives indicators."""
-        node = factor.expression
+    def dense_columns(self, term: int, factor: Factor) -> Sequence[Node] | None:
+        """The columns of numbers that a factor gives a term, or None if it gives indicators."""
         if factor not in self.categories:
-            function = transform_of(node) if isinstance(node, Call) else None
-            return function.columns(node) if isinstance(function, Basis) else (node,)  # type: ignore[arg-type]
+            return numeric_columns(factor.expression)
         if factor.contrasts:
             place = (self.formula.terms + self.formula.instruments)[term].index(factor)
             return self.contrast_columns[factor] if self.coding[term][place] else None

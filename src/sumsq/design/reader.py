@@ -51,7 +51,9 @@ class Reader:
         return Needs.usual_use(self.formula, factor, numeric)
 
     def booleans_in(self, batch: Batch) -> set[Factor]:
-        """The predictors that are conditions or columns of booleans."""
+        """The predictors that are conditions or columns of booleans, unless the formula says."""
+        if self.formula.booleans is not None:
+            return set(self.formula.booleans)
         columns = {factor: batch.columns[wanted] for factor, wanted in self.sources.items()}
         found = {f for f, c in columns.items() if isinstance(c, Numbers) and c.values.dtype == bool}
         computed = (factor for factor in self.needs.computed if not factor.category)

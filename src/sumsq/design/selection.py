@@ -23,13 +23,13 @@ class NothingSelected(SumsqError):
 
 
 class _Filter(NamedTuple):
-    """It holds no source, so it can travel to the rows."""
+    """Keeps a batch's rows that meet a condition. It holds no source, so it can go to workers."""
 
     condition: Node
     kept: tuple[Wanted, ...] = ()
 
     def meets(self, batch: Batch) -> np.ndarray:
-        """A row where the condition is missing does not."""
+        """A mask of the rows where the condition is true, and not missing."""
         for rule in date_rules([self.condition]):
             rule.check(batch)
         truth = Evaluator(batch).truth(self.condition)
@@ -37,7 +37,8 @@ class _Filter(NamedTuple):
 
     def __call__(self, batch: Batch) -> Batch:
         meets = self.meets(batch)
-        count, first = np.count_nonzero(meets), int(meets.argmax()) if batch.rows else 0
+        count = np.count_nonzero(meets)
+        first = int(meets.argmax()) if batch.rows else 0
         is_one_run = meets[first : first + count].all()  # as in sorted rows, which need no copy
         rows = slice(first, first + count) if is_one_run else np.flatnonzero(meets)
         return take(batch._replace(columns={each: batch.columns[each] for each in self.kept}), rows)
@@ -45,18 +46,14 @@ class _Filter(NamedTuple):
 
 class Selection(Wrapper):
     def __init__(self, source: Source, condition: Node) -> None:
-        self._source, self._condition = source, condition
+        super().__init__(source)
+        self._condition = condition
         self._wanted = wanted_by([condition])
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.size, self.most_in_flight = source.size, source.most_in_flight
         self.is_remote = source.is_remote
 
     @property
     def unfiltered(self) -> Source:
         return self._source
-
-    def index(self) -> Any:
-        return self._source.index()
 
     def paths(self) -> list[str]:
         return self._source.paths()
@@ -94,9 +91,10 @@ class Selection(Wrapper):
         def join(one: list[S], other: list[S]) -> list[S]:
             return [merge(one[0], other[0])] if one and other else one or other
 
-        for state in self._source.fold(request, advance, join, cores):
-            return state
-        raise self._nothing_selected()
+        states = self._source.fold(request, advance, join, cores)
+        if not states:
+            raise self._nothing_selected()
+        return states[0]
 
     def map(self, request: Request, work: Callable[[Batch], S], cores: int) -> Iterator[S]:
         request, chosen = self._filtering(request)

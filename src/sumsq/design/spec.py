@@ -101,7 +101,7 @@ class Spec:
             self.term_columns.append(range(first, len(self.names)))
 
     def _choices(self, term: int, factor: Factor, contrast: bool) -> list[_Choice]:
-        label, columns = factor.label, self.plan.numeric_columns(term, factor)
+        label, columns = factor.label, self.plan.dense_columns(term, factor)
         if columns is not None:
             suffixes = [""]
             if factor.contrasts:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -16,12 +15,8 @@ class WithModelColumn(Wrapper):
     """The source, and under `name` the column `key` in the model of `reader`."""
 
     def __init__(self, source: Source, name: str, reader: Reader, key: ColumnKey) -> None:
-        self._source, self._name, self._reader, self._key = source, name, reader, key
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.size, self.most_in_flight = source.size, source.most_in_flight
-
-    def index(self) -> Any:
-        return self._source.index()
+        super().__init__(source)
+        self._name, self._reader, self._key = name, reader, key
 
     def parts(self, request: Request) -> Iterator[Part]:
         others = [wanted for wanted in request.columns if wanted[0] != self._name]

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -51,13 +51,21 @@ def is_flag(argument: object) -> bool:
     return isinstance(argument, bool)
 
 
-def is_whole(argument: object) -> bool:
+def is_whole(argument: object) -> TypeGuard[Fraction]:
     return isinstance(argument, Fraction) and argument.denominator == 1
 
 
-def listed_in(constant: Constant | None) -> tuple[Any, ...]:
+def listed_in(constant: object) -> tuple[Any, ...]:
     """The items of a list. A single constant is a list of one, and None an empty one."""
-    return constant if isinstance(constant, tuple) else () if constant is None else (constant,)
+    if constant is None:
+        return ()
+    return constant if isinstance(constant, tuple) else (constant,)
+
+
+def whole_constant(call: Call, keyword: str, default: int = 0) -> int:
+    """An argument that has been accepted as a whole number, or as a flag, which gives 0 or 1."""
+    value = call.constant(keyword)
+    return int(value) if isinstance(value, Fraction | bool) else default
 
 
 def is_column(argument: Node | Constant) -> bool:
@@ -193,6 +201,13 @@ def transform_of(call: Call) -> Transform:
     function = FUNCTIONS[call.function]
     assert isinstance(function, Transform)
     return function
+
+
+def numeric_columns(node: Node) -> Sequence[Node]:
+    """The columns of a numeric factor: several for a basis, and otherwise the expression itself."""
+    if isinstance(node, Call) and isinstance(function := transform_of(node), Basis):
+        return function.columns(node)
+    return (node,)
 
 
 def function_named(name: str) -> Function | None:

@@ -22,7 +22,7 @@ from sumsq.linalg.stacked import (
     solve_stack,
 )
 from sumsq.many.keys import Grouping, keys_of
-from sumsq.many.model_matrix import ModelMatrix, booleans_in
+from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
 from sumsq.many.regressions import Regressions
 from sumsq.sources.base import Batch, Labels
@@ -80,7 +80,7 @@ class HeldGroups(Groups):
     def __init__(self, design: Design, options: Options) -> None:
         self._batch = batch = collect(design)
         spec = in_memory(design, batch).survey()
-        matrix = ModelMatrix(design.reader, spec, booleans_in(design.reader, batch), options)
+        matrix = ModelMatrix(design.reader, spec, design.reader.booleans_in(batch), options)
         super().__init__(design, options, matrix)
         self._grouping = grouping = Grouping(keys_of(batch, design.roles.keys))
         self.keys = grouping.keys

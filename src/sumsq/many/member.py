@@ -17,9 +17,10 @@ class MemberRows(Wrapper):
         require_unchanged: Callable[[], None],
         selected: Callable[[], np.ndarray | None],
     ) -> None:
-        self._source, self._index, self._require_unchanged = source, index, require_unchanged
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.most_in_flight, self._selected = source.most_in_flight, selected
+        super().__init__(source)
+        self._index, self._selected = index, selected
+        self._require_unchanged = require_unchanged
+        self.size = None  # that of the source is for the rows of all the fits
 
     def selected(self) -> np.ndarray | None:
         return self._selected()

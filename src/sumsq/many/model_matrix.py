@@ -96,13 +96,6 @@ class ModelMatrix:
         return mask
 
 
-def booleans_in(reader: Reader, batch: Batch) -> set[Factor]:
-    """The predictors that are booleans, unless the formula has settled that already."""
-    if reader.formula.booleans is not None:
-        return set(reader.formula.booleans)
-    return reader.booleans_in(batch)
-
-
 def _needs_baseline(spec: Spec, categories: set[Factor]) -> dict[_Baseline, list[int]]:
     """For each category with a baseline: its contrasts, and the columns they are measured from."""
     found: dict[Factor, set[int]] = defaultdict(set)

@@ -19,7 +19,7 @@ from sumsq.linalg.stacked import (
 )
 from sumsq.many.groups import GroupBatch, Groups
 from sumsq.many.keys import Grouping, keys_of, values_of
-from sumsq.many.model_matrix import ModelMatrix, booleans_in
+from sumsq.many.model_matrix import ModelMatrix
 from sumsq.sources.base import Batch, Labels, Request
 from sumsq.sources.batches import joined, take
 from sumsq.sources.codes import Catalogue, recode
@@ -117,7 +117,7 @@ class StreamedGroups(Groups):
     def __init__(self, design: Design, options: Options) -> None:
         reader, spec = design.reader, design.survey()
         first_rows = Request(reader.wanted, rows=_FIRST_ROWS)
-        booleans = next(design.source.map(first_rows, functools.partial(booleans_in, reader), 1))
+        booleans = next(design.source.map(first_rows, reader.booleans_in, 1))
         super().__init__(design, options, ModelMatrix(reader, spec, booleans, options))
 
     def solve(self, keep_results: bool) -> Solutions:

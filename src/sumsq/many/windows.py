@@ -14,7 +14,7 @@ from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
 from sumsq.linalg.stacked import Solutions, Windowing, WindowsProblem, solve_stack
 from sumsq.many.keys import Grouping, keys_of
-from sumsq.many.model_matrix import ModelMatrix, booleans_in
+from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByRow
 from sumsq.many.regressions import Regressions
 from sumsq.sources.base import Batch
@@ -39,7 +39,7 @@ class Windows(Regressions):
             min_nobs = len(spec.names) + 1 if window is None else window
         min_nobs = min(int(min_nobs), batch.rows + 1)
         matrix = ModelMatrix(
-            design.reader, spec, booleans_in(design.reader, batch), options, min_nobs
+            design.reader, spec, design.reader.booleans_in(batch), options, min_nobs
         )
         super().__init__(design, options, matrix)
 

@@ -71,7 +71,8 @@ class Calibration:
 
     def _follow(self, low: float, high: float) -> None:
         """Find the points of the monotone branch, with the curve there and its error."""
-        width, nearest = (high - low) or abs(high), min(abs(low), abs(high)) or high - low
+        width = (high - low) or abs(high)
+        nearest = min(abs(low), abs(high)) or high - low  # the distance from the data to 0
         beyond = [low - width * _BEYOND, high + width * _BEYOND]
         if low > 0 or high < 0:  # where log(x) and 1/x end
             beyond += [math.copysign(nearest, low) * _NEAR_ZERO, np.zeros(1)]
@@ -82,26 +83,28 @@ class Calibration:
         with np.errstate(all="ignore"):
             steps, slope = np.diff(curve.coef) * self._sign, slope * self._sign
             # The slope shows a turn between two points, and the step a jump or a pole.
-            keeps_on = steps >= -4 * np.spacing(np.abs(curve.coef[1:]))
+            is_monotone = steps >= -4 * np.spacing(np.abs(curve.coef[1:]))
         within = np.abs(slope[first : last + 1])
         noise = 1e-12 * within[np.isfinite(within)].max(initial=0)
-        keeps_on &= ~(slope[:-1] < -noise) & ~(slope[1:] < -noise)
-        keeps_on &= (slope[:-1] != 0) | (slope[1:] != 0)
-        if not (keeps_on[first:last].all() and self._sign):
-            turn = x[first + int(np.argmin(keeps_on[first:last]))] if last > first else low
+        is_monotone &= ~(slope[:-1] < -noise) & ~(slope[1:] < -noise)
+        is_monotone &= (slope[:-1] != 0) | (slope[1:] != 0)
+        if not (is_monotone[first:last].all() and self._sign):
+            turn = x[first + int(np.argmin(is_monotone[first:last]))] if last > first else low
             raise SumsqError(
                 f"The curve turns, is flat or breaks near {self._name} = {turn:.4g}, within the "
                 "data, so a reading has no one value. Fit a monotone curve, or a narrower range."
             )
-        ends = np.flatnonzero(~keeps_on)
+        ends = np.flatnonzero(~is_monotone)
         start = int(ends[ends < first].max(initial=-1)) + 1
         stop = int(ends[ends >= last].min(initial=len(steps))) + 1
+        # From here on the curve rises: a falling one, and its readings, are multiplied by -1.
         self._x = x[start:stop]
         self._y = np.maximum.accumulate(curve.coef[start:stop] * self._sign)
         self._se, self._t = curve.se[start:stop], self._critical(curve.df[start:stop])
         self._covered = self._y[first - start], self._y[last - start]
         # An interval that runs to an end of the branch is unbounded, unless the curve ends at 0.
-        near_zero, is_broken = nearest * 1e-7, np.append(~np.isfinite(steps), False)
+        near_zero = nearest * 1e-7
+        is_broken = np.append(~np.isfinite(steps), False)
         self._ends = [
             0.0 if abs(x[start]) <= near_zero and is_broken[start - 1] else -math.inf,
             0.0 if abs(x[stop - 1]) <= near_zero and is_broken[stop - 1] else math.inf,
@@ -113,12 +116,12 @@ class Calibration:
 
     def invert(self, readings: np.ndarray, spread: np.ndarray) -> dict[str, np.ndarray]:
         """`spread` is each reading's standard deviation in units of σ."""
-        found = np.full((3, len(readings)), np.nan)
+        found = np.full((3, len(readings)), np.nan)  # x, and its lower and upper limits
         y, noise = readings * self._sign, spread * self._sigma
         is_reached = (self._y[0] <= y) & (y <= self._y[-1])
         self._unreached += int(np.sum(~is_reached & ~np.isnan(y)))
-        slack = 1e-12 * (self._covered[1] - self._covered[0])
-        is_outside = (y < self._covered[0] - slack) | (y > self._covered[1] + slack)
+        tolerance = 1e-12 * (self._covered[1] - self._covered[0])
+        is_outside = (y < self._covered[0] - tolerance) | (y > self._covered[1] + tolerance)
         self._outside += int(np.sum(is_outside & is_reached)) if self._range else 0
         reached = np.flatnonzero(is_reached)
         for start in range(0, len(reached), _AT_ONCE):

@@ -27,8 +27,8 @@ from sumsq.sources.base import Batch, Labels, Use, Wanted
 from sumsq.sources.codes import compact, in_use
 from sumsq.sources.levels import Level, level_text, match_levels
 
-Values = tuple[tuple[str, Level], ...]  # that some variables are given in every row
-Group = tuple[Level, ...]
+Values = tuple[tuple[str, Level], ...]  # variables, each with its value in all the rows
+Group = tuple[Level, ...]  # a level of each variable in by=
 
 
 class _Sum(NamedTuple):
@@ -43,20 +43,20 @@ class _Sum(NamedTuple):
         return not self.categories and all(isinstance(node, Number) for node in self.nodes)
 
 
-class _Piece(NamedTuple):
+class _Contribution(NamedTuple):
     """One term's part in an average."""
 
     layout: TermLayout
     summed: _Sum
-    fixed: dict[Factor, np.ndarray]
-    sign: float
+    fixed: dict[Factor, np.ndarray]  # for each category that is set, an indicator of its level
+    sign: float  # -1 at the baseline of a contrast, and otherwise 1
 
 
 class _Effect(NamedTuple):
     term: str
     contrast: str
     at: dict[str, Level]
-    pieces: list[_Piece]
+    contributions: list[_Contribution]
 
 
 class _Totals(NamedTuple):
@@ -75,13 +75,13 @@ class _Totals(NamedTuple):
         return PreciseMatrix.stacked([self.sums, zeros]).take([places.get(g, -1) for g in groups])
 
 
-def _piece(
+def _contribution(
     variables: Variables,
     layout: TermLayout,
     nodes: Sequence[Node],
     values: Mapping[str, Level],
     sign: float,
-) -> _Piece:
+) -> _Contribution:
     """A category that is set needs no new sums, so its levels cost one pass between them."""
     fixed = {}
     for factor, coding in layout.codings.items():
@@ -91,21 +91,21 @@ def _piece(
     varying = tuple(factor for factor in layout.codings if factor not in fixed)
     read = columns_read([*nodes, *(factor.expression for factor in varying)])
     relevant = tuple((name, value) for name, value in values.items() if name in read)
-    return _Piece(layout, _Sum(tuple(nodes), varying, relevant), fixed, sign)
+    return _Contribution(layout, _Sum(tuple(nodes), varying, relevant), fixed, sign)
 
 
 def _slope(variables: Variables, name: str, at: dict[str, Level]) -> _Effect:
-    pieces = []
+    contributions = []
     for layout in variables.layouts:
         nodes = [derivative(node, variables.columns[name]) for node in layout.products]
         if any(node != ZERO for node in nodes):
-            pieces.append(_piece(variables, layout, nodes, at, 1.0))
-    if not pieces:
+            contributions.append(_contribution(variables, layout, nodes, at, 1.0))
+    if not contributions:
         raise SumsqError(
             f"The model changes with {name!r} only in steps, so it has no slope. Compare values "
             f'with pairs("{name}", at={{"{name}": [1, 2]}}), or name the category that it makes.'
         )
-    return _Effect(name, "slope", at, pieces)
+    return _Effect(name, "slope", at, contributions)
 
 
 def _contrasts(
@@ -117,13 +117,13 @@ def _contrasts(
         nodes = [*layout.products, *(factor.expression for factor in layout.codings)]
         return name in columns_read(nodes) or name in (factor.label for factor in layout.codings)
 
-    def pieces(level: Level, sign: float) -> list[_Piece]:
+    def contributions(level: Level, sign: float) -> list[_Contribution]:
         values, layouts = at | {name: level}, filter(reads, variables.layouts)
-        return [_piece(variables, each, each.products, values, sign) for each in layouts]
+        return [_contribution(variables, each, each.products, values, sign) for each in layouts]
 
-    baseline, first = pieces(levels[0], -1.0), level_text(levels[0])
+    baseline, first = contributions(levels[0], -1.0), level_text(levels[0])
     return [
-        _Effect(name, f"{level_text(level)} - {first}", at, pieces(level, 1.0) + baseline)
+        _Effect(name, f"{level_text(level)} - {first}", at, contributions(level, 1.0) + baseline)
         for level in levels[1:]
     ]
 
@@ -132,7 +132,8 @@ def _groups_in(
     batch: Batch, by: Sequence[Wanted | str], reader: Reader
 ) -> tuple[np.ndarray, list[Group]]:
     """Each row's group, and the groups. A missing cell is the level None."""
-    codes, groups = np.zeros(batch.rows, np.intp), list[Group]([()])
+    codes = np.zeros(batch.rows, np.intp)
+    groups: list[Group] = [()]
     for each in by:
         if isinstance(each, str):
             own, levels = next(c for f, c in reader.code(batch)[1].items() if f.label == each)
@@ -207,11 +208,15 @@ def _in_order(groups: list[Group], by: list[Wanted | str], variables: Variables)
             levels, variables.levels_of(each) if isinstance(each, str) else levels
         )
         ranks.append(dict(zip(levels, places, strict=True)) | {None: max(places, default=0) + 1})
-    return sorted(groups, key=lambda group: list(map(dict.get, ranks, group)))
+
+    def position(group: Group) -> list[int]:
+        return [rank[level] for rank, level in zip(ranks, group, strict=True)]
+
+    return sorted(groups, key=position)
 
 
 def _discrete_levels(fit: Estimate, design: Design, names: list[str]) -> dict[str, Sequence[Level]]:
-    """Of those columns that hold booleans or text."""
+    """The levels of those of the columns `names` that hold booleans or text."""
 
     def kinds(batch: Batch) -> dict[str, Sequence[Level]]:
         found: dict[str, Sequence[Level]] = {}
@@ -262,7 +267,7 @@ def slopes(
     if not effects:
         raise SumsqError("There is no slope or contrast to average. Name a predictor that varies.")
 
-    sums = list(dict.fromkeys(piece.summed for effect in effects for piece in effect.pieces))
+    sums = list(dict.fromkeys(each.summed for effect in effects for each in effect.contributions))
     if grouping or not all(each.is_constant for each in sums):
         totals = _totals(fit, cast(Design, rows(True)), variables, sums, grouping)
     else:  # all rows give the same, so one stands for them
@@ -293,7 +298,7 @@ def _averages(
     rows = []
     for effect in effects:
         forms = PreciseMatrix.of(np.zeros((len(totals), len(spec.columns))))
-        for layout, summed, fixed, sign in effect.pieces:
+        for layout, summed, fixed, sign in effect.contributions:
             places, weights = layout.places.ravel(), layout.weights(own[summed], fixed)
             so_far = forms.columns(places)
             forms.put(places, so_far + weights if sign > 0 else so_far - weights)

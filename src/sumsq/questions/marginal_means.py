@@ -42,7 +42,8 @@ class _ReferenceGrid:
         require_choice("weights", request.weights, ("equal", "proportional"))
         self._fit = fit
         self._variables = variables = Variables(fit.spec, fit.settings.roles.exact)
-        self.of, self.by = ([variables.name_of(n) for n in as_list(each)] for each in request[:2])
+        self.of = [variables.name_of(name) for name in as_list(request.of)]
+        self.by = [variables.name_of(name) for name in as_list(request.by)]
         self._shown = [*self.by, *reversed(self.of)]  # the last varies fastest
         if len(set(self._shown)) < len(self._shown):
             raise SumsqError("A variable is named twice, among the means and by=. Name it once.")
@@ -92,9 +93,7 @@ class _ReferenceGrid:
                 codes[name], weights = np.maximum(places, 0), np.where(places < 0, 0.0, weights)
             totals, first = [], np.zeros(batch.rows, np.intp)
             for names, shape in zip(averaged, shapes, strict=True):
-                cells, count = cell_numbers(
-                    [first, *(codes.get(n, first) for n in names)], [1, *shape]
-                )
+                cells, count = cell_numbers([codes.get(n, first) for n in names], shape)
                 totals.append(np.bincount(first if cells is None else cells, weights, count))
             return totals
 

@@ -12,17 +12,10 @@ from sumsq.design.spec import Spec
 from sumsq.formula import Factor, Node
 from sumsq.formula.algebra import times, total
 from sumsq.formula.contrasts import CONTRASTS
-from sumsq.formula.function_registry import Basis, transform_of
+from sumsq.formula.function_registry import numeric_columns
 from sumsq.formula.inputs import inputs_of
-from sumsq.formula.tree import Call, Name
+from sumsq.formula.tree import Name
 from sumsq.linalg import PreciseMatrix
-
-
-def numeric_columns(factor: Factor) -> Sequence[Node]:
-    node = factor.expression
-    if isinstance(node, Call) and isinstance(function := transform_of(node), Basis):
-        return function.columns(node)
-    return [node]
 
 
 def coding_of(spec: Spec, factor: Factor, is_contrast: bool) -> np.ndarray:
@@ -34,11 +27,12 @@ def coding_of(spec: Spec, factor: Factor, is_contrast: bool) -> np.ndarray:
 
 
 def columns_read(nodes: Sequence[Node]) -> dict[str, Name]:
+    """The data's columns that these expressions use, by name."""
     return {each.column.name: each.column for node in nodes for each in inputs_of(node)}
 
 
 class TermLayout(NamedTuple):
-    products: list[Node]  # of one column of each numeric factor
+    products: list[Node]  # each multiplies one column from each of the term's numeric factors
     codings: dict[Factor, np.ndarray]
     places: np.ndarray  # among the model's columns: products × the categories' columns
 
@@ -57,7 +51,7 @@ class TermLayout(NamedTuple):
 
 
 def term_layouts(spec: Spec) -> Iterator[TermLayout]:
-    """Those of the terms that have columns, and then of any offsets, whose place is the last."""
+    """A layout for each term that has columns, then one for any offsets, placed after them all."""
     for term, contrasts, columns in zip(
         spec.formula.terms, spec.contrasts, spec.term_columns, strict=False
     ):
@@ -65,7 +59,7 @@ def term_layouts(spec: Spec) -> Iterator[TermLayout]:
             continue
         pairs = zip(term, contrasts, strict=True)
         codings = {f: coding_of(spec, f, contrast) for f, contrast in pairs if f in spec.levels}
-        numbers = {f: numeric_columns(f) for f in term if f not in codings}
+        numbers = {f: numeric_columns(f.expression) for f in term if f not in codings}
         widths = [codings[f].shape[1] if f in codings else len(numbers[f]) for f in term]
         places = np.reshape(columns, widths, order="F")  # R varies the first factor fastest
         places = places.transpose([term.index(f) for f in (*numbers, *codings)])

@@ -14,11 +14,12 @@ import numpy as np
 from sumsq.covariance.small_sample import FTest
 from sumsq.design.spec import Spec
 from sumsq.formula import Factor
+from sumsq.formula.function_registry import numeric_columns
 from sumsq.formula.inputs import bare_column
 from sumsq.formula.tree import Condition
 from sumsq.inference.anova import TermTest, anova_table, require_sums_of_squares
 from sumsq.inference.estimate import Estimate
-from sumsq.questions.term_layout import coding_of, numeric_columns
+from sumsq.questions.term_layout import coding_of
 
 _BOOLEAN_CODING = np.array([[0.0], [1.0]])
 
@@ -47,7 +48,7 @@ def _coded_terms(spec: Spec, booleans: Collection[Factor]) -> Iterator[_CodedTer
             if factor in booleans:
                 codings[factor.label] = _BOOLEAN_CODING
             elif factor not in spec.levels:
-                codings[factor] = np.eye(len(numeric_columns(factor)))
+                codings[factor] = np.eye(len(numeric_columns(factor.expression)))
             elif factor.part_of:  # i() names its columns outright
                 codings[factor] = np.eye(coding_of(spec, factor, is_contrast).shape[1])
             else:  # the levels in one order, though two terms may have different baselines
@@ -57,7 +58,7 @@ def _coded_terms(spec: Spec, booleans: Collection[Factor]) -> Iterator[_CodedTer
 
 
 def _weights(term: _CodedTerm, other: _CodedTerm) -> np.ndarray:
-    """Those of the hypothesis for a term on the columns of another, or on its own."""
+    """The block of the hypothesis matrix for `term` that lies in the columns of `other`."""
     rows, columns = term.indices(), other.indices()
     weights = np.ones((len(term.columns), len(other.columns)))
     for key, coding in other.codings.items():
@@ -72,7 +73,7 @@ def _weights(term: _CodedTerm, other: _CodedTerm) -> np.ndarray:
 
 
 def _booleans(spec: Spec) -> set[Factor]:
-    """Those in interactions whose one column is 0 or 1. Under sum contrasts it is -1 or 1."""
+    """The booleans in interactions that the fit codes as 0 and 1, and sum contrasts as ±1."""
     terms = [set(term) for term in spec.formula.terms]
     crossed = {f for term in terms for f in term if f not in spec.levels and term - {f} in terms}
     found = {factor for factor in crossed if isinstance(factor.expression, Condition)}

@@ -22,7 +22,7 @@ from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use, Wanted
 from sumsq.sources.levels import Level, match_levels
 
-_MICROSECONDS = 86_400 * 10**6  # in a day
+_MICROSECONDS_PER_DAY = 86_400 * 10**6
 
 
 class _Evaluator(DoubleDoubleEvaluator):
@@ -35,7 +35,10 @@ class _Evaluator(DoubleDoubleEvaluator):
 
 
 class Variables:
-    """The categories by their labels, and the data's columns by their names. It can travel."""
+    """The categories by their labels, and the data's columns by their names.
+
+    It holds no rows, so it can be sent to workers.
+    """
 
     def __init__(self, spec: Spec, exact: bool) -> None:
         self.spec, self._exact = spec, exact
@@ -92,7 +95,7 @@ class Variables:
         if name in self.spec.times:
             with contextlib.suppress(ValueError):
                 if isinstance(value, str | date | np.datetime64):
-                    return np.datetime64(value, "us").item()  # type: ignore[call-overload]
+                    return np.array(value, "datetime64[us]").item()
             raise SumsqError(f'at= needs dates for {name!r}, such as "2022-01-31", not {value!r}.')
         is_number = isinstance(value, Real) and np.isfinite(float(value))
         is_text = isinstance(value, str) and (name, Use.NUMBER) not in self.wanted
@@ -118,17 +121,17 @@ class Variables:
             return column
         if all(isinstance(level, date) for level in levels):
             ticks = np.array(levels, "datetime64[us]").astype(np.int64)
-            return Numbers(ticks[column.codes], None, _MICROSECONDS)
+            return Numbers(ticks[column.codes], None, _MICROSECONDS_PER_DAY)
         if name in self.spec.times:  # in days
-            ticks = np.array([round(level * _MICROSECONDS) for level in levels])
-            return Numbers(ticks[column.codes], None, _MICROSECONDS)
+            ticks = np.array([round(level * _MICROSECONDS_PER_DAY) for level in levels])
+            return Numbers(ticks[column.codes], None, _MICROSECONDS_PER_DAY)
         floats = np.array(levels, np.float64)
         if is_text or floats.tolist() == levels:
             return Numbers(floats[column.codes])
         exact = [Fraction(level) for level in levels]
         common = int(np.lcm.reduce(np.array([each.denominator for each in exact], object)))
-        tops = np.array([int(each * common) for each in exact], object)
-        return Numbers(floats[column.codes], ratio=Ratio(tops[column.codes], common))
+        numerators = np.array([int(each * common) for each in exact], object)
+        return Numbers(floats[column.codes], ratio=Ratio(numerators[column.codes], common))
 
     def codes_of(self, factor: Factor, codes: np.ndarray, found: Sequence[Level]) -> np.ndarray:
         """Codes among the levels `found`, as places among those of the fit."""

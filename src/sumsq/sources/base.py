@@ -191,7 +191,13 @@ class LazySource(Source):
 class Wrapper(Source):
     """A source that answers questions about its columns and its state as another one does."""
 
-    _source: Source
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self.names, self.library, self.rows = source.names, source.library, source.rows
+        self.size, self.most_in_flight = source.size, source.most_in_flight
+
+    def index(self) -> Any:
+        return self._source.index()
 
     def find(self, name: str) -> str | None:
         return self._source.find(name)

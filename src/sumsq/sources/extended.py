@@ -16,10 +16,9 @@ class Extended(Wrapper):
     def __init__(self, source: Source, name: str, values: Any) -> None:
         if not source.has_row_order():
             raise unpaired(name)
-        self._source, self._name = source, name
+        super().__init__(source)
+        self._name = name
         self._column = DictSource({name: collected(values, name)})
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.size, self.most_in_flight = source.size, source.most_in_flight
         if source.rows is not None:
             self._require_rows(source.rows)
         require_aligned(self.pandas_inputs())

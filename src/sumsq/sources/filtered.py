@@ -15,9 +15,12 @@ class Filtered(Wrapper):
     def __init__(
         self, source: Source, wanted: tuple[Wanted, ...], choose: Callable[[Batch], np.ndarray]
     ) -> None:
-        self._source, self._wanted, self._choose = source, wanted, choose
-        self.names, self.library = source.names, source.library
-        self.most_in_flight = source.most_in_flight
+        super().__init__(source)
+        self._wanted, self._choose = wanted, choose
+        self.rows = self.size = None  # not known without reading
+
+    def index(self) -> None:
+        return None  # the source's index is for all its rows
 
     def selected(self) -> np.ndarray | None:
         return None  # results are for these rows alone

@@ -15,12 +15,9 @@ class Shortened(Wrapper):
     """`fold` and `map` see batches of at most so many rows. They are cut where they were read."""
 
     def __init__(self, source: Source, most_rows: int) -> None:
-        self._source, self._cut = source, partial(_cut, most_rows)
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.most_in_flight, self.is_remote = source.most_in_flight, source.is_remote
-
-    def index(self) -> Any:
-        return self._source.index()
+        super().__init__(source)
+        self._cut = partial(_cut, most_rows)
+        self.size, self.is_remote = None, source.is_remote
 
     def parts(self, request: Request) -> Iterator[Part]:
         return self._source.parts(request)

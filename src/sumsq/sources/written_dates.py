@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import polars as pl
 
@@ -18,16 +17,11 @@ from sumsq.sources.reading_notes import ReadingNotes
 class WrittenDates(Wrapper):
     def __init__(self, source: Source, formats: Mapping[str, str]) -> None:
         """Columns that are plainly dates are left to the source."""
+        super().__init__(source)
         evident = source.dates()
-        self._source = source
         self._formats = {
             name: each for name, each in formats.items() if source.find(name) not in evident
         }
-        self.names, self.library, self.rows = source.names, source.library, source.rows
-        self.size, self.most_in_flight = source.size, source.most_in_flight
-
-    def index(self) -> Any:
-        return self._source.index()
 
     def parts(self, request: Request) -> Iterator[Part]:
         written = [

@@ -20,6 +20,7 @@ from sumsq.formula.function_registry import (
     is_whole,
     listed_in,
     option,
+    whole_constant,
 )
 from sumsq.formula.spelling import spell
 from sumsq.formula.tree import Call, Constant, Node
@@ -27,7 +28,7 @@ from sumsq.formula.tree import Call, Constant, Node
 
 def _are_breaks(argument: Node | Constant) -> bool:
     if not isinstance(argument, tuple):
-        return is_whole(argument) and 2 <= argument <= limits.DESIGN_COLUMNS  # type: ignore[operator]
+        return is_whole(argument) and 2 <= argument <= limits.DESIGN_COLUMNS
     are_numbers = all(isinstance(each, Fraction | float) for each in argument)
     return are_numbers and len(set(map(float, argument))) == len(argument)
 
@@ -91,7 +92,7 @@ def _breaks(call: Call) -> np.ndarray:
     if low == high:
         raise SumsqError(f"{spell(call)} is undefined, since its values do not vary. Remove it.")
     # As in R, the outer limits move out by a thousandth of the range.
-    breaks = np.linspace(low, high, int(given) + 1)  # type: ignore[arg-type]
+    breaks = np.linspace(low, high, whole_constant(call, "breaks") + 1)
     breaks[[0, -1]] += np.array([-1, 1]) * (high - low) / 1000
     return breaks
 

@@ -19,6 +19,7 @@ from sumsq.formula.function_registry import (
     Value,
     is_whole,
     option,
+    whole_constant,
 )
 from sumsq.formula.rewriting import rewritten
 from sumsq.formula.tree import Call, Name, Node, Number, Power, Product
@@ -81,7 +82,7 @@ class Rounding(Elementary):
         self.parameters += (digits,)
 
     def evaluate(self, call: Call, evaluator: Evaluates[Value]) -> Value:
-        digits = int(call.constant("digits") or 0)  # type: ignore[arg-type]
+        digits = whole_constant(call, "digits")
         rounded: Callable[..., Any] = partial(np.round, decimals=digits)
         return evaluator.rounded(rounded, evaluator.value(call.operands[0]))
 
@@ -94,7 +95,8 @@ class PowerOf(ArithmeticFunction):
         self.parameters = (Parameter("x"),) if exponent else (Parameter("x"), Parameter("p"))
 
     def expression(self, call: Call) -> Node:
-        base, exponent = (*call.operands, Number(Fraction(self._exponent or 0)))[:2]
+        base = call.operands[0]
+        exponent = Number(Fraction(self._exponent)) if self._exponent else call.operands[1]
         return base if exponent == Number(Fraction(1)) else Power(base, exponent)
 
 

@@ -1,9 +1,15 @@
 """lag(x), lead(x) and diff(x). The source finds the earlier and later rows."""
 
 import dataclasses
-from fractions import Fraction
 
-from sumsq.formula.function_registry import Abbreviation, Parameter, is_whole, listed_in, option
+from sumsq.formula.function_registry import (
+    Abbreviation,
+    Parameter,
+    is_whole,
+    listed_in,
+    option,
+    whole_constant,
+)
 from sumsq.formula.rewriting import rewritten
 from sumsq.formula.tree import Call, Lagged, Name, Node, Sum
 from sumsq.formula.walk import nodes_in
@@ -13,7 +19,7 @@ _MOST_DIFFERENCES = 4  # within each other; each doubles the work
 
 
 def _are_periods(argument: object) -> bool:
-    return all(is_whole(k) and abs(k) <= _MOST_PERIODS for k in listed_in(argument))  # type: ignore[arg-type]
+    return all(is_whole(k) and abs(k) <= _MOST_PERIODS for k in listed_in(argument))
 
 
 def shifted(node: Node, periods: int) -> Node:
@@ -49,7 +55,7 @@ class Lag(Abbreviation):
         return [dataclasses.replace(call, constants=(("k", k),)) for k in lags] or [call]
 
     def definition(self, call: Call) -> Node:
-        return shifted(call.operands[0], _periods(call))
+        return shifted(call.operands[0], whole_constant(call, "k", default=1))
 
 
 class Lead(Lag):
@@ -57,7 +63,7 @@ class Lead(Lag):
     aliases = ("f", "F")
 
     def definition(self, call: Call) -> Node:
-        return shifted(call.operands[0], -_periods(call))
+        return shifted(call.operands[0], -whole_constant(call, "k", default=1))
 
 
 class Difference(Lag):
@@ -72,8 +78,3 @@ class Difference(Lag):
         if sum(each.function == self.name for each in inner) > _MOST_DIFFERENCES:
             return f"diff() nests up to {_MOST_DIFFERENCES} deep. Compute the inner ones first."
         return None
-
-
-def _periods(call: Call) -> int:
-    k = call.constant("k")
-    return int(k) if isinstance(k, Fraction) else 1

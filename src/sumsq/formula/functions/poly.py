@@ -15,9 +15,7 @@ class Poly(TermFunction):
         Parameter(
             "degree",
             is_constant=True,
-            accepts=lambda degree: (
-                isinstance(degree, Fraction) and is_whole(degree) and degree >= 1
-            ),
+            accepts=lambda degree: is_whole(degree) and degree >= 1,
             remedy="poly() needs a degree, a whole number from 1 up: poly(x, 3).",
         ),
         Parameter(

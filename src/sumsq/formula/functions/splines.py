@@ -19,6 +19,7 @@ from sumsq.formula.function_registry import (
     is_whole,
     listed_in,
     option,
+    whole_constant,
 )
 from sumsq.formula.piecewise import Piecewise, b_splines
 from sumsq.formula.spelling import spell
@@ -28,7 +29,7 @@ _MOST_COLUMNS, _HIGHEST_DEGREE = 500, 10
 
 
 def _are_numbers(argument: object) -> bool:
-    numbers = listed_in(argument)  # type: ignore[arg-type]
+    numbers = listed_in(argument)
     return len(numbers) <= _MOST_COLUMNS and all(isinstance(each, Fraction) for each in numbers)
 
 
@@ -51,11 +52,6 @@ _BOUNDARY = option(
 )
 
 
-def _whole(call: Call, keyword: str, default: int = 0) -> int:
-    value = call.constant(keyword)
-    return int(value) if isinstance(value, Fraction | bool) else default
-
-
 class BSpline(Basis):
     """Past the boundary knots, it goes on as the polynomial of the outermost interval."""
 
@@ -70,12 +66,14 @@ class BSpline(Basis):
     )
 
     def columns_without_knots(self, call: Call) -> int:
-        return _whole(call, "degree", 3) + _whole(call, "intercept")
+        return whole_constant(call, "degree", 3) + whole_constant(call, "intercept")
 
     def _learned_knots(self, call: Call) -> int:
         """How many interior knots go at quantiles."""
         least = self.columns_without_knots(call)
-        return 0 if call.constant("knots") is not None else _whole(call, "df", least) - least
+        return (
+            0 if call.constant("knots") is not None else whole_constant(call, "df", least) - least
+        )
 
     def objection(self, call: Call) -> str | None:
         if self._learned_knots(call) < 0:
@@ -96,21 +94,21 @@ class BSpline(Basis):
         return [_with(call, "column", number) for number in range(1, count + 1)]
 
     def evaluate(self, call: Call, evaluator: Evaluates[Value]) -> Value:
-        x, column = evaluator.value(call.operands[0]), _whole(call, "column")
+        x, column = evaluator.value(call.operands[0]), whole_constant(call, "column")
         if not column:  # the term as a whole, which is missing where x is
             return x
         basis = _basis(self, _with(_with(call, "column", None), "derivative", None))
-        for _ in range(_whole(call, "derivative")):
+        for _ in range(whole_constant(call, "derivative")):
             basis = basis.derivative()
         return evaluator.rounded(functools.partial(basis.values, column - 1), x)
 
     def derivative(self, call: Call, of: Differentiate) -> Node:
         return times(
-            _with(call, "derivative", _whole(call, "derivative") + 1), of(call.operands[0])
+            _with(call, "derivative", whole_constant(call, "derivative") + 1), of(call.operands[0])
         )
 
     def basis(self, call: Call) -> Piecewise:
-        full = b_splines(*_knots(call), degree=_whole(call, "degree", 3))
+        full = b_splines(*_knots(call), degree=whole_constant(call, "degree", 3))
         return full if call.constant("intercept") else full.without_first()
 
 
@@ -121,7 +119,7 @@ class NaturalSpline(BSpline):
     parameters = (Parameter("x"), _DF, _KNOTS, _INTERCEPT, _BOUNDARY)
 
     def columns_without_knots(self, call: Call) -> int:
-        return 1 + _whole(call, "intercept")
+        return 1 + whole_constant(call, "intercept")
 
     def basis(self, call: Call) -> Piecewise:
         splines = super().basis(call)
