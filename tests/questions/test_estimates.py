@@ -5,6 +5,7 @@ from fractions import Fraction
 import dask.dataframe as dd
 import hard_inputs
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from oracles import digits, fractions, needs_shared, root
@@ -260,3 +261,15 @@ def test_questions_see_only_the_chosen_rows():
         same(chosen.cross_validate(folds), filtered.cross_validate(folds))
     same(chosen.cross_validate(TRIAL["h"]), filtered.cross_validate("h"))
     same(chosen.lack_of_fit(), filtered.lack_of_fit())
+
+
+def test_at_refuses_what_is_no_date():
+    days = pd.date_range("2020-01-01", periods=6)
+    data = pd.DataFrame({"y": [1.0, 3, 2, 5, 4, 7], "g": list("ababab"), "t": days})
+    fit = sumsq.fit('y ~ g + days(t, since="2020-01-01")', data)
+    intercept, _, slope = fit.coef
+    for noon in ("2020-01-05T12:00", pd.Timestamp(2020, 1, 5, 12)):
+        assert fit.means("g", at={"t": noon})["coef"][0] == pytest.approx(intercept + 4.5 * slope)
+    for value in ("20200105", "", pd.NaT, np.datetime64("NaT", "ns")):
+        with pytest.raises(SumsqError, match="at= needs dates"):
+            fit.means("g", at={"t": value})

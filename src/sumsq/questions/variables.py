@@ -1,6 +1,5 @@
 """The variables that a question may name, and batches in which they have chosen values."""
 
-import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from fractions import Fraction
@@ -93,9 +92,8 @@ class Variables:
                 raise SumsqError(f"{name!r} has no level {value!r}. Choose from {listed(levels)}.")
             return levels[place]
         if name in self.spec.times:
-            with contextlib.suppress(ValueError):
-                if isinstance(value, str | date | np.datetime64):
-                    return np.array(value, "datetime64[us]").item()
+            if _is_date(value):
+                return np.array(value, "datetime64[us]").item()
             raise SumsqError(f'at= needs dates for {name!r}, such as "2022-01-31", not {value!r}.')
         is_number = isinstance(value, Real) and np.isfinite(float(value))
         is_text = isinstance(value, str) and (name, Use.NUMBER) not in self.wanted
@@ -144,6 +142,18 @@ class Variables:
                 "Choose others with at=."
             )
         return codes
+
+
+def _is_date(value: object) -> bool:
+    """Whether it is a date or time of the years 1 to 9999, or the ISO text of one."""
+    if not isinstance(value, str | date | np.datetime64):
+        return False
+    try:
+        day = np.array(value, "datetime64[D]").item()
+    except (TypeError, ValueError):
+        return False
+    # NumPy gives None for "" or NaT, and an integer for "20220131", which it takes for a year.
+    return isinstance(day, date)
 
 
 def as_list(given: Any) -> list[Any]:
