@@ -13,8 +13,8 @@ from oracles import BASE, HEIGHTS, Exact
 from scipy.special import ndtri, stdtrit
 
 import sumsq
-from sumsq.views.cloud import Cloud
-from sumsq.views.plots import check_figure_path, coefficients_figure, save_figure
+from sumsq.views.figures.cloud import Cloud
+from sumsq.views.plots import check_figure_path, many_fits_figure, save_figure
 
 pytestmark = [
     pytest.mark.filterwarnings("error::UserWarning"),  # such as a missing glyph
@@ -238,7 +238,7 @@ def test_saving(tmp_path):
 
 def many(keys, coef, ordered):
     names = [f"$t_{j}$" for j in range(coef.shape[1])]
-    return coefficients_figure(
+    return many_fits_figure(
         keys, names, coef, coef - 1, coef + 2, axis_label="_key", ordered=ordered
     )
 

@@ -150,11 +150,11 @@ class Fits:
 
     def plot(self, level: float = 0.95) -> "Figure":
         """Each coefficient with its interval, across the groups or over time."""
-        from sumsq.views.plots import coefficients_figure
+        from sumsq.views.plots import many_fits_figure
 
         axis = self._naming.axis()
         limits = self.conf_int(level)[axis.fits]
-        return coefficients_figure(
+        return many_fits_figure(
             axis.values,
             self.names,
             self.coef[axis.fits],

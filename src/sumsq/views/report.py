@@ -13,7 +13,7 @@ from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.typeset import for_terminal
 from sumsq.views import plots, summary
-from sumsq.views.drawing import png_of
+from sumsq.views.figures.drawing import png_of
 from sumsq.writing import replacing
 
 _MOST_DERIVED_COEFFICIENTS = 6

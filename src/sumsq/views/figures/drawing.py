@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.patheffects import withStroke
 
-from sumsq.views.cloud import Cloud
-from sumsq.views.lettering import letter
+from sumsq.views.figures.cloud import Cloud
+from sumsq.views.figures.lettering import letter
 
 BLUE, RED, GREY = "#2a6aa8", "#d1492e", "#666666"
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#7fb0dc", BLUE, "#0b1f3a"])

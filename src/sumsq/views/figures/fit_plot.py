@@ -16,12 +16,12 @@ from sumsq.inference.estimate import Estimate
 from sumsq.sources.base import Batch, Durations, Numbers
 from sumsq.sources.levels import match_levels
 from sumsq.typeset import cell_width
-from sumsq.views import drawing
-from sumsq.views.cloud import Cloud
-from sumsq.views.curves import Variables, curve, variables_of
-from sumsq.views.drawing import RED
-from sumsq.views.lettering import letter
-from sumsq.views.observations import observations
+from sumsq.views.figures import drawing
+from sumsq.views.figures.cloud import Cloud
+from sumsq.views.figures.curves import Variables, curve, variables_of
+from sumsq.views.figures.drawing import RED
+from sumsq.views.figures.lettering import letter
+from sumsq.views.figures.observations import observations
 from sumsq.views.summary import equation, short_formula
 
 _STEPS = 500

@@ -12,11 +12,11 @@ from sumsq.design.design import Design
 from sumsq.errors import SumsqError, counted, listed
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.influence import influence, residual_sigma
-from sumsq.views import drawing
-from sumsq.views.cloud import Cloud
-from sumsq.views.drawing import GREY, RED
-from sumsq.views.lettering import letter
-from sumsq.views.observations import Observations, observations
+from sumsq.views.figures import drawing
+from sumsq.views.figures.cloud import Cloud
+from sumsq.views.figures.drawing import GREY, RED
+from sumsq.views.figures.lettering import letter
+from sumsq.views.figures.observations import Observations, observations
 from sumsq.views.summary import short_formula
 
 _ROUNDING = 1e-13  # a leverage this close to 1 is taken for 1

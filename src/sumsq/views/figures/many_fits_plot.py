@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sumsq.errors import counted
-from sumsq.views import drawing
-from sumsq.views.drawing import BLUE, GREY
-from sumsq.views.lettering import letter
+from sumsq.views.figures import drawing
+from sumsq.views.figures.drawing import BLUE, GREY
+from sumsq.views.figures.lettering import letter
 from sumsq.views.tables import Values, cell_at, label_text
 
 _MOST_PANELS = 12
@@ -30,7 +30,7 @@ class _Intervals(NamedTuple):
         return _Intervals(self.coef[fits], self.low[fits], self.high[fits])
 
 
-def coefficients_figure(
+def many_fits_figure(
     keys: Values,
     names: Sequence[str],
     coef: np.ndarray,
