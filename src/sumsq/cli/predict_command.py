@@ -123,7 +123,7 @@ def _inverted(
     spread = {keyword: number_or_column(options["weights"])}
     replicates = number_or_column(options["replicates"] or "1")
     for each in readings_in(fit, source, replicates, also=kept, **spread):
-        yield curve.invert(each.values, each.spread), each.batch
+        yield curve.invert(each.values, each.spread, each.awaits_weights), each.batch
     curve.warn_of_extrapolation()
 
 

@@ -3,6 +3,7 @@
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader, reader_for
 from sumsq.design.roles import Roles
+from sumsq.errors import warn
 from sumsq.sources.base import Source
 
 
@@ -10,6 +11,11 @@ def prepared_design(reader: Reader, source: Source, threads: int | None) -> Desi
     """What a fit has already learned is kept. Lags reach rows that where= leaves out."""
     roles = reader.roles
     if reader.needs.lags:
+        if reader.formula.absorbed and not (roles.panel or roles.order or reader.formula.is_fitted):
+            warn(
+                "The lags follow the rows, and so run on from one level of an effect into the "
+                "next. For lags within each unit, pass panel= and order=."
+            )
         roles = _with_time_step(roles, source, threads)
         source = with_lags(reader, source, roles)
     if roles.where is not None:

@@ -238,6 +238,13 @@ def _baseline_first(factor: Factor, levels: list[Level]) -> list[Level]:
                 f"{call} asks for the level {reference!r}, which no usable row has. "
                 f"Choose one of {listed(levels)}."
             )
+        is_position = factor.is_relevelled and reference in range(1, len(levels) + 1)
+        if is_position and place != reference - 1:
+            raise SumsqError(
+                f"In relevel({factor.label}, {reference}), R would take the number for a position, "
+                f"and so the level {levels[reference - 1]!r}. Name the level that you mean, as in "
+                f"C({factor.label}, ref={reference})."
+            )
         if place in places:
             raise SumsqError(f"{call} names the level {reference!r} twice. Remove one.")
         places.append(place)

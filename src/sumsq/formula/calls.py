@@ -72,11 +72,12 @@ def _accept_keyword(
         is_in_turn = parameter.is_constant or parameter is unfilled[0]
         if is_in_turn and keyword.value in (parameter.name, *parameter.aliases):
             return parameter
-    raise cursor.error(
-        f"{function.name}() takes no '{keyword.value[:60]}' here. Write {function.signature()}, "
-        "and == to compare.",
-        keyword,
+    remedy = (
+        "Write == to compare."
+        if function.name in ("I", "ifelse")
+        else f"Write {function.signature()}."
     )
+    raise cursor.error(f"{function.name}() takes no '{keyword.value[:60]}' here. {remedy}", keyword)
 
 
 def _argument(

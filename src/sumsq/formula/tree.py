@@ -76,6 +76,8 @@ class Factor:
     # The i() call that made it. Such a category drops its reference levels, if it has any, and
     # no other, whatever margins the model has.
     part_of: Call | None = None
+    # relevel() made it. R takes a number there for a position, where C() takes it for a level.
+    is_relevelled: bool = False
     order: tuple[Scalar, ...] = ()  # the levels of levels=
     contrasts: str | None = None  # "Sum", "Helmert" or "Poly"; None is treatment coding
     levels: tuple[Any, ...] = ()  # for `contrasts`, whose columns depend on them; a fit finds them

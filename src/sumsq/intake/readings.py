@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sumsq.design.columns import floats_of, numbers_in
+from sumsq.design.columns import wanted_by
 from sumsq.design.evaluation import Evaluator
 from sumsq.errors import SumsqError, listed
 from sumsq.formula import names_in
+from sumsq.formula.spelling import expression_text
+from sumsq.formula.tree import Name, Node
 from sumsq.inference.estimate import Estimate
 from sumsq.intake.array_input import is_single
 from sumsq.intake.column_options import Extras
@@ -24,6 +26,7 @@ class Readings(NamedTuple):
     values: np.ndarray  # on the scale of the model's response
     spread: np.ndarray  # their standard deviations, in units of σ
     batch: Batch
+    awaits_weights: bool  # the spread is yet to take the fit's own weights, at the x that is found
 
 
 def source_of_readings(y: Any) -> Source:
@@ -41,14 +44,18 @@ def _weights_given(fit: Estimate, source: Source, weights: Any, y_err: Any) -> t
         keyword, given, other = "y_err=", y_err, weights
     if other is not None:
         raise SumsqError(f"The readings' spread must be given as the fit's was. Pass {keyword}.")
-    if given is None and roles.weights is not None:
-        if source.find(roles.weights) is None:
-            raise SumsqError(
-                f"This fit is weighted, so a reading's interval needs its own {keyword} too. "
-                "Give one value, or one for each reading."
-            )
-        given = roles.weights
-    return keyword, given
+    if given is not None or roles.weights is None:
+        return keyword, given
+    if source.find(roles.weights):
+        return keyword, roles.weights
+    if roles.weights_from and set(names_in(roles.weights_from)) <= set(fit.spec.predictors):
+        return keyword, None
+    if roles.weights_from and all(map(source.find, names_in(roles.weights_from))):
+        return keyword, expression_text(roles.weights_from)
+    raise SumsqError(
+        f"This fit is weighted, so a reading's interval needs its own {keyword} too. "
+        "Give one value, or one for each reading."
+    )
 
 
 def readings_in(
@@ -69,25 +76,31 @@ def readings_in(
         )
     extras = Extras(source)
     keyword, given = _weights_given(fit, source, weights, y_err)
-    spreads = {
-        key: value if is_single(value) and not isinstance(value, str) else extras.name(key, value)
-        for key, value in (("replicates=", replicates), (keyword, 1 if given is None else given))
-    }
-    names += [each for each in spreads.values() if isinstance(each, str)]
+    awaits_weights = given is None and fit.settings.roles.weights is not None
+    spreads: list[Node | float] = []
+    for key, value in (("replicates=", replicates), (keyword, 1 if given is None else given)):
+        if is_single(value) and not isinstance(value, str):
+            spreads.append(value)
+        elif is_bare and isinstance(value, str):
+            raise SumsqError(f"Bare readings have no columns. Give {key} as numbers.")
+        else:
+            name, expression = extras.weights(key, value)
+            spreads.append(expression or Name(name))
+    columns = wanted_by(each for each in spreads if isinstance(each, Node))
 
     @np.errstate(all="ignore")
     def read(batch: Batch) -> Readings:
+        evaluator = Evaluator(batch)
         counts, given = (
-            floats_of(numbers_in(batch, each)) if isinstance(each, str) else np.float64(each)
-            for each in spreads.values()
+            evaluator.value(each) if isinstance(each, Node) else np.float64(each)
+            for each in spreads
         )
         if np.any(counts < 1) or np.any(given < 0):
             raise SumsqError(f"replicates= must be 1 or more, and {keyword} cannot be negative.")
         single = given if keyword == "y_err=" else 1 / np.sqrt(given)
         spread = np.broadcast_to(single / np.sqrt(counts), batch.rows)
-        if is_bare:
-            return Readings(floats_of(numbers_in(batch, _READINGS)), spread, batch)
-        return Readings(Evaluator(batch).value(response), spread, batch)
+        values = evaluator.value(Name(_READINGS) if is_bare else response)
+        return Readings(values, spread, batch, awaits_weights)
 
-    wanted = dict.fromkeys([*((name, Use.NUMBER) for name in names), *also])
+    wanted = dict.fromkeys([*((name, Use.NUMBER) for name in names), *columns, *also])
     return extras.source.map(Request(tuple(wanted)), read, 1)

@@ -114,8 +114,10 @@ class Calibration:
         distinct, which = np.unique(df, return_inverse=True)
         return distributions.critical_t(self._level, distinct)[which]
 
-    def invert(self, readings: np.ndarray, spread: np.ndarray) -> dict[str, np.ndarray]:
-        """`spread` is each reading's standard deviation in units of σ."""
+    def invert(
+        self, readings: np.ndarray, spread: np.ndarray, awaits_weights: bool
+    ) -> dict[str, np.ndarray]:
+        """The arguments are the fields of `Readings`."""
         found = np.full((3, len(readings)), np.nan)  # x, and its lower and upper limits
         y, noise = readings * self._sign, spread * self._sigma
         is_reached = (self._y[0] <= y) & (y <= self._y[-1])
@@ -127,10 +129,10 @@ class Calibration:
         for start in range(0, len(reached), _AT_ONCE):
             own = reached[start : start + _AT_ONCE]
             with np.errstate(all="ignore"):
-                found[:, own] = self._solve(y[own], noise[own])
+                found[:, own] = self._solve(y[own], noise[own], awaits_weights)
         return dict(zip(("x", "low", "high"), found, strict=True))
 
-    def _solve(self, y: np.ndarray, noise: np.ndarray) -> list[np.ndarray]:
+    def _solve(self, y: np.ndarray, noise: np.ndarray, awaits_weights: bool) -> list[np.ndarray]:
         above = np.clip(np.searchsorted(self._y, y), 1, len(self._x) - 1)
 
         def gap(x: np.ndarray, own: np.ndarray) -> np.ndarray:
@@ -138,6 +140,8 @@ class Calibration:
 
         x = _roots(gap, self._x[above - 1], self._x[above])
         at_x = self._curve.at(x)
+        if awaits_weights:
+            noise = noise * self._curve.spread(x)
         half_width = self._critical(at_x.df) * np.hypot(at_x.se, noise)
         if self._interval == "wald":
             half_width /= np.abs(self._curve.slope(x))

@@ -6,12 +6,13 @@ import numpy as np
 
 from sumsq.design.columns import floats_of, numbers_in
 from sumsq.design.design import Design
+from sumsq.design.roles import weights_in
 from sumsq.design.spec import Spec
 from sumsq.formula import Node
 from sumsq.formula.derivative import derivative
 from sumsq.formula.tree import Name
 from sumsq.inference.estimate import Estimate
-from sumsq.linalg import PreciseMatrix
+from sumsq.linalg import PreciseMatrix, Weighting
 from sumsq.questions.estimates import LinearEstimates
 from sumsq.questions.term_layout import columns_read, term_layouts
 from sumsq.questions.variables import Variables
@@ -79,3 +80,10 @@ class Curve:
 
     def slope(self, x: np.ndarray) -> np.ndarray:
         return self._estimates(self._slopes, x, False).coef
+
+    def spread(self, x: np.ndarray) -> np.ndarray:
+        """A reading's standard deviation in units of σ, by the fit's expression for its weights."""
+        roles = self._fit.settings.roles
+        batch = Batch(len(x), {(self._column.name, Use.NUMBER): Numbers(x)}, str)
+        given = weights_in(batch, roles).values
+        return np.abs(given) if roles.weighting is Weighting.ERRORS else 1 / np.sqrt(given)

@@ -11,7 +11,7 @@ import numpy as np
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader
 from sumsq.design.spec import sorted_levels
-from sumsq.errors import SumsqError, unknown_name
+from sumsq.errors import SumsqError, listed, unknown_name, warn
 from sumsq.formula import Factor
 from sumsq.formula.algebra import ZERO
 from sumsq.formula.derivative import derivative
@@ -94,17 +94,17 @@ def _contribution(
     return _Contribution(layout, _Sum(tuple(nodes), varying, relevant), fixed, sign)
 
 
+def _has_slope(variables: Variables, name: str) -> bool:
+    nodes = (node for layout in variables.layouts for node in layout.products)
+    return any(derivative(node, variables.columns[name]) != ZERO for node in nodes)
+
+
 def _slope(variables: Variables, name: str, at: dict[str, Level]) -> _Effect:
     contributions = []
     for layout in variables.layouts:
         nodes = [derivative(node, variables.columns[name]) for node in layout.products]
         if any(node != ZERO for node in nodes):
             contributions.append(_contribution(variables, layout, nodes, at, 1.0))
-    if not contributions:
-        raise SumsqError(
-            f"The model changes with {name!r} only in steps, so it has no slope. Compare values "
-            f'with pairs("{name}", at={{"{name}": [1, 2]}}), or name the category that it makes.'
-        )
     return _Effect(name, "slope", at, contributions)
 
 
@@ -255,8 +255,16 @@ def slopes(
     if design and (columns := [name for name in names if name not in discrete]):
         discrete |= _discrete_levels(fit, design, columns)
 
+    if steps := [n for n in names if n not in discrete and not _has_slope(variables, n)]:
+        message = (
+            f"The model changes with {listed(steps)} only in steps, so there is no slope. To "
+            "compare the steps, make them a category, as in C(x > 5), and name that."
+        )
+        if of is not None or steps == names:
+            raise SumsqError(message)
+        warn(message)
     effects = []
-    for name in names:
+    for name in (name for name in names if name not in steps):
         others = {n: values for n, values in chosen.items() if n != name or n not in discrete}
         for values in itertools.product(*others.values()):
             setting = dict(zip(others, values, strict=True))

@@ -1,7 +1,7 @@
 """The F tests between nested fits of the same rows, as R's anova(small, large)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import pairwise
 
@@ -9,16 +9,20 @@ import numpy as np
 
 from sumsq import distributions
 from sumsq.covariance.small_sample import FTest
-from sumsq.errors import SumsqError, listed, warn
+from sumsq.design.design import Design
+from sumsq.errors import SumsqError, warn
 from sumsq.formula.coefficient_names import CoefficientNames
 from sumsq.inference.estimate import Estimate
+from sumsq.inference.per_row import row_values
 from sumsq.linalg import rounded
 from sumsq.questions.estimates import Columns
+
+Rows = Callable[[], Design | None]  # a fit's design, if it still has one
 
 _ALIKE = Fraction(1, 10**10)  # two sums over the same rows differ by far less
 
 
-def compare_nested(fits: Sequence[Estimate]) -> Columns:
+def compare_nested(fits: Sequence[Estimate], designs: Sequence[Rows]) -> Columns:
     """Each fit against the one before. The largest model gives σ², or its robust covariance."""
     for number, fit in enumerate(fits, 1):
         fit.require_errors("analysis of variance")
@@ -33,6 +37,8 @@ def compare_nested(fits: Sequence[Estimate]) -> Columns:
     for number, (earlier, later) in enumerate(pairwise(fits), 2):
         df, sum_sq = earlier.df_resid - later.df_resid, _rss(earlier) - _rss(later)
         small, large = (earlier, later) if df > 0 else (later, earlier)
+        if df and not _has_terms_of(large, small):
+            _require_nested(fits[number - 2 : number], designs[number - 2 : number], number)
         f, df_resid = _test(small, large, largest, number) if df else FTest(math.nan, math.nan)
         rows.append((df, rounded(sum_sq), f, distributions.f_above(f, abs(df), df_resid)))
     columns: Columns = {
@@ -77,20 +83,53 @@ def _require_same_rows(first: Estimate, fit: Estimate, number: int) -> None:
             )
 
 
+def _has_terms_of(large: Estimate, small: Estimate) -> bool:
+    own, other = large.spec.formula, small.spec.formula
+    has_terms = set(map(frozenset, other.terms)) <= set(map(frozenset, own.terms))
+    has_effects = set(other.absorbed) <= set(own.absorbed) and other.offsets == own.offsets
+    return has_terms and has_effects and _spans_constant(large) >= _spans_constant(small)
+
+
+def _require_nested(pair: Sequence[Estimate], designs: Sequence[Rows], number: int) -> None:
+    """If one model holds the other, its residuals are orthogonal to the change in the fit."""
+    residuals = [
+        _weighted_residuals(f, d) for f, rows in zip(pair, designs, strict=True) if (d := rows())
+    ]
+    if len(residuals) < 2:
+        warn(
+            f"Fits {number - 1} and {number} have different terms, and do not hold their rows. "
+            "The test holds only if the larger model contains the smaller."
+        )
+    elif not any(fit.factorization.is_perfect for fit in pair):
+        larger, smaller = sorted(residuals, key=np.linalg.norm)
+        if abs(larger @ (smaller - larger)) > 1e-9 * np.linalg.norm(larger) * np.linalg.norm(
+            smaller
+        ):
+            raise _not_nested(number, "the larger model cannot give the smaller one's fit")
+
+
+def _weighted_residuals(fit: Estimate, design: Design) -> np.ndarray:
+    """√w·e of the rows used, in the user's units."""
+    if fit.parts.effects:
+        design = fit.parts.effects.subtracted_from(design, fit.spec)
+    reader = fit.factorization.residual_reader()
+    chunks = row_values(fit, design, reader, lambda rows, _: rows.used_only(rows.residuals))
+    return np.concatenate(list(chunks)) * fit.factorization.user_length(1.0)
+
+
+def _not_nested(number: int, evidence: str) -> SumsqError:
+    return SumsqError(
+        f"Fits {number - 1} and {number} are not nested: {evidence}. "
+        "Compare their aic or cross_validate() instead."
+    )
+
+
 def _test(small: Estimate, large: Estimate, largest: Estimate, number: int) -> FTest:
     df, gain = small.df_resid - large.df_resid, _rss(small) - _rss(large)
     if gain < -_ALIKE * _rss(large) and not large.factorization.is_perfect:
-        raise SumsqError(
-            f"Fits {number - 1} and {number} are not nested: the larger model fits worse. "
-            "Compare their aic or cross_validate() instead."
-        )
+        raise _not_nested(number, "the larger model fits worse")
     if largest.settings.cov.is_robust:
         return _wald_test(small, large, largest)
-    if lacking := [name for name in small.spec.predictors if name not in large.spec.predictors]:
-        warn(
-            f"Of fits {number - 1} and {number}, only the smaller uses {listed(lacking)}. "
-            "The test holds only if the larger model contains the smaller."
-        )
     sigma = largest.covariance.sigma
     if not sigma >= 0 or (large.factorization.is_perfect and small.factorization.is_perfect):
         return FTest(math.nan, math.nan)

@@ -15,6 +15,7 @@ from sumsq.errors import SumsqError, listed, unknown_name
 from sumsq.formula import Factor
 from sumsq.formula.coefficient_names import CoefficientNames
 from sumsq.formula.inputs import bare_column
+from sumsq.formula.walk import term_factors
 from sumsq.linalg import ColumnView, column_arithmetic
 from sumsq.questions.term_layout import columns_read, term_layouts
 from sumsq.ratios import Ratio
@@ -53,6 +54,10 @@ class Variables:
         self.wanted = NewRows(spec, exact, "raise").wanted
 
     def find(self, given: object) -> str | None:
+        for factor in term_factors(self.spec.formula):  # lag(x) is the column lag(x, 1)
+            column = bare_column(factor.expression)
+            if column and given == factor.label and given not in self.names:
+                given = column.name
         place = CoefficientNames(self.names).find(given) if isinstance(given, str) else None
         return None if place is None else self.names[place]
 
@@ -147,6 +152,8 @@ class Variables:
 def _is_date(value: object) -> bool:
     """Whether it is a date or time of the years 1 to 9999, or the ISO text of one."""
     if not isinstance(value, str | date | np.datetime64):
+        return False
+    if isinstance(value, str) and not value[:1].isdigit():  # NumPy takes "today"
         return False
     try:
         day = np.array(value, "datetime64[D]").item()

@@ -1,5 +1,7 @@
 """`sumsq.anova`, which takes several fits."""
 
+from functools import partial
+
 from sumsq.errors import SumsqError
 from sumsq.questions.nested import compare_nested
 from sumsq.results.fit import Fit, Table
@@ -18,4 +20,5 @@ def anova(*fits: Fit) -> Table:
             "sumsq.anova compares two or more single fits, as in anova(small, large). "
             "For the terms of one fit, use fit.anova()."
         )
-    return make_table(compare_nested(fits), fits[0].settings.library)
+    designs = [partial(fit._rows_if_any, None) for fit in fits]
+    return make_table(compare_nested(fits, designs), fits[0].settings.library)

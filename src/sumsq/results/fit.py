@@ -297,7 +297,7 @@ class Fit(Estimate):
         curve = Calibration(self, partial(self._rows_if_any, data), interval, level)
         source = source_of_readings(y)
         readings = readings_in(self, source, replicates, weights, y_err)
-        parts = [curve.invert(each.values, each.spread) for each in readings]
+        parts = [curve.invert(each.values, each.spread, each.awaits_weights) for each in readings]
         curve.warn_of_extrapolation()
         pass_on(source.notes())
         columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

@@ -89,6 +89,9 @@ class Relevel(AsCategory):
     aliases = ("fct_relevel",)
     parameters = (CATEGORY, Parameter("ref", is_constant=True), *_OPTIONS[2:])
 
+    def terms(self, call: Call) -> list[Term]:
+        return [(dataclasses.replace(category_of(call), is_relevelled=True),)]
+
 
 def category_of(call: Call) -> Factor:
     """The first argument as a category, with the call's options."""

@@ -16,7 +16,7 @@ class Poly(TermFunction):
             "degree",
             is_constant=True,
             accepts=lambda degree: is_whole(degree) and degree >= 1,
-            remedy="poly() needs a degree, a whole number from 1 up: poly(x, 3).",
+            remedy="poly() takes one column, and needs a degree from 1 up: poly(x, 3).",
         ),
         Parameter(
             "raw",
