@@ -18,18 +18,21 @@ if TYPE_CHECKING:
     from sumsq.many.fits import Fits
     from sumsq.results.comparing import anova
     from sumsq.results.fit import Fit
+    from sumsq.results.side_by_side import Comparison, compare
     from sumsq.sources.files import read
     from sumsq.symbolic import Derivation, derive
 
 __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
+    "Comparison",
     "Derivation",
     "Fit",
     "Fits",
     "SumsqError",
     "SumsqWarning",
     "anova",
+    "compare",
     "derive",
     "fit",
     "fit_groups",
@@ -48,6 +51,7 @@ _HOMES = {
     "anova": "results.comparing",
     "derive": "symbolic",
     "read": "sources.files",
+    **dict.fromkeys(["Comparison", "compare"], "results.side_by_side"),
     **dict.fromkeys(["fit", "fit_groups", "fit_rolling", "load"], "api"),
 }
 

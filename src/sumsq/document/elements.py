@@ -40,6 +40,38 @@ class Tabular(NamedTuple):
     columns: Sequence[TabularColumn]
 
 
+class Cell(NamedTuple):
+    text: str
+    is_number: bool = False  # or an interval
+    stars: int = 0
+
+    @property
+    def typeset(self) -> str:
+        """With true minus signs, for print."""
+        return self.text.replace("-", "−") if self.is_number else self.text
+
+    @property
+    def starred(self) -> str:
+        return self.text + "*" * self.stars
+
+
+class Row(NamedTuple):
+    label: str
+    cells: Sequence[Cell]
+
+
+class JournalTable(NamedTuple):
+    """Blocks of rows with a rule between them, and a note beneath."""
+
+    head: Sequence[Row]
+    blocks: Sequence[Sequence[Row]]
+    note: str
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for block in (self.head, *self.blocks) for row in block]
+
+
 class DisplayMath(NamedTuple):
     """Mathematics on a line of its own, which may wrap between its pieces."""
 
@@ -53,7 +85,8 @@ class NamedMatrix(NamedTuple):
     rows: Sequence[Sequence[Math]]
 
 
-Element = Title | Heading | Paragraph | Unwrapped | Bullets | Tabular | DisplayMath | NamedMatrix
+Text = Title | Heading | Paragraph | Unwrapped | Bullets
+Element = Text | Tabular | JournalTable | DisplayMath | NamedMatrix
 
 
 class Document(NamedTuple):

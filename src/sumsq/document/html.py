@@ -6,12 +6,15 @@ from collections.abc import Sequence
 
 from sumsq.document.elements import (
     Bullets,
+    Cell,
     DisplayMath,
     Document,
     Element,
     Heading,
+    JournalTable,
     NamedMatrix,
     Paragraph,
+    Row,
     Tabular,
     Title,
     Unwrapped,
@@ -32,6 +35,8 @@ from sumsq.typeset import for_terminal
 
 # These classes stop a notebook from typesetting a name like $x_1$.
 _NO_MATHJAX = "tex2jax_ignore mathjax_ignore"
+
+_CELL_STYLE = "padding:.15em .8em;font-weight:normal"
 
 _MATH_STYLE = """<style>
 .sumsq-steps .math {display: flex; flex-wrap: wrap; align-items: center; gap: .35em .3em;
@@ -56,6 +61,12 @@ def render(document: Document) -> str:
     return body
 
 
+def page(document: Document) -> str:
+    """A whole file, for a browser."""
+    head = '<head><meta charset="utf-8"><title>Regression table</title></head>'
+    return f"<!DOCTYPE html>\n<html>\n{head}\n<body>\n{render(document)}\n</body>\n</html>"
+
+
 def _element(element: Element) -> str:
     match element:
         case Title(text):
@@ -71,6 +82,8 @@ def _element(element: Element) -> str:
             return f"<ul {_classes('notes')}>{body}</ul>"
         case Tabular():
             return _table(element)
+        case JournalTable():
+            return _journal_table(element)
         case DisplayMath(pieces):
             return f'<div class="math">{_spans(pieces)}</div>'
         case NamedMatrix():
@@ -95,6 +108,37 @@ def _table(table: Tabular) -> str:
     rows = zip(*(column.cells for column in table.columns), strict=True)
     body = "".join(row("td", texts) for texts in rows)
     return f"<table {_classes('table')}>\n<thead>{header}</thead>\n<tbody>{body}</tbody>\n</table>"
+
+
+def _journal_table(table: JournalTable) -> str:
+    """Its styles are inline, so that they last when it is pasted into an email or a document."""
+
+    def section(tag: str, rows: Sequence[Row], rules: str) -> str:
+        lines = "".join(_journal_row(row, "th" if tag == "thead" else "td") for row in rows)
+        return f'<{tag} style="{rules}">\n{lines}</{tag}>\n'
+
+    *blocks, last = table.blocks
+    sections = [
+        section("thead", table.head, "border-top:2px solid"),
+        *(section("tbody", block, "border-top:1px solid") for block in blocks),
+        section("tbody", last, "border-top:1px solid;border-bottom:2px solid"),
+    ]
+    if table.note:
+        span, style = len(table.head[0].cells) + 1, f"{_CELL_STYLE};text-align:left;font-size:85%"
+        note = f'<td colspan="{span}" style="{style}">{escape(table.note)}</td>'
+        sections.append(f"<tfoot><tr>{note}</tr></tfoot>\n")
+    style = "border-collapse:collapse;font-variant-numeric:tabular-nums"
+    return f'<table {_classes("journal")} style="{style}">\n{"".join(sections)}</table>'
+
+
+def _journal_row(row: Row, tag: str) -> str:
+    def cell(side: str, content: Cell) -> str:
+        stars = f"<sup>{'*' * content.stars}</sup>" if content.stars else ""
+        text = escape(content.typeset) + stars
+        return f'<{tag} style="{_CELL_STYLE};text-align:{side}">{text}</{tag}>'
+
+    cells = "".join(cell("center", content) for content in row.cells)
+    return f'<tr style="background:none">{cell("left", Cell(row.label))}{cells}</tr>\n'
 
 
 def _matrix(matrix: NamedMatrix) -> str:

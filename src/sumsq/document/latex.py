@@ -1,15 +1,18 @@
-"""The body of a LaTeX document. Mathematics needs the package amsmath, and the rest needs none."""
+"""The body of a LaTeX document. Mathematics needs amsmath, and a journal table booktabs."""
 
+import itertools
 import re
 import unicodedata
 
 from sumsq.document import plain_text
 from sumsq.document.elements import (
     Bullets,
+    Cell,
     DisplayMath,
     Document,
     Element,
     Heading,
+    JournalTable,
     NamedMatrix,
     Paragraph,
     Tabular,
@@ -109,6 +112,8 @@ def _element(element: Element) -> str:
             return "\n".join([r"\begin{itemize}", *lines, r"\end{itemize}"])
         case Tabular():
             return _table(element)
+        case JournalTable():
+            return _journal_table(element)
         case DisplayMath(pieces):
             return _display(" ".join(map(notation, pieces)))
         case NamedMatrix():
@@ -125,6 +130,25 @@ def _table(table: Tabular) -> str:
     starts = range(0, max(len(body), 1), _PAGE_ROWS)  # with no rows, the header still shows
     pages = [body[start : start + _PAGE_ROWS] for start in starts]
     return "\n\n".join("\n".join(top + page + bottom) for page in pages)
+
+
+def _journal_table(table: JournalTable) -> str:
+    count = len(table.head[0].cells)
+    texts = [[escape(row.label), *map(_cell, row.cells)] for row in table.rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    rows = (" & ".join(map(str.ljust, row, widths)) + r" \\" for row in texts)
+    lines = [rf"\begin{{tabular}}{{l{'c' * count}}}"]
+    for number, block in enumerate([table.head, *table.blocks]):
+        lines += [r"\midrule" if number else r"\toprule", *itertools.islice(rows, len(block))]
+    lines.append(r"\bottomrule")
+    if table.note:
+        lines.append(rf"\multicolumn{{{count + 1}}}{{l}}{{\footnotesize {escape(table.note)}}} \\")
+    return "\n".join([*lines, r"\end{tabular}"])
+
+
+def _cell(cell: Cell) -> str:
+    stars = f"$^{{{'*' * cell.stars}}}$" if cell.stars else ""
+    return escape(cell.typeset).replace(_TEXT_COMMANDS["−"], "$-$") + stars
 
 
 def _display(formula: str) -> str:

@@ -9,9 +9,11 @@ from sumsq.document.elements import (
     Document,
     Element,
     Heading,
+    JournalTable,
     NamedMatrix,
     Paragraph,
     Tabular,
+    TabularColumn,
     Title,
     Unwrapped,
 )
@@ -44,6 +46,8 @@ def _element(element: Element) -> str:
             return "\n".join(f"- {escape(item)}" for item in items)
         case Tabular():
             return _table(element)
+        case JournalTable():
+            return _journal_table(element)
         case DisplayMath():
             return _display(element)
         case NamedMatrix():
@@ -58,6 +62,16 @@ def _table(table: Tabular) -> str:
         dashes = "-" * (cell_width(name) - 1)
         rule.append(f"{dashes}:" if column.numeric else f":{dashes}")
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
+
+
+def _journal_table(table: JournalTable) -> str:
+    """Markdown has one row of heads, and no rules."""
+    texts = [[row.label, *(cell.starred for cell in row.cells)] for row in table.rows]
+    columns = [
+        TabularColumn(name, cells, numeric=number > 0)
+        for number, (name, *cells) in enumerate(zip(*texts, strict=True))
+    ]
+    return "\n\n".join(filter(None, [_table(Tabular(columns)), escape(table.note)]))
 
 
 def _display(display: DisplayMath) -> str:

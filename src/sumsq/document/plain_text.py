@@ -1,14 +1,18 @@
 """Text for a terminal. Markdown and LaTeX borrow its widths, to align and to break their lines."""
 
+import itertools
+import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
 from sumsq.document.elements import (
     Bullets,
+    Cell,
     DisplayMath,
     Document,
     Element,
     Heading,
+    JournalTable,
     NamedMatrix,
     Paragraph,
     Tabular,
@@ -64,6 +68,8 @@ def _element(element: Element) -> str:
             header, *body = aligned_rows(element, for_terminal)
             rule = ["-" * cell_width(name) for name in header]
             return "\n".join("  ".join(row).rstrip() for row in (header, rule, *body))
+        case JournalTable():
+            return _journal_table(element)
         case DisplayMath(pieces):
             hanging = 2 * _INDENT
             lines = _wrapped([notation(piece) for piece in pieces], WIDTH - len(hanging))
@@ -112,6 +118,40 @@ def aligned_rows(table: Tabular, escape: Callable[[str], str]) -> list[Sequence[
         width = max(3, *map(cell_width, texts))
         columns.append([padded(text, width, right=column.numeric) for text in texts])
     return list(zip(*columns, strict=True))
+
+
+def _journal_table(table: JournalTable) -> str:
+    labels = [for_terminal(row.label) for row in table.rows]
+    width = max(map(cell_width, labels))
+    columns = [[padded(label, width) for label in labels]]
+    columns += map(_centred, zip(*(row.cells for row in table.rows), strict=True))
+    rows = ("   ".join(row).rstrip() for row in zip(*columns, strict=True))
+    rule = "-" * cell_width("   ".join(column[0] for column in columns))
+    lines = []
+    for block in (table.head, *table.blocks):
+        lines += [*itertools.islice(rows, len(block)), rule]
+    return "\n".join(filter(None, [*lines, table.note]))
+
+
+def _centred(cells: Sequence[Cell]) -> list[str]:
+    """Equally wide, with the numbers' decimal points under each other."""
+    numbers = [cell for cell in cells if cell.is_number and "," not in cell.text]
+    halves = {cell: _at_point(cell.starred) for cell in numbers}
+    before = max((len(whole) for whole, _ in halves.values()), default=0)
+    after = max((len(rest) for _, rest in halves.values()), default=0)
+    texts = [
+        halves[cell][0].rjust(before) + halves[cell][1].ljust(after)
+        if cell in halves
+        else for_terminal(cell.text)
+        for cell in cells
+    ]
+    width = max(map(cell_width, texts))
+    return [padded(" " * ((width - cell_width(text)) // 2) + text, width) for text in texts]
+
+
+def _at_point(number: str) -> tuple[str, str]:
+    whole = re.split(r"[.)*]", number)[0]
+    return whole, number[len(whole) :]
 
 
 def _wrapped(pieces: Sequence[str], room: int) -> list[str]:

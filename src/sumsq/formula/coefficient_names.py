@@ -36,7 +36,7 @@ class CoefficientNames:
             return self._places.get("Intercept")
         if len(text) > _LONGEST:
             return None
-        factors = [self._own_spelling(part.strip()) for part in _factors_in(text)]
+        factors = [self._own_spelling(part.strip()) for part in factors_in(text)]
         places = self._by_factors.get(tuple(sorted(factors)), [])
         return places[0] if len(places) == 1 else None
 
@@ -44,7 +44,7 @@ class CoefficientNames:
     def _by_factors(self) -> dict[tuple[str, ...], list[int]]:
         found: dict[tuple[str, ...], list[int]] = {}
         for place, name in enumerate(self.names):
-            found.setdefault(tuple(sorted(_factors_in(name))), []).append(place)
+            found.setdefault(tuple(sorted(factors_in(name))), []).append(place)
         return found
 
     @functools.cached_property
@@ -90,7 +90,7 @@ def terms_called(text: str) -> list[str]:
     return [":".join(factor.label for factor in term) for term in terms]
 
 
-def _factors_in(name: str) -> list[str]:
+def factors_in(name: str) -> list[str]:
     """The parts between those colons that are outside brackets."""
     parts, start, depth = [], 0, 0
     for position, sign in enumerate(name):

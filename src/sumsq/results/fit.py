@@ -18,6 +18,7 @@ from sumsq.intake.column_options import Extras
 from sumsq.intake.new_data import design_again, new_source
 from sumsq.linalg import Factorization, Weighting
 from sumsq.results.foreign_names import missing_attribute
+from sumsq.results.maketables_plugin import MaketablesPlugin
 from sumsq.sources.base import Source
 from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
@@ -49,7 +50,7 @@ class _FirstStages(dict[str, "Fit"]):
         raise unknown_name(name, list(self), "instrumented column")
 
 
-class Fit(Estimate):
+class Fit(MaketablesPlugin, Estimate):
     """A fitted linear model. It is immutable.
 
     Its size does not grow with the rows, but for absorbed effects' levels and CR2's clusters.

@@ -169,12 +169,12 @@ def _exact_coefficients(estimate: Estimate) -> list[Tabular]:
 def _effects(estimate: Estimate) -> list[Tabular]:
     if not (effects := estimate.spec.formula.absorbed):
         return []
-    names = TabularColumn("Absorbed effect", list(map(_effect_text, effects)), numeric=False)
+    names = TabularColumn("Absorbed effect", list(map(effect_text, effects)), numeric=False)
     counts = [f"{count:,}" for count in estimate.absorbed.values()]
     return [Tabular([names, TabularColumn("Levels", counts, numeric=True)])]
 
 
-def _effect_text(effect: FixedEffect) -> str:
+def effect_text(effect: FixedEffect) -> str:
     slopes = ", ".join(slope.label for slope in effect.slopes)
     return f"{effect.label}[{slopes}]" if slopes else effect.label
 
