@@ -123,7 +123,8 @@ def test_figures_show_the_fitted_values_and_residuals(model, tmp_path):
     assert repr(loaded) == repr(fit)
     fitted, residuals = fit.fitted(), fit.residuals()
     assert points(loaded.plot(DATA).axes[0]) == pairs(fitted, fitted + residuals)
-    assert points(loaded.plot_diagnostics(DATA).axes[0]) == pairs(fitted, residuals)
+    weighted = residuals * np.sqrt(np.asarray(DATA["w"]))
+    assert points(loaded.plot_diagnostics(DATA).axes[0]) == pairs(fitted, weighted)
 
 
 def test_the_leverages_of_absorbed_effects(monkeypatch):

@@ -48,7 +48,7 @@ def test_points_curve_and_band_of_a_weighted_curve():
     (axes,) = sumsq.fit("log(y) ~ x + x^2 + offset(w)", DATA, weights="w").plot().axes
     exact = Exact(np.c_[X, X**2], np.log(Y) - W, W)
     close(points(axes), [X, np.log(Y) - W])
-    assert (axes.get_xlabel(), axes.get_ylabel()) == ("x", "log(y) - w")
+    assert (axes.get_xlabel(), axes.get_ylabel()) == ("x", "log(y) − w")
     x, y = axes.lines[0].get_data()
     assert (x[0], x[-1]) == (X.min(), X.max())
     close(y, np.vander(x, 3, increasing=True) @ floats(exact.coef))
@@ -99,7 +99,7 @@ def test_diagnostics_agree_with_exact_arithmetic_and_skip_unused_rows():
     e, leverage = floats(exact.residuals), floats(exact.leverage)
     standardised = e * np.sqrt(W / (1 - leverage) / float(exact.rss / exact.df))
     normal = [NormalDist().inv_cdf((k + 0.5) / 30) for k in range(30)]
-    close(points(panels[0]), [Y - e, e])
+    close(points(panels[0]), [Y - e, e * np.sqrt(W)])
     close(points(panels[1]), [normal, np.sort(standardised)])
     close(points(panels[2]), [Y - e, np.sqrt(np.abs(standardised))])
     close(points(panels[3]), [leverage, standardised])

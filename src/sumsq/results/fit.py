@@ -26,6 +26,7 @@ from sumsq.variants import require_choice
 from sumsq.views import export
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
     from sumsq.inference.hypotheses import Test
@@ -411,11 +412,40 @@ class Fit(MaketablesPlugin, Estimate):
 
         return summary.as_latex(self)
 
-    def plot(self, data: Data = None) -> "Figure":
-        """The points with the fitted curve and its band, or observed against fitted."""
+    def plot(
+        self,
+        x: str | Data = None,
+        by: str | None = None,
+        interval: str | None = "confidence",
+        level: float = 0.95,
+        scale: str | None = None,
+        ax: "Axes | None" = None,
+        *,
+        data: Data = None,
+    ) -> "Figure":
+        """The points with the fitted curve and its band, or observed against fitted.
+
+        With `x`, that predictor's effect and its partial residuals, for each level of `by`.
+        `interval` is "confidence", "prediction" or None. A transformed column is drawn straight
+        with ticks in its own units, unless `scale` is "natural" or "model".
+        """
         from sumsq.views import plots
 
-        return plots.fit_figure(self, self._rows(data))
+        if data is None and plots.is_data(self, x):  # the data may also come first
+            x, data = None, x
+        return plots.fit_figure(self, self._rows(data), x, by, interval, level, scale, ax)
+
+    def plot_coefficients(
+        self, keep: Names = None, ax: "Axes | None" = None, *, level: float = 0.95
+    ) -> "Figure":
+        """The coefficients with their intervals; for an i() term, the event-study figure.
+
+        `keep` names coefficients or terms, and may have * for any text.
+        """
+        from sumsq.views import plots
+
+        terms = plots.terms_to_plot(self, keep)
+        return plots.coefficients_figure([self], [""], terms, terms, level, ax)
 
     def plot_diagnostics(self, data: Data = None) -> "Figure":
         """Residuals against fitted, Q-Q, scale-location, and leverage with Cook's distance."""

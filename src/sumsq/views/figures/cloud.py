@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 MOST_POINTS = 5_000
-_PICTURE = (320, 240)  # a cell is then no larger than a marker
+PICTURE = (320, 240)  # a cell is then no larger than a marker
 
 
 class Cloud:
@@ -16,7 +16,7 @@ class Cloud:
     stay exact in one pass. A point that is alone in its cell is never lost.
     """
 
-    def __init__(self, fields: int, cells: Sequence[int] = _PICTURE) -> None:
+    def __init__(self, fields: int, cells: Sequence[int] = PICTURE) -> None:
         self.points = np.empty((fields, 0))  # coordinates, and then whatever travels with them
         self.counts = np.empty(0, np.int64)  # how many each point stands for
         self.total = 0
@@ -45,6 +45,10 @@ class Cloud:
         self.total += count
         if self.thinned:
             self._thin()
+
+    def quantiles(self, shares: Sequence[float] | np.ndarray, field: int = 0) -> np.ndarray:
+        """Of all the points added, to within a cell. Each is the value of some point."""
+        return np.quantile(self.points[field], shares, weights=self.counts, method="inverted_cdf")
 
     def _thin(self) -> None:
         cell = np.zeros(len(self.counts), np.intp)  # each point's index in the flattened grid

@@ -1,29 +1,32 @@
 """Four views of the residuals, as R's plot.lm draws them."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy.special import ndtr, ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 
 from sumsq.design.design import Design
-from sumsq.errors import SumsqError, counted, listed
+from sumsq.errors import SumsqError, counted
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.influence import influence, residual_sigma
-from sumsq.views.figures import drawing
+from sumsq.views.figures import drawing, titles
 from sumsq.views.figures.cloud import Cloud
 from sumsq.views.figures.drawing import GREY, RED
 from sumsq.views.figures.lettering import letter
 from sumsq.views.figures.observations import Observations, observations
-from sumsq.views.summary import short_formula
+from sumsq.views.figures.row_names import Extremes, MarkedRow, marked, row_names
+from sumsq.views.figures.smoother import smoothed
 
 _ROUNDING = 1e-13  # a leverage this close to 1 is taken for 1
 _QUANTILE_CELLS = 1 << 14
-_NAMED = 3
+_MOST_ALONE = 5  # rows of leverage 1 that the caption names
 _MOST_HELD_ROWS = 2_000_000  # the leverages of an absorbed fit come all at once
-_TREND_ROWS, _BIN_ROWS, _MOST_BINS = 90, 30, 20
+_SMOOTHED_ROWS = 6  # the fewest
+_PANEL_POINTS = 180  # a panel's height, roughly
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--"}
 
 
@@ -61,48 +64,66 @@ def _absorbed_leverage(estimate: Estimate, design: Design) -> np.ndarray | None:
 
 def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
     spread, (batches, no_leverage) = residual_sigma(estimate), _rows_of(estimate, design)
-    residuals, scales, leverages = Cloud(3), Cloud(3), Cloud(3)
+    residuals, scales, leverages = Cloud(2), Cloud(2), Cloud(2)
     quantiles = Cloud(1, [_QUANTILE_CELLS])
-    alone: list[int] = []  # no more than the rank, which the leverages add up to
+    largest, outlying, influential = Extremes(), Extremes(), Extremes()
+    alone: list[MarkedRow] = []  # no more than the rank, which the leverages add up to
+    is_weighted, unit = bool(design.roles.weights), estimate.factorization.user_length(1.0)
     for rows in batches:
         complement = np.where(rows.leverage < 1 - _ROUNDING, 1 - rows.leverage, np.nan)
         standardised = rows.weighted_residual / (spread * np.sqrt(complement))
-        residuals.add(rows.fitted, rows.residual, rows.position)
+        residual = rows.weighted_residual * unit if is_weighted else rows.residual
+        residuals.add(rows.fitted, residual)
         quantiles.add(standardised)
-        scales.add(rows.fitted, np.sqrt(np.abs(standardised)), rows.position)
-        leverages.add(rows.leverage, standardised, rows.position)
-        alone += rows.position[np.isnan(complement)].tolist()
+        scales.add(rows.fitted, np.sqrt(np.abs(standardised)))
+        leverages.add(rows.leverage, standardised)
+        largest.add(rows, np.abs(residual), rows.fitted, residual)
+        outlying.add(rows, np.abs(standardised), rows.fitted, standardised)
+        cooks = standardised**2 * rows.leverage / complement  # times the rank
+        influential.add(rows, cooks, rows.leverage, standardised)
+        alone += [marked(rows, row) for row in np.flatnonzero(np.isnan(complement)).tolist()]
+    named = [*largest.rows, *outlying.rows, *influential.rows, *alone[:_MOST_ALONE]]
+    names, naming = row_names(design.source, named)
 
     figure, panels = drawing.new_figure(9.6, 7.4, 4, 2)
-    letter([figure.suptitle("", fontsize=12)], [short_formula(estimate)], 90)
+    title = titles.equation(estimate) or f"Residuals of {titles.response_of(estimate)}"
+    letter([figure.suptitle("", fontsize=12)], [f"{title}\n{titles.statistics_of(estimate)}"], None)
     vertical = "Standardised residual"
-    drawing.label(panels[0], "Residuals against fitted", "Fitted value", "Residual")
+    plain = "Weighted residual, √w·e" if is_weighted else "Residual"
+    drawing.label(panels[0], "Residuals against fitted", "Fitted value", plain)
     drawing.label(panels[1], "Normal Q-Q", "Normal quantile", vertical)
     drawing.label(panels[2], "Scale-location", "Fitted value", f"√|{vertical}|")
     drawing.label(panels[3], "Leverage and Cook's distance", "Leverage", vertical)
     _along_fitted(panels[0], residuals)
+    _name(panels[0], largest.rows, names)
     panels[0].axhline(0, **_GUIDE)
-    notes = ["Numbers mark the most extreme rows, counted from 0."]
-    if residuals.total >= _TREND_ROWS:
-        notes[0] += " Solid lines along the fitted values join local means."
-    if estimate.parts.instruments:
-        notes.append(
-            "A slope in the first panel is no fault: an instrumented column is endogenous."
-        )
     if not quantiles.total:
         for axes in panels[1:]:
             _explain(axes, "The fit passes through every row,\nso the residuals have no spread.")
         return figure
+    notes = [f"Labels name the most extreme rows, {naming}."]
+    if panels[0].lines[:-1]:
+        notes.append("Curves along the fitted values are lowess smoothers.")
+    notes.append("Shaded: where each normal quantile lies in 95% of samples.")
+    if estimate.parts.instruments:
+        notes.append(
+            "A slope in the first panel is no fault: an instrumented column is endogenous."
+        )
     _normal_quantiles(panels[1], quantiles)
+    _name(panels[1], _at_their_quantiles(outlying.rows, quantiles.total), names)
     _along_fitted(panels[2], scales)
+    _name(panels[2], [row._replace(y=row.size**0.5) for row in outlying.rows], names)
     panels[2].set_ylim(bottom=0)
     if no_leverage:
         _explain(panels[3], no_leverage)
     else:
         rank = estimate.rank + estimate.factorization.absorbed
         notes.append(_leverage(panels[3], leverages, max(rank, 1)))
+        _name(panels[3], influential.rows, names)
     if alone:
-        rows_of = f"{counted(len(alone), 'row')} of leverage 1 (at {listed(alone, 5)})"
+        places = ", ".join(names[row.position] for row in alone[:_MOST_ALONE])
+        places += ", ..." * (len(alone) > _MOST_ALONE)
+        rows_of = f"{counted(len(alone), 'row')} of leverage 1 (at {places})"
         notes.append(f"Only the first panel shows the {rows_of}. The fit follows such a row.")
     drawing.caption(figure, notes + drawing.thinning(residuals))
     return figure
@@ -113,27 +134,41 @@ def _explain(axes: Axes, reason: str) -> None:
     axes.text(0.5, 0.5, reason, color=GREY, ha="center", va="center", transform=axes.transAxes)
 
 
-def _name_extremes(axes: Axes, cloud: Cloud, sizes: np.ndarray) -> None:
-    largest = np.argsort(-sizes)[:_NAMED]
-    points = cloud.points[:, largest[sizes[largest] > 0]]
-    # The leftmost number goes to the left of its point, so that close ones seldom collide.
-    for k, (x, y, position) in enumerate(points[:, np.argsort(points[0])].T):
-        leftward = k == 0 and x > 0.9 * cloud.low[0] + 0.1 * cloud.high[0]
-        shift, side = ((-4, 3), "right") if leftward else ((4, 3), "left")
-        axes.annotate(f"{position:.0f}", (x, y), shift, textcoords="offset points", ha=side, size=8)
+def _name(axes: Axes, rows: list[MarkedRow], names: dict[int, str]) -> None:
+    """Each name lies on the side of its point that has more room, and clear of the others."""
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    taken: list[tuple[float, float]] = []  # as shares of the panel's width and height
+    for row in sorted(rows, key=lambda row: -row.y):
+        across, up = (row.x - left) / (right - left), (row.y - bottom) / (top - bottom)
+        height = min([up, *(y - 0.05 for x, y in taken if abs(x - across) < 0.15)])
+        taken.append((across, height))
+        side, gap = ("right", -5) if across > 0.5 else ("left", 5)
+        shift = gap, (height - up) * _PANEL_POINTS
+        text = axes.annotate(
+            "", (row.x, row.y), shift, textcoords="offset points", ha=side, va="center", size=8
+        )
+        text.set_in_layout(False)
+        letter([text], [names[row.position]], 24)
 
 
 def _along_fitted(axes: Axes, cloud: Cloud) -> None:
-    """The points, and their means in bins of about equal counts."""
     drawing.scatter(axes, cloud)
-    _name_extremes(axes, cloud, np.abs(cloud.points[1]))
-    if cloud.total < _TREND_ROWS:
-        return
-    (x, y, _), counts, bins = cloud.points, cloud.counts, min(cloud.total // _BIN_ROWS, _MOST_BINS)
-    edges = np.quantile(x, np.arange(1, bins) / bins, weights=counts, method="inverted_cdf")
-    members = np.unique(np.searchsorted(edges, x), return_inverse=True)[1]
-    x, y = (np.bincount(members, each * counts) / np.bincount(members, counts) for each in (x, y))
-    drawing.line(axes, x, y, cloud)
+    if cloud.total >= _SMOOTHED_ROWS and cloud.low[0] < cloud.high[0]:
+        # Many rows can show a finer pattern than R's span of 2/3 would, and a few only a coarser.
+        span = float(np.interp(cloud.total, [10, 20, 500, 5000], [1, 2 / 3, 2 / 3, 0.2]))
+        drawing.line(axes, *smoothed(cloud, span), cloud)
+
+
+def _normal_scores(ranks: np.ndarray, n: int) -> np.ndarray:
+    margin = 3 / 8 if n <= 10 else 1 / 2  # R's ppoints
+    return ndtri((ranks + 1 - margin) / (n + 1 - 2 * margin))
+
+
+def _at_their_quantiles(rows: list[MarkedRow], n: int) -> list[MarkedRow]:
+    """The rows come with the largest first, so each is the next from its own end."""
+    lowest, highest = itertools.count(), itertools.count(n - 1, -1)
+    ranks = np.array([next(lowest if row.y < 0 else highest) for row in rows])
+    return [row._replace(x=x) for row, x in zip(rows, _normal_scores(ranks, n), strict=True)]
 
 
 def _normal_quantiles(axes: Axes, cloud: Cloud) -> None:
@@ -144,18 +179,21 @@ def _normal_quantiles(axes: Axes, cloud: Cloud) -> None:
         return cloud.points[0, order[np.searchsorted(ends, ranks, side="right")]]
 
     ranks = np.arange(n) if not cloud.thinned else _telling_ranks(n)
-    margin = 3 / 8 if n <= 10 else 1 / 2  # R's ppoints
-    normal = ndtri((ranks + 1 - margin) / (n + 1 - 2 * margin))
+    normal = _normal_scores(ranks, n)
     shown = Cloud(2)
     shown.add(normal, ranked(ranks))
     drawing.scatter(axes, shown)
-    axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     # The line passes through the quartiles, so that outliers do not tilt it.
     places = np.array([0.25, 0.75]) * (n - 1)
     below, above = ranked(np.floor(places)), ranked(np.ceil(places))
     lower, upper = below + places % 1 * (above - below)
     slope = (upper - lower) / 2 / ndtri(0.75)
-    axes.plot(normal[[0, -1]], (lower + upper) / 2 + slope * normal[[0, -1]], color=RED)
+    middle = (lower + upper) / 2
+    axes.plot(normal[[0, -1]], middle + slope * normal[[0, -1]], color=RED)
+    # The k-th of n uniform values has the distribution Beta(k, n + 1 - k).
+    steps = np.unique(np.searchsorted(normal, np.linspace(normal[0], normal[-1], 200)))
+    low, high = ndtri(betaincinv(ranks[steps] + 1, n - ranks[steps], [[0.025], [0.975]]))
+    drawing.band(axes, normal[steps], middle + slope * low, middle + slope * high, shown)
 
 
 def _telling_ranks(n: int, each: int = 1000) -> np.ndarray:
@@ -166,9 +204,7 @@ def _telling_ranks(n: int, each: int = 1000) -> np.ndarray:
 
 def _leverage(axes: Axes, cloud: Cloud, rank: int) -> str:
     """Returns what the caption must say of it."""
-    leverage, standardised, _ = cloud.points
     drawing.scatter(axes, cloud)
-    _name_extremes(axes, cloud, standardised**2 * leverage / (1 - leverage))
     axes.axhline(0, **_GUIDE)
     widest, (bottom, top) = 1.08 * cloud.high[0] or 1.0, axes.get_ylim()
     axes.set(xlim=(0, widest), ylim=(bottom, top))

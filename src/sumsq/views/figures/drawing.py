@@ -2,28 +2,44 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, dates
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.colors import LinearSegmentedColormap, LogNorm, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
-from matplotlib.patheffects import withStroke
+from matplotlib.patheffects import AbstractPathEffect, withStroke
 
+from sumsq.errors import SumsqError
+from sumsq.typeset import cell_width
 from sumsq.views.figures.cloud import Cloud
 from sumsq.views.figures.lettering import letter
 
 BLUE, RED, GREY = "#2a6aa8", "#d1492e", "#666666"
+# After Okabe and Ito, so that readers with a colour deficiency tell the first levels apart.
+_LEVELS = [BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
+_MOST_NAMED_LEVELS = 50
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#7fb0dc", BLUE, "#0b1f3a"])
 
 
 class NotebookFigure(Figure):
-    """A notebook shows a plain Figure only once pyplot has set up its backend."""
+    """A notebook or a window shows a plain Figure only if pyplot made it."""
+
+    def show(self, warn: bool = True) -> None:
+        """Open a window, as pyplot.show() does. Only this call imports pyplot."""
+        from matplotlib import pyplot
+
+        manager = self.canvas.manager
+        if manager is None or not pyplot.fignum_exists(manager.num):
+            pyplot.figure(FigureClass=lambda **_: self)  # type: ignore[arg-type]
+        pyplot.show()
 
     def _repr_png_(self) -> bytes:
         return png_of(self, 100)
@@ -51,6 +67,50 @@ def new_figure(
     return figure, all_axes
 
 
+def panel(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:
+    """The user's axes, which keep their style, or those of a new figure."""
+    if ax is None:
+        figure, (axes,) = new_figure(width, height)
+        return figure, axes
+    root = ax.get_figure(root=True) if isinstance(ax, Axes) else None
+    if root is None:
+        raise SumsqError(
+            f"ax= takes one matplotlib Axes, not {type(ax).__name__}. "
+            "Make one with: figure, ax = plt.subplots()."
+        )
+    return root, ax
+
+
+def subtitle(axes: Axes, text: str) -> None:
+    """A line between the title and the panel."""
+    title = axes.title.get_text()
+    axes.set_title("", pad=19, fontsize=11)
+    axes.title.set_text(title)
+    place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+    line = axes.annotate("", (0.5, 1), (0, 6), ha="center", size=9, color=GREY, **place)
+    letter([line], [text], 90)
+
+
+def legend(axes: Axes, title: str, names: Sequence[str], handles: Sequence[Artist]) -> None:
+    # Named afterwards, since a legend skips a name that starts with an underscore.
+    box = axes.legend(
+        handles,
+        ["level"] * len(names),
+        title="category" if title else None,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize=9,
+        labelspacing=0.35,
+    )
+    letter([box.get_title(), *box.get_texts()], [title, *names], 24)
+
+
+def side_by_side(count: int) -> np.ndarray:
+    """How far to move each of several marks that share a place, where places are 1 apart."""
+    return (np.arange(count) - (count - 1) / 2) * min(0.2, 0.7 / count)
+
+
 def label(axes: Axes, title: str, x: str, y: str) -> None:
     axes.title.set_fontsize(11)
     letter([axes.title, axes.xaxis.label], [title, x])
@@ -66,6 +126,15 @@ def name_ticks(axis: Axis, names: Sequence[str], **style: Any) -> None:
     axis.set_ticklabels([each.get_text() for each in labels])
 
 
+def level_ticks(axes: Axes, names: Sequence[str]) -> None:
+    """Name the levels along the bottom: upright if they are crowded, and only some of many."""
+    every = math.ceil(len(names) / _MOST_NAMED_LEVELS)
+    is_crowded = len(names) * (max(map(cell_width, names)) + 1) > 70
+    shown = [name if k % every == 0 else "" for k, name in enumerate(names)]
+    name_ticks(axes.xaxis, shown, rotation=90 * is_crowded)
+    axes.xaxis.grid(False)
+
+
 def date_ticks(axis: Axis) -> None:
     locator = dates.AutoDateLocator(minticks=3, maxticks=8, tz="UTC")
     axis.set_major_locator(locator)
@@ -73,21 +142,42 @@ def date_ticks(axis: Axis) -> None:
 
 
 def caption(figure: Figure, sentences: Sequence[str]) -> None:
-    if sentences:
-        figure.supxlabel("\n".join(sentences), fontsize=8.5, color=GREY, usetex=False)
+    """Sentences share a line while they fit in it."""
+    room = int(14.5 * figure.get_figwidth())
+    lines: list[str] = []
+    for sentence in sentences:
+        if lines and cell_width(f"{lines[-1]} {sentence}") <= room:
+            lines[-1] += f" {sentence}"
+        else:
+            lines += textwrap.wrap(sentence, room)
+    if lines:
+        letter([figure.supxlabel("", fontsize=8.5, color=GREY)], ["\n".join(lines)], None)
 
 
 def level_colours(count: int) -> np.ndarray:
+    if count <= len(_LEVELS):
+        return to_rgba_array(_LEVELS[:count])
     if count <= 10:
         return colormaps["tab10"](np.arange(count))
     return colormaps["turbo"](np.linspace(0.05, 0.95, count))
 
 
-def scatter(axes: Axes, cloud: Cloud, colours: Any = None, x: np.ndarray | None = None) -> None:
+def ordered_colours(count: int) -> np.ndarray:
+    return colormaps["viridis"](np.linspace(0.05, 0.75, count))
+
+
+def scatter(
+    axes: Axes,
+    cloud: Cloud,
+    colours: Any = None,
+    x: np.ndarray | None = None,
+    y: np.ndarray | None = None,
+) -> None:
     """Draw a cloud, shaded by density if it is thinned and has no `colours` of its own."""
     if x is None:
         x = cloud.points[0]
-    y = cloud.points[1]
+    if y is None:
+        y = cloud.points[1]
     style: dict[str, Any] = {
         "s": np.interp(cloud.total, [30, 1000], [34, 12]),
         "alpha": np.interp(cloud.total, [30, 1000], [0.9, 0.5]),
@@ -96,6 +186,8 @@ def scatter(axes: Axes, cloud: Cloud, colours: Any = None, x: np.ndarray | None 
     order = np.random.default_rng(0).permutation(len(y)) if cloud.thinned else np.arange(len(y))
     if colours is not None:
         style["c"] = colours[order]
+        # Fainter, so that a curve stands out from the points of its own colour.
+        style["alpha"] = np.interp(cloud.total, [30, 300, 5000], [0.8, 0.4, 0.2])
     elif cloud.thinned:
         order = np.argsort(cloud.counts)  # the densest on top
         norm = LogNorm(1, cloud.counts.max(initial=2))
@@ -105,10 +197,25 @@ def scatter(axes: Axes, cloud: Cloud, colours: Any = None, x: np.ndarray | None 
     axes.scatter(x[order], y[order], linewidths=0, rasterized=cloud.thinned, **style)
 
 
+def halo(over: Cloud) -> list[AbstractPathEffect]:
+    """Over a dense cloud, a white edge keeps a line visible."""
+    return [withStroke(linewidth=4, foreground="white", alpha=0.8)] if over.total > 1000 else []
+
+
 def line(axes: Axes, x: Any, y: Any, over: Cloud, colour: Any = RED) -> None:
-    """Over a dense cloud, a white edge keeps it visible."""
-    edge = [withStroke(linewidth=4, foreground="white", alpha=0.8)] if over.thinned else []
-    axes.plot(x, y, color=colour, linewidth=1.8, path_effects=edge)
+    axes.plot(x, y, color=colour, linewidth=1.8, path_effects=halo(over))
+
+
+def band(axes: Axes, x: Any, low: Any, high: Any, over: Cloud, colour: Any = RED) -> None:
+    """It lies under the points, unless they would hide it."""
+    order = 1.5 if over.thinned else 0.9
+    alpha = 0.25 if over.thinned else 0.18
+    axes.fill_between(x, low, high, color=colour, alpha=alpha, linewidth=0, zorder=order)
+
+
+def error_bars(axes: Axes, x: np.ndarray, ends: np.ndarray, colours: Any = None) -> None:
+    colours = BLUE if colours is None else colours
+    axes.vlines(x, ends[0], ends[1], colors=colours, linewidth=1.1, alpha=0.7, zorder=0.95)
 
 
 def thinning(cloud: Cloud, shaded: bool = True) -> list[str]:

@@ -12,16 +12,22 @@ from sumsq.typeset import cell_width, for_terminal
 from sumsq.views.tables import shortened
 
 
-def letter(texts: Iterable[Text], names: Iterable[str], most: int = 70) -> None:
-    """Write each name, cut to `most` cells. The settings stay with the text, for any later save."""
+def letter(texts: Iterable[Text], names: Iterable[str], most: int | None = 70) -> None:
+    """Write each name, cut to `most` cells, or whole and with its line breaks if that is None.
+
+    The settings stay with the text, for any later save.
+    """
     lacking = []
     for text, name in zip(texts, names, strict=True):
-        name = for_terminal(name)
-        # `shortened` counts characters, and a wide one fills two cells.
-        room = most * len(name) // max(cell_width(name), len(name), 1)
-        text.set(text=shortened(name, room), parse_math=False, usetex=False)
+        if most is None:
+            name = "\n".join(map(for_terminal, name.split("\n")))
+        else:
+            name = for_terminal(name)
+            # `shortened` counts characters, and a wide one fills two cells.
+            name = shortened(name, most * len(name) // max(cell_width(name), len(name), 1))
+        text.set(text=name, parse_math=False, usetex=False)
         font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
-        if not all(font.get_char_index(ord(each)) for each in text.get_text()):
+        if not all(font.get_char_index(ord(each)) for each in name.replace("\n", "")):
             lacking.append(text)
     if lacking:
         _add_fallback_font(lacking)
@@ -29,7 +35,7 @@ def letter(texts: Iterable[Text], names: Iterable[str], most: int = 70) -> None:
 
 def _add_fallback_font(texts: list[Text]) -> None:
     # matplotlib measures the height of a line on "lp".
-    path = _fullest_font(frozenset("lp").union(*(text.get_text() for text in texts)))
+    path = _fullest_font(frozenset("lp").union(*(text.get_text() for text in texts)) - {"\n"})
     family = next((f.name for f in font_manager.fontManager.ttflist if f.fname == path), None)
     for text in texts:
         properties = text.get_fontproperties().copy()

@@ -1,0 +1,195 @@
+"""The coefficients of one fit or several, with their intervals; or an event study."""
+
+import fnmatch
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from sumsq import distributions
+from sumsq.design.spec import Spec, sorted_levels
+from sumsq.errors import SumsqError, unknown_name
+from sumsq.formula.tree import Factor
+from sumsq.inference.estimate import Estimate
+from sumsq.questions.variables import as_list
+from sumsq.sources.levels import Level, level_text
+from sumsq.views.figures import drawing, titles
+from sumsq.views.figures.drawing import BLUE, GREY
+
+_MOST_ROWS = 100
+_MOST_TICKS = 21
+_MARKERS = "osD^vP"
+
+
+class _Event(NamedTuple):
+    """One i() term."""
+
+    factor: Factor
+    level_of: dict[str, Level]  # by the name of its coefficient
+    references: list[Level]
+
+
+def _events_in(spec: Spec) -> list[_Event]:
+    events = []
+    for term, columns in zip(spec.formula.terms, spec.term_columns, strict=True):
+        for factor in term:
+            if factor.part_of and factor in spec.levels:
+                levels, left_out = list(spec.levels[factor]), len(factor.references)
+                if columns and len(columns) == len(levels) - left_out:
+                    names = [spec.names[j] for j in columns]
+                    level_of = dict(zip(names, levels[left_out:], strict=True))
+                    events.append(_Event(factor, level_of, levels[:left_out]))
+    return events
+
+
+def terms_to_plot(estimate: Estimate, keep: str | Sequence[str] | None) -> list[str]:
+    """Those that `keep` names. By default the first i() term's, or else all but the intercept."""
+    spec, names = estimate.spec, estimate.names
+    if keep is None:
+        events = _events_in(spec)
+        return list(events[0].level_of) if events else names[spec.formula.intercept :] or names
+    chosen = []
+    for given in as_list(keep):
+        if given in names:
+            found = [given]
+        elif given in spec.term_names:
+            found = [names[j] for j in spec.term_columns[spec.term_names.index(given)]]
+        else:  # a bracket is part of a name here, and opens no set of characters
+            pattern = str(given).replace("[", "[[]")
+            starts = (pattern, pattern + "[[]*")
+            found = [name for name in names if any(fnmatch.fnmatchcase(name, p) for p in starts)]
+        if not found:
+            raise unknown_name(given, names, "coefficient")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def coefficients_figure(
+    estimates: Sequence[Estimate],
+    labels: Sequence[str],
+    terms: Sequence[str],
+    names: Sequence[str],
+    level: float = 0.95,
+    ax: Axes | None = None,
+) -> Figure:
+    """The coefficients `terms`, shown as `names`. Those of one i() give the event-study figure."""
+    distributions.require_level(level)
+    if not terms:
+        raise SumsqError("There is no coefficient to draw. Choose some with keep=.")
+    intervals = np.array([_intervals(each, terms, level) for each in estimates])
+    event = _event_of(estimates, terms)
+    if event is None and len(terms) > _MOST_ROWS:
+        raise SumsqError(
+            f"A figure has room for {_MOST_ROWS} coefficients, and there are {len(terms):,}. "
+            "Choose some with keep=."
+        )
+    row_height = 0.2 + 0.1 * len(estimates)
+    figure, axes = drawing.panel(ax, 7, 4.4 if event else 1.9 + row_height * len(terms))
+    colours = [BLUE] if len(estimates) == 1 else list(drawing.level_colours(len(estimates)))
+    responses = list(dict.fromkeys(titles.response_of(each) for each in estimates))
+    has_intervals = np.isfinite(intervals[:, 1]).any()
+    quantity = "Coefficient" + f", with its {100 * level:g}% interval" * bool(has_intervals)
+    notes = []
+    if event:
+        _draw_event_study(axes, event, terms, intervals, colours)
+        title = f"Effect on {', '.join(responses)}, by {event.factor.label}"
+        drawing.label(axes, title, event.factor.label, quantity)
+        if event.references:
+            references = ", ".join(map(level_text, event.references))
+            notes.append(f"The reference is {references}, where the effect is 0 by definition.")
+    else:
+        _draw_rows(axes, names, intervals, colours)
+        drawing.label(axes, f"Coefficients for {', '.join(responses)}", quantity, "")
+    if len(estimates) > 1:
+        drawing.legend(axes, "", labels, axes.lines[: len(estimates)])
+    else:
+        drawing.subtitle(axes, titles.statistics_of(estimates[0]))
+    if ax is None:
+        drawing.caption(figure, notes)
+    return figure
+
+
+def _intervals(estimate: Estimate, terms: Sequence[str], level: float) -> np.ndarray:
+    """Rows of the coefficient, low and high. They are NaN for a term that the fit lacks."""
+    table = np.full((3, len(estimate.names) + 1), np.nan)
+    table[0, :-1] = estimate.coef
+    if estimate.settings.estimator.has_errors:
+        table[1:, :-1] = estimate.conf_int(level).T
+    places = {name: j for j, name in enumerate(estimate.names)}
+    return table[:, [places.get(term, -1) for term in terms]]
+
+
+def _event_of(estimates: Sequence[Estimate], terms: Sequence[str]) -> _Event | None:
+    """The i() term that has all these coefficients, with the levels of every fit."""
+    events = [
+        event
+        for estimate in estimates
+        for event in _events_in(estimate.spec)
+        if not event.level_of.keys().isdisjoint(terms)
+    ]
+    level_of = {name: level for event in events for name, level in event.level_of.items()}
+    if len({event.factor.label for event in events}) != 1 or not level_of.keys() >= set(terms):
+        return None
+    if len({level_of[term] for term in terms}) < len(terms):  # as of i(t, a) + i(t, b)
+        return None
+    references = dict.fromkeys(level for event in events for level in event.references)
+    return _Event(events[0].factor, level_of, list(references))
+
+
+def _style(model: int, colour: Any) -> dict[str, Any]:
+    marker = _MARKERS[model % len(_MARKERS)]
+    return {"color": colour, "marker": marker, "markersize": 5.5, "linestyle": "none", "zorder": 3}
+
+
+def _draw_rows(axes: Axes, names: Sequence[str], intervals: np.ndarray, colours: list[Any]) -> None:
+    for model, shift in enumerate(drawing.side_by_side(len(intervals))):
+        (coef, low, high), places = intervals[model], np.arange(len(names)) + shift
+        axes.hlines(places, low, high, color=colours[model], linewidth=1.6)
+        axes.plot(coef, places, **_style(model, colours[model]))
+    axes.axvline(0, color=GREY, linewidth=0.9, zorder=1)
+    drawing.name_ticks(axes.yaxis, names)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+
+
+def _places_of(levels: list[Level], references: list[Level]) -> dict[Level, float]:
+    """Numbers lie at their values, and other levels at 0, 1, 2, ..."""
+    if all(isinstance(each, Real) and np.isfinite(float(each)) for each in levels + references):
+        # A far reference, such as -1000 for the never treated, is a code and not a time.
+        ordered = sorted(levels)
+        reach = 2 * np.diff(ordered).max() if len(levels) > 1 else np.inf
+        near = [each for each in references if ordered[0] - reach <= each <= ordered[-1] + reach]
+        return {each: float(each) for each in sorted({*levels, *near})}
+    everything = list(dict.fromkeys(references + levels))
+    if levels == sorted_levels(levels):  # or else the user has declared an order
+        everything = sorted_levels(everything)
+    return {each: float(k) for k, each in enumerate(everything)}
+
+
+def _draw_event_study(
+    axes: Axes, event: _Event, terms: Sequence[str], intervals: np.ndarray, colours: list[Any]
+) -> None:
+    levels = [event.level_of[term] for term in terms]
+    place_of = _places_of(levels, event.references)
+    ticks = list(place_of.values())
+    step = np.diff(ticks).min() if len(ticks) > 1 else 1.0
+    for model, shift in enumerate(drawing.side_by_side(len(intervals))):
+        coef, low, high = intervals[model]
+        places = np.array([place_of[each] for each in levels]) + shift * step
+        axes.vlines(places, low, high, color=colours[model], linewidth=1.6)
+        axes.plot(places, coef, **_style(model, colours[model]))
+    references = [place_of[each] for each in event.references if each in place_of]
+    axes.plot(references, np.zeros(len(references)), markerfacecolor="white", **_style(0, GREY))
+    axes.axhline(0, color=GREY, linewidth=0.9, zorder=1)
+    for place in references:
+        axes.axvline(place, color=GREY, linewidth=0.9, linestyle="--", zorder=1)
+    axes.xaxis.grid(False)
+    if ticks != list(place_of):
+        drawing.level_ticks(axes, list(map(level_text, place_of)))
+    elif len(ticks) <= _MOST_TICKS and max(len(f"{tick:g}") for tick in ticks) * len(ticks) < 65:
+        axes.set_xticks(ticks)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
