@@ -1,6 +1,6 @@
 """Linear regression as a textbook writes it: y = w·x + b, solved in closed form."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from sumsq.intake.array_input import as_array
 from sumsq.results.fit import Fit
 from sumsq.variants import require_choice
 from sumsq.views import remarks
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class LinearRegression:
@@ -56,6 +59,10 @@ class LinearRegression:
         self._trained()
         y = np.array(self.y, float).reshape(-1)
         return np.column_stack([np.ones(len(y)), np.asarray(self.X, float)]), y, self.w, self.b
+
+    def plot(self, *arguments: Any, **options: Any) -> "Figure":
+        """The points with the trained line. It takes the options of `Fit.plot`."""
+        return self._trained().plot(*arguments, **options)
 
     def _trained(self) -> Fit:
         if self._fit is None:

@@ -164,7 +164,9 @@ def test_predict_keeps_columns_of_any_name_and_type():
     time = "1970-01-01 00:00:00.000000001"
     assert run(line).stdout.startswith(f"""*,^a.*$,'=b,fit\n{time},"[1, 2]",,1.714""")
     run(f"{line} -o b.parquet")
-    assert pl.read_parquet("b.parquet").row(0)[:3] == (time, "[1, 2]", None)
+    kept = pl.read_parquet("b.parquet").get_columns()[:3]
+    assert kept[0].equals(times, check_dtypes=True)
+    assert [each.to_list() for each in kept[1:]] == [[[1, 2]], [None]]
 
 
 def test_a_failed_prediction_leaves_the_old_output():

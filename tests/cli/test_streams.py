@@ -106,3 +106,16 @@ for each in (steps, steps.matrix, sumsq.fit("y ~ .", data), sumsq.fit_rolling("y
 """
     done = python("-c", code, environment={"PYTHONIOENCODING": encoding}, encoding=encoding)
     assert done.returncode == 0 and "(X'X)^-1" in done.stdout
+
+
+@on_linux
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("fit", []), ("predict", []), ("predict", ["-o", "/dev/stdout"]), ("help", [])],
+)
+def test_a_closed_pipe_ends_quietly(commands, name, flags):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        done = python("-m", "sumsq", *commands[name], *flags, stdout=pipe)
+    assert (done.returncode, done.stderr) == (141, "")

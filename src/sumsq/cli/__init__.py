@@ -21,6 +21,7 @@ _COMMANDS = {
     "fit": "Fit a linear model to files, folders or globs; - reads standard input.",
     "predict": "Predict with a model that `sumsq fit --save` wrote, a row out for each row in.",
 }
+_CLOSED_PIPE = 141  # as a shell reports a program that SIGPIPE has ended
 
 
 def _say(kind: str, message: object) -> None:
@@ -51,6 +52,12 @@ class _Commands(click.Group):
         finally:
             _discard_unwritable()
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except BrokenPipeError:  # while printing the help or the version
+            ctx.exit(_CLOSED_PIPE)
+
     def invoke(self, ctx: click.Context) -> Any:
         progress.always_announce = True
         # Each arena of polars' jemalloc keeps the memory it frees. One is as quick, and far leaner.
@@ -64,11 +71,12 @@ class _Commands(click.Group):
             warnings.showwarning = lambda message, *_, **__: _say("Warning", message)
             try:
                 return super().invoke(ctx)
-            except BrokenPipeError:
-                raise  # click ends quietly
             except (SumsqError, OSError, KeyboardInterrupt) as error:
                 # Ends any pass still under way, whose progress bar would erase the message.
                 traceback.clear_frames(error.__traceback__)
+                # A file that is a pipe, such as /dev/stdout, reports it as the cause.
+                if any(isinstance(each, BrokenPipeError) for each in (error, error.__cause__)):
+                    ctx.exit(_CLOSED_PIPE)
                 if isinstance(error, KeyboardInterrupt):
                     progress.say("Stopped.")
                     ctx.exit(130)

@@ -11,6 +11,7 @@ from sumsq.errors import SumsqError
 from sumsq.variants import Keyword
 
 if TYPE_CHECKING:
+    from sumsq.sources.files.read_options import ReadOptions
     from sumsq.sources.files.source import Files
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -68,10 +69,12 @@ model_options = together(
         help="For rows with a missing cell.",
     ),
     click.option("--threads", type=int, metavar="N", help="All usable cores by default."),
-    click.option(
-        "--format", "style", type=click.Choice(["text", "markdown", "latex"]), default="text"
-    ),
 )
+
+
+def format_option(*more: str) -> Decorator:
+    styles = click.Choice(["text", "markdown", "latex", *more])
+    return click.option("--format", "style", type=styles, default="text", help="How to print.")
 
 
 def split_formula(arguments: Sequence[str], signs: str = "~") -> tuple[list[str], str | None]:
@@ -101,15 +104,26 @@ def split_formula(arguments: Sequence[str], signs: str = "~") -> tuple[list[str]
     return files, formula
 
 
-def open_files(files: Sequence[str], options: dict[str, Any], **fixed: Any) -> "Files":
-    """Takes the file options out of `options`."""
+def limit_threads(threads: int | None) -> None:
+    """To be called before polars is imported: it reads its limit once, and knows no other."""
     from sumsq.threads import usable_cores
 
-    if "polars" not in sys.modules:  # it reads this once, and knows none of the other limits
-        threads = min(max(options.get("threads") or usable_cores(), 1), os.cpu_count() or 1)
+    if "polars" not in sys.modules:
+        threads = min(max(threads or usable_cores(), 1), os.cpu_count() or 1)
         os.environ.setdefault("POLARS_MAX_THREADS", str(threads))
-    from sumsq.sources.files.read_options import ReadOptions
+
+
+def open_files(files: Sequence[str], options: dict[str, Any]) -> "Files":
+    """Takes the file options out of `options`."""
+    limit_threads(options.get("threads"))
     from sumsq.sources.files.source import Files
+
+    return Files(files, read_options(options))
+
+
+def read_options(options: dict[str, Any]) -> "ReadOptions":
+    """Takes them out of `options`."""
+    from sumsq.sources.files.read_options import ReadOptions
 
     given = {name: options.pop(name) for name in ReadOptions._fields if name in options}
     pairs = given["na_in"]
@@ -117,7 +131,7 @@ def open_files(files: Sequence[str], options: dict[str, Any], **fixed: Any) -> "
         name: [cell for key, cell in pairs if key == name] for name, _ in pairs
     } or None
     given = {name: value for name, value in given.items() if value != ()}
-    return Files(files, ReadOptions(**given, **fixed))
+    return ReadOptions(**given)
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:

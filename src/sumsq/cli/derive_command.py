@@ -5,7 +5,14 @@ from typing import Any
 import click
 
 import sumsq
-from sumsq.cli.common import file_options, flags_of, model_options, open_files, split_formula
+from sumsq.cli.common import (
+    file_options,
+    flags_of,
+    format_option,
+    model_options,
+    open_files,
+    split_formula,
+)
 from sumsq.cli.guess import formula_for
 from sumsq.cli.output import show
 from sumsq.estimators.ridge import Ridge
@@ -14,6 +21,7 @@ from sumsq.estimators.ridge import Ridge
 @click.command()
 @click.argument("arguments", nargs=-1, required=True, metavar="FILE FORMULA")
 @model_options
+@format_option()
 @flags_of(Ridge.keywords())
 @file_options
 def derive(arguments: tuple[str, ...], style: str, **options: Any) -> None:

@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import click
 
-from sumsq import api, progress
+from sumsq import api, distributions, progress
 from sumsq.cli.common import (
     check_outputs,
     file_options,
     flags_of,
+    format_option,
     model_options,
     open_files,
     split_formula,
 )
 from sumsq.cli.guess import formula_for, formula_of_columns
 from sumsq.cli.output import show
-from sumsq.cli.question_flags import Questions, question_options
+from sumsq.cli.question_flags import FurtherTable, Questions, question_options, with_intervals
 from sumsq.covariance import COVARIANCES
 from sumsq.errors import SumsqError
 from sumsq.estimators import ESTIMATORS
@@ -28,12 +29,14 @@ from sumsq.intake.options import Options
 from sumsq.json_values import json_ready
 from sumsq.results.fit import Fit
 from sumsq.sources.base import Source
+from sumsq.views.export import coefficient_columns
 from sumsq.views.tables import render_table
 
 if TYPE_CHECKING:
     from sumsq.many.fits import Fits
 
 _MOST_ON_SCREEN = 2000
+_USUAL_LEVEL = 0.95
 _COV_NAMES = [name for name, kind in COVARIANCES.items() if kind.is_option]
 
 
@@ -42,6 +45,8 @@ class _Outputs(NamedTuple):
 
     as_json: bool
     style: str
+    level: float
+    output: str | None
     plot: str | None
     report: str | None
     save: str | None
@@ -49,12 +54,25 @@ class _Outputs(NamedTuple):
 
     @property
     def files(self) -> list[str | None]:
-        return [self.plot, self.report, self.save]
+        return [self.output, self.plot, self.report, self.save]
 
     @property
     def are_files_alone(self) -> bool:
-        """With standard output closed, the files are the result."""
-        return sys.stdout is None and any(self.files)
+        """With standard output closed, or with -o and nothing else to print."""
+        asks_to_print = self.as_json or self.style in ("markdown", "latex") or self.questions.asked
+        return bool((sys.stdout is None and any(self.files)) or (self.output and not asks_to_print))
+
+    def check(self) -> None:
+        if self.as_json and self.style != "text":
+            raise SumsqError("--json conflicts with --format. Leave one of them out.")
+        if self.style == "csv" and self.questions.asked:
+            flag = self.questions.asked[0].replace("_", "-")
+            raise SumsqError(
+                f"CSV holds only the coefficients, and --{flag} adds a table. "
+                "Use --json, or -o OUT.csv without --format csv."
+            )
+        if self.level != _USUAL_LEVEL:
+            distributions.require_level(self.level)
 
     def refuse_those_of_one_fit(self) -> None:
         flags = [name for name in ("report", "save") if getattr(self, name)] + self.questions.asked
@@ -99,6 +117,7 @@ class _Split(NamedTuple):
     help="For rows alone at a level of an effect.",
 )
 @model_options
+@format_option("csv")
 @click.option("--where", metavar="EXPR", help='The rows to use, such as "year >= 2010".')
 @flags_of(ESTIMATORS.keywords.values())
 @click.option("--y-err", metavar="COL", help="Known standard deviations of y.")
@@ -122,6 +141,10 @@ class _Split(NamedTuple):
 @click.option("--min-nobs", type=int, metavar="N", help="The fewest usable rows in a window.")
 @question_options
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@click.option("-o", "--output", metavar="OUT.csv|parquet", help="Write the coefficient table.")
+@click.option(
+    "--level", type=float, default=_USUAL_LEVEL, metavar="L", help="Of intervals; 0.95 by default."
+)
 @click.option("--plot", metavar="OUT.png|svg|pdf", help="Draw the fit.")
 @click.option("--report", metavar="OUT.html", help="Write a self-contained report.")
 @click.option("--save", metavar="MODEL.json", help="Keep the model, for sumsq predict.")
@@ -144,13 +167,18 @@ def fit(
     """
     options["questions"] = Questions(**{name: options.pop(name) for name in Questions._fields})
     options["questions"].check()
+    if options["output"] == "-":
+        options.update(output=None, style="csv")
     outputs = _Outputs(**{name: options.pop(name) for name in _Outputs._fields})
     split = _Split(**{name: options.pop(name) for name in _Split._fields})
-    if outputs.as_json and outputs.style != "text":
-        raise SumsqError("--json conflicts with --format. Leave one of them out.")
+    outputs.check()
     files, formula = split_formula(arguments)
     source = open_files(files, options)
     check_outputs(outputs.files, source.paths())
+    if outputs.output:
+        from sumsq.cli.table_files import table_format
+
+        table_format(outputs.output)
     if outputs.plot:
         from sumsq.views.figure_files import check_figure_path
 
@@ -200,17 +228,24 @@ def _fit_many(formula: str, source: Source, split: _Split, options: dict[str, An
 
 def _show_one(fit: Fit, outputs: _Outputs) -> None:
     """Everything that can fail comes before anything is printed."""
-    tables = outputs.questions.tables(fit)
+    tables = outputs.questions.tables(fit, outputs.level)
     _save_plot(fit, outputs)
     if outputs.report:
         fit.report(outputs.report)
     if outputs.save:
         fit.save(outputs.save)
-    if outputs.are_files_alone:
+    if outputs.output or outputs.style == "csv":
+        _write_table(coefficient_columns(fit, outputs.level), outputs)
+    if outputs.are_files_alone or outputs.style == "csv":
         return
     if outputs.as_json:
-        show(json.dumps(fit.to_dict() | {each.key: json_ready(each.columns) for each in tables}))
+        added = {each.key: each.columns for each in tables}
+        interval = {} if outputs.level == _USUAL_LEVEL else _interval(fit, outputs.level)
+        show(json.dumps(fit.to_dict() | json_ready(interval | added)))
         return
+    if outputs.level != _USUAL_LEVEL:  # the summary's own intervals are at 95%
+        title = with_intervals("Coefficients", outputs.level)
+        tables.insert(0, FurtherTable("table", title, coefficient_columns(fit, outputs.level)))
     writers = {"text": fit.__repr__, "markdown": fit.to_markdown, "latex": fit.to_latex}
     further = [render_table(each.columns, outputs.style, each.title) for each in tables]
     show("\n\n".join([writers[outputs.style](), *further]))
@@ -218,15 +253,27 @@ def _show_one(fit: Fit, outputs: _Outputs) -> None:
 
 def _show_many(fits: "Fits", outputs: _Outputs) -> None:
     _save_plot(fits, outputs)
-    if outputs.are_files_alone:
+    if outputs.output or outputs.style == "csv":
+        _write_table(fits.columns(outputs.level), outputs)
+    if outputs.are_files_alone or outputs.style == "csv":
         return
     if outputs.as_json:
-        show(json.dumps(fits.to_dict()))
+        show(json.dumps(fits.to_dict(outputs.level)))
     elif progress.is_terminal(sys.stdout) and len(fits) * len(fits.names) > _MOST_ON_SCREEN:
-        show(fits.render(outputs.style, most_rows=40))
+        show(fits.render(outputs.style, most_rows=40, level=outputs.level))
         progress.say("For all the rows, send the output to a file or a pipe.")
     else:
-        show(fits.render(outputs.style, most_rows=None))
+        show(fits.render(outputs.style, most_rows=None, level=outputs.level))
+
+
+def _interval(fit: Fit, level: float) -> dict[str, Any]:
+    return {"conf_int": fit.conf_int(level), "level": level}
+
+
+def _write_table(columns: dict[str, Any], outputs: _Outputs) -> None:
+    from sumsq.cli.table_files import write_columns
+
+    write_columns(columns, outputs.output)
 
 
 def _save_plot(result: "Fit | Fits", outputs: _Outputs) -> None:

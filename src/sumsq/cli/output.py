@@ -18,7 +18,7 @@ def standard_output() -> Iterator[TextIO]:
         yield sys.stdout
         sys.stdout.flush()
     except BrokenPipeError:
-        raise  # click ends quietly
+        raise  # the command ends quietly
     except OSError as error:
         raise cannot_write("to standard output", error) from error
 

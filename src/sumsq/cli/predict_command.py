@@ -1,31 +1,23 @@
+"""`sumsq predict`."""
+
 import contextlib
-import io
-import os
-import tempfile
 from collections.abc import Iterator
-from itertools import chain
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from sumsq.cli.common import check_outputs, file_options, open_files
-from sumsq.cli.output import standard_output
+from sumsq.cli.common import check_outputs, file_options, limit_threads, read_options
 from sumsq.errors import SumsqError, pass_on, unknown_name
-from sumsq.writing import cannot_write, replacing
 
 if TYPE_CHECKING:
     import numpy as np
     import polars as pl
 
+    from sumsq.cli.stored_columns import FilesToCopy
     from sumsq.results.fit import Fit
     from sumsq.sources.base import Batch, Source, Wanted
 
 _Results = Iterator[tuple[dict[str, "np.ndarray"], "Batch"]]
-
-_ROWS_AT_ONCE = 125_000
-_RISKY = r"^[=+\-@\t\r]"
-_NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 @click.command()
@@ -47,46 +39,64 @@ _NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 @click.option(
     "--weights", "--y-err", metavar="COL", help="Of the new rows, for a prediction interval."
 )
-@click.option("--keep", multiple=True, metavar="COL", help="A column to copy; repeatable.")
+@click.option(
+    "--keep", multiple=True, metavar="COL", help="A column to copy; repeatable. '*' is all."
+)
 @click.option("-o", "--output", metavar="OUT.csv|parquet", help="Standard output by default.")
 @file_options
 def predict(
     model: str, files: tuple[str, ...], keep: tuple[str, ...], output: str | None, **options: Any
 ) -> None:
     """Predict with a model that `sumsq fit --save` wrote, a row out for each row in."""
+    limit_threads(None)
     from sumsq import api
+    from sumsq.cli.stored_columns import FilesToCopy, StoredColumns
+    from sumsq.cli.table_files import frames_of, table_format, write_frames
     from sumsq.sources.base import Use
 
     output = None if output == "-" else output
-    suffix = os.path.splitext(output or "")[1].lower()
-    if suffix not in ("", ".csv", ".txt", ".parquet"):
-        raise SumsqError(f"Cannot write {suffix} files. End the name in .csv or .parquet.")
-    fit, source = api.load(model), open_files(files, options, keep_empty_rows=True)
+    is_parquet = table_format(output) == "parquet"
+    fit = api.load(model)
+    source = FilesToCopy(files, read_options(options)._replace(keep_empty_rows=True))
     check_outputs([output], [model, *source.paths()])
     is_inverse = options.pop("inverse")
     outputs = ["fit", "low", "high"] if options["interval"] else ["fit"]
     outputs = ["x", "low", "high"] if is_inverse else outputs
+    kept = _kept_names(keep, source, outputs)
+    typed = [name for name in kept if is_parquet and source.has_type(name)]
+    untyped = [name for name in kept if name not in typed]
+
+    def frames() -> Iterator["pl.DataFrame"]:
+        stored, wanted = StoredColumns(source, typed), [(name, Use.TEXT) for name in untyped]
+        results = (_inverted if is_inverse else _predicted)(fit, source, wanted, options)
+        for columns, batch in results:
+            texts = {name: batch.columns[name, use] for name, use in wanted}
+            copies = texts | stored.take(batch.rows)
+            cells = [*(copies[name] for name in kept), *columns.values()]
+            yield from frames_of(cells, nan_as_null=is_parquet)
+
+    write_frames([*kept, *outputs], frames(), output, untyped)
+    pass_on(source.notes())
+
+
+def _kept_names(keep: tuple[str, ...], source: "FilesToCopy", outputs: list[str]) -> list[str]:
+    """A star stands for all columns, unless one has that name."""
+    names = []
     for name in keep:
-        if source.find(name) is None:
+        if source.find(name) is not None:
+            names.append(name)
+        elif name == "*":
+            named = set(map(source.find, keep))
+            names += [each for each in source.all_names() if each not in named]
+        else:
             raise unknown_name(name, source.names)
+    for name in names:
         if name in outputs:
             raise SumsqError(
-                f"--keep {name} clashes with a column of the output. Rename it in the file."
+                f"--keep {name} clashes with a column of the output. "
+                "Rename it in the file, or name only the other columns."
             )
-    kept = [(name, Use.TEXT) for name in dict.fromkeys(keep)]
-    names = [*(name for name, _ in kept), *outputs]
-    frames = (
-        frame
-        for columns, batch in (_inverted if is_inverse else _predicted)(fit, source, kept, options)
-        for frame in _frames([*(batch.columns[each] for each in kept), *columns.values()])
-    )
-    if output:
-        with replacing(output) as stream:
-            (_write_parquet if suffix == ".parquet" else _write_csv)(names, frames, stream)
-    else:
-        with standard_output() as text:
-            _write_csv(names, frames, text.buffer)
-    pass_on(source.notes())
+    return list(dict.fromkeys(names))
 
 
 def _predicted(
@@ -125,70 +135,3 @@ def _inverted(
     for each in readings_in(fit, source, replicates, also=kept, **spread):
         yield curve.invert(each.values, each.spread, each.awaits_weights), each.batch
     curve.warn_of_extrapolation()
-
-
-def _frames(columns: list[Any]) -> Iterator["pl.DataFrame"]:
-    """Named by position, since polars takes some names for patterns."""
-    import polars as pl
-
-    from sumsq.sources.output_frames import make_table
-
-    frame = make_table({str(place): column for place, column in enumerate(columns)}, "polars")
-    return frame.cast({pl.Null: pl.String}).iter_slices(_ROWS_AT_ONCE)
-
-
-def _as_text(cells: "pl.Expr") -> "pl.Expr":
-    """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    import polars as pl
-
-    risky = cells.str.contains(_RISKY) & ~cells.str.contains(_NUMBER)
-    return pl.when(risky).then("'" + cells).otherwise(cells)
-
-
-def _write_csv(names: list[str], frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
-    import polars as pl
-
-    first = next(frames)  # so that an early error leaves no header behind
-    for frame in chain([pl.DataFrame([names], orient="row"), first], frames):
-        texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
-        safe = frame.with_columns(_as_text(pl.col(name)).alias(name) for name in texts)
-        stream.write(safe.write_csv(include_header=False).encode())
-    stream.flush()
-
-
-def _write_parquet(names: list[str], frames: Iterator["pl.DataFrame"], stream: BinaryIO) -> None:
-    """polars cannot append to a Parquet file, so the batches wait on disk and stream from there."""
-    import polars as pl
-
-    with tempfile.TemporaryDirectory() as folder:
-        paths: list[str] = []
-        for frame in frames:
-            paths.append(os.path.join(folder, f"{len(paths)}.parquet"))
-            frame.columns = names
-            content = io.BytesIO()
-            frame.write_parquet(content, compression="lz4", statistics=False)
-            try:
-                Path(paths[-1]).write_bytes(content.getbuffer())
-            except OSError as error:
-                where = f"to the temporary folder {tempfile.gettempdir()!r} (TMPDIR moves it)"
-                raise cannot_write(where, error) from error
-        sink = _Sink(stream)
-        pl.scan_parquet(paths, glob=False).sink_parquet(sink)  # type: ignore[call-overload]
-        if sink.failure:
-            raise sink.failure
-
-
-class _Sink(io.RawIOBase):
-    """Keeps a failure to write from polars, which would hide its cause in an error of its own."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-        self.failure: OSError | None = None
-
-    def write(self, content: Any) -> int:
-        if self.failure is None:
-            try:
-                self._stream.write(content)
-            except OSError as error:
-                self.failure = error
-        return len(content)

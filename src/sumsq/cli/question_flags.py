@@ -1,6 +1,7 @@
 """The flags of `sumsq fit` that put a question to the fit, and the tables that answer them."""
 
 import contextlib
+import re
 from typing import Any, NamedTuple
 
 import click
@@ -35,7 +36,12 @@ question_options = together(
     click.option(
         "--slopes", metavar="COL", help='Add average marginal effects: "x, z", or "x | g".'
     ),
-    click.option("--at", multiple=True, metavar="COL=VALUE", help="For those three; repeatable."),
+    click.option(
+        "--at",
+        multiple=True,
+        metavar="COL=VALUE",
+        help="For those three, as x=2 or x=2,3; repeatable.",
+    ),
     click.option(
         "--lack-of-fit", is_flag=True, help="Add the test against the replicates' pure error."
     ),
@@ -49,7 +55,7 @@ question_options = together(
     click.option("--reset", is_flag=True, help="Add Ramsey's test of the functional form."),
     click.option("--effects", is_flag=True, help="Add the value of each absorbed level."),
     click.option(
-        "--anderson-rubin", is_flag=True, help="Add a 95% set that holds with weak instruments."
+        "--anderson-rubin", is_flag=True, help="Add a set that holds with weak instruments."
     ),
 )
 
@@ -89,7 +95,7 @@ class Questions(NamedTuple):
         if not all("=" in each for each in self.at):
             raise SumsqError("--at takes a column and a value, as in --at x=2. Repeat it for more.")
 
-    def tables(self, fit: Fit) -> list[FurtherTable]:
+    def tables(self, fit: Fit, level: float) -> list[FurtherTable]:
         tables = []
         if self.anova:
             title = f"Analysis of variance, type {self.anova}"
@@ -97,26 +103,28 @@ class Questions(NamedTuple):
         if self.test:
             tables.append(FurtherTable("test", "Wald tests", _as_rows(*map(fit.test, self.test))))
         if self.estimate:
-            columns = _as_rows(*map(fit.estimate, self.estimate))
-            tables.append(FurtherTable("estimate", "Estimates, with 95% intervals", columns))
-        return tables + self._marginal(fit) + self._checks(fit) + self._after_a_bar(fit)
+            columns = _as_rows(*(fit.estimate(each, level) for each in self.estimate))
+            tables.append(FurtherTable("estimate", with_intervals("Estimates", level), columns))
+        return (
+            tables + self._marginal(fit, level) + self._checks(fit) + self._after_a_bar(fit, level)
+        )
 
-    def _marginal(self, fit: Fit) -> list[FurtherTable]:
+    def _marginal(self, fit: Fit, level: float) -> list[FurtherTable]:
         at: dict[str, list[Any]] = {}
-        for name, _, value in (each.partition("=") for each in self.at):
-            at.setdefault(name.strip(), []).append(_number_or_text(value.strip()))
+        for name, _, text in (each.partition("=") for each in self.at):
+            at.setdefault(name.strip(), []).extend(_values_in(text.strip(), fit))
         tables = []
         if self.means:
-            columns = _columns(fit.means(*_names(self.means), at=at))
-            tables.append(FurtherTable("means", "Marginal means, with 95% intervals", columns))
+            columns = _columns(fit.means(*_names(self.means), at=at, level=level))
+            tables.append(FurtherTable("means", with_intervals("Marginal means", level), columns))
         if self.pairs:
             adjust = self.adjust or "tukey"
-            columns = _columns(fit.pairs(*_names(self.pairs), adjust=adjust, at=at))
-            title = f"Pairwise differences, with 95% intervals; adjustment: {adjust}"
+            columns = _columns(fit.pairs(*_names(self.pairs), adjust=adjust, at=at, level=level))
+            title = with_intervals("Pairwise differences", level) + f"; adjustment: {adjust}"
             tables.append(FurtherTable("pairs", title, columns))
         if self.slopes:
-            columns = _columns(fit.slopes(*_names(self.slopes), at=at))
-            title = "Average marginal effects, with 95% intervals"
+            columns = _columns(fit.slopes(*_names(self.slopes), at=at, level=level))
+            title = with_intervals("Average marginal effects", level)
             tables.append(FurtherTable("slopes", title, columns))
         return tables
 
@@ -137,20 +145,39 @@ class Questions(NamedTuple):
             tables.append(FurtherTable("diagnostics", "Tests of the residuals", columns))
         return tables
 
-    def _after_a_bar(self, fit: Fit) -> list[FurtherTable]:
+    def _after_a_bar(self, fit: Fit, level: float) -> list[FurtherTable]:
         tables = []
         if self.effects:
             columns = _columns(fit.effects())
             columns["level"] = list(map(label_text, columns["level"]))
             tables.append(FurtherTable("effects", "Absorbed effects", columns))
         if self.anderson_rubin:
-            ends = fit.anderson_rubin()
+            ends = fit.anderson_rubin(level)
             columns = {"low": [low for low, _ in ends], "high": [high for _, high in ends]}
-            title = "Anderson-Rubin 95% confidence set, for classical errors"
+            title = f"Anderson-Rubin {100 * level:g}% confidence set, for classical errors"
             tables.append(
                 FurtherTable("anderson_rubin", title if ends else f"{title}: empty", columns)
             )
         return tables
+
+
+def with_intervals(title: str, level: float) -> str:
+    return f"{title}, with {100 * level:g}% intervals"
+
+
+def _values_in(text: str, fit: Fit) -> list[int | float | str]:
+    """Commas part several values, unless the whole text is one of the fit's levels."""
+    if any(text == str(level) for levels in fit.spec.levels.values() for level in levels):
+        return [_number_or_text(text)]
+    parts = [part.strip() for part in text.split(",")]
+    if any("=" in part for part in parts[1:]):
+        raise SumsqError("--at takes one column. Repeat the flag, as in --at x=2 --at z=3.")
+    if any(re.fullmatch("0[0-9]{2}", part) for part in parts[1:]) and parts[0].isdecimal():
+        raise SumsqError(
+            f"In --at, {text!r} may be one number or several. Write a number without commas, "
+            "or repeat the flag for each value."
+        )
+    return list(map(_number_or_text, parts))
 
 
 def _columns(table: Any) -> dict[str, Any]:

@@ -115,15 +115,17 @@ class Fits:
             raise changed_data()
         return fit
 
-    def columns(self) -> dict[str, Any]:
+    def columns(self, level: float = 0.95) -> dict[str, Any]:
         """What `table` holds, as arrays and coded labels."""
-        terms = len(self.names)
+        terms, limits = len(self.names), self.conf_int(level)
         columns = {
             "term": Labels(np.tile(np.arange(terms), len(self)), self.names),
             "coef": self.coef.flatten(),
             "se": self.se.flatten(),
             "t": self.t.flatten(),
             "p": self.p.flatten(),
+            "low": limits[..., 0].flatten(),
+            "high": limits[..., 1].flatten(),
             "r2": np.repeat(self.r2, terms),
             "nobs": np.repeat(self.nobs, terms),
         }
@@ -133,20 +135,21 @@ class Fits:
             keys[heading] = Labels(np.repeat(key.codes, terms), key.levels)
         return keys | columns
 
-    def table(self) -> Any:
-        """A row per fit and term: the keys, `term`, `coef`, `se`, `t`, `p`, `r2` and `nobs`.
+    def table(self, level: float = 0.95) -> Any:
+        """A row per fit and term: the keys, the columns of `Fit.table`, `r2` and `nobs`.
 
         In pandas, a window's rows have the index of the row that it ends at.
         """
         index = self._naming.index
         index = None if index is None else index.repeat(len(self.names))
-        return make_table(self.columns(), self._library, index)
+        return make_table(self.columns(level), self._library, index)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, level: float = 0.95) -> dict[str, Any]:
         """The attributes as JSON-ready values, with None for NaN."""
         keys = {"keys": list(self.keys), "names": self.names}
-        values = {"coef": self.coef, "se": self.se, "r2": self.r2, "nobs": self.nobs}
-        return json_ready(keys | values)
+        values = {"coef": self.coef, "se": self.se, "t": self.t, "p": self.p}
+        interval = {"conf_int": self.conf_int(level), "level": float(level)}
+        return json_ready(keys | values | interval | {"r2": self.r2, "nobs": self.nobs})
 
     def plot(self, level: float = 0.95) -> "Figure":
         """Each coefficient with its interval, across the groups or over time."""
@@ -165,13 +168,14 @@ class Fits:
             level=level,
         )
 
-    def render(self, format: str = "text", most_rows: int | None = 20) -> str:
+    def render(self, format: str = "text", most_rows: int | None = 20, level: float = 0.95) -> str:
         """The table as "text", "markdown", "latex" or "html"."""
         from sumsq.views.tables import render_table
 
         formula = formula_text(self._spec.formula)
         title = f"{formula}: {counted(len(self), self._naming.noun)}"
-        return render_table(self.columns(), format, title, most_rows)
+        title += f", with {100 * level:g}% intervals"
+        return render_table(self.columns(level), format, title, most_rows)
 
     def __repr__(self) -> str:
         return for_stdout(self.render())

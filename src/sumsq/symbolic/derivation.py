@@ -1,18 +1,25 @@
 """The derivation that users hold."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sympy import QQ, Eq, Expr, Rational, Symbol
 
 from sumsq.document import render
 from sumsq.document.elements import Document
+from sumsq.errors import SumsqError
+from sumsq.symbolic.by_name import ByName, SolvedUnknowns
 from sumsq.symbolic.calculus import minimise
 from sumsq.symbolic.exercise import Exercise
 from sumsq.symbolic.matrices import MatrixForm, matrix_form
 from sumsq.symbolic.steps import steps_of
 from sumsq.typeset import for_stdout
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from sumsq.results.fit import Fit
 
 T = TypeVar("T")
 
@@ -21,24 +28,27 @@ class Derivation:
     """A least-squares problem solved by calculus and by matrices. Print it to see the steps.
 
     Unknowns are keyed by name, in the order of a fit's coefficients: the intercept comes first.
+    A SymPy symbol of that name serves as a key too, whatever its assumptions.
     """
 
-    def __init__(self, exercise: Exercise) -> None:
+    def __init__(self, exercise: Exercise, as_fit: Callable[[], "Fit"] | None = None) -> None:
         self._exercise = exercise
+        self._as_fit = as_fit  # which holds the rows, and so is not pickled
         self._calculus = minimise(exercise)
 
     def __reduce__(self) -> tuple[type["Derivation"], tuple[Exercise]]:
         return Derivation, (self._exercise,)
 
-    def _by_name(self, values: Iterable[T]) -> dict[str, T]:
-        return dict(zip(self._exercise.unknowns, values, strict=True))
+    def _by_name(self, values: Iterable[T]) -> ByName[T]:
+        return ByName(zip(self._exercise.unknowns, values, strict=True))
 
     @property
-    def unknowns(self) -> dict[str, Symbol]:
+    def unknowns(self) -> ByName[Symbol]:
+        """The symbols that `loss` is written in, for use with `diff` and `solve`."""
         return self._by_name(self._calculus.loss.ring.symbols)
 
     @property
-    def columns(self) -> dict[str, str]:
+    def columns(self) -> ByName[str]:
         """The column that each unknown multiplies."""
         return self._by_name(self._exercise.spec.names)
 
@@ -48,7 +58,7 @@ class Derivation:
         return self._calculus.loss.as_expr()
 
     @cached_property
-    def gradient(self) -> dict[str, Expr]:
+    def gradient(self) -> ByName[Expr]:
         """The partial derivative of the loss by each unknown."""
         return self._by_name(partial.as_expr() for partial in self._calculus.gradient)
 
@@ -58,9 +68,10 @@ class Derivation:
         return [Eq(partial, 0, evaluate=False) for partial in self.gradient.values()]
 
     @cached_property
-    def solution(self) -> dict[str, Rational]:
+    def solution(self) -> SolvedUnknowns:
         """What solves the equations; if many do, the shortest, as the pseudo-inverse chooses."""
-        return self._by_name(QQ.to_sympy(value.const()) for value in self._calculus.solution)
+        values = (QQ.to_sympy(value.const()) for value in self._calculus.solution)
+        return SolvedUnknowns(self._by_name(values))
 
     @property
     def least_loss(self) -> Rational:
@@ -75,6 +86,14 @@ class Derivation:
     @cached_property
     def _steps(self) -> Document:
         return steps_of(self._exercise, self._calculus, self.matrix)
+
+    def plot(self, *arguments: Any, **options: Any) -> "Figure":
+        """The points with the line that was derived. It takes the options of `Fit.plot`."""
+        if self._as_fit is None:
+            raise SumsqError(
+                "A derivation pickles without its rows, which a plot needs. Derive it again."
+            )
+        return self._as_fit().plot(*arguments, **options)
 
     def __repr__(self) -> str:
         return for_stdout(render(self._steps, "text"))

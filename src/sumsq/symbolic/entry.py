@@ -1,15 +1,22 @@
 """From a call, or from a fit's design, to a derivation."""
 
-from typing import Any, SupportsFloat
+from functools import partial
+from typing import TYPE_CHECKING, Any, SupportsFloat
 
+import sumsq
+from sumsq.covariance import Solved
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader
 from sumsq.errors import SumsqError, dropped_rows, pass_on, unknown_name, warn
 from sumsq.intake import inputs
 from sumsq.intake.options import Options, option_names
+from sumsq.linalg import ExactProblem
 from sumsq.symbolic.derivation import Derivation
 from sumsq.symbolic.equation import equation_model, is_equation
-from sumsq.symbolic.exercise import exercise_of
+from sumsq.symbolic.exercise import Exercise, exercise_of
+
+if TYPE_CHECKING:
+    from sumsq.results.fit import Fit
 
 _KEYWORDS = ("weights", "where", "intercept", "ridge", "missing", "threads")
 
@@ -40,7 +47,19 @@ def derive(
     pass_on(design.notes())
     if exercise.dropped:
         warn(f'{dropped_rows(exercise.dropped)} Pass missing="raise" to find such rows.')
-    return Derivation(exercise)
+    return Derivation(exercise, partial(_as_fit, exercise, design, chosen))
+
+
+def _as_fit(exercise: Exercise, design: Design, options: Options) -> "Fit":
+    """The same solution as a fit, which can draw itself and its confidence band."""
+    design.require_unchanged()
+    spec, options = exercise.spec, options._replace(aliased="pinv")
+    moments = partial(design.exact_moments, spec)
+    solved = options.estimator.solve(ExactProblem(spec, options.aliasing, moments, rational=True))
+    covariance = options.cov.estimate(Solved(spec, solved, design))
+    settings = options.settings(design.roles, design.library)
+    # By its public name: a fit's report holds a derivation, so fits are the higher layer.
+    return sumsq.Fit(spec, solved, covariance, settings, design=design)
 
 
 def derive_design(design: Design, ridge: SupportsFloat = 0) -> Derivation:

@@ -1,5 +1,6 @@
 """All that a derivation needs from the rows: their exact sums, and what to call things."""
 
+import itertools
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
@@ -69,7 +70,7 @@ def exercise_of(
     return Exercise(
         spec=spec,
         roles=design.roles,
-        unknowns=unknowns or _usual_unknowns(len(spec.names), spec.formula.intercept),
+        unknowns=unknowns or _usual_unknowns(len(spec.names), spec.formula.intercept, design),
         gram=gram,
         weight_sum=moments.weight_sum,
         ridge=Fraction(str(ridge)),
@@ -80,11 +81,19 @@ def exercise_of(
     )
 
 
-def _usual_unknowns(count: int, intercept: bool) -> list[str]:
-    slopes = [f"w{k + 1}" for k in range(count - intercept)]
-    if len(slopes) == 1:
-        slopes = ["w"]
-    return ["b", *slopes] if intercept else slopes
+def _usual_unknowns(count: int, intercept: bool, design: Design) -> list[str]:
+    """b, and w or w1, w2, …, or the next letters if the model reads columns of those names."""
+    read = [name for name, _ in design.reader.wanted]
+    columns = {*read, *map(design.source.find, read)}
+
+    def first_free(letters: str, endings: list[str]) -> list[str]:
+        stems = (letter * length for length in itertools.count(1) for letter in letters)
+        choices = ([stem + ending for ending in endings] for stem in stems)
+        return next(names for names in choices if columns.isdisjoint(names))
+
+    slopes = count - intercept
+    numbers = [""] if slopes == 1 else [str(k + 1) for k in range(slopes)]
+    return first_free("bcd", [""] * intercept) + first_free("wmak", numbers)
 
 
 def _snapped(gram: np.ndarray, kept: np.ndarray, aliased: dict[int, list[int]]) -> np.ndarray:

@@ -25,7 +25,7 @@ class MatrixForm(NamedTuple):
     solution: ImmutableMatrix
     invertible: bool
 
-    def __repr__(self) -> str:
+    def _document(self) -> Document:
         named = {
             "XtX": self.XtX,
             "Xty": self.Xty,
@@ -33,7 +33,16 @@ class MatrixForm(NamedTuple):
             "solution": self.solution,
         }
         matrices = [numerals.named_matrix(Upright(name), each) for name, each in named.items()]
-        return for_stdout(render(Document("derivation", matrices), "text"))
+        return Document("derivation", matrices)
+
+    def __repr__(self) -> str:
+        return for_stdout(render(self._document(), "text"))
+
+    def _repr_html_(self) -> str:
+        return render(self._document(), "html")
+
+    def _repr_latex_(self) -> str:
+        return render(self._document(), "latex")
 
 
 def matrix_form(exercise: Exercise) -> MatrixForm:
