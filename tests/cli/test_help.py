@@ -24,7 +24,8 @@ def test_the_list_of_commands_imports_none_of_them():
 def test_a_command_is_listed_by_the_start_of_its_own_help(name):
     _, command, _ = main.resolve_command(click.Context(main), [name])
     assert command.help.splitlines()[0] == main.commands[name].help
-    assert "--encoding" in CliRunner().invoke(main, [name, "--help"]).output
+    flag = "--stars" if name == "compare" else "--encoding"
+    assert flag in CliRunner().invoke(main, [name, "--help"]).output
 
 
 def test_an_unknown_command_is_refused():

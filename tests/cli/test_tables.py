@@ -128,3 +128,19 @@ def test_a_missing_reading_is_null():
     Path("in.csv").write_text("id,y\na,3\nb,\n")
     run("predict m.json in.csv --inverse --keep id -o out.parquet")
     assert pl.read_parquet("out.parquet").row(1) == ("b", None, None, None)
+
+
+def test_compare_gives_the_table_that_python_does():
+    run("fit a.csv 'y ~ x + k' --save n.json")
+    fits = [sumsq.load("m.json"), sumsq.load("n.json")]
+    options = {"drop": ["Intercept"], "rename": {"x": "<script>"}, "digits": 2, "show": "t"}
+    table = sumsq.compare(fits, ["A", "B"], stars=True, **options)
+    line = "compare m.json n.json --label A --label B --drop Intercept --rename x <script> "
+    line += "--digits 2 --show t --stars"
+    assert run(line).stdout == f"{table}\n"
+    html = run(f"{line} --format html").stdout
+    assert html == f"{table.to_html()}\n" and "<script>" not in html
+    assert run(f"{line} -o t.tex").stdout == ""
+    assert table.to_latex() in Path("t.tex").read_text()
+    assert "overwrite" in run("compare m.json n.json -o n.json", 2).stderr
+    assert "once for each" in run("compare m.json n.json --label A", 2).stderr

@@ -17,6 +17,7 @@ from sumsq.errors import SumsqError, SumsqWarning
 
 # Each is defined in cli/<name>_command.py, and its help starts with this sentence.
 _COMMANDS = {
+    "compare": "Set models that `sumsq fit --save` wrote side by side, as a table for a paper.",
     "derive": "Differentiate the mean squared error and solve it exactly, step by step.",
     "fit": "Fit a linear model to files, folders or globs; - reads standard input.",
     "predict": "Predict with a model that `sumsq fit --save` wrote, a row out for each row in.",

@@ -280,4 +280,4 @@ def _save_plot(result: "Fit | Fits", outputs: _Outputs) -> None:
     if outputs.plot:
         from sumsq.views.plots import save_figure
 
-        save_figure(result.plot(), outputs.plot)
+        save_figure(result.plot(level=outputs.level), outputs.plot)

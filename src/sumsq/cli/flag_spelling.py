@@ -4,7 +4,7 @@ import re
 
 _KEYWORDS = (
     "weights|y_err|ridge|cov|lags|order|panel|cluster|absorb|singletons|aliased|missing|exact|"
-    "threads|by|window|min_nobs|interval|unseen|where|replicates|at|adjust|level"
+    "threads|by|window|min_nobs|interval|unseen|where|replicates|at|adjust|level|keep|drop|digits"
 )
 _PATTERN = re.compile(
     rf"""
