@@ -99,8 +99,8 @@ def coefficients_figure(
         title = f"Effect on {', '.join(responses)}, by {event.factor.label}"
         drawing.label(axes, title, event.factor.label, quantity)
         if event.references:
-            references = ", ".join(map(level_text, event.references))
-            notes.append(f"The reference is {references}, where the effect is 0 by definition.")
+            references = " and ".join(map(level_text, event.references))
+            notes.append(f"At the reference, {event.factor.label} = {references}, the effect is 0.")
     else:
         _draw_rows(axes, names, intervals, colours)
         drawing.label(axes, f"Coefficients for {', '.join(responses)}", quantity, "")

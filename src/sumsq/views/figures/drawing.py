@@ -187,7 +187,7 @@ def scatter(
     if colours is not None:
         style["c"] = colours[order]
         # Fainter, so that a curve stands out from the points of its own colour.
-        style["alpha"] = np.interp(cloud.total, [30, 300, 5000], [0.8, 0.4, 0.2])
+        style["alpha"] = np.interp(cloud.total, [30, 300, 5000], [0.8, 0.4, 0.3])
     elif cloud.thinned:
         order = np.argsort(cloud.counts)  # the densest on top
         norm = LogNorm(1, cloud.counts.max(initial=2))

@@ -186,16 +186,18 @@ class EffectPlot:
         own = None if colours is None else colours[points.level.astype(int)]
         across = points.across if x and x.levels else self._placed(points.x, horizontal)
         drawing.scatter(axes, self.cloud, own, across, vertical.shown(points.y))
-        reach = [points.y]
+        curves = []  # each has rows of the fit, low and high
         for level in np.flatnonzero(self.least <= self.greatest).tolist():
             colour = RED if colours is None else colours[level]
             if x and x.levels:
-                reach.append(self._draw_levels(axes, level, colour, vertical))
+                curves.append(self._draw_levels(axes, level, colour, vertical))
             else:
-                reach.append(self._draw_curve(axes, level, colour, horizontal, vertical))
-        has_band = any(np.isfinite(each[1:]).any() for each in reach[1:])
+                curves.append(self._draw_curve(axes, level, colour, horizontal, vertical))
+        has_band = any(np.isfinite(each[1:]).any() for each in curves)
+        reach = [points.y, *curves]
         has_bars = self.estimate.settings.roles.weighting is Weighting.ERRORS
-        if has_bars := has_bars and not self.cloud.thinned:
+        has_bars &= not self.cloud.thinned
+        if has_bars:
             reach.append(np.array([points.y - points.noise, points.y + points.noise]))
             drawing.error_bars(axes, across, vertical.shown(reach[-1]), own)
         self._set_view(axes, horizontal, vertical, np.concatenate([a.ravel() for a in reach]))
@@ -205,7 +207,10 @@ class EffectPlot:
             drawing.legend(axes, by.name, names, handles)
         y_label = "Change in " * (self.origin is not None) + vertical.label
         drawing.label(axes, self._title(vertical), horizontal.label, y_label)
-        return self._notes(has_band, has_bars)
+        notes = self._notes(has_band, has_bars)
+        if any(np.isnan(each[0]).any() for each in curves):
+            notes.append("Where the curve is missing, it is undefined or not estimable.")
+        return notes
 
     def _draw_levels(self, axes: Axes, level: int, colour: Any, vertical: AxisScale) -> np.ndarray:
         x = np.unique(self.points.x)

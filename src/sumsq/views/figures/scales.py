@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, Locator, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullLocator
 
 from sumsq.formula.tree import Call, Name, Node, Number, Power, Product, Sum
 from sumsq.formula.walk import nodes_in
@@ -38,6 +38,8 @@ _FUNCTIONS: dict[str, tuple[Function, Function]] = {  # each with its inverse
 }
 _BASES = {"log2": 2, "log10": 10}
 _TICKS = 7
+# The ticks in each decade of a logarithmic axis, by the greatest ratio of its ends.
+_MULTIPLES = ((20, (1, 1.5, 2, 3, 5, 7)), (1e3, (1, 2, 5)), (math.inf, (1,)))
 
 
 class Transformation(NamedTuple):
@@ -104,8 +106,9 @@ class AxisScale(NamedTuple):
 
     @property
     def label(self) -> str:
-        is_undone = self.transformation and self.scale != "model"
-        return self.transformation.column if self.transformation and is_undone else self.name
+        if self.transformation is None or self.scale == "model":
+            return self.name
+        return self.transformation.column
 
     def shown(self, values: np.ndarray) -> np.ndarray:
         if self.transformation is None or self.scale == "model":
@@ -123,7 +126,10 @@ class AxisScale(NamedTuple):
         if transformation.function == "log" and not transformation.shift:
             set_scale("log")
         else:
-            set_scale("function", functions=(transformation.forward, transformation.inverse))
+            # Negated, 1/x rises with x, so that the ticks run the usual way.
+            sign = -1 if transformation.function == "reciprocal" else 1
+            rising = transformation._replace(divisor=sign * abs(transformation.divisor))
+            set_scale("function", functions=(rising.forward, rising.inverse))
         margin = 0.05 * (high - low) or 0.05 * abs(high) or 0.5
         least = {"reciprocal": low / 2, "sqrt": 0.0}.get(transformation.function, -math.inf)
         ends = transformation.inverse(np.array([max(low - margin, least), high + margin]))
@@ -136,7 +142,7 @@ class AxisScale(NamedTuple):
 def _tick_text(value: float, position: int | None = None) -> str:
     if value == 0 or 1e-4 <= abs(value) < 1e7:
         return f"{value:,.12g}".replace("-", "−")
-    return titles.number(value, 12).replace("1×", "", 1 if f"{value:.12g}"[:2] == "1e" else 0)
+    return titles.number(value, 12).removeprefix("1×")
 
 
 class _RoundTicks(Locator):
@@ -151,11 +157,13 @@ class _RoundTicks(Locator):
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         transformation = self._transformation
-        if transformation.function == "log" and 0 < 20 * vmin < vmax and not transformation.shift:
-            multiples = (1, 2, 5) if vmax < 1e3 * vmin else (1,)
+        if transformation.function == "log" and 0 < 4 * vmin < vmax and not transformation.shift:
+            multiples = next(each for ratio, each in _MULTIPLES if vmax / vmin <= ratio)
             return LogLocator(subs=multiples, numticks=9).tick_values(vmin, vmax)
+        start, middle, stop = transformation.forward(np.linspace(vmin, vmax, 3))
+        if abs(middle - (start + stop) / 2) <= 0.1 * abs(stop - start):  # it is nearly linear
+            return MaxNLocator(_TICKS, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
         # Each tick is the roundest number in a stretch of its own, with gaps between stretches.
-        start, stop = transformation.forward(np.array([vmin, vmax]))
         starts = np.linspace(start, stop, _TICKS, endpoint=False)
         ends = transformation.inverse(np.array([starts, starts + 0.6 * (stop - start) / _TICKS]))
         return [_roundest(*sorted(each)) for each in ends.T.tolist() if np.isfinite(each).all()]
