@@ -33,7 +33,7 @@ def test_the_summary_of_absorbed_effects():
     assert text.startswith("Linear regression with fixed effects: y ~ a | worker + firm[t]")
     assert "* a + effect(worker) + effect(firm) + slope(firm) * t" in text
     assert "worker 24 firm[t] 7" in text
-    assert f"Within R-squared {fit.r2_within:.6g}" in text
+    assert f"Within: {fit.r2_within:.6g}" in text
     assert not re.search("uncentred|cautious", text)
     for shown in (text, fit.to_markdown(), fit.to_latex(), fit._repr_html_()):
         assert "2 singletons were dropped" in " ".join(shown.split())

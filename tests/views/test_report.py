@@ -1,35 +1,16 @@
-import os
 import re
-import shutil
-import subprocess
-from html.parser import HTMLParser
 
 import matplotlib.image
 import numpy as np
 import pytest
 from oracles import BASE, HEIGHTS
+from viewers import Page, in_chromium, needs_chromium
 
 import sumsq
 
 pytestmark = pytest.mark.filterwarnings("ignore::sumsq.errors.SumsqWarning")
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 NAMES = ["<script>", "$x_1$", "50% & up", "</title><b>"]
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.tags, self.addresses, self.pieces = set(), [], []
-        self.feed(source)
-        self.text = " ".join(" ".join(self.pieces).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.pieces.append(data)
 
 
 def page_of(fit, folder):
@@ -44,6 +25,25 @@ def test_a_report_holds_everything_and_needs_nothing(tmp_path):
     assert [each[:22] for each in page.addresses] == ["data:image/png;base64,"] * 2
     assert not page.tags & {"script", "link", "iframe"}
     assert not re.search(r"url\(|@import|https?:", page.text)
+
+
+def test_a_report_leads_with_the_figure_and_names_its_origin(tmp_path):
+    fit = sumsq.fit("son ~ father", HEIGHTS, where="father > 0")
+    text = page_of(fit, tmp_path).text
+    assert f"Fitted to heights.csv, with sumsq {sumsq.__version__}." in text
+    source = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert source.index("<img") < source.index("<table")
+    assert str(HEIGHTS.parent) not in source
+    assert "father 1 0.0247812 22.4327 0.00906 Residuals 4 0.00441877" in text
+    assert f"Durbin-Watson {fit.diagnostics()['statistic'][0]:.6g}" in text
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"cov": "HC3"}, "by Wald's test"), ({"ridge": 1}, "so it gives no residual tests")],
+)
+def test_the_tests_suit_the_fit(options, words, tmp_path):
+    assert words in page_of(sumsq.fit("y ~ x", BASE, **options), tmp_path).text
 
 
 def test_the_derivation_follows_the_fit(tmp_path):
@@ -68,19 +68,12 @@ def test_a_failure_leaves_the_old_report(tmp_path):
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.mark.skipif(not CHROMIUM, reason="Chromium is absent")
+@needs_chromium
 def test_a_browser_shows_the_names_and_the_plots(tmp_path):
     rng, path, shot = np.random.default_rng(10), tmp_path / "report.html", tmp_path / "shot.png"
     columns = {name: rng.integers(0, 9, 12) for name in NAMES}
     sumsq.fit(columns, rng.integers(0, 9, 12)).report(path)
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
-    flags += ["--disable-background-networking", "--disable-component-update"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--window-size=1000,1800"]
-    command = [CHROMIUM, *flags, f"--screenshot={shot}", "--dump-dom", path.as_uri()]
-    page = Page(
-        subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-    )
+    page = in_chromium(path, shot)
     assert set(NAMES) <= set(page.pieces)
     assert not page.tags & {"script", "b"}
     red, _, blue = matplotlib.image.imread(shot).T[:3]

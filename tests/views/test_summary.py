@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from oracles import BASE, HEIGHTS
+from viewers import needs_latex, typeset
 
 import sumsq
 from sumsq.sources.base import Labels
@@ -98,7 +99,7 @@ def test_long_things_are_shortened_but_no_coefficient_is_left_out():
 
 
 def test_only_a_perfect_fit_shows_an_r2_of_1():
-    assert "R-squared 0.99999999" in in_one_line(sumsq.fit([1, 2, 3], [1, 2, 3.0001]))
+    assert "R-squared: 0.99999999" in in_one_line(sumsq.fit([1, 2, 3], [1, 2, 3.0001]))
 
 
 def test_names_are_literal_and_line_up():
@@ -111,17 +112,19 @@ def test_names_are_literal_and_line_up():
     assert {len(re.findall(r"(?<!\\)\|", row)) for row in rows} == {8}
 
 
-@pytest.mark.skipif(
-    not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="LaTeX is absent"
-)
+def test_the_statistics_take_a_few_lines_under_the_table():
+    lines = str(sumsq.fit("son ~ father", HEIGHTS)).splitlines()
+    assert lines[9] == "R-squared: 0.848672, Adjusted: 0.81084, Rows used: 6"
+    assert lines[14] == ""
+    assert "Mean squared error (RSS / n): 0.000736462" in lines[12]
+    assert "(RSS / sum of weights)" in str(sumsq.fit("y ~ x", DATA, weights="w"))
+
+
+@needs_latex
 def test_latex_compiles_with_no_package(tmp_path):
     long = render_table({"n": np.arange(7000, 7200)}, "latex", "50% of #1")
     body = f"{odd_fit().to_latex()}\n\n{long}"
-    document = f"\\documentclass{{article}}\\begin{{document}}\n{body}\n\\end{{document}}"
-    (tmp_path / "a.tex").write_text(document, encoding="utf-8")
-    for command in (["pdflatex", "-halt-on-error", "a.tex"], ["pdftotext", "a.pdf"]):
-        subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, input=b"")
-    text = (tmp_path / "a.txt").read_text(encoding="utf-8")
+    text = typeset(body, tmp_path)
     assert all(each in text for each in ("<script>", "50% & up", "50% of #1"))
     assert all(str(n) in text for n in range(7000, 7200))
 

@@ -48,9 +48,6 @@ class WithLags(Wrapper):
         self._placing: list[Wanted] = [(name, Use.LABEL) for name in self._units]
         self._placing += [] if roles.order is None else [(roles.order, Use.NUMBER)]
 
-    def paths(self) -> list[str]:
-        return self._source.paths()
-
     def parts(self, request: Request) -> Iterator[Part]:
         lags = [self._lags[name] for name, _ in request.columns if name in self._lags]
         if not lags:

@@ -55,9 +55,6 @@ class Selection(Wrapper):
     def unfiltered(self) -> Source:
         return self._source
 
-    def paths(self) -> list[str]:
-        return self._source.paths()
-
     def selected(self) -> np.ndarray:
         meets = _Filter(self._condition).meets
         return np.concatenate(list(self._source.map(Request(self._wanted), meets, 1)))

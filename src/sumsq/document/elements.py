@@ -26,6 +26,12 @@ class Unwrapped(NamedTuple):
     text: str
 
 
+class Lines(NamedTuple):
+    """Short lines, one under the other."""
+
+    items: Sequence[str]
+
+
 class Bullets(NamedTuple):
     items: Sequence[str]
 
@@ -85,7 +91,7 @@ class NamedMatrix(NamedTuple):
     rows: Sequence[Sequence[Math]]
 
 
-Text = Title | Heading | Paragraph | Unwrapped | Bullets
+Text = Title | Heading | Paragraph | Unwrapped | Lines | Bullets
 Element = Text | Tabular | JournalTable | DisplayMath | NamedMatrix
 
 

@@ -12,6 +12,7 @@ from sumsq.document.elements import (
     Element,
     Heading,
     JournalTable,
+    Lines,
     NamedMatrix,
     Paragraph,
     Row,
@@ -77,6 +78,8 @@ def _element(element: Element) -> str:
             return f"<p>{escape(text)}</p>"
         case Unwrapped(text):
             return f"<p {_classes('line')}>{escape(text)}</p>"
+        case Lines(items):
+            return f"<p {_classes('statistics')}>{'<br>'.join(map(escape, items))}</p>"
         case Bullets(items):
             body = "".join(f"<li>{escape(item)}</li>" for item in items)
             return f"<ul {_classes('notes')}>{body}</ul>"

@@ -13,6 +13,7 @@ from sumsq.document.elements import (
     Element,
     Heading,
     JournalTable,
+    Lines,
     NamedMatrix,
     Paragraph,
     Tabular,
@@ -107,6 +108,8 @@ def _element(element: Element) -> str:
             return escape(text)
         case Unwrapped(text):
             return rf"\medskip\noindent {escape(text)}"
+        case Lines(items):
+            return r"\medskip\noindent " + " \\\\\n".join(map(escape, items))
         case Bullets(items):
             lines = [rf"\item {escape(item)}" for item in items]
             return "\n".join([r"\begin{itemize}", *lines, r"\end{itemize}"])

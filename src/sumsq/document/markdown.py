@@ -10,6 +10,7 @@ from sumsq.document.elements import (
     Element,
     Heading,
     JournalTable,
+    Lines,
     NamedMatrix,
     Paragraph,
     Tabular,
@@ -42,6 +43,8 @@ def _element(element: Element) -> str:
             return f"### {_escape_inline(text)}"
         case Paragraph(text) | Unwrapped(text):
             return escape(text)
+        case Lines(items):
+            return "  \n".join(map(escape, items))  # two spaces break a line
         case Bullets(items):
             return "\n".join(f"- {escape(item)}" for item in items)
         case Tabular():

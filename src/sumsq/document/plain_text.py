@@ -13,6 +13,7 @@ from sumsq.document.elements import (
     Element,
     Heading,
     JournalTable,
+    Lines,
     NamedMatrix,
     Paragraph,
     Tabular,
@@ -62,6 +63,8 @@ def _element(element: Element) -> str:
             return heading + "\n" + "─" * cell_width(heading)
         case Paragraph(text):
             return "\n".join(_wrapped(for_terminal(text).split(" "), WIDTH))
+        case Lines(items):
+            return "\n".join(map(for_terminal, items))
         case Bullets(items):
             return "\n".join(map(_bullet, items))
         case Tabular():

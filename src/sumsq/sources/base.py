@@ -211,6 +211,9 @@ class Wrapper(Source):
     def notes(self) -> list[str]:
         return self._source.notes()
 
+    def paths(self) -> list[str]:
+        return self._source.paths()
+
     def stamp(self) -> object:
         return self._source.stamp()
 

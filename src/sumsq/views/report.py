@@ -1,23 +1,34 @@
-"""One HTML file that holds a fit's summary, plots and derivation, and needs nothing else."""
+"""One HTML file with a fit's figures, summary, tests and derivation. It needs nothing else."""
 
 import base64
+import math
 import os
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
+from sumsq import __version__
 from sumsq.design.design import Design
+from sumsq.document import render
+from sumsq.document.elements import Document, Tabular, TabularColumn
 from sumsq.errors import SumsqError
+from sumsq.inference.anova import anova
+from sumsq.inference.diagnostics import diagnostics
 from sumsq.inference.estimate import Estimate
+from sumsq.sources.base import Source
 from sumsq.typeset import for_terminal
 from sumsq.views import plots, summary
 from sumsq.views.figures.drawing import png_of
+from sumsq.views.tables import number_text
 from sumsq.writing import replacing
 
 _MOST_DERIVED_COEFFICIENTS = 6
 _MOST_DERIVED_ROWS = 100_000
+_MOST_FILES = 3  # that are all named
 _DPI = 160  # sharp on a dense screen
 
 
@@ -25,6 +36,10 @@ def write_report(estimate: Estimate, design: Design, path: str | os.PathLike[str
     source = resources.files("sumsq.views").joinpath("report.html").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
         formula=for_terminal(summary.short_formula(estimate)),
+        source=for_terminal(_source_text(design.source)),
+        version=__version__,
+        anova=_anova(estimate),
+        residual_tests=_residual_tests(estimate, design),
         summary=Markup(summary.as_html(estimate)),
         fit=_encoded(plots.fit_figure(estimate, design)),
         diagnostics=_encoded(plots.diagnostics_figure(estimate, design)),
@@ -40,6 +55,51 @@ def _encoded(figure: Figure) -> str:
 
 def _paragraph(text: str) -> Markup:
     return Markup("<p>{}</p>").format(for_terminal(text))
+
+
+def _source_text(source: Source) -> str:
+    """Files by their names alone: a report is passed on, and a folder may say too much."""
+    names = [os.path.basename(path) for path in source.paths()]
+    if len(names) > _MOST_FILES:
+        return f"{len(names):,} files, from {names[0]} to {names[-1]}"
+    return ", ".join(names) or "a table given in Python"
+
+
+def _table(columns: Mapping[str, Any], heads: Sequence[str]) -> Markup:
+    """The first column names the rows, and the last is p. What does not apply is blank."""
+    names, *numbers, p = map(list, columns.values())
+
+    def texts(values: list[float], text_of: Callable[[float], str]) -> list[str]:
+        return ["" if math.isnan(value) else text_of(value) for value in values]
+
+    cells = [names, *(texts(each, number_text) for each in numbers), texts(p, summary.p_text)]
+    shown = [TabularColumn(head, cells[k], numeric=k > 0) for k, head in enumerate(heads)]
+    return Markup(render(Document("table", [Tabular(shown)]), "html"))
+
+
+def _anova(estimate: Estimate) -> Markup:
+    is_robust = estimate.settings.cov.is_robust
+    try:
+        columns = anova(estimate, 2 if is_robust else 1)
+    except SumsqError as error:
+        return _paragraph(str(error))
+    if is_robust:
+        rule = "by Wald's test, after all the terms that do not contain it (type 2)"
+    else:
+        rule = "after the terms above it (type 1)"
+    table = _table(columns, ["Term", "df", "Sum of squares", "F", "p"])
+    return _paragraph(f"Each term is tested {rule}.") + table
+
+
+def _residual_tests(estimate: Estimate, design: Design) -> Markup:
+    try:
+        columns = diagnostics(estimate, design)
+    except SumsqError as error:
+        return _paragraph(str(error))
+    return _table(columns, ["Test", "Statistic", "p"]) + _paragraph(
+        "Durbin-Watson is near 2 where neighbouring rows' errors are unrelated. A small p points "
+        "to unequal variance in Breusch-Pagan, and to errors that are not normal in Jarque-Bera."
+    )
 
 
 def _derivation(estimate: Estimate, design: Design) -> Markup:

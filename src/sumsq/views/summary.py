@@ -10,6 +10,7 @@ from sumsq.document.elements import (
     Bullets,
     Document,
     Element,
+    Lines,
     Tabular,
     TabularColumn,
     Title,
@@ -87,9 +88,9 @@ def _document(estimate: Estimate) -> Document:
         Title(f"{_title(estimate)}: {short_formula(estimate)}"),
         Unwrapped(equation(estimate)),
         *_coefficients(estimate),
+        _statistics(estimate),
         *_exact_coefficients(estimate),
         *_effects(estimate),
-        _statistics(estimate),
         *_instrument_tests(estimate),
         Bullets(notes_on(estimate)),
     ]
@@ -108,7 +109,7 @@ def _numbers(name: str, values: np.ndarray, digits: int = DIGITS) -> TabularColu
     )
 
 
-def _p_text(p: float) -> str:
+def p_text(p: float) -> str:
     return "<1e-300" if p < 1e-300 else number_text(p, 3)
 
 
@@ -128,7 +129,7 @@ def _coefficients(estimate: Estimate) -> list[Tabular]:
             _numbers("Std. error", estimate.se),
             _numbers("z" if estimate.settings.cov.errors_are_known else "t", estimate.t, 4),
             *_degrees_of_freedom(estimate),
-            TabularColumn("p", [_p_text(p) for p in estimate.p.tolist()], numeric=True),
+            TabularColumn("p", [p_text(p) for p in estimate.p.tolist()], numeric=True),
             _numbers("95% low", low, digits),
             _numbers("95% high", high, digits),
         ]
@@ -188,7 +189,7 @@ def _instrument_tests(estimate: Estimate) -> list[Tabular]:
         f"{each.df:,}" + (f" and {_df_text(each.df_resid)}" if math.isfinite(each.df_resid) else "")
         for each in tests
     ]
-    p = ["" if each.name == "Cragg-Donald" else _p_text(each.p) for each in tests]
+    p = ["" if each.name == "Cragg-Donald" else p_text(each.p) for each in tests]
     columns = [
         TabularColumn("Test of the instruments", [each.name for each in tests], numeric=False),
         _numbers("Statistic", np.array([each.statistic for each in tests])),
@@ -207,50 +208,45 @@ def _r2_text(r2: float) -> str:
     return number_text(r2, min(max(DIGITS, nines + 2), 15))
 
 
-def _tests(estimate: Estimate) -> dict[str, str]:
-    tests = {}
+def _statistics(estimate: Estimate) -> Lines:
+    lines = [_explained(estimate)]
+    if has_errors := estimate.settings.estimator.has_errors:
+        sigma = f"{number_text(estimate.sigma)} on {estimate.df_resid:,} df"
+        lines += [{"Residual standard error (sigma)": sigma}, *_tests(estimate)]
+    lines.append(_loss(estimate))
+    if has_errors and not estimate.spec.formula.instruments:  # two stages maximise no likelihood
+        values = {"Log-likelihood": estimate.loglik, "AIC": estimate.aic, "BIC": estimate.bic}
+        lines.append({name: number_text(value) for name, value in values.items()})
+    return Lines([", ".join(f"{name}: {text}" for name, text in line.items()) for line in lines])
+
+
+def _explained(estimate: Estimate) -> dict[str, str]:
+    formula = estimate.spec.formula
+    uncentred = "" if formula.intercept or formula.absorbed else " (uncentred)"
+    line = {f"R-squared{uncentred}": _r2_text(estimate.r2)}
+    if estimate.settings.estimator.has_errors:
+        line["Adjusted"] = _r2_text(estimate.adj_r2)
+    if formula.absorbed and estimate.names:
+        line["Within"] = _r2_text(estimate.r2_within)
+    return line | {"Rows used": f"{estimate.nobs:,}"}
+
+
+def _tests(estimate: Estimate) -> list[dict[str, str]]:
+    tests = []
     if estimate.df_model:
         df = estimate.overall_test.df_resid
         freedom = f" on {estimate.df_model:,} and {_df_text(df)} df" if math.isfinite(df) else ""
-        tests[f"F{freedom}"] = number_text(estimate.f)
-        tests["p of F"] = _p_text(estimate.f_p)
+        tests.append({f"F{freedom}": number_text(estimate.f), "p": p_text(estimate.f_p)})
     if estimate.settings.cov.errors_are_known:
-        tests[f"chi2 on {estimate.df_resid:,} df"] = number_text(estimate.chi2)
-        tests["p of chi2"] = _p_text(estimate.chi2_p)
+        chi2 = number_text(estimate.chi2)
+        tests.append({f"chi2 on {estimate.df_resid:,} df": chi2, "p": p_text(estimate.chi2_p)})
     return tests
 
 
-def _likelihood(estimate: Estimate) -> dict[str, str]:
-    if estimate.spec.formula.instruments:  # two stages maximise none
-        return {}
-    values = {"Log-likelihood": estimate.loglik, "AIC": estimate.aic, "BIC": estimate.bic}
-    return {name: number_text(value) for name, value in values.items()}
-
-
-def _statistics(estimate: Estimate) -> Tabular:
-    formula = estimate.spec.formula
-    uncentred = "" if formula.intercept or formula.absorbed else " (uncentred)"
-    statistics = {"Rows used": f"{estimate.nobs:,}", f"R-squared{uncentred}": _r2_text(estimate.r2)}
-    if formula.absorbed and estimate.names:
-        statistics["Within R-squared"] = _r2_text(estimate.r2_within)
-    loss = {
+def _loss(estimate: Estimate) -> dict[str, str]:
+    """The divisor is named, since an ANOVA's mean square divides by the df instead."""
+    divisor = "sum of weights" if estimate.settings.roles.weights else "n"
+    return {
         "Residual sum of squares": number_text(estimate.rss),
-        "Mean squared error": number_text(estimate.mse),
+        f"Mean squared error (RSS / {divisor})": number_text(estimate.mse),
     }
-    if not estimate.settings.estimator.has_errors:
-        statistics |= loss
-    else:
-        statistics |= {
-            f"Adjusted R-squared{uncentred}": _r2_text(estimate.adj_r2),
-            **loss,
-            "Residual standard error": number_text(estimate.sigma),
-            "Degrees of freedom (df)": f"{estimate.df_resid:,}",
-            **_tests(estimate),
-            **_likelihood(estimate),
-        }
-    return Tabular(
-        [
-            TabularColumn("Statistic", list(statistics), numeric=False),
-            TabularColumn("Value", list(statistics.values()), numeric=True),
-        ]
-    )
