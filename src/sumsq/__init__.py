@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from sumsq import textbook
     from sumsq.api import fit, fit_groups, fit_rolling, load
     from sumsq.fitting.accumulator import Accumulator
+    from sumsq.fitting.deriving import derive
     from sumsq.many.fits import Fits
     from sumsq.results.comparing import anova
     from sumsq.results.fit import Fit
     from sumsq.results.side_by_side import Comparison, compare
     from sumsq.sources.files import read
-    from sumsq.symbolic import Derivation, derive
+    from sumsq.symbolic import Derivation
 
 __version__ = "0.1.0"
 __all__ = [
@@ -49,7 +50,7 @@ _HOMES = {
     "Fit": "results.fit",
     "Fits": "many.fits",
     "anova": "results.comparing",
-    "derive": "symbolic",
+    "derive": "fitting.deriving",
     "read": "sources.files",
     **dict.fromkeys(["Comparison", "compare"], "results.side_by_side"),
     **dict.fromkeys(["fit", "fit_groups", "fit_rolling", "load"], "api"),

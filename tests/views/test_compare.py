@@ -108,6 +108,14 @@ def test_choosing_and_naming_rows(fits, options, names):
     assert labels[1 : labels.index("firm effects")] == names
 
 
+def test_the_plot_draws_the_rows_of_the_table(fits):
+    table = sumsq.compare(fits[:2], ["a", "b"], drop="g", rename={"v": "V"})
+    axes = table.plot().axes[0]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["x", "V", "x × V"]
+    for fit, points in zip(fits[:2], axes.lines, strict=False):
+        assert list(points.get_xdata()) == [fit[name].coef for name in ("x", "v", "x:v")]
+
+
 def test_labels_come_from_keys(fits, data):
     assert rows_of(sumsq.compare({"OLS": fits[0], "IV": fits[2]}))[0] == ["", "OLS", "IV"]
     assert rows_of(sumsq.compare(sumsq.fit_groups("y ~ x", data, by="g")))[0] == ["", *"abc"]

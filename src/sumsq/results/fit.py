@@ -443,8 +443,12 @@ class Fit(MaketablesPlugin, Estimate):
         `keep` names coefficients or terms, and may have * for any text.
         """
         from sumsq.views import plots
+        from sumsq.views.coefficient_choice import coefficients_meant
 
-        terms = plots.terms_to_plot(self, keep)
+        if keep is None:
+            terms = plots.terms_to_plot([self], self.names)
+        else:
+            terms = coefficients_meant([self.spec], keep, "keep")
         return plots.coefficients_figure([self], [""], terms, terms, level, ax)
 
     def plot_diagnostics(self, data: Data = None) -> "Figure":

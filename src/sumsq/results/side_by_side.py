@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sumsq import document
 from sumsq.errors import SumsqError, counted
@@ -15,6 +15,10 @@ from sumsq.views.coefficient_choice import Names, coefficients_meant
 from sumsq.views.regression_table import SHOWN, Layout, regression_table
 from sumsq.views.tables import label_text
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _USUAL_STARS = (0.1, 0.05, 0.01)
 _MOST_FITS = 50
 _MOST_DIGITS = 15
@@ -23,8 +27,8 @@ _MOST_DIGITS = 15
 class Comparison:
     """Fits side by side. It prints, shows in a notebook, and is saved for a paper."""
 
-    def __init__(self, estimates: Sequence[Estimate], layout: Layout) -> None:
-        self._estimates, self._layout = estimates, layout
+    def __init__(self, estimates: Sequence[Estimate], layout: Layout, has_keep: bool) -> None:
+        self._estimates, self._layout, self._has_keep = estimates, layout, has_keep
         self._table = regression_table(estimates, layout)
 
     def __repr__(self) -> str:
@@ -51,6 +55,20 @@ class Comparison:
         from sumsq.document.saved_documents import save_document
 
         save_document(self._table, path)
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """The coefficients with their intervals, in a colour for each fit.
+
+        Without `keep`, the intercept is left out, and an i() term gives the event-study figure.
+        """
+        from sumsq.views import plots
+
+        estimates, layout = self._estimates, self._layout
+        terms = layout.coefficients
+        if not self._has_keep:
+            terms = plots.terms_to_plot(estimates, terms)
+        names = list(map(layout.name, terms))
+        return plots.coefficients_figure(estimates, layout.labels, terms, names, layout.level, ax)
 
 
 def compare(
@@ -88,7 +106,7 @@ def compare(
         show,
         level,
     )
-    return Comparison(estimates, layout)
+    return Comparison(estimates, layout, has_keep=keep is not None)
 
 
 def _labelled(fits: Any) -> tuple[list[Estimate], list[str]]:

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, SupportsFloat, TypeVar
 
 from sympy import QQ, Eq, Expr, Rational, Symbol
 
+from sumsq.design.design import Design
+from sumsq.design.reader import Reader
 from sumsq.document import render
 from sumsq.document.elements import Document
 from sumsq.errors import SumsqError
 from sumsq.symbolic.by_name import ByName, SolvedUnknowns
 from sumsq.symbolic.calculus import minimise
-from sumsq.symbolic.exercise import Exercise
+from sumsq.symbolic.exercise import Exercise, exercise_of
 from sumsq.symbolic.matrices import MatrixForm, matrix_form
 from sumsq.symbolic.steps import steps_of
 from sumsq.typeset import for_stdout
@@ -113,3 +115,9 @@ class Derivation:
     # A notebook shows the first, and exports the second to PDF.
     _repr_html_ = to_html
     _repr_latex_ = to_latex
+
+
+def derive_design(design: Design, ridge: SupportsFloat = 0) -> Derivation:
+    """The derivation for a fit's own rows. It repeats none of the fit's warnings."""
+    reader = Reader(design.reader.formula, design.roles._replace(exact=True))
+    return Derivation(exercise_of(Design(reader, design.source, design.threads), ridge))

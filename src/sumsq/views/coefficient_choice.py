@@ -1,7 +1,7 @@
-"""Which coefficients `keep=`, `drop=` and `rename=` mean."""
+"""Which coefficients `keep=` and `drop=` mean."""
 
-import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, unknown_name
@@ -33,5 +33,6 @@ def _meant_by(text: str, spec: Spec) -> list[str]:
     places = [terms.find(name) for name in terms_called(text) or [text]]
     if found := [spec.names[j] for k in places if k is not None for j in spec.term_columns[k]]:
         return found
-    pattern = re.compile(".*".join(map(re.escape, re.split(r"\*+", text))), re.DOTALL)
-    return list(filter(pattern.fullmatch, spec.names))
+    pattern = text.replace("[", "[[]")  # a bracket is part of a name, and opens no set of letters
+    with_levels = pattern + "[[]*"  # "year" stands for year[2019]:treated and its kin
+    return [n for n in spec.names if fnmatchcase(n, pattern) or fnmatchcase(n, with_levels)]

@@ -1,6 +1,5 @@
 """The coefficients of one fit or several, with their intervals; or an event study."""
 
-import fnmatch
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,10 +11,10 @@ from matplotlib.ticker import MaxNLocator
 
 from sumsq import distributions
 from sumsq.design.spec import Spec, sorted_levels
-from sumsq.errors import SumsqError, unknown_name
+from sumsq.errors import SumsqError
+from sumsq.formula.coefficient_names import CoefficientNames
 from sumsq.formula.tree import Factor
 from sumsq.inference.estimate import Estimate
-from sumsq.questions.variables import as_list
 from sumsq.sources.levels import Level, level_text
 from sumsq.views.figures import drawing, titles
 from sumsq.views.figures.drawing import BLUE, GREY
@@ -46,26 +45,11 @@ def _events_in(spec: Spec) -> list[_Event]:
     return events
 
 
-def terms_to_plot(estimate: Estimate, keep: str | Sequence[str] | None) -> list[str]:
-    """Those that `keep` names. By default the first i() term's, or else all but the intercept."""
-    spec, names = estimate.spec, estimate.names
-    if keep is None:
-        events = _events_in(spec)
-        return list(events[0].level_of) if events else names[spec.formula.intercept :] or names
-    chosen = []
-    for given in as_list(keep):
-        if given in names:
-            found = [given]
-        elif given in spec.term_names:
-            found = [names[j] for j in spec.term_columns[spec.term_names.index(given)]]
-        else:  # a bracket is part of a name here, and opens no set of characters
-            pattern = str(given).replace("[", "[[]")
-            starts = (pattern, pattern + "[[]*")
-            found = [name for name in names if any(fnmatch.fnmatchcase(name, p) for p in starts)]
-        if not found:
-            raise unknown_name(given, names, "coefficient")
-        chosen += found
-    return list(dict.fromkeys(chosen))
+def terms_to_plot(estimates: Sequence[Estimate], names: Sequence[str]) -> list[str]:
+    """Which of them to draw unasked: the first i() term's, or else all but the intercept."""
+    events = [event for each in estimates for event in _events_in(each.spec)]
+    of_event = [name for name in names if events and name in events[0].level_of]
+    return of_event or [name for name in names if name != "Intercept"] or list(names)
 
 
 def coefficients_figure(
@@ -119,8 +103,8 @@ def _intervals(estimate: Estimate, terms: Sequence[str], level: float) -> np.nda
     table[0, :-1] = estimate.coef
     if estimate.settings.estimator.has_errors:
         table[1:, :-1] = estimate.conf_int(level).T
-    places = {name: j for j, name in enumerate(estimate.names)}
-    return table[:, [places.get(term, -1) for term in terms]]
+    places = map(CoefficientNames(estimate.names).find, terms)
+    return table[:, [-1 if j is None else j for j in places]]
 
 
 def _event_of(estimates: Sequence[Estimate], terms: Sequence[str]) -> _Event | None:

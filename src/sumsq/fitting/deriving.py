@@ -1,22 +1,18 @@
-"""From a call, or from a fit's design, to a derivation."""
+"""`sumsq.derive`: from a call to a derivation."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import Any
 
-import sumsq
 from sumsq.covariance import Solved
 from sumsq.design.design import Design
-from sumsq.design.reader import Reader
 from sumsq.errors import SumsqError, dropped_rows, pass_on, unknown_name, warn
 from sumsq.intake import inputs
 from sumsq.intake.options import Options, option_names
 from sumsq.linalg import ExactProblem
+from sumsq.results.fit import Fit
 from sumsq.symbolic.derivation import Derivation
 from sumsq.symbolic.equation import equation_model, is_equation
 from sumsq.symbolic.exercise import Exercise, exercise_of
-
-if TYPE_CHECKING:
-    from sumsq.results.fit import Fit
 
 _KEYWORDS = ("weights", "where", "intercept", "ridge", "missing", "threads")
 
@@ -50,7 +46,7 @@ def derive(
     return Derivation(exercise, partial(_as_fit, exercise, design, chosen))
 
 
-def _as_fit(exercise: Exercise, design: Design, options: Options) -> "Fit":
+def _as_fit(exercise: Exercise, design: Design, options: Options) -> Fit:
     """The same solution as a fit, which can draw itself and its confidence band."""
     design.require_unchanged()
     spec, options = exercise.spec, options._replace(aliased="pinv")
@@ -58,14 +54,7 @@ def _as_fit(exercise: Exercise, design: Design, options: Options) -> "Fit":
     solved = options.estimator.solve(ExactProblem(spec, options.aliasing, moments, rational=True))
     covariance = options.cov.estimate(Solved(spec, solved, design))
     settings = options.settings(design.roles, design.library)
-    # By its public name: a fit's report holds a derivation, so fits are the higher layer.
-    return sumsq.Fit(spec, solved, covariance, settings, design=design)
-
-
-def derive_design(design: Design, ridge: SupportsFloat = 0) -> Derivation:
-    """The derivation for a fit's own rows. It repeats none of the fit's warnings."""
-    reader = Reader(design.reader.formula, design.roles._replace(exact=True))
-    return Derivation(exercise_of(Design(reader, design.source, design.threads), ridge))
+    return Fit(spec, solved, covariance, settings, design=design)
 
 
 def _options(keywords: dict[str, Any]) -> Options:
