@@ -1,13 +1,14 @@
 """The variables that a question may name, and batches in which they have chosen values."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from fractions import Fraction
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from sumsq.design.design import Design
 from sumsq.design.new_rows import NewRows
 from sumsq.design.precise_evaluation import DecimalEvaluator, DoubleDoubleEvaluator
 from sumsq.design.spec import Spec
@@ -52,6 +53,11 @@ class Variables:
         self.columns = self.numeric | columns_read([f.expression for f in self.computed])
         self.names = list(dict.fromkeys([*self.categories, *self.columns]))
         self.wanted = NewRows(spec, exact, "raise").wanted
+        self._zones: dict[str, str] = {}
+
+    def read_zones(self, design: Design) -> None:
+        """Learn the columns' time zones, for batches that have none of the data's rows."""
+        self._zones = design.of_sample_batch(_zones_in)
 
     def find(self, given: object) -> str | None:
         for factor in term_factors(self.spec.formula):  # lag(x) is the column lag(x, 1)
@@ -87,6 +93,8 @@ class Variables:
             if not values:
                 raise SumsqError(f"at= has no value for {name!r}. Give one or more.")
             chosen[name] = [self._value_of(name, value) for value in values]
+            if len(set(map(has_zone, chosen[name]))) > 1:
+                raise SumsqError(f"at= gives a zone to only some times of {name!r}. Give all one.")
         return chosen
 
     def _value_of(self, name: str, value: Any) -> Level:
@@ -97,6 +105,8 @@ class Variables:
                 raise SumsqError(f"{name!r} has no level {value!r}. Choose from {listed(levels)}.")
             return levels[place]
         if name in self.spec.times:
+            if moment := _in_utc(value):
+                return moment
             if _is_date(value):
                 return np.array(value, "datetime64[us]").item()
             raise SumsqError(f'at= needs dates for {name!r}, such as "2022-01-31", not {value!r}.')
@@ -111,23 +121,28 @@ class Variables:
 
     def with_values(self, batch: Batch, values: Mapping[str, Labels]) -> Batch:
         """The batch with these columns in place of its own. Their levels may be numbers."""
-        columns = dict(batch.columns)
+        columns, zones = dict(batch.columns), self._zones | _zones_in(batch)
         for wanted in (*self.wanted, *batch.columns):
             if wanted[0] in values and wanted[0] in self.columns:
-                columns[wanted] = self._as_wanted(wanted, values[wanted[0]])
+                columns[wanted] = self._as_wanted(wanted, values[wanted[0]], zones.get(wanted[0]))
         return batch._replace(columns=columns)
 
-    def _as_wanted(self, wanted: Wanted, column: Labels) -> ColumnValues:
+    def _as_wanted(self, wanted: Wanted, column: Labels, zone: str | None) -> ColumnValues:
+        """hour(d) and its kin read a time in `zone`, unless it was given without one."""
         (name, use), levels = wanted, list(column.levels)
         is_text = any(isinstance(level, str) for level in levels)
         if use in (Use.LABEL, Use.CATEGORY) or (use is Use.AUTO and is_text):
             return column
+        if all(map(has_zone, levels)):
+            in_utc = [level.replace(tzinfo=None) for level in levels]
+            ticks = np.array(in_utc, "datetime64[us]").astype(np.int64)
+            return Numbers(ticks[column.codes], None, _MICROSECONDS_PER_DAY, zone=zone)
         if all(isinstance(level, date) for level in levels):
             ticks = np.array(levels, "datetime64[us]").astype(np.int64)
             return Numbers(ticks[column.codes], None, _MICROSECONDS_PER_DAY)
         if name in self.spec.times:  # in days
             ticks = np.array([round(level * _MICROSECONDS_PER_DAY) for level in levels])
-            return Numbers(ticks[column.codes], None, _MICROSECONDS_PER_DAY)
+            return Numbers(ticks[column.codes], None, _MICROSECONDS_PER_DAY, zone=zone)
         floats = np.array(levels, np.float64)
         if is_text or floats.tolist() == levels:
             return Numbers(floats[column.codes])
@@ -147,6 +162,28 @@ class Variables:
                 "Choose others with at=."
             )
         return codes
+
+
+def _zones_in(batch: Batch) -> dict[str, str]:
+    return {
+        name: column.zone
+        for (name, _), column in batch.columns.items()
+        if isinstance(column, Numbers) and column.zone
+    }
+
+
+def has_zone(value: object) -> bool:
+    return isinstance(value, datetime) and value.tzinfo is not None
+
+
+def _in_utc(value: Any) -> datetime | None:
+    """A time with a zone, or the ISO text of one. None for anything else."""
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value.replace("Z", "+00:00"))
+        return value.astimezone(UTC) if has_zone(value) else None
+    except (ValueError, OverflowError):
+        return None
 
 
 def _is_date(value: object) -> bool:

@@ -76,7 +76,9 @@ def coefficients_figure(
     colours = [BLUE] if len(estimates) == 1 else list(drawing.level_colours(len(estimates)))
     responses = list(dict.fromkeys(titles.response_of(each) for each in estimates))
     has_intervals = np.isfinite(intervals[:, 1]).any()
-    quantity = "Coefficient" + f", with its {100 * level:g}% interval" * bool(has_intervals)
+    quantity = (
+        f"Coefficient, with its {100 * level:g}% interval" if has_intervals else "Coefficient"
+    )
     notes = []
     if event:
         _draw_event_study(axes, event, terms, intervals, colours)

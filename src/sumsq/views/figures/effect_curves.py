@@ -1,6 +1,7 @@
 """A predictor's effect: the marginal means along it, with the others at their typical values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -9,38 +10,15 @@ from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import PreciseMatrix
 from sumsq.questions.estimates import LinearEstimates
-from sumsq.questions.marginal_means import MeansRequest, _ReferenceGrid
+from sumsq.questions.reference_grid import MeansRequest, ReferenceGrid
 from sumsq.questions.variables import Variables
-from sumsq.sources.base import Batch, Labels, Numbers
 from sumsq.views.figures.predictors import Plotted
 
 _MOST_CELLS = 1 << 19  # of the linear forms that are held at once
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # with a zone, so the grid reads the column's
 
 
-class _AnyEstimate(Estimate):
-    """A curve needs no standard errors, so a penalised fit has one too."""
-
-    def require_errors(self, wanted: str) -> None:
-        return None
-
-
-class _ZonedVariables(Variables):
-    """Chosen times keep their column's zone, which hour(d) and its kin read."""
-
-    zones: Mapping[str, str | None] = {}
-
-    def with_values(self, batch: Batch, values: Mapping[str, Labels]) -> Batch:
-        batch = super().with_values(batch, values)
-        columns = {
-            wanted: column._replace(zone=self.zones.get(wanted[0]))
-            if isinstance(column, Numbers)
-            else column
-            for wanted, column in batch.columns.items()
-        }
-        return batch._replace(columns=columns)
-
-
-class EffectCurves(_ReferenceGrid):
+class EffectCurves:
     """The fit less any offset, along `x` at each level of `by`. NaN where it is not estimable.
 
     Other numbers are at their means, and other categories are weighted as in the rows.
@@ -49,29 +27,27 @@ class EffectCurves(_ReferenceGrid):
     def __init__(
         self, estimate: Estimate, design: Design, x: Plotted | None, by: Plotted | None
     ) -> None:
-        self._estimate, self._x, self._split = estimate, x, by
+        self._estimate, self._x, self._by = estimate, x, by
         shown = [each for each in (x, by) if each]
-        variables = _ZonedVariables(estimate.spec, estimate.settings.roles.exact)
-        variables.zones = {each.name: each.zone for each in shown}
+        variables = Variables(estimate.spec, estimate.settings.roles.exact)
         # Any value here spares a pass for the column's mean. `_forms_at` replaces it.
         numbers = [each.name for each in shown if each.levels is None or each.is_nearest]
-        at = {name: "1970-01-01" if name in estimate.spec.times else 0 for name in numbers}
+        at = {name: _EPOCH if name in estimate.spec.times else 0 for name in numbers}
         has_others = bool({*variables.names} - {each.name for each in shown})
         weights = "proportional" if has_others else "equal"
         request = MeansRequest([each.name for each in shown], at=at, weights=weights)
-        super().__init__(_AnyEstimate(*estimate.fields), request, lambda: design)
-        self._variables = variables
+        self._grid = ReferenceGrid(estimate, request, lambda: design)
 
     def _forms_at(self, x: Sequence[float], level: int) -> PreciseMatrix:
-        if self._split:
-            assert self._split.levels is not None
-            self.values[self._split.name] = [self._split.levels[level]]
+        if self._by:
+            assert self._by.levels is not None
+            self._grid.values[self._by.name] = [self._by.levels[level]]
         if self._x:
             levels = self._x.levels
-            self.values[self._x.name] = [levels[int(k)] for k in x] if levels else list(x)
-        forms = self.forms() if self._x else self.forms().take([0] * len(x))
-        offset = np.array([len(self._estimate.names)])
-        forms.put(offset, PreciseMatrix.of(np.zeros((len(x), 1))))
+            self._grid.values[self._x.name] = [levels[int(k)] for k in x] if levels else list(x)
+        forms = self._grid.forms() if self._x else self._grid.forms().take([0] * len(x))
+        offset_column = np.array([len(self._estimate.names)])
+        forms.put(offset_column, PreciseMatrix.of(np.zeros((len(x), 1))))
         return forms
 
     def at(self, x: np.ndarray, level: int, origin: float | None = None) -> LinearEstimates:

@@ -75,11 +75,11 @@ class EffectPlot:
     ) -> None:
         self.estimate, self.x, self.by, self.options = estimate, x, by, options
         formula = estimate.spec.formula
-        self.held = [
+        self.other_predictors = [
             name for name in predictors.names if name not in (x and x.name, by and by.name)
         ]
-        self.is_partial = bool(self.held or formula.absorbed)
-        self.count = len(by.levels or ()) if by else 1  # of curves
+        self.is_partial = bool(self.other_predictors or formula.absorbed)
+        self.curve_count = len(by.levels or ()) if by else 1
         self.curves = EffectCurves(estimate, design, x, by)
         self.transformation = None
         if x and x.levels is None and x.name not in estimate.spec.times:
@@ -107,15 +107,20 @@ class EffectPlot:
 
         cells: tuple[int, ...] = PICTURE
         if self.is_partial and by:  # the levels will be moved apart, so each needs its own cells
-            cells = (*(round(each / self.count**0.5) for each in PICTURE), self.count)
+            cells = (*(round(each / self.curve_count**0.5) for each in PICTURE), self.curve_count)
         self.cloud, total = Cloud(len(_Points._fields), cells), 0.0
-        self.least, self.greatest = np.full(self.count, np.inf), np.full(self.count, -np.inf)
+        self.least, self.greatest = (
+            np.full(self.curve_count, np.inf),
+            np.full(self.curve_count, -np.inf),
+        )
         for rows in observations(self.estimate, design, values_of):
             values, levels, y, noise = rows.values
-            across = values = values if x else rows.position.astype(float)
+            if x is None:
+                values = rows.position.astype(float)
+            across = values
             if x and x.levels:
                 jitter = 0.8 * ((rows.position * _GOLDEN + 0.5) % 1 - 0.5)
-                across = values + self._shift(levels) + jitter * _STRIP / self.count
+                across = values + self._shift(levels) + jitter * _STRIP / self.curve_count
             elif self.transformation and self.options.scale != "natural":
                 across = self.transformation.forward(values)
             self.cloud.add(across, rows.residual if self.is_partial else y, levels, values, noise)
@@ -128,7 +133,7 @@ class EffectPlot:
 
     def _shift(self, level: Any) -> Any:
         """From the middle of a strip to that of one level of by= within it."""
-        return ((level + 0.5) / self.count - 0.5) * _STRIP
+        return ((level + 0.5) / self.curve_count - 0.5) * _STRIP
 
     def _band(self, x: np.ndarray, found: LinearEstimates) -> np.ndarray:
         """Rows of low and high, which are NaN if there is none."""
@@ -180,9 +185,9 @@ class EffectPlot:
     def draw(self, axes: Axes) -> list[str]:
         """Returns what the caption must say."""
         x, by, points, (horizontal, vertical) = self.x, self.by, self.points, self._scales()
-        colours = np.asarray(drawing.level_colours(self.count)) if by else None
+        colours = np.asarray(drawing.level_colours(self.curve_count)) if by else None
         if colours is not None and by and by.is_nearest:
-            colours = drawing.ordered_colours(self.count)
+            colours = drawing.ordered_colours(self.curve_count)
         own = None if colours is None else colours[points.level.astype(int)]
         across = points.across if x and x.levels else self._placed(points.x, horizontal)
         drawing.scatter(axes, self.cloud, own, across, vertical.shown(points.y))
@@ -201,11 +206,11 @@ class EffectPlot:
             reach.append(np.array([points.y - points.noise, points.y + points.noise]))
             drawing.error_bars(axes, across, vertical.shown(reach[-1]), own)
         self._set_view(axes, horizontal, vertical, np.concatenate([a.ravel() for a in reach]))
-        if by and colours is not None and self.count <= _MOST_IN_LEGEND:
+        if by and colours is not None and self.curve_count <= _MOST_IN_LEGEND:
             handles = [Line2D([], [], color=colour, linewidth=2) for colour in colours]
-            names = [self._value_text(by, level) for level in range(self.count)]
+            names = [self._value_text(by, level) for level in range(self.curve_count)]
             drawing.legend(axes, by.name, names, handles)
-        y_label = "Change in " * (self.origin is not None) + vertical.label
+        y_label = vertical.label if self.origin is None else f"Change in {vertical.label}"
         drawing.label(axes, self._title(vertical), horizontal.label, y_label)
         notes = self._notes(has_band, has_bars)
         if any(np.isnan(each[0]).any() for each in curves):
@@ -217,7 +222,7 @@ class EffectPlot:
         found = self.curves.at(x, level, self.origin)
         values = np.vstack([found.coef, self._band(x, found)])
         fit, low, high = vertical.shown(values)
-        middles, width = x + self._shift(level), _STRIP / self.count
+        middles, width = x + self._shift(level), _STRIP / self.curve_count
         axes.bar(middles, high - low, width, low, color=colour, alpha=0.2, linewidth=0, zorder=0.9)
         lines = axes.hlines(
             fit, middles - width / 2, middles + width / 2, color=colour, linewidth=2
@@ -240,7 +245,7 @@ class EffectPlot:
             x = np.union1d(x, even[(start < even) & (even < stop)])
         x, found = self.curves.along(x, seen, level, self.origin)
         values = np.vstack([found.coef, self._band(x, found)])
-        if self.count > _MOST_BANDS:
+        if self.curve_count > _MOST_BANDS:
             values[1:] = np.nan
         placed, (fit, low, high) = self._placed(x, horizontal), vertical.shown(values)
         drawing.line(axes, placed, fit, self.cloud, colour)
@@ -304,10 +309,10 @@ class EffectPlot:
             notes.append(
                 f"Changes are from {self.x.name} = {origin}, at the same absorbed effects."
             )
-        if self.held:
+        if self.other_predictors:
             notes.append("Other predictors are at their means or proportions.")
         if by and by.is_nearest:
             notes.append(f"Each row goes with the nearest value of {by.name}.")
-        if self.count > _MOST_IN_LEGEND:
-            notes.append(f"A line for each of {self.count} levels.")
+        if self.curve_count > _MOST_IN_LEGEND:
+            notes.append(f"A line for each of {self.curve_count} levels.")
         return notes + drawing.thinning(self.cloud, shaded=by is None)

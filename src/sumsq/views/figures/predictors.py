@@ -43,7 +43,6 @@ class Plotted(NamedTuple):
     name: str
     levels: Sequence[Level] | None = None  # None for a number
     is_date: bool = False
-    zone: str | None = None
     is_nearest: bool = False  # whether the levels are some of a number's values
 
     def values_in(self, batch: Batch, reader: Reader) -> np.ndarray:
@@ -100,7 +99,7 @@ class Predictors:
             if column.values.dtype == bool:
                 return Plotted(name, BOOLEAN)
             is_date = bool(column.ticks_per_day) and not isinstance(column, Durations)
-            return Plotted(name, None, is_date, column.zone)
+            return Plotted(name, None, is_date)
 
         return self._design.of_sample_batch(describe) or Plotted(
             name, typical_values(self._estimate, self._design, [name])[name]
@@ -115,8 +114,8 @@ class Predictors:
         categories = [each for each in described if each.levels is not None]
         if len(numbers) > 1 or len(categories) > 1 or any(map(_has_too_many, categories)):
             return None
-        x, by, *_ = *numbers, *categories, None, None
-        return x, by
+        shown = iter([*numbers, *categories])
+        return next(shown, None), next(shown, None)
 
     def chosen(self, x: object, by: object) -> tuple[Plotted, Plotted | None]:
         split = None if by is None else self._described(self._name_of(by))
@@ -128,9 +127,9 @@ class Predictors:
         along = self._described(self._name_of(x))
         if split and split.name == along.name:
             raise SumsqError(f"x= and by= both name {along.name!r}. Leave by= out.")
-        for each in filter(_has_too_many, filter(None, (along, split))):
+        if crowded := [each.name for each in (along, split) if each and _has_too_many(each)]:
             raise SumsqError(
-                f"{each.name!r} has more levels than the {_MOST_LEVELS} that a figure has room "
+                f"{crowded[0]!r} has more levels than the {_MOST_LEVELS} that a figure has room "
                 "for. Draw some of them with plot_coefficients(keep=...)."
             )
         return along, self._at_few_values(split) if split and split.levels is None else split
