@@ -68,6 +68,7 @@ def test_each_figure_is_under_its_fit(fits):
     assert rows["Clusters"] == ["", "40", ""]
     assert rows["Observations"] == ["1,200"] * 3
     assert rows["R²"] == [f"{fit.r2:.3f}" for fit in fits]
+    assert rows["Adjusted R²"] == [f"{fit.adj_r2:.3f}" for fit in fits]
     assert rows["Within R²"] == ["", f"{fits[1].r2_within:.3f}", ""]
     assert rows["First-stage F, x"][2] == f"{fits[2].iv_tests()['statistic'][0]:.1f}"
 
@@ -215,3 +216,45 @@ def test_maketables_reads_a_fit(fits):
     assert list(table.loc["fe", "firm"]) == ["-", "x", "-"]
     assert list(table.loc["stats", "Observations"]) == ["1,200"] * 3
     assert list(table.loc["stats", "S.E. type"]) == ["classical", "by firm", "HC1"]
+
+
+def test_maketables_keeps_an_uncentred_r2_apart(fits, data):
+    centred, origin = fits[0], sumsq.fit("y ~ 0 + x", data)
+    for pair, order in (([centred, origin], 1), ([origin, centred], -1)):
+        table = maketables.ETable(pair).df
+        assert list(table.loc["stats", "R²"])[::order] == [f"{centred.r2:.3f}", "-"]
+        assert list(table.loc["stats", "Uncentred R²"])[::order] == ["-", f"{origin.r2:.3f}"]
+
+
+def test_coefficients_renamed_alike_share_a_row_unless_one_fit_has_both(data):
+    def rows_called_a(*fits):
+        table = sumsq.compare(fits, rename={"v": "A", "z": "A"})
+        return [cells for label, *cells in rows_of(table) if label == "A"]
+
+    one, other, both = (sumsq.fit(f"y ~ x + {terms}", data) for terms in ("v", "z", "v + z"))
+    assert rows_called_a(one, other) == [[decimal_text(fit.coef[2], 3) for fit in (one, other)]]
+    assert rows_called_a(both) == [[decimal_text(coef, 3)] for coef in both.coef[2:]]
+
+
+@pytest.mark.parametrize(("rename", "name"), [({}, "firm^g"), ({"g^firm": "Cell"}, "Cell")])
+def test_two_spellings_of_an_effect_share_a_row(data, rename, name):
+    fits = [sumsq.fit(f"y ~ x | {effect}", data) for effect in ("firm^g", "g^firm")]
+    rows = rows_of(sumsq.compare(fits, rename=rename))
+    assert [row for row in rows if "effects" in row[0]] == [[f"{name} effects", "Yes", "Yes"]]
+
+
+def test_a_large_coefficient_and_its_interval_are_written_alike(data):
+    fit = sumsq.fit("I(y * 1e9) ~ x", data)
+    table, (low, high) = sumsq.compare(fit, show="ci"), fit.conf_int()[1]
+    assert low < 1e9 < high
+    assert by_label(table)["x"] == [f"{fit.coef[1]:.0f}"]
+    assert under(table, "x") == [f"[{low:.0f}, {high:.0f}]"]
+    assert decimal_text(12345.678, 3) == "12345.7"
+    assert decimal_text(12345.678, 3, beside=[0.02]) == "12345.678"
+    assert decimal_text(9e14, 3, beside=[2e15]) == "9.00e+14"
+
+
+def test_a_small_r2_takes_plain_decimals(data):
+    fit = sumsq.fit("y ~ v", data)
+    assert 0 < fit.r2 < 0.01
+    assert by_label(sumsq.compare(fit))["R²"] == [f"{fit.r2:.3f}"]

@@ -78,3 +78,7 @@ def test_a_browser_shows_the_names_and_the_plots(tmp_path):
     assert not page.tags & {"script", "b"}
     red, _, blue = matplotlib.image.imread(shot).T[:3]
     assert np.count_nonzero(red - blue > 0.5) > 300  # only the plots have red in them
+
+
+def test_the_advice_names_no_cooks_distance_that_the_figure_lacks(tmp_path):
+    assert "Cook" not in page_of(sumsq.fit("y ~ x", BASE, ridge=1), tmp_path).text

@@ -7,10 +7,19 @@ from sumsq.inference.estimate import Estimate
 
 # maketables' key for each statistic, and the attribute that holds it.
 _STATISTICS = {
-    "N": "nobs", "r2": "r2", "adj_r2": "adj_r2", "r2_within": "r2_within", "ll": "loglik",
+    "N": "nobs", "r2_within": "r2_within", "ll": "loglik",
     "aic": "aic", "bic": "bic", "df_model": "df_model", "df_resid": "df_resid", "fvalue": "f",
     "f_pvalue": "f_p",
 }  # fmt: skip
+# maketables labels a row by the first fit alone, so an uncentred R² needs a row of its own.
+_CENTRED = {"r2": "r2", "adj_r2": "adj_r2"}
+_UNCENTRED = {"r2_uncentred": "r2", "adj_r2_uncentred": "adj_r2"}
+
+
+def _r_squared_keys(estimate: Estimate) -> dict[str, str]:
+    from sumsq.views.summary import is_centred
+
+    return _CENTRED if is_centred(estimate) else _UNCENTRED
 
 
 class MaketablesPlugin(Estimate):
@@ -32,8 +41,18 @@ class MaketablesPlugin(Estimate):
             return min(self.covariance.n_clusters, default=None)
         if key == "rmse":
             return math.sqrt(self.mse)
-        value = getattr(self, _STATISTICS[key]) if key in _STATISTICS else math.nan
+        attributes = _STATISTICS | _r_squared_keys(self)
+        value = getattr(self, attributes[key]) if key in attributes else math.nan
         return None if math.isnan(value) else value
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        return {"r2_uncentred": "Uncentred R²", "adj_r2_uncentred": "Adj. uncentred R²"}
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str] | None:
+        """None leaves the choice to maketables."""
+        return None if "r2" in _r_squared_keys(self) else ["N", "r2_uncentred"]
 
     @property
     def __maketables_depvar__(self) -> str:

@@ -95,7 +95,7 @@ def compare(
     require_count("digits", digits, 0)
     if digits > _MOST_DIGITS:
         raise SumsqError(f"digits can be {_MOST_DIGITS} at most, but is {digits}.")
-    estimates[0].conf_int(level)  # refuses a level that is none
+    estimates[0].conf_int(level)  # raises unless the level is between 0 and 1
     rows = _coefficients(estimates, keep, drop)
     layout = Layout(
         own_labels if labels is None else _checked_labels(labels, len(estimates)),

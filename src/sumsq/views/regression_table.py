@@ -1,14 +1,16 @@
 """Several fits side by side, a column each, as journals print them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from sumsq.document.elements import Cell, Document, JournalTable, Row
+from sumsq.formula import FixedEffect
 from sumsq.formula.spelling import spell
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Weighting
-from sumsq.views.summary import effect_text
+from sumsq.views.summary import effect_text, is_centred
 
 # What may stand under each coefficient, and how the note says so.
 SHOWN = {
@@ -18,7 +20,8 @@ SHOWN = {
     "ci": "{percent:g}% confidence intervals in brackets.",
     None: "",
 }
-_LARGEST_FIXED = 1e9  # larger numbers take an exponent
+_LARGEST_FIXED = 1e15  # larger numbers take an exponent
+_SPARE_DIGITS = 3  # decimals stop at this many significant digits more than `digits`
 
 
 class Layout(NamedTuple):
@@ -40,56 +43,94 @@ def regression_table(estimates: Sequence[Estimate], layout: Layout) -> Document:
     responses = [layout.name(each.spec.formula.response.label) for each in estimates]
     head = [_row("", layout.labels), _row("Response", responses)]
     coefficients = [
-        row for name in layout.coefficients for row in _coefficient(name, estimates, layout)
+        row
+        for names in _sharing_rows(layout.coefficients, estimates, layout)
+        for row in _coefficient(names, estimates, layout)
     ]
     blocks = [coefficients, _effects(estimates, layout), _statistics(estimates, layout)]
     note = _note(estimates, layout)
     return Document("table", [JournalTable(head, [block for block in blocks if block], note)])
 
 
-def decimal_text(number: float, digits: int) -> str:
-    """With `digits` decimals, or that many significant digits where decimals would show too few."""
+def _sharing_rows(
+    names: Iterable[str], fits: Sequence[Container[str]], layout: Layout
+) -> list[list[str]]:
+    """The names in each row. Those renamed alike share one, unless one fit has two of them."""
+    rows: list[list[str]] = []
+    rows_by_label: dict[str, list[list[str]]] = {}
+    for name in names:
+        alike = rows_by_label.setdefault(layout.name(name), [])
+        for row in alike:
+            if not any(name in fit and other in fit for fit in fits for other in row):
+                row.append(name)
+                break
+        else:
+            rows.append([name])
+            alike.append(rows[-1])
+    return rows
+
+
+def decimal_text(number: float, digits: int, beside: Sequence[float] = ()) -> str:
+    """With `digits` decimals, or that many significant digits where decimals would show too few.
+
+    Large numbers drop decimals or take an exponent, in step with the numbers `beside` them.
+    """
     if math.isnan(number):
         return "NaN"
+    sizes = [abs(each) for each in (number, *beside) if math.isfinite(each) and each] or [0.0]
     significant = max(digits, 1)
-    if abs(number) >= _LARGEST_FIXED:
+    if max(sizes) >= _LARGEST_FIXED:
         return f"{number:.{significant - 1}e}"
-    if 0 < abs(number) < 10.0 ** (min(digits, 2) - 1 - digits):  # fewer than two would show
+    smallest_with_two_digits = 10.0 ** (min(digits, 2) - 1 - digits)
+    if 0 < abs(number) < smallest_with_two_digits:
         return f"{number:#.{significant}g}".replace(".e", "e")
-    return f"{number + 0.0:.{digits}f}"  # adding 0 turns -0.0 into 0.0
+    whole_digits = len(str(int(min(sizes))))
+    dropped = max(whole_digits - _SPARE_DIGITS, 0)
+    return _fixed_text(number, max(digits - dropped, 0))
+
+
+def _fixed_text(number: float, decimals: int) -> str:
+    text = f"{number:.{decimals}f}"
+    return text if float(text) else text.removeprefix("-")
 
 
 def _row(label: str, texts: Sequence[str]) -> Row:
     return Row(label, [Cell(text) for text in texts])
 
 
-def _coefficient(name: str, estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
-    cells = [_cells(each, name, layout) for each in estimates]
-    rows = [Row(layout.name(name), [above for above, _ in cells])]
+def _coefficient(names: Sequence[str], estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
+    cells = [_cells(each, names, layout) for each in estimates]
+    rows = [Row(layout.name(names[0]), [above for above, _ in cells])]
     if any(below.text for _, below in cells):
         rows.append(Row("", [below for _, below in cells]))
     return rows
 
 
-def _cells(estimate: Estimate, name: str, layout: Layout) -> tuple[Cell, Cell]:
-    """The coefficient, and what stands under it."""
-    if name not in estimate:
+def _cells(estimate: Estimate, names: Sequence[str], layout: Layout) -> tuple[Cell, Cell]:
+    """The fit's coefficient of one of these names, and what stands under it."""
+    name = next((name for name in names if name in estimate), None)
+    if name is None:
         return Cell(""), Cell("")
     own_name, coef, se, t, p = estimate[name]
     if math.isnan(coef):
         return Cell("aliased"), Cell("")
+
+    together = [coef, se]  # the numbers that are written alike
+    if layout.show == "ci" and estimate.settings.estimator.has_errors:
+        together += estimate.conf_int(layout.level)[estimate.spec.names.index(own_name)].tolist()
+    coef_text, se_text, *limits = (decimal_text(each, layout.digits, together) for each in together)
+
     stars = sum(p < threshold for threshold in layout.stars)
-    above = Cell(decimal_text(coef, layout.digits), is_number=True, stars=stars)
+    above = Cell(coef_text, is_number=True, stars=stars)
     if layout.show is None or not estimate.settings.estimator.has_errors:
         return above, Cell("")
     if layout.show == "ci":
-        limits = estimate.conf_int(layout.level)[estimate.spec.names.index(own_name)]
-        low, high = (decimal_text(limit, layout.digits) for limit in limits.tolist())
+        low, high = limits
         return above, Cell(f"[{low}, {high}]", is_number=True)
     if layout.show == "p":
         return above, Cell(f"({_p_text(p, layout.digits)})", is_number=True)
-    number = se if layout.show == "se" else t
-    return above, Cell(f"({decimal_text(number, layout.digits)})", is_number=True)
+    below = se_text if layout.show == "se" else decimal_text(t, layout.digits)
+    return above, Cell(f"({below})", is_number=True)
 
 
 def _p_text(p: float, digits: int) -> str:
@@ -98,11 +139,23 @@ def _p_text(p: float, digits: int) -> str:
 
 
 def _effects(estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
-    absorbed = [list(map(effect_text, each.spec.formula.absorbed)) for each in estimates]
-    return [
-        _row(f"{layout.name(name)} effects", ["Yes" if name in own else "No" for own in absorbed])
-        for name in dict.fromkeys(name for own in absorbed for name in own)
-    ]
+    effects = [effect for each in estimates for effect in each.spec.formula.absorbed]
+
+    def common_name(effect: FixedEffect) -> str:
+        """Of spellings such as f^g and g^f, the one that is renamed, or else the first."""
+        spellings = [effect_text(other) for other in effects if _is_same_effect(effect, other)]
+        return next((each for each in spellings if each in layout.renamed), spellings[0])
+
+    absorbed = [list(map(common_name, each.spec.formula.absorbed)) for each in estimates]
+    rows = []
+    for names in _sharing_rows(dict.fromkeys(chain(*absorbed)), absorbed, layout):
+        answers = ["Yes" if set(names) & set(own) else "No" for own in absorbed]
+        rows.append(_row(f"{layout.name(names[0])} effects", answers))
+    return rows
+
+
+def _is_same_effect(one: FixedEffect, other: FixedEffect) -> bool:
+    return set(one.columns) == set(other.columns) and set(one.slopes) == set(other.slopes)
 
 
 def _statistics(estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
@@ -111,9 +164,13 @@ def _statistics(estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
     def words(label: str, text_of: Callable[[Estimate], str]) -> Row:
         return _row(label, [text_of(each) for each in estimates])
 
-    def numbers(label: str, values: Sequence[float], digits: int = max(layout.digits, 2)) -> Row:
-        texts = ["" if math.isnan(v) else decimal_text(v, digits) for v in values]
+    def numbers(label: str, values: Sequence[float], text_of: Callable[[float], str]) -> Row:
+        texts = ["" if math.isnan(value) else text_of(value) for value in values]
         return Row(label, [Cell(text, is_number=True) for text in texts])
+
+    def r_squared(label: str, value_of: Callable[[Estimate], float], centred: bool = True) -> Row:
+        values = [value_of(each) if is_centred(each) == centred else math.nan for each in estimates]
+        return numbers(label, values, lambda r2: _fixed_text(r2, max(layout.digits, 2)))
 
     rows = [
         words("Weights", lambda each: layout.name(_weights(each))),
@@ -121,21 +178,20 @@ def _statistics(estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
         words("Standard errors", lambda each: covariance_text(each, layout.name)),
         words("Clusters", lambda each: ", ".join(f"{n:,}" for n in each.covariance.n_clusters)),
         words("Observations", lambda each: f"{each.nobs:,}"),
-        numbers("R²", [each.r2 if _is_centred(each) else math.nan for each in estimates]),
-        numbers("Uncentred R²", [math.nan if _is_centred(each) else each.r2 for each in estimates]),
-        numbers("Within R²", [each.r2_within for each in estimates]),
+        r_squared("R²", lambda each: each.r2),
+        r_squared("Adjusted R²", lambda each: each.adj_r2),
+        r_squared("Uncentred R²", lambda each: each.r2, centred=False),
+        r_squared("Adjusted uncentred R²", lambda each: each.adj_r2, centred=False),
+        r_squared("Within R²", lambda each: each.r2_within),
     ]
     if set(map(_estimator, estimates)) != {"OLS"}:
         rows.insert(0, words("Estimator", _estimator))
     first_stages = [_first_stage_f(each) for each in estimates]
-    for name in dict.fromkeys(name for own in first_stages for name in own):
-        values = [own.get(name, math.nan) for own in first_stages]
-        rows.append(numbers(f"First-stage F, {layout.name(name)}", values, digits=1))
+    for names in _sharing_rows(dict.fromkeys(chain(*first_stages)), first_stages, layout):
+        values = [next((own[n] for n in names if n in own), math.nan) for own in first_stages]
+        label = f"First-stage F, {layout.name(names[0])}"
+        rows.append(numbers(label, values, lambda f: decimal_text(f, 1)))
     return [row for row in rows if any(cell.text for cell in row.cells)]
-
-
-def _is_centred(estimate: Estimate) -> bool:
-    return estimate.spec.formula.intercept or bool(estimate.spec.formula.absorbed)
 
 
 def _estimator(estimate: Estimate) -> str:

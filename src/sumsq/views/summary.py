@@ -77,6 +77,7 @@ def _usable_digits(estimate: Estimate) -> int:
     terms = float(factorization.contributions.sum())
     spread = math.sqrt(max(factorization.mss + factorization.rss, 0))
     residual = math.sqrt(max(factorization.rss, 0))
+    # A change of 1% of the residuals' length, kept between 1e-7 and 1e-4 of the response's spread.
     unnoticed = min(1e-4 * spread, max(1e-2 * residual, 1e-7 * spread))
     if not unnoticed:
         return 15
@@ -220,9 +221,14 @@ def _statistics(estimate: Estimate) -> Lines:
     return Lines([", ".join(f"{name}: {text}" for name, text in line.items()) for line in lines])
 
 
+def is_centred(estimate: Estimate) -> bool:
+    """Whether R² is taken about the mean, and not about zero."""
+    return estimate.spec.formula.intercept or bool(estimate.spec.formula.absorbed)
+
+
 def _explained(estimate: Estimate) -> dict[str, str]:
     formula = estimate.spec.formula
-    uncentred = "" if formula.intercept or formula.absorbed else " (uncentred)"
+    uncentred = "" if is_centred(estimate) else " (uncentred)"
     line = {f"R-squared{uncentred}": _r2_text(estimate.r2)}
     if estimate.settings.estimator.has_errors:
         line["Adjusted"] = _r2_text(estimate.adj_r2)
