@@ -60,3 +60,10 @@ def test_the_textbook_model_draws_its_line():
     w, b = model.train()
     x, y = drawn_line(model.plot())
     np.testing.assert_allclose(y, w[0] * x + b)
+
+
+def test_a_notebook_typesets_the_gradient():
+    gradient = sumsq.derive("y ~ x", {"x": [0, 1, 2], "y": [1, 2, 4]}).gradient
+    assert gradient._repr_html_().count("∂") == gradient._repr_latex_().count(r"\partial") == 4
+    assert "14" in gradient._repr_latex_()  # ∂L/∂b = 2b + 2w − 14/3
+    assert pickle.loads(pickle.dumps(gradient)) == gradient

@@ -137,7 +137,7 @@ def test_a_transformed_fit_is_straight_with_ticks_in_the_users_units(formula, of
     fit = sumsq.fit(formula, DATA)
     (axes,) = pickle.loads(pickle.dumps(fit.plot())).axes
     close(points(axes), [X, Y])
-    assert (axes.get_xlabel(), axes.get_ylabel()) == ("x", "y")
+    assert (axes.get_xlabel().split()[0], axes.get_ylabel().split()[0]) == ("x", "y")
     across, up = axes.transData.transform(axes.lines[0].get_xydata()).T
     assert across[0] < across[-1]
     close(up, np.interp(across, across[[0, -1]], up[[0, -1]]))
@@ -270,3 +270,73 @@ def test_a_name_stays_text_in_every_figure(name):
         named = [each for each in figure.findobj(Text) if name in each.get_text()]
         assert named
         assert not any(each.get_parse_math() for each in named)
+
+
+@pytest.mark.parametrize("scale", [None, "natural"])
+@pytest.mark.parametrize("interval", ["confidence", "prediction"])
+def test_a_band_past_the_pole_runs_to_the_edge(interval, scale):
+    fit = sumsq.fit("I(1/y) ~ x", {"x": [1, 2, 3, 4, 5, 6], "y": [1, 1.5, 1.4, 4, 3, 30]})
+    (axes,) = fit.plot(interval=interval, scale=scale).axes
+    x, y = outline(axes.collections[1])
+    assert (x.min(), x.max()) == (1, 6)
+    assert y[x == 6].min() < 30 < axes.get_ylim()[1] < y[x == 6].max()
+
+
+@pytest.mark.parametrize(
+    ("term", "ends", "ticks", "scale"),
+    [
+        ("log(x)", (500, 1500), [600, 800, 1000, 1200, 1400], "log"),
+        ("log(x)", (1, 100), [1, 2, 5, 10, 20, 50, 100], "log"),
+        ("log(x)", (1, 10), [1, 2, 3, 5, 7, 10], "log"),
+        ("I(1/x)", (0.5, 20), [0.5, 1, 2, 5, 10], "reciprocal"),
+        ("sqrt(x)", (0, 100), [0, 1, 5, 10, 20, 50, 100], "square-root"),
+    ],
+)
+def test_a_transformed_axis_has_round_ticks_and_names_its_scale(term, ends, ticks, scale):
+    (axes,) = sumsq.fit(f"y ~ {term}", {"x": np.linspace(*ends, N), "y": Y}).plot().axes
+    close(axes.get_xticks(), ticks)
+    assert axes.get_xlabel() == f"x ({scale} scale)"
+
+
+def test_names_of_rows_do_not_overprint():
+    x = np.r_[4.2, 5.8, 5, X[3:]]
+    y = x + np.r_[3, 3.02, 3.04, Z[3:] / 10]
+    data = pd.DataFrame({"x": x, "y": y}, index=[f"customer {k}" for k in range(N)])
+    figure = sumsq.fit("y ~ x", data).plot_diagnostics()
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        boxes = [text.get_window_extent() for text in axes.texts]
+        assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+
+
+def test_an_uncentred_r2_is_called_so():
+    for formula, is_uncentred in (("y ~ 0 + x", True), ("y ~ x", False), ("y ~ x | unit", False)):
+        (axes,) = sumsq.fit(formula, DATA).plot().axes
+        assert ("uncentred R²" in axes.texts[-1].get_text()) == is_uncentred
+
+
+def test_compared_coefficients_have_stripes_and_notes_of_aliasing():
+    fits = [sumsq.fit(formula, DATA) for formula in ("y ~ x + z", "y ~ x + z + I(2 * x)")]
+    (axes,) = sumsq.compare(fits).plot().axes
+    assert [stripe.get_y() for stripe in axes.patches] == [-0.5, 1.5]
+    assert [(t.get_position()[1], t.get_text()) for t in axes.texts] == [(2, "aliased in (2)")]
+    assert fits[1].plot_coefficients().axes[0].texts[0].get_text() == "aliased"
+
+
+@pytest.mark.parametrize(
+    ("term", "is_event"),
+    [
+        ("i(g, ref='a')", False),
+        ("i(g)", False),
+        ("i(t, ref=-1)", True),
+        ("i(t)", False),
+        ("i(day, treat)", True),
+        ("i(month, ref='2020-02')", True),
+    ],
+)
+def test_an_event_study_is_of_numbers_or_dates(term, is_event):
+    day = pd.to_datetime(PERIOD, unit="D")
+    data = DATA.assign(day=day, month=[f"2020-0{t + 3}" for t in PERIOD])
+    (axes,) = sumsq.fit(f"y ~ x + {term}", data).plot_coefficients().axes
+    assert axes.get_title().startswith("Effect on") == is_event
+    assert ("x" in [each.get_text() for each in axes.get_yticklabels()]) != is_event

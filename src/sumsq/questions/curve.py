@@ -6,7 +6,7 @@ import numpy as np
 
 from sumsq.design.columns import floats_of, numbers_in
 from sumsq.design.design import Design
-from sumsq.design.roles import weights_in
+from sumsq.design.roles import Roles, weights_in
 from sumsq.design.spec import Spec
 from sumsq.formula import Node
 from sumsq.formula.derivative import derivative
@@ -53,6 +53,19 @@ def data_range(fit: Estimate, design: Design, column: Name) -> tuple[float, floa
     return (low, high) if low <= high else None
 
 
+def noise_in(batch: Batch, roles: Roles) -> np.ndarray:
+    """Each row's standard deviation, in units of σ."""
+    if not roles.weights:
+        return np.ones(batch.rows)
+    given = floats_of(weights_in(batch, roles))
+    return np.abs(given) if roles.weighting is Weighting.ERRORS else 1 / np.sqrt(given)
+
+
+def noise_along(column: str, x: np.ndarray, roles: Roles) -> np.ndarray:
+    """The same at each value of a column, where the weights are a function of it alone."""
+    return noise_in(Batch(len(x), {(column, Use.NUMBER): Numbers(x)}, str), roles)
+
+
 class Curve:
     """Where it is undefined or not estimable, it is NaN."""
 
@@ -83,7 +96,4 @@ class Curve:
 
     def spread(self, x: np.ndarray) -> np.ndarray:
         """A reading's standard deviation in units of σ, by the fit's expression for its weights."""
-        roles = self._fit.settings.roles
-        batch = Batch(len(x), {(self._column.name, Use.NUMBER): Numbers(x)}, str)
-        given = weights_in(batch, roles).values
-        return np.abs(given) if roles.weighting is Weighting.ERRORS else 1 / np.sqrt(given)
+        return noise_along(self._column.name, x, self._fit.settings.roles)

@@ -1,13 +1,12 @@
 """Values for each unknown, found by its name or by any SymPy symbol of that name."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from sympy import Rational, Symbol
+from sympy import Symbol
 
 from sumsq.document import render
-from sumsq.document.elements import DisplayMath, Document
-from sumsq.document.maths import variable
-from sumsq.symbolic import numerals
+from sumsq.document.elements import Document, Element
 
 T = TypeVar("T")
 
@@ -28,17 +27,15 @@ class ByName(dict[str, T]):
         return super().get(_name_of(key), default)
 
 
-class SolvedUnknowns(ByName[Rational]):
-    """A notebook typesets each as a fraction and as a decimal."""
+class TypesetByName(ByName[T]):
+    """A notebook shows the `lines` of mathematics in place of the dictionary."""
 
-    def _document(self) -> Document:
-        lines = [
-            DisplayMath([variable(name), *numerals.answer(value)]) for name, value in self.items()
-        ]
-        return Document("derivation", lines)
+    def __init__(self, values: Mapping[str, T], lines: Sequence[Element]) -> None:
+        super().__init__(values)
+        self._document = Document("derivation", list(lines))
 
     def _repr_html_(self) -> str:
-        return render(self._document(), "html")
+        return render(self._document, "html")
 
     def _repr_latex_(self) -> str:
-        return render(self._document(), "latex")
+        return render(self._document, "latex")

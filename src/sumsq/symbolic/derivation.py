@@ -9,13 +9,15 @@ from sympy import QQ, Eq, Expr, Rational, Symbol
 from sumsq.design.design import Design
 from sumsq.design.reader import Reader
 from sumsq.document import render
-from sumsq.document.elements import Document
+from sumsq.document.elements import DisplayMath, Document
+from sumsq.document.maths import variable
 from sumsq.errors import SumsqError
-from sumsq.symbolic.by_name import ByName, SolvedUnknowns
+from sumsq.symbolic import numerals
+from sumsq.symbolic.by_name import ByName, TypesetByName
 from sumsq.symbolic.calculus import minimise
 from sumsq.symbolic.exercise import Exercise, exercise_of
 from sumsq.symbolic.matrices import MatrixForm, matrix_form
-from sumsq.symbolic.steps import steps_of
+from sumsq.symbolic.steps import gradient_lines, steps_of
 from sumsq.typeset import for_stdout
 
 if TYPE_CHECKING:
@@ -60,9 +62,10 @@ class Derivation:
         return self._calculus.loss.as_expr()
 
     @cached_property
-    def gradient(self) -> ByName[Expr]:
+    def gradient(self) -> TypesetByName[Expr]:
         """The partial derivative of the loss by each unknown."""
-        return self._by_name(partial.as_expr() for partial in self._calculus.gradient)
+        partials = self._by_name(partial.as_expr() for partial in self._calculus.gradient)
+        return TypesetByName(partials, gradient_lines(self._exercise, self._calculus))
 
     @cached_property
     def equations(self) -> list[Eq]:
@@ -70,10 +73,11 @@ class Derivation:
         return [Eq(partial, 0, evaluate=False) for partial in self.gradient.values()]
 
     @cached_property
-    def solution(self) -> SolvedUnknowns:
+    def solution(self) -> TypesetByName[Rational]:
         """What solves the equations; if many do, the shortest, as the pseudo-inverse chooses."""
-        values = (QQ.to_sympy(value.const()) for value in self._calculus.solution)
-        return SolvedUnknowns(self._by_name(values))
+        values = self._by_name(QQ.to_sympy(value.const()) for value in self._calculus.solution)
+        lines = [DisplayMath([variable(name), *numerals.answer(values[name])]) for name in values]
+        return TypesetByName(values, lines)
 
     @property
     def least_loss(self) -> Rational:

@@ -108,9 +108,7 @@ class _Narrator:
     def derivatives(self) -> Iterator[Element]:
         yield Paragraph("Differentiate L by each unknown in turn, holding the others fixed:")
         for name, partial in zip(self.unknowns, self.calculus.gradient, strict=True):
-            yield DisplayMath(
-                [Quotient(Signs("∂L"), joined("∂", name)), Signs("="), *self._averaged(partial)]
-            )
+            yield DisplayMath([_derivative_by(name), Signs("="), *self._averaged(partial)])
 
     def equations(self) -> Iterator[Element]:
         yield Paragraph(
@@ -120,7 +118,7 @@ class _Narrator:
         for partial in self.calculus.gradient:
             halved = partial * self.divisor / 2
             right = numerals.number(-halved.const())
-            yield DisplayMath([*self._polynomial(halved - halved.const()), joined("= ", right)])
+            yield DisplayMath([*_polynomial(halved - halved.const()), joined("= ", right)])
 
     def solution(self) -> Iterator[Element]:
         calculus = self.calculus
@@ -202,7 +200,7 @@ class _Narrator:
         yield Paragraph(" ".join(sentences))
         for j, value in enumerate(self.calculus.general):
             if j not in exercise.aliased:
-                yield DisplayMath([self.unknowns[j], Signs("="), *self._polynomial(value)])
+                yield DisplayMath([self.unknowns[j], Signs("="), *_polynomial(value)])
         yield Paragraph("The shortest solution, whose squares have the least sum, is")
 
     def _weights(self) -> str:
@@ -224,21 +222,34 @@ class _Narrator:
         return terms + [_Summand(UserText(_grouped(each.label))) for each in self.formula.offsets]
 
     def _averaged(self, polynomial: PolyElement) -> list[Math]:
-        first, *rest = bracketed(self._polynomial(polynomial * self.divisor))
+        first, *rest = bracketed(_polynomial(polynomial * self.divisor))
         return [product(self.mean_factor, first), *rest]
 
-    def _polynomial(self, polynomial: PolyElement) -> list[Math]:
-        terms = []
-        for powers, coefficient in polynomial.terms("grlex"):
-            factors = [
-                name if power == 1 else raised(name, str(power))
-                for name, power in zip(self.unknowns, powers, strict=True)
-                if power
-            ]
-            if abs(coefficient) != 1 or not factors:
-                factors.insert(0, numerals.number(abs(coefficient)))
-            terms.append(_Summand(product(*factors), negative=coefficient < 0))
-        return _sum(terms)
+
+def _polynomial(polynomial: PolyElement) -> list[Math]:
+    terms, unknowns = [], [variable(each.name) for each in polynomial.ring.symbols]
+    for powers, coefficient in polynomial.terms("grlex"):
+        factors = [
+            name if power == 1 else raised(name, str(power))
+            for name, power in zip(unknowns, powers, strict=True)
+            if power
+        ]
+        if abs(coefficient) != 1 or not factors:
+            factors.insert(0, numerals.number(abs(coefficient)))
+        terms.append(_Summand(product(*factors), negative=coefficient < 0))
+    return _sum(terms)
+
+
+def gradient_lines(exercise: Exercise, calculus: Calculus) -> list[Element]:
+    """Each partial derivative, multiplied out."""
+    return [
+        DisplayMath([_derivative_by(variable(name)), Signs("="), *_polynomial(partial)])
+        for name, partial in zip(exercise.unknowns, calculus.gradient, strict=True)
+    ]
+
+
+def _derivative_by(unknown: Math) -> Math:
+    return Quotient(Signs("∂L"), joined("∂", unknown))
 
 
 def _sum(terms: Sequence[_Summand]) -> list[Math]:

@@ -1,7 +1,8 @@
 """The coefficients of one fit or several, with their intervals; or an event study."""
 
+import re
 from collections.abc import Sequence
-from numbers import Real
+from numbers import Number, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from sumsq.inference.estimate import Estimate
 from sumsq.sources.levels import Level, level_text
 from sumsq.views.figures import drawing, titles
 from sumsq.views.figures.drawing import BLUE, GREY
+from sumsq.views.figures.lettering import letter
 
 _MOST_ROWS = 100
 _MOST_TICKS = 21
@@ -25,18 +27,25 @@ _MARKERS = "osD^vP"
 
 
 class _Event(NamedTuple):
-    """One i() term."""
+    """One i() term whose levels are numbers or dates."""
 
     factor: Factor
     level_of: dict[str, Level]  # by the name of its coefficient
     references: list[Level]
 
 
+def _is_time(level: Level) -> bool:
+    """A number, or a date, which may be text such as 2020-03 or 2020Q1."""
+    if isinstance(level, Number):
+        return not isinstance(level, bool)
+    return bool(re.match(r"\d{4}(-\d\d|-?Q[1-4]|$)", level_text(level)))
+
+
 def _events_in(spec: Spec) -> list[_Event]:
     events = []
     for term, columns in zip(spec.formula.terms, spec.term_columns, strict=True):
         for factor in term:
-            if factor.part_of and factor in spec.levels:
+            if factor.part_of and factor in spec.levels and all(map(_is_time, spec.levels[factor])):
                 levels, left_out = list(spec.levels[factor]), len(factor.references)
                 if columns and len(columns) == len(levels) - left_out:
                     names = [spec.names[j] for j in columns]
@@ -46,7 +55,7 @@ def _events_in(spec: Spec) -> list[_Event]:
 
 
 def terms_to_plot(estimates: Sequence[Estimate], names: Sequence[str]) -> list[str]:
-    """Which of them to draw unasked: the first i() term's, or else all but the intercept."""
+    """Which of them to draw unasked: an event study's, or else all but the intercept."""
     events = [event for each in estimates for event in _events_in(each.spec)]
     of_event = [name for name in names if events and name in events[0].level_of]
     return of_event or [name for name in names if name != "Intercept"] or list(names)
@@ -79,8 +88,9 @@ def coefficients_figure(
     quantity = (
         f"Coefficient, with its {100 * level:g}% interval" if has_intervals else "Coefficient"
     )
-    notes = []
+    notes, aliased = [], [_aliased_note(estimates, labels, term) for term in terms]
     if event:
+        notes += [f"{name} is {note}." for name, note in zip(names, aliased, strict=True) if note]
         _draw_event_study(axes, event, terms, intervals, colours)
         title = f"Effect on {', '.join(responses)}, by {event.factor.label}"
         drawing.label(axes, title, event.factor.label, quantity)
@@ -89,6 +99,11 @@ def coefficients_figure(
             notes.append(f"At the reference, {event.factor.label} = {references}, the effect is 0.")
     else:
         _draw_rows(axes, names, intervals, colours)
+        for row, note in enumerate(aliased):
+            if note:
+                _write_in_row(axes, row, note)
+        if any(aliased):
+            notes.append("An aliased column is a combination of others, and has no coefficient.")
         drawing.label(axes, f"Coefficients for {', '.join(responses)}", quantity, "")
     if len(estimates) > 1:
         drawing.legend(axes, "", labels, axes.lines[: len(estimates)])
@@ -107,6 +122,21 @@ def _intervals(estimate: Estimate, terms: Sequence[str], level: float) -> np.nda
         table[1:, :-1] = estimate.conf_int(level).T
     places = map(CoefficientNames(estimate.names).find, terms)
     return table[:, [-1 if j is None else j for j in places]]
+
+
+def _aliased_note(estimates: Sequence[Estimate], labels: Sequence[str], term: str) -> str:
+    """Empty unless some fit has the term and could not estimate it."""
+    places = [CoefficientNames(each.names).find(term) for each in estimates]
+    fits = [k for k, j in enumerate(places) if j is not None and np.isnan(estimates[k].coef[j])]
+    if len(fits) == len(estimates):
+        return "aliased"
+    return f"aliased in {', '.join(labels[k] for k in fits)}" if fits else ""
+
+
+def _write_in_row(axes: Axes, row: int, note: str) -> None:
+    place = axes.get_yaxis_transform()
+    text = axes.text(0.99, row, "", transform=place, ha="right", va="center", size=9, color=GREY)
+    letter([text], [note], 50)
 
 
 def _event_of(estimates: Sequence[Estimate], terms: Sequence[str]) -> _Event | None:
@@ -137,6 +167,10 @@ def _draw_rows(axes: Axes, names: Sequence[str], intervals: np.ndarray, colours:
         axes.hlines(places, low, high, color=colours[model], linewidth=1.6)
         axes.plot(coef, places, **_style(model, colours[model]))
     axes.axvline(0, color=GREY, linewidth=0.9, zorder=1)
+    if len(intervals) > 1:  # the points of one coefficient share a stripe
+        axes.yaxis.grid(False)
+        for row in range(0, len(names), 2):
+            axes.axhspan(row - 0.5, row + 0.5, color=GREY, alpha=0.09, linewidth=0, zorder=0)
     drawing.name_ticks(axes.yaxis, names)
     axes.set_ylim(len(names) - 0.5, -0.5)
 

@@ -13,6 +13,7 @@ from sumsq.design.design import Design
 from sumsq.errors import SumsqError, counted
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.influence import influence, residual_sigma
+from sumsq.typeset import cell_width
 from sumsq.views.figures import drawing, titles
 from sumsq.views.figures.cloud import Cloud
 from sumsq.views.figures.drawing import GREY, RED
@@ -26,7 +27,9 @@ _QUANTILE_CELLS = 1 << 14
 _MOST_ALONE = 5  # rows of leverage 1 that the caption names
 _MOST_HELD_ROWS = 2_000_000  # the leverages of an absorbed fit come all at once
 _SMOOTHED_ROWS = 6  # the fewest
-_PANEL_POINTS = 180  # a panel's height, roughly
+_PANEL_WIDTH, _PANEL_HEIGHT = 280, 180  # in points, roughly
+_CELL_WIDTH, _LINE_HEIGHT = 5.5, 11  # of a row's name, in points
+_LONGEST_NAME = 24
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": "--"}
 
 
@@ -137,18 +140,22 @@ def _explain(axes: Axes, reason: str) -> None:
 def _name(axes: Axes, rows: list[MarkedRow], names: dict[int, str]) -> None:
     """Each name lies on the side of its point that has more room, and clear of the others."""
     (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-    taken: list[tuple[float, float]] = []  # as shares of the panel's width and height
+    taken: list[tuple[float, float, float]] = []  # each name's start, end and height, in points
     for row in sorted(rows, key=lambda row: -row.y):
-        across, up = (row.x - left) / (right - left), (row.y - bottom) / (top - bottom)
-        height = min([up, *(y - 0.05 for x, y in taken if abs(x - across) < 0.15)])
-        taken.append((across, height))
-        side, gap = ("right", -5) if across > 0.5 else ("left", 5)
-        shift = gap, (height - up) * _PANEL_POINTS
+        across = _PANEL_WIDTH * (row.x - left) / (right - left)
+        up = _PANEL_HEIGHT * (row.y - bottom) / (top - bottom)
+        width = 10 + _CELL_WIDTH * min(cell_width(names[row.position]), _LONGEST_NAME)
+        side, gap = ("right", -5) if across > _PANEL_WIDTH / 2 else ("left", 5)
+        start = across - width if side == "right" else across
+        neighbours = [y for first, last, y in taken if first <= start + width and start <= last]
+        height = min([up, *(y - _LINE_HEIGHT for y in neighbours)])
+        taken.append((start, start + width, height))
+        shift = gap, height - up
         text = axes.annotate(
             "", (row.x, row.y), shift, textcoords="offset points", ha=side, va="center", size=8
         )
         text.set_in_layout(False)
-        letter([text], [names[row.position]], 24)
+        letter([text], [names[row.position]], _LONGEST_NAME)
 
 
 def _along_fitted(axes: Axes, cloud: Cloud) -> None:

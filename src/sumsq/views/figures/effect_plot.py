@@ -8,15 +8,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from sumsq import statistics
-from sumsq.design.columns import floats_of, wanted_by
+from sumsq.design.columns import wanted_by
 from sumsq.design.design import Design
 from sumsq.design.evaluation import Evaluator
-from sumsq.design.roles import Roles, weights_in
 from sumsq.formula.tree import Name
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Weighting
+from sumsq.questions.curve import noise_along, noise_in
 from sumsq.questions.estimates import LinearEstimates
-from sumsq.sources.base import Batch, Numbers, Use
+from sumsq.sources.base import Batch, Use
 from sumsq.sources.levels import level_text
 from sumsq.views.figures import drawing, titles
 from sumsq.views.figures.cloud import PICTURE, Cloud
@@ -47,14 +47,6 @@ class _Points(NamedTuple):
     level: np.ndarray  # its place among those of by=
     x: np.ndarray
     noise: np.ndarray  # its standard deviation, in units of σ
-
-
-def noise_in(batch: Batch, roles: Roles) -> np.ndarray:
-    """Each row's standard deviation, in units of σ."""
-    if not roles.weights:
-        return np.ones(batch.rows)
-    given = floats_of(weights_in(batch, roles))
-    return given if roles.weighting is Weighting.ERRORS else 1 / np.sqrt(given)
 
 
 def _as_dates(days: np.ndarray) -> np.ndarray:
@@ -155,8 +147,7 @@ class EffectPlot:
     @np.errstate(all="ignore")
     def _noise_at(self, x: np.ndarray) -> np.ndarray | float:
         if self.x and self._weights_follow_x:
-            batch = Batch(len(x), {(self.x.name, Use.NUMBER): Numbers(x)}, str)
-            return noise_in(batch, self.estimate.settings.roles)
+            return noise_along(self.x.name, x, self.estimate.settings.roles)
         return float(self.cloud.quantiles([0.5], _Points._fields.index("noise"))[0])
 
     def _scales(self) -> tuple[AxisScale, AxisScale]:
@@ -204,14 +195,14 @@ class EffectPlot:
         has_bars &= not self.cloud.thinned
         if has_bars:
             reach.append(np.array([points.y - points.noise, points.y + points.noise]))
-            drawing.error_bars(axes, across, vertical.shown(reach[-1]), own)
+            drawing.error_bars(axes, across, vertical.limits_shown(reach[-1], points.y), own)
         self._set_view(axes, horizontal, vertical, np.concatenate([a.ravel() for a in reach]))
         if by and colours is not None and self.curve_count <= _MOST_IN_LEGEND:
             handles = [Line2D([], [], color=colour, linewidth=2) for colour in colours]
             names = [self._value_text(by, level) for level in range(self.curve_count)]
             drawing.legend(axes, by.name, names, handles)
-        y_label = vertical.label if self.origin is None else f"Change in {vertical.label}"
-        drawing.label(axes, self._title(vertical), horizontal.label, y_label)
+        y_label = vertical.axis_label if self.origin is None else f"Change in {vertical.label}"
+        drawing.label(axes, self._title(vertical), horizontal.axis_label, y_label)
         notes = self._notes(has_band, has_bars)
         if any(np.isnan(each[0]).any() for each in curves):
             notes.append("Where the curve is missing, it is undefined or not estimable.")
@@ -221,7 +212,10 @@ class EffectPlot:
         x = np.unique(self.points.x)
         found = self.curves.at(x, level, self.origin)
         values = np.vstack([found.coef, self._band(x, found)])
-        fit, low, high = vertical.shown(values)
+        fit, (low, high) = (
+            vertical.shown(values[0]),
+            vertical.limits_shown(values[1:], self.points.y),
+        )
         middles, width = x + self._shift(level), _STRIP / self.curve_count
         axes.bar(middles, high - low, width, low, color=colour, alpha=0.2, linewidth=0, zorder=0.9)
         lines = axes.hlines(
@@ -247,7 +241,8 @@ class EffectPlot:
         values = np.vstack([found.coef, self._band(x, found)])
         if self.curve_count > _MOST_BANDS:
             values[1:] = np.nan
-        placed, (fit, low, high) = self._placed(x, horizontal), vertical.shown(values)
+        placed, fit = self._placed(x, horizontal), vertical.shown(values[0])
+        low, high = vertical.limits_shown(values[1:], self.points.y)
         drawing.line(axes, placed, fit, self.cloud, colour)
         if np.isfinite(values[1:]).any():
             drawing.band(axes, placed, low, high, self.cloud, colour)
@@ -260,9 +255,13 @@ class EffectPlot:
         if len(y) and vertical.transformation and vertical.scale is None:
             span, drawn = np.ptp(y), drawn[np.isfinite(vertical.shown(drawn))]
             bottom, top = max(drawn.min(), y.min() - span), min(drawn.max(), y.max() + span)
+            if vertical.has_pole:
+                bottom = max(bottom, y.min() / 2)
             vertical.apply(axes, "y", bottom, top)
         elif len(y):
             drawing.keep_in_view(axes, vertical.shown(y).min(), vertical.shown(y).max())
+            if vertical.has_pole:  # nothing lies below the limit that 1/y approaches
+                axes.set_ylim(bottom=max(axes.get_ylim()[0], vertical.shown(np.array([np.inf]))[0]))
         horizontal.apply(axes, "x", self.cloud.low[0], self.cloud.high[0])
         if x is None:
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))

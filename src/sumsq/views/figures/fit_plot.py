@@ -10,11 +10,12 @@ from sumsq.design.evaluation import Evaluator
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Weighting
+from sumsq.questions.curve import noise_in
 from sumsq.sources.base import Batch
 from sumsq.variants import require_choice
 from sumsq.views.figures import drawing, titles
 from sumsq.views.figures.cloud import Cloud
-from sumsq.views.figures.effect_plot import EffectPlot, PlotOptions, noise_in
+from sumsq.views.figures.effect_plot import EffectPlot, PlotOptions
 from sumsq.views.figures.observations import observations
 from sumsq.views.figures.predictors import Predictors
 from sumsq.views.figures.scales import AxisScale, transformation_of
@@ -78,13 +79,13 @@ def _against_fitted(axes: Axes, estimate: Estimate, design: Design, scale: str |
     drawing.line(axes, ends, ends, cloud)
     notes = ["On the line, observed equals fitted."]
     if roles.weighting is Weighting.ERRORS and not cloud.thinned:
-        bars = side.shown(np.array([observed - noise, observed + noise]))
+        bars = side.limits_shown(np.array([observed - noise, observed + noise]), observed)
         drawing.error_bars(axes, side.shown(fitted), bars)
         notes.append("Bars: one standard error of each row.")
     side.apply(axes, "x", cloud.low[0], cloud.high[0])
     side.apply(axes, "y", cloud.low.min(), cloud.high.max())
     title = titles.equation(estimate) or f"Observed against fitted {side.label}"
-    drawing.label(axes, title, f"Fitted {side.label}", f"Observed {side.label}")
+    drawing.label(axes, title, f"Fitted {side.axis_label}", f"Observed {side.axis_label}")
     if estimate.parts.effects:
         notes.append("The fitted values include the absorbed effects.")
     return notes + drawing.thinning(cloud)

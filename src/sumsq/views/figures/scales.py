@@ -37,9 +37,8 @@ _FUNCTIONS: dict[str, tuple[Function, Function]] = {  # each with its inverse
     "reciprocal": (_reciprocal, _reciprocal),
 }
 _BASES = {"log2": 2, "log10": 10}
-_TICKS = 7
-# The ticks in each decade of a logarithmic axis, by the greatest ratio of its ends.
-_MULTIPLES = ((20, (1, 1.5, 2, 3, 5, 7)), (1e3, (1, 2, 5)), (math.inf, (1,)))
+_SCALE_NAMES = {"log1p": "log", "sqrt": "square-root", "cbrt": "cube-root"}
+_FEWEST_TICKS, _MOST_TICKS = 4, 8
 
 
 class Transformation(NamedTuple):
@@ -110,10 +109,31 @@ class AxisScale(NamedTuple):
             return self.name
         return self.transformation.column
 
+    @property
+    def axis_label(self) -> str:
+        """With the name of any scale that is not even."""
+        if self.transformation is None or self.scale is not None:
+            return self.label
+        function = self.transformation.function
+        return f"{self.label} ({_SCALE_NAMES.get(function, function)} scale)"
+
+    @property
+    def has_pole(self) -> bool:
+        """Whether the model's value 0 is drawn at infinity."""
+        if self.transformation is None or self.scale == "model":
+            return False
+        return self.transformation.function == "reciprocal"
+
+    def limits_shown(self, limits: np.ndarray, observed: np.ndarray) -> np.ndarray:
+        """An interval that reaches past a pole is unbounded, so it ends far outside the view."""
+        if self.has_pole:
+            limits = np.maximum(limits, observed.min(initial=math.inf) / 1000)
+        return self.shown(limits)
+
     def shown(self, values: np.ndarray) -> np.ndarray:
         if self.transformation is None or self.scale == "model":
             return values
-        if self.transformation.function == "reciprocal":  # a band may reach past the pole
+        if self.has_pole:
             values = np.where(np.less_equal(values, 0), np.nan, values)
         return self.transformation.inverse(values)
 
@@ -146,7 +166,7 @@ def _tick_text(value: float, position: int | None = None) -> str:
 
 
 class _RoundTicks(Locator):
-    """Round numbers, at about equal distances along a transformed axis."""
+    """The roundest numbers that have room along a transformed axis."""
 
     def __init__(self, transformation: Transformation) -> None:
         self._transformation = transformation
@@ -157,24 +177,34 @@ class _RoundTicks(Locator):
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         transformation = self._transformation
-        if transformation.function == "log" and 0 < 4 * vmin < vmax and not transformation.shift:
-            multiples = next(each for ratio, each in _MULTIPLES if vmax / vmin <= ratio)
-            return LogLocator(subs=multiples, numticks=9).tick_values(vmin, vmax)
-        start, middle, stop = transformation.forward(np.linspace(vmin, vmax, 3))
-        if abs(middle - (start + stop) / 2) <= 0.1 * abs(stop - start):  # it is nearly linear
-            return MaxNLocator(_TICKS, steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
-        # Each tick is the roundest number in a stretch of its own, with gaps between stretches.
-        starts = np.linspace(start, stop, _TICKS, endpoint=False)
-        ends = transformation.inverse(np.array([starts, starts + 0.6 * (stop - start) / _TICKS]))
-        return [_roundest(*sorted(each)) for each in ends.T.tolist() if np.isfinite(each).all()]
+        if transformation.function == "log" and not transformation.shift and 0 < 1e3 * vmin < vmax:
+            return LogLocator(numticks=9).tick_values(vmin, vmax)
+        even = list(MaxNLocator(_MOST_TICKS, steps=[1, 2, 5, 10]).tick_values(vmin, vmax))
+        steps = np.abs(np.diff(transformation.forward(np.linspace(vmin, vmax, _MOST_TICKS))))
+        if steps.max() <= 3 * steps.min():  # the axis is nearly linear
+            return self._with_room(even, vmin, vmax)
+        largest = math.floor(math.log10(max(abs(vmin), abs(vmax))))
+        powers = list(range(largest, largest - 20, -1))
+        if transformation.function == "reciprocal":  # small values have the most room
+            powers.reverse()
+        for multiples, enough in (((1, 5, 2), _FEWEST_TICKS + 1), ((1, 5, 2, 3, 7), _FEWEST_TICKS)):
+            rounded = [float(f"{s}{m}e{p}") for m in multiples for p in powers for s in "+-"]
+            ticks = self._with_room([0.0, *rounded], vmin, vmax)
+            if len(ticks) >= enough:
+                return ticks
+        return max(self._with_room(even, vmin, vmax), ticks, key=len)
 
-
-def _roundest(low: float, high: float) -> float:
-    if low <= 0 <= high:
-        return 0.0
-    largest = math.ceil(math.log10(max(abs(low), abs(high))))
-    for power in range(largest, largest - 15, -1):
-        for step in (10.0**power, 10.0**power / 2, 10.0**power / 5):
-            if (multiple := math.ceil(low / step) * step) <= high:
-                return multiple
-    return low
+    def _with_room(self, candidates: list[float], vmin: float, vmax: float) -> list[float]:
+        """Those in view, unless their labels would touch that of an earlier one."""
+        start, stop = self._transformation.forward(np.array([vmin, vmax]))
+        is_across = self.axis is not None and getattr(self.axis, "axis_name", "") == "x"
+        taken: dict[float, tuple[float, float]] = {}  # as shares of the axis: place, half-width
+        for value in candidates:
+            if vmin <= value <= vmax:
+                place = float(self._transformation.forward(np.array(value)) - start) / (
+                    stop - start
+                )
+                reach = 0.015 + 0.006 * len(_tick_text(value)) if is_across else 0.025
+                if all(abs(place - other) >= reach + room for other, room in taken.values()):
+                    taken[value] = place, reach
+        return sorted(taken)

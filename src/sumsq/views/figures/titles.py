@@ -88,7 +88,9 @@ def statistics_of(estimate: Estimate) -> str:
     """n, R², and any weights, penalty or robust errors."""
     settings, roles = estimate.settings, estimate.settings.roles
     parts = [f"n = {estimate.nobs:,}"]
-    for name, r2 in (("R²", estimate.r2), ("within R²", estimate.r2_within)):
+    formula = estimate.spec.formula
+    overall = "R²" if formula.intercept or formula.absorbed else "uncentred R²"
+    for name, r2 in ((overall, estimate.r2), ("within R²", estimate.r2_within)):
         if math.isfinite(r2):
             # 0.99996 must not read as 1.
             decimals = min(max(3, 1 - math.floor(math.log10(1 - r2))), 9) if r2 < 1 else 0
