@@ -25,7 +25,12 @@ class FitOptions(TypedDict, total=False):
     y_err: Column
     where: Column
     intercept: bool
-    ridge: SupportsFloat
+    ridge: SupportsFloat | Literal["cv", "cv1se"]
+    lasso: SupportsFloat | Literal["cv", "cv1se"]
+    standardize: bool
+    positive: bool
+    folds: int | Column
+    seed: int
     cov: str | None
     lags: int | None
     order: Column
@@ -69,6 +74,11 @@ def fit(
         y_err: instead of weights, the known standard deviations of y.
         intercept: False leaves it out for X, y. A formula says `0 +` instead.
         ridge: adds this times the sum of squared slopes to the loss.
+        lasso: adds this times the sum of the slopes' sizes to half the mean squared error. Either
+            may be "cv", for the least cross-validated error, or "cv1se".
+        standardize: True penalises each slope times its column's standard deviation.
+        positive: True keeps the slopes at 0 or above.
+        folds: for "cv", a count (10) that is dealt by `seed`, or a column of labels.
         cov: such as "HC3", or "HAC" with `lags`. Classical by default.
         order: the column of times, for lags, HAC, DK and the Durbin-Watson test.
         panel: the column of units, for lags and HAC within each.

@@ -5,7 +5,7 @@ The options of `fit`, the command line's flags and the saved form all read the r
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
@@ -19,12 +19,12 @@ class Keyword(NamedTuple):
 
     name: str
     default: object
-    kind: type  # of its value on the command line and in a saved model
+    kind: Callable[[Any], Any]  # makes its value of a flag's text; a type, as a rule
     metavar: str
     help: str
 
 
-def keyword(default: object, kind: type, metavar: str, help: str) -> Any:
+def keyword(default: object, kind: Callable[[Any], Any], metavar: str, help: str) -> Any:
     """Declares a dataclass field of a variant as a `Keyword`."""
     return dataclasses.field(default=default, metadata={"flag": (kind, metavar, help)})
 

@@ -26,12 +26,16 @@ def together(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def count_or_column(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
 def flags_of(keywords: Iterable[Keyword]) -> Decorator:
     """A flag for each keyword that some estimators or covariances declare."""
     flags = [
         click.option(
             f"--{key.name.replace('_', '-')}", type=key.kind, default=key.default,
-            metavar=key.metavar, help=key.help,
+            is_flag=key.kind is bool, metavar=key.metavar, help=key.help,
         )
         for key in keywords
     ]  # fmt: skip

@@ -10,6 +10,7 @@ import click
 from sumsq import api, distributions, progress
 from sumsq.cli.common import (
     check_outputs,
+    count_or_column,
     file_options,
     flags_of,
     format_option,
@@ -120,6 +121,8 @@ class _Split(NamedTuple):
 @format_option("csv")
 @click.option("--where", metavar="EXPR", help='The rows to use, such as "year >= 2010".')
 @flags_of(ESTIMATORS.keywords.values())
+@click.option("--folds", type=count_or_column, metavar="N|COL", help="For cv; 10 by default.")
+@click.option("--seed", type=int, default=0, metavar="N", help="Deals the rows to the folds.")
 @click.option("--y-err", metavar="COL", help="Known standard deviations of y.")
 @click.option("--cov", metavar="KIND", help=f"{', '.join(_COV_NAMES)}; classical by default.")
 @flags_of(COVARIANCES.keywords.values())

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from sumsq.cli.common import together
+from sumsq.cli.common import count_or_column, together
 from sumsq.errors import SumsqError
 from sumsq.results.fit import Fit
 from sumsq.views.tables import label_text
@@ -134,7 +134,7 @@ class Questions(NamedTuple):
             columns = _as_rows(fit.lack_of_fit())
             tables.append(FurtherTable("lack_of_fit", "Lack of fit, against pure error", columns))
         if given := self.cross_validate:
-            folds = None if given == "loo" else int(given) if given.isdecimal() else given
+            folds = None if given == "loo" else count_or_column(given)
             columns = _as_rows(fit.cross_validate(folds))
             tables.append(FurtherTable("cross_validate", "Cross-validation", columns))
         tests = ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"] * self.diagnostics

@@ -100,6 +100,14 @@ class ArrayDesign(Design):
             columns[self.roles.weights] = self._given[2]
         return open_source(columns)
 
+    @property
+    def block(self) -> Block:
+        return self._rows.block
+
+    @property
+    def observed(self) -> Observed:
+        return _observed(self._spec)
+
     def notes(self) -> list[str]:
         return []
 
@@ -108,15 +116,15 @@ class ArrayDesign(Design):
             raise changed_data()
 
     def moments(self) -> tuple[Moments, Observed]:
-        block = self._rows.block
+        block = self.block
         if block.rows * block.columns > _FEW_CELLS:
-            return accumulate(self), _observed(self._spec)
+            return accumulate(self), self.observed
         moments = Moments(block.columns)
         try:
             moments.add(block)
         except BadRow:
-            self._name_the_cell()
-        return moments, _observed(self._spec)
+            self.name_the_cell()
+        return moments, self.observed
 
     def survey(self) -> Spec:
         return self._spec
@@ -125,15 +133,15 @@ class ArrayDesign(Design):
         try:
             return self._rows.fold(step, merge)
         except BadRow:
-            self._name_the_cell()
+            self.name_the_cell()
 
     def map(self, work: Callable[[Block], S]) -> Iterator[S]:
         try:
             yield from self._rows.map(work)
         except BadRow:
-            self._name_the_cell()
+            self.name_the_cell()
 
-    def _name_the_cell(self) -> NoReturn:
+    def name_the_cell(self) -> NoReturn:
         try:
             self.refuse_bad_cells()
         except SumsqError as error:

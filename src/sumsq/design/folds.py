@@ -12,10 +12,11 @@ from sumsq.errors import SumsqError
 from sumsq.sources.base import Batch, Labels, Part, Request, Source, Use, Wanted, Wrapper
 from sumsq.sources.codes import in_use
 from sumsq.sources.filtered import Filtered
-from sumsq.sources.levels import level_keys
+from sumsq.sources.levels import Level, level_keys
 from sumsq.variants import require_count
 
 _DEALT: Wanted = ("folds=", Use.NUMBER)
+FoldKey = Level | None  # a dealt number, or a label; None for a row with no label
 
 
 def scrambled(bits: np.ndarray) -> np.ndarray:
@@ -36,6 +37,15 @@ def dealt(start: int, stop: int, count: int, seed: int) -> np.ndarray:
     stream = scrambled(np.array([seed % 2**64], np.uint64))
     draws = scrambled(np.arange(first, last, dtype=np.uint64) + stream)
     return np.argsort(draws.reshape(-1, count), axis=1).ravel()[start - first : stop - first]
+
+
+def rows_by_fold(numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    if numbers.max(initial=0) < 2**15:  # NumPy sorts these by radix
+        numbers = numbers.astype(np.int16)
+    order = np.argsort(numbers, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        if len(rows):
+            yield int(numbers[rows[0]]), rows
 
 
 class _WithFolds(Wrapper):
@@ -65,7 +75,7 @@ class FoldColumn(NamedTuple):
     """Reads each row's fold from a batch. It holds no data, so it can be sent to workers."""
 
     wanted: Wanted
-    folds: int
+    folds: int  # 0 until labels have been counted
     numbers: dict[str, int] | None = None  # of each label, if the folds were given as labels
 
     def of(self, batch: Batch) -> np.ndarray:
@@ -75,6 +85,16 @@ class FoldColumn(NamedTuple):
             return column.codes
         numbers = [self.numbers.get(key, -1) for key in level_keys(list(column.levels))]
         return np.array([*numbers, -1])[column.codes]
+
+    def members(self, batch: Batch) -> dict[FoldKey, np.ndarray]:
+        """The rows of each fold that has any. This needs no count of the labels."""
+        codes, levels = cast(Labels, batch.columns[self.wanted])[:2]
+        keys = [*(range(self.folds) if self.wanted == _DEALT else level_keys(list(levels))), None]
+        found: dict[FoldKey, np.ndarray] = {}
+        for code, rows in rows_by_fold(codes):
+            key = keys[max(code, -1)]
+            found[key] = np.append(found[key], rows) if key in found else rows
+        return found
 
     def outside(self, fold: int, batch: Batch) -> np.ndarray:
         return self.of(batch) != fold
@@ -98,8 +118,14 @@ class Folds(NamedTuple):
 
     @classmethod
     def labelled(cls, design: Design, name: str) -> "Folds":
-        """A fold for each value of a column, in the sorted order of their texts."""
-        wanted = name, Use.LABEL
+        """A fold for each value of a column."""
+        return cls(design, FoldColumn((name, Use.LABEL), 0))
+
+    def numbered(self) -> "Folds":
+        """With labels counted, in the sorted order of their texts. That takes a pass."""
+        design, wanted = self.design, self.column.wanted
+        if wanted == _DEALT:
+            return self
 
         def step(seen: set[str] | None, batch: Batch) -> set[str]:
             levels = in_use(cast(Labels, batch.columns[wanted]))[1]
@@ -109,7 +135,7 @@ class Folds(NamedTuple):
         if len(labels) < 2:
             raise SumsqError("folds= has fewer than 2 distinct labels. Give each fold its own.")
         numbers = {label: number for number, label in enumerate(sorted(labels))}
-        return cls(design, FoldColumn(wanted, len(numbers), numbers))
+        return Folds(design, FoldColumn(wanted, len(numbers), numbers))
 
     def without(self, fold: int) -> Design:
         """The model of the rows that are left when a fold is held out."""

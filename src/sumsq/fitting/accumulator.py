@@ -44,6 +44,11 @@ class Accumulator:
             if not _asks_nothing(options.get(name)):
                 raise _needs_rows(f"{name}=")
         self._options = Options.of(options)
+        if self._options.estimator.rules():
+            raise SumsqError(
+                "An Accumulator keeps no folds, so it cannot choose a penalty. Give a number, "
+                "or use sumsq.fit on the files or frames, which also reads them only once."
+            )
         for name in ("weights", "y_err", "where"):
             if not isinstance(options.get(name), str | None):
                 raise SumsqError(f"An Accumulator's {name}= must name a column of the batches.")

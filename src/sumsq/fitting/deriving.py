@@ -6,6 +6,7 @@ from typing import Any
 from sumsq.covariance import Solved
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError, dropped_rows, pass_on, unknown_name, warn
+from sumsq.estimators.penalties import is_rule
 from sumsq.intake import inputs
 from sumsq.intake.options import Options, option_names
 from sumsq.linalg import ExactProblem
@@ -65,4 +66,6 @@ def _options(keywords: dict[str, Any]) -> Options:
             f"derive does not take {name}=, only {', '.join(_KEYWORDS)}. "
             "Leave it out, or use sumsq.fit."
         )
+    if is_rule(keywords.get("ridge")):
+        raise SumsqError("derive needs ridge= as a number. sumsq.fit can choose one, as fit.ridge.")
     return Options.of(keywords | {"exact": True})

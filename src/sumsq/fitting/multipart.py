@@ -57,6 +57,12 @@ def check_options(formula: Formula, options: Options) -> None:
             "exact=True conflicts with absorbed effects, which are found by iteration. Leave it "
             "out, since the default keeps 14 digits, or write each effect as a term, C(firm)."
         )
+    estimator = options.estimator
+    if formula.absorbed and (estimator.rules() or not estimator.is_quadratic):
+        raise SumsqError(
+            "Beside absorbed effects, the only penalty is ridge= with a number. For the lasso, "
+            "standardize=, positive= or cross-validation, write each effect as a term, C(firm)."
+        )
     if formula.instruments and not options.estimator.has_errors:
         reason = "a penalty brings back the bias that instruments remove"
         raise conflict(options.estimator.selecting_keyword, "instruments", reason)

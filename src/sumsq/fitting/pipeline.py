@@ -20,7 +20,9 @@ _SMALL_BYTES, _SMALL_COLUMNS = 200_000, 30
 def fit_design(design: Design, options: Options, is_only_fit: bool = False) -> Fit:
     """`is_only_fit` says that this process fits once, so that starting Numba may not pay."""
     is_small_file = is_only_fit and (design.source.size or math.inf) < _SMALL_BYTES
-    needs_no_kernel = is_small_file and not (options.cov.is_robust or design.formula.has_bar)
+    needs_no_kernel = is_small_file and not (
+        options.cov.is_robust or design.formula.has_bar or options.estimator.rules()
+    )
     spec = design.survey() if needs_no_kernel else None
     if spec and len(spec.columns) <= _SMALL_COLUMNS:
         fit = fit_problem(spec, exact_problem(design, spec, options), design, options)
@@ -37,6 +39,13 @@ def fit_quietly(design: Design, options: Options, spec: Spec | None = None) -> F
         from sumsq.fitting.multipart import fit_multipart
 
         return fit_multipart(design, options, spec)
+    if options.estimator.rules():
+        from sumsq.fitting import tuning
+
+        folded = tuning.folded_problem(design, options, spec)
+        estimator, how = tuning.tuned(folded, options)
+        options = options._replace(estimator=estimator, tuning=how)
+        return fit_problem(folded.spec, folded.problem, design, options)
     spec, problem = problem_of(design, options, spec)
     return fit_problem(spec, problem, design, options)
 
@@ -62,6 +71,8 @@ def remark_on(fit: Fit) -> None:
         if spec.formula.has_bar:
             remedy = "Remove the column."
         warn(f"{cause} An aliased column's coefficient is NaN. {remedy}")
+    if factorization.interchangeable is not None:
+        warn(remarks.not_unique(spec, factorization))
     if spec.levels:
         for sentence in remarks.single_levels(spec):
             warn(f"{sentence} Remove it from the formula.")

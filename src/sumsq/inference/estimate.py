@@ -24,6 +24,16 @@ if TYPE_CHECKING:
     from sumsq.linalg.correctly_rounded import RoundedErrors
 
 
+class Tuning(NamedTuple):
+    """How cross-validation chose a penalty."""
+
+    penalty: str  # "lasso" or "ridge"
+    rule: str
+    folds: int
+    mse: float  # of the held-out rows
+    is_least: bool  # of the penalties that were tried
+
+
 class Settings(NamedTuple):
     """What was asked for, as far as later steps and the summary need it."""
 
@@ -35,6 +45,7 @@ class Settings(NamedTuple):
     blank: tuple[int, ...] = ()  # coefficients that this fit, as one of many, cannot give
     predicts_any_row: bool = False  # even one that is not estimable, as format-1 models do
     data_range: tuple[float, float] | None = None  # of a curve's one column, if it was saved
+    tuning: Tuning | None = None
 
 
 class FittedParts(NamedTuple):
@@ -125,6 +136,8 @@ class Estimate:
     @cached_property
     def se(self) -> np.ndarray:
         factorization, covariance = self.factorization, self.covariance
+        if not factorization.has_factors:
+            return frozen(factorization.unscaled_se)
         if factorization.exact_coef and self._exact_errors:
             return self._exact_errors.se
         if covariance.root is None and self.settings.cov.is_classical:
@@ -138,6 +151,8 @@ class Estimate:
     def vcov(self) -> np.ndarray:
         if self._exact_errors:
             return self._exact_errors.vcov
+        if not self.factorization.has_factors:
+            return frozen(np.outer(self.se, self.se))
         with np.errstate(all="ignore"):
             # By way of the correlations, so that it stays in range wherever the result does.
             loadings = self.covariance.loadings(self._coefficients)
@@ -149,6 +164,8 @@ class Estimate:
     def t(self) -> np.ndarray:
         if self._exact_errors:
             return self._exact_errors.t
+        if not self.factorization.has_factors:
+            return self.se
         t, sizes = statistics.t_statistic(self.coef, self.se), np.abs([self.coef, self.se])
         out_of_range = ((sizes < sys.float_info.min) | (sizes == np.inf)).any(axis=0)
         if out_of_range.any():
@@ -252,6 +269,15 @@ class Estimate:
     @property
     def df_model(self) -> int:
         return self.rank - self.spec.formula.intercept
+
+    @property
+    def lasso(self) -> float:
+        """The penalty that was used, whether it was given or chosen."""
+        return float(self.settings.estimator.options().get("lasso", 0))
+
+    @property
+    def ridge(self) -> float:
+        return float(self.settings.estimator.options().get("ridge", 0))
 
     @property
     def cov_type(self) -> str:
@@ -382,7 +408,8 @@ class Estimate:
 
     def require_errors(self, wanted: str) -> None:
         if not (estimator := self.settings.estimator).has_errors:
-            without = " and ".join(f"{key.name}={key.default}" for key in estimator.keywords())
+            given = [key for key in estimator.keywords() if key.name in estimator.given_options()]
+            without = " and ".join(f"{key.name}={key.default}" for key in given)
             raise SumsqError(
                 f"A {estimator.name} fit has no standard errors, so it gives no {wanted}. "
                 f"Fit with {without} for that."

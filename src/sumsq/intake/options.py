@@ -7,13 +7,13 @@ from sumsq.covariance import COVARIANCES, CovarianceEstimator
 from sumsq.design.roles import Roles
 from sumsq.errors import SumsqError, listed, unknown_name
 from sumsq.estimators import ESTIMATORS, Estimator
-from sumsq.inference.estimate import Settings
+from sumsq.inference.estimate import Settings, Tuning
 from sumsq.linalg import Aliasing
 from sumsq.variants import require_choice, require_count
 
 _GENERAL = (
     "weights", "y_err", "intercept", "order", "panel", "cluster", "aliased", "missing", "exact",
-    "absorb", "singletons", "threads", "where",
+    "absorb", "singletons", "threads", "where", "folds", "seed",
 )  # fmt: skip
 
 
@@ -33,8 +33,11 @@ class Options(NamedTuple):
     missing: str = "drop"
     exact: bool = False
     threads: int | None = None
+    folds: Any = None
+    seed: int = 0
     estimator: Estimator = ESTIMATORS["ols"]()
     cov: CovarianceEstimator = COVARIANCES["classical"]()
+    tuning: Tuning | None = None  # once cross-validation has chosen the penalty
     free_intercept: bool = False  # leave it out of the pseudo-inverse's norm, as scikit-learn does
 
     @classmethod
@@ -48,6 +51,8 @@ class Options(NamedTuple):
         general = {name: keywords[name] for name in _GENERAL if name in keywords}
         _check_general(general)
         estimator = _estimator(keywords)
+        if estimator.rules() and general.get("exact"):
+            raise conflict("exact=True", "cross-validation", "the penalty is chosen in floats")
         return cls(**general, estimator=estimator, cov=_covariance(keywords, estimator))
 
     def keywords(self) -> dict[str, Any]:
@@ -62,7 +67,7 @@ class Options(NamedTuple):
         return Aliasing.MINIMUM_NORM_OF_SLOPES if self.free_intercept else Aliasing.MINIMUM_NORM
 
     def settings(self, roles: Roles, library: str) -> Settings:
-        return Settings(roles, self.estimator, self.cov, self.aliased, library)
+        return Settings(roles, self.estimator, self.cov, self.aliased, library, tuning=self.tuning)
 
 
 _DEFAULTS = Options()
@@ -94,6 +99,9 @@ def _estimator(keywords: Mapping[str, Any]) -> Estimator:
         return _DEFAULTS.estimator
     candidates = (kind.from_options(keywords) for kind in ESTIMATORS.values())
     chosen = [each for each in candidates if each.is_requested]
+    given = {name for each in chosen for name in each.given_options()}
+    # One that takes all the keywords serves alone, as the elastic net does for lasso= and ridge=.
+    chosen = [each for each in chosen if given <= each.options().keys()][:1] or chosen
     if len(chosen) > 1:
         first, second = (each.selecting_keyword for each in chosen[:2])
         raise conflict(first, second, "each chooses an estimator of its own")

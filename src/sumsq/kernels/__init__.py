@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sumsq.kernels import (
+        active_set,
         bands,
         combine,
         gram,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         ldl,
         level_sums,
         panel,
+        recentring,
         residuals,
         rolling,
         schur,
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
     )  # fmt: skip
 
 __all__ = [
-    "bands", "combine", "gram", "hashing", "incidence", "lags", "lanes", "laplacian", "ldl",
-    "level_sums", "panel", "residuals", "rolling", "schur", "simd",
+    "active_set", "bands", "combine", "gram", "hashing", "incidence", "lags", "lanes", "laplacian",
+    "ldl", "level_sums", "panel", "recentring", "residuals", "rolling", "schur", "simd",
 ]  # fmt: skip
 
 

@@ -205,42 +205,31 @@ def add_indicators(
 
 
 @kernel
-def common_frame(target: np.ndarray, one: np.ndarray, other: np.ndarray, columns: int) -> None:
-    """Set the state of an empty record for the sum of two others, in its first `columns` columns.
+def widen_frame(target: np.ndarray, record: np.ndarray, columns: int, sets_shifts: bool) -> None:
+    """Prepare the state of an empty record to take another, in its first `columns` columns.
 
-    The larger values set the scales, and the record of greater total weight sets the shifts.
+    The larger values set the scales. The record that `sets_shifts` must come last.
     """
     _, new = gram_and_state(pointer(target), record_size(len(target)), target.shape[1])
     totals = pointer(target) + (len(target) - layout.STATE_ROWS + layout.TOTALS) * target.shape[1]
-    heaviest = -math.inf
-    for record in (one, other):
-        (gram, _), old = gram_and_state(pointer(record), record_size(len(record)), record.shape[1])
-        for cell in range(layout.ROOT_SCALE):  # USED, DROPPED and LOG_WEIGHTS
-            totals[cell] += old[layout.TOTALS, cell]
-        if old[layout.TOTALS, layout.USED] == 0:
-            continue
-        root_scale = old[layout.TOTALS, layout.ROOT_SCALE]
-        if totals[layout.ROOT_SCALE] == 0.0 or root_scale < totals[layout.ROOT_SCALE]:
-            totals[layout.ROOT_SCALE] = root_scale
-        log_weight = math.log(gram[0, 0]) - 2 * math.log(root_scale)
-        for j in range(columns):
-            scale, shift = old[layout.SCALE, j], old[layout.SHIFT, j]
-            is_zero = gram[j, j] == 0.0 and shift == 0.0
-            if not is_zero and (new[layout.SCALE, j] == 0.0 or scale < new[layout.SCALE, j]):
-                new[layout.SCALE, j] = scale
-            if log_weight > heaviest:
-                new[layout.SHIFT, j] = (
-                    shift / scale
-                )  # in the data's units, until the scale is known
-            for row in range(layout.ROUNDING, layout.COUNT):  # ROUNDING, INPUT_ERROR and FLAGS
-                new[row, j] = max(new[row, j], old[row, j])
-        heaviest = max(log_weight, heaviest)
-    if totals[layout.USED] == 0:
+    (gram, _), old = gram_and_state(pointer(record), record_size(len(record)), record.shape[1])
+    for cell in range(layout.ROOT_SCALE):  # USED, DROPPED and LOG_WEIGHTS
+        totals[cell] += old[layout.TOTALS, cell]
+    if old[layout.TOTALS, layout.USED] == 0:
         return
+    root_scale = old[layout.TOTALS, layout.ROOT_SCALE]
+    if totals[layout.ROOT_SCALE] == 0.0 or root_scale < totals[layout.ROOT_SCALE]:
+        totals[layout.ROOT_SCALE] = root_scale
     for j in range(columns):
-        if new[layout.SCALE, j] == 0.0:
-            new[layout.SCALE, j] = 1.0
-        new[layout.SHIFT, j] *= new[layout.SCALE, j]
+        scale, shift = old[layout.SCALE, j], old[layout.SHIFT, j]
+        is_zero = gram[j, j] == 0.0 and shift == 0.0
+        if not is_zero and (new[layout.SCALE, j] == 0.0 or scale < new[layout.SCALE, j]):
+            new[layout.SCALE, j] = scale
+        for row in range(layout.ROUNDING, layout.COUNT):  # ROUNDING, INPUT_ERROR and FLAGS
+            new[row, j] = max(new[row, j], old[row, j])
+        if sets_shifts:
+            new[layout.SCALE, j] = new[layout.SCALE, j] or 1.0
+            new[layout.SHIFT, j] = shift / scale * new[layout.SCALE, j]
 
 
 @kernel

@@ -193,3 +193,30 @@ class Outcomes(NamedTuple):
     def having(self, flags: int) -> np.ndarray:
         """A mask of the fits whose status has any of these flags."""
         return self.status & flags != 0
+
+
+class PenalisedModel(NamedTuple):
+    """p centred columns and the response. The first four are double-double."""
+
+    gram: np.ndarray  # a full square, each of whose rows is followed by a spare vector
+    means: np.ndarray  # zeros if there is no intercept
+    ridge: np.ndarray  # what each slope's square is multiplied by
+    lasso: np.ndarray  # what each slope's size is multiplied by, for a penalty of 1
+    tolerances: np.ndarray  # how much of each column's length may be input rounding
+    positive: bool
+    noise: float  # a bound on the error of any cell of `gram`
+    goal: float  # the error of a slope that is small enough
+
+
+class PathOutcomes(NamedTuple):
+    """What the kernel writes, with a row for each penalty."""
+
+    coef: np.ndarray  # the high parts and the low parts, each with the intercept last
+    rss: np.ndarray
+    error: np.ndarray  # of any slope; infinity if it was not solved
+    interchangeable: np.ndarray  # a column that shows the solution not to be unique, or -1
+
+    @classmethod
+    def empty(cls, count: int, q: int) -> "PathOutcomes":
+        errors = np.full(count, np.inf)
+        return cls(np.zeros((count, 2, q)), np.zeros(count), errors, np.full(count, -1))

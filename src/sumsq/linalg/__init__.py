@@ -33,6 +33,7 @@ from sumsq.numerics.block import (
 )
 from sumsq.numerics.distinct import Distinct
 from sumsq.numerics.moments import Moments, RunningMoments, accumulate
+from sumsq.numerics.penalised.penalty import Penalty
 from sumsq.numerics.solution import Provenance, rounded
 
 __all__ = [
@@ -41,7 +42,7 @@ __all__ = [
     "Cell", "CoefficientChanges", "ColumnKey", "ColumnView", "Combinations", "CrossProducts",
     "Distinct",
     "ExactProblem", "Factorization", "Indicator", "Moments",
-    "NoLeverages", "OnePassProblem", "PreciseMatrix", "PrincipalAxes",
+    "NoLeverages", "OnePassProblem", "Penalty", "PreciseMatrix", "PrincipalAxes",
     "Problem", "Provenance", "RereadableProblem", "RunningMoments", "Weighting", "WhitenedRows",
     "Whitener", "accumulate", "add_by_key", "add_scores_by_key",
     "beyond_floats", "column_arithmetic", "lengths",

@@ -49,6 +49,7 @@ class Factorization:
         self.is_minimum_norm = solution.is_minimum_norm
         self.coef, self.exact_coef = solution.coef, solution.exact_coef
         self.unscaled_se = solution.unscaled_se  # times √(rss / df), the classical errors
+        self.has_factors, self.interchangeable = solution.has_factors, solution.interchangeable
         self.absorbed = solution.absorbed  # the rank of any absorbed effects
         parameters = self.rank + self.absorbed
         self.df_resid = self.nobs - parameters if self.nobs > parameters else 0

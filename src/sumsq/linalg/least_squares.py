@@ -1,6 +1,8 @@
 """A least-squares problem, in each of the three ways that its rows may be at hand."""
 
+import functools
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
@@ -8,12 +10,15 @@ from typing import TYPE_CHECKING, Protocol, SupportsFloat
 
 import numpy as np
 
+from sumsq import limits
+from sumsq.errors import SumsqError
 from sumsq.kernels.layout import RANK_UNCONFIRMED
 from sumsq.linalg.factorization import PROMISED_DIGITS, Factorization
 from sumsq.numerics import rank
 from sumsq.numerics.block import Rows
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.normal_equations import NormalEquations
+from sumsq.numerics.penalised.penalty import Penalty
 from sumsq.numerics.precision import raise_precision
 from sumsq.numerics.solution import Regression, Solution
 
@@ -42,6 +47,10 @@ class Problem(ABC):
     @abstractmethod
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         """Minimise Σ w·e² + ridge · Σ slope²."""
+
+    @abstractmethod
+    def solve_penalised(self, penalties: Sequence[Penalty]) -> list[Factorization]:
+        """A fit for each. They may differ in `lasso` or in `ridge`, but in nothing else."""
 
     def _with_aliasing(self, solution: Solution, exact_gram: np.ndarray | None = None) -> Solution:
         if self.aliasing is Aliasing.DROP or solution.rank == len(solution.kept):
@@ -72,6 +81,20 @@ class RereadableProblem(Problem):
                 return Factorization(solution)
         return ExactProblem(self.model, self.aliasing, self.exact_pass).solve(ridge)
 
+    def solve_penalised(self, penalties: Sequence[Penalty]) -> list[Factorization]:
+        from sumsq.numerics.penalised import penalised_solutions as penalised
+
+        columns, exact_moments = self.model.columns, functools.cache(self.exact_pass)
+        solutions = penalised.from_moments(self.moments, columns, penalties)
+        for m, solution in enumerate(solutions):
+            if solution.digits < PROMISED_DIGITS and len(columns) - 1 <= limits.EXACT_COLUMNS:
+                solutions[m] = penalised.from_exact_moments(
+                    exact_moments(), columns, penalties[m], rational=False, guess=solution.coef
+                )
+            elif solution.digits and solution.rss_error:
+                solutions[m] = penalised.with_summed_rss(solution, self.moments, self.rows)
+        return _if_solved(solutions)
+
 
 @dataclass(slots=True)
 class OnePassProblem(Problem):
@@ -89,6 +112,13 @@ class OnePassProblem(Problem):
         solution = self._with_aliasing(ldl.solution(self.moments, self.model.columns))
         return Factorization(solution._replace(dropped=solution.dropped + self.also_dropped))
 
+    def solve_penalised(self, penalties: Sequence[Penalty]) -> list[Factorization]:
+        from sumsq.numerics.penalised.penalised_solutions import from_moments
+
+        solutions = from_moments(self.moments, self.model.columns, penalties)
+        dropped = self.moments.dropped + self.also_dropped
+        return _if_solved([each._replace(dropped=dropped) for each in solutions])
+
 
 @dataclass(slots=True)
 class ExactProblem(Problem):
@@ -100,6 +130,19 @@ class ExactProblem(Problem):
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         return self.solve_with_moments(ridge)[0]
 
+    def solve_penalised(self, penalties: Sequence[Penalty]) -> list[Factorization]:
+        from sumsq.numerics.penalised.penalised_solutions import from_exact_moments
+
+        if self.rational and any(each.lasso and each.standardize for each in penalties):
+            raise SumsqError(
+                "exact=True conflicts with a standardised lasso, since a standard deviation is no "
+                "fraction. Leave exact=True out: the default keeps 14 digits."
+            )
+        moments, columns = self.exact_pass(), self.model.columns
+        return _if_solved(
+            [from_exact_moments(moments, columns, p, self.rational) for p in penalties]
+        )
+
     def solve_with_moments(self, ridge: SupportsFloat) -> tuple[Factorization, "ExactMoments"]:
         from sumsq.numerics.exact_solver import solve_exactly
 
@@ -110,3 +153,12 @@ class ExactProblem(Problem):
         )
         solution = self._with_aliasing(solution, moments.gram if self.rational else None)
         return Factorization(solution), moments
+
+
+def _if_solved(solutions: Sequence[Solution]) -> list[Factorization]:
+    if not all(each.digits for each in solutions):
+        raise SumsqError(
+            "The columns are too nearly dependent, or too different in size, for this penalty. "
+            "Centre and rescale them, or raise the penalty."
+        )
+    return list(map(Factorization, solutions))

@@ -20,19 +20,23 @@ _TOTALS = ("tss", "tss_within")  # which may be None
 _NUMBERS = ("root_scale", "weight_sum", "log_weights", "rss", "mss", "variance_error", "rss_error")
 
 
-def _masks(q: int, is_full: bool) -> tuple[np.ndarray, np.ndarray]:
+def _masks(q: int, is_full: bool, has_factors: bool) -> tuple[np.ndarray, np.ndarray]:
     """Which cells of L⁻¹ and of DLᵀ are stored."""
+    if not has_factors:
+        return np.ones((1, q), bool), np.ones((0, 0), bool)
     lower = np.tri(q, dtype=bool)
     return np.ones((q, q), bool) if is_full else lower, lower.T
 
 
 def store_factorization(factorization: Factorization, minimum_norm: bool) -> Json:
     solution = factorization._solution
-    fields, (lower, upper) = solution._asdict(), _masks(len(solution.columns), minimum_norm)
+    fields = solution._asdict()
+    lower, upper = _masks(len(solution.columns), minimum_norm, solution.has_factors)
     return {
         **{name: values.of_array(fields[name]) for name in _PER_COLUMN + _PER_COEFFICIENT},
         **{name: fields[name] for name in _COUNTS},
         **{name: values.of_number(fields[name]) for name in _NUMBERS + _TOTALS},
+        "interchangeable": solution.interchangeable,
         "kept": solution.kept.tolist(),
         "l_inverse": [values.of_array(part[lower]) for part in solution.l_inverse],
         "d_lt": [values.of_array(part[upper]) for part in solution.d_lt],
@@ -41,14 +45,17 @@ def store_factorization(factorization: Factorization, minimum_norm: bool) -> Jso
     }
 
 
-def _read_factors(stored: Json, q: int, minimum_norm: bool) -> tuple[np.ndarray, np.ndarray]:
+def _read_factors(
+    stored: Json, q: int, minimum_norm: bool, has_factors: bool
+) -> tuple[np.ndarray, np.ndarray]:
     # Lengths are checked first, so that memory stays in proportion to the file.
     triangle = q * (q + 1) // 2
-    lower = [values.to_array(p, q * q if minimum_norm else triangle) for p in stored["l_inverse"]]
-    upper = [values.to_array(part, triangle) for part in stored["d_lt"]]
+    sizes = (q * q if minimum_norm else triangle, triangle) if has_factors else (q, 0)
+    lower = [values.to_array(part, sizes[0]) for part in stored["l_inverse"]]
+    upper = [values.to_array(part, sizes[1]) for part in stored["d_lt"]]
     values.require(len(lower) == len(upper) == 2, "a factor")
-    l_inverse, d_lt = np.zeros((2, q, q)), np.zeros((2, q, q))
-    lower_mask, upper_mask = _masks(q, minimum_norm)
+    lower_mask, upper_mask = _masks(q, minimum_norm, has_factors)
+    l_inverse, d_lt = np.zeros((2, *lower_mask.shape)), np.zeros((2, *upper_mask.shape))
     l_inverse[:, lower_mask], d_lt[:, upper_mask] = lower, upper
     return l_inverse, d_lt
 
@@ -58,7 +65,7 @@ def read_factorization(
 ) -> Factorization:
     """Raises ValueError, or a kin of it, for what `store_factorization` could not have written."""
     q, exact = len(columns), stored["exact_coef"]
-    l_inverse, d_lt = _read_factors(stored, q, minimum_norm)
+    l_inverse, d_lt = _read_factors(stored, q, minimum_norm, uses_pivots or any(stored["d_lt"]))
     kept = np.array([values.typed(each, bool) for each in stored["kept"]], bool)
     values.require(len(kept) == q - 1, "kept")
     values.require(exact is None or len(exact) == q - 1, "exact_coef")
@@ -71,6 +78,8 @@ def read_factorization(
     }
     if stored["sums"] is not None:
         fields["sums"] = values.to_array(stored["sums"], 2 * q).reshape(2, q)
+    if stored["interchangeable"] is not None:
+        fields["interchangeable"] = range(q - 1)[stored["interchangeable"]]
     if exact is not None:
         fields["exact_coef"] = [None if c is None else Fraction(values.to_number(c)) for c in exact]
     solution = Solution(

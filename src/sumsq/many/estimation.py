@@ -17,7 +17,8 @@ def estimate_all(regressions: Regressions) -> Estimates:
     # The stack solves least squares with the usual errors. Anything else is fitted singly.
     has_usual_errors = cov.is_classical or cov.errors_are_known or not estimator.has_errors
     has_bar = regressions.design.formula.has_bar
-    keep_results = estimator.is_quadratic and has_usual_errors and not (options.exact or has_bar)
+    is_quadratic = estimator.is_quadratic and not estimator.rules()
+    keep_results = is_quadratic and has_usual_errors and not (options.exact or has_bar)
     solutions = regressions.solve(keep_results)
     if solutions.dropped and options.missing == "raise":
         regressions.refuse_bad_cells()

@@ -128,6 +128,12 @@ def _scale_for(squares: Fraction) -> Fraction:
     return Fraction(2) ** (-max(-1000, min(1000, exponent)) if abs(exponent) > 60 else 0)
 
 
+def working_scales(moments: ExactMoments) -> tuple[np.ndarray, Fraction]:
+    """For each column, and for the roots of the weights."""
+    scale = [_scale_for(cell / moments.weight_sum) for cell in moments.gram.diagonal()]
+    return np.array(scale), _scale_for(moments.weight_sum)
+
+
 def _judged_factors(
     gram: np.ndarray,
     sums: np.ndarray,
@@ -178,8 +184,7 @@ def solve_exactly(
     `rational` asks for Fractions.
     """
     centred, p = model.columns[0] == 0, len(model.columns) - 1
-    root_scale = _scale_for(moments.weight_sum)
-    scale = np.array([_scale_for(cell / moments.weight_sum) for cell in moments.gram.diagonal()])
+    scale, root_scale = working_scales(moments)
     units = scale[:p] / scale[p]
     gram = with_ridge(moments.gram, ridge, centred) * np.outer(scale, scale * root_scale**2)
     # Σ w·x for each column, and last Σ w.

@@ -9,7 +9,7 @@ from sumsq import kernels
 from sumsq.kernels import layout
 from sumsq.numerics.block import ColumnKey
 from sumsq.numerics.moments import NO_INDEX, Moments
-from sumsq.numerics.solution import DependencyBounds, Solution
+from sumsq.numerics.solution import DependencyBounds, Solution, digits_for
 from sumsq.threads import ordered_map, usable_cores
 
 _CELLS_PER_THREAD, _ROWS_AT_ONCE = 30_000, 48
@@ -101,9 +101,7 @@ class LDL:
         rss_error = 0.0
         if int(figures[layout.STATUS]) & layout.RSS_SHORT and not self._rss_is_negligible():
             rss_error = figures[layout.RSS_ERROR] / rss if rss > 0 else math.inf
-        digits = 15
-        if not coef_error < 6e-16:
-            digits = int(-math.log10(min(1.0, coef_error + 2 * layout.UNIT_ROUNDOFF)))
+        digits = digits_for(coef_error)
         is_full_rank = figures[layout.RANK] == len(kept)
         scale, norm = stats[layout.SCALE], stats[layout.NORM]
         rank_tolerance = stats[layout.RANK_TOLERANCE]

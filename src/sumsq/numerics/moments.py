@@ -1,5 +1,6 @@
 """The mergeable state behind every fit: cross-products of the rows seen so far."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -90,6 +91,10 @@ class Moments:
     @property
     def dropped(self) -> int:
         return int(self.record.item(_TOTALS, layout.DROPPED))
+
+    @property
+    def log_weights(self) -> float:
+        return self.record.item(_TOTALS, layout.LOG_WEIGHTS)
 
     @property
     def root_scale(self) -> float:
@@ -185,16 +190,29 @@ class Moments:
             self.state[row, self.dense : needed] = self.state[row, covariates]
 
     def __add__(self, other: "Moments") -> "Moments":
-        # A fresh value: Dask may reuse either operand.
-        total = Moments(self.dense, self.dense + len(self.cells.keys() | other.cells.keys()))
-        kernels.gram.common_frame(total.record, self.record, other.record, self.dense)
-        if self.cells or other.cells:
-            total._make_room([*self.cells, *other.cells])
+        return Moments.sum_of([self, other])
+
+    @staticmethod
+    def sum_of(parts: Sequence["Moments"]) -> "Moments":
+        """A fresh value: Dask may reuse any operand."""
+        dense, cells = parts[0].dense, dict.fromkeys(cell for part in parts for cell in part.cells)
+        total = Moments(dense, dense + len(cells))
+        heaviest, *others = sorted(parts, key=Moments._log_weight_sum, reverse=True)
+        for part in others:
+            kernels.gram.widen_frame(total.record, part.record, dense, False)
+        kernels.gram.widen_frame(total.record, heaviest.record, dense, True)
+        if cells:
+            total._make_room(cells)
         work = np.empty((4, total.size))
-        for part in (self, other):
-            places = total.places([*range(self.dense), *part.cells]) if part.cells else NO_INDEX
-            kernels.gram.add_record(total.record, part.record, places, self.dense, work)
+        for part in parts:
+            places = total.places([*range(dense), *part.cells]) if part.cells else NO_INDEX
+            kernels.gram.add_record(total.record, part.record, places, dense, work)
         return total
+
+    def _log_weight_sum(self) -> float:
+        if not self.nobs:
+            return -math.inf
+        return math.log(max(layout.TINY, self.weight_sum)) - 2 * math.log(self.root_scale)
 
 
 class RunningMoments:

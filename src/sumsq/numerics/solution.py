@@ -91,6 +91,12 @@ class Solution(NamedTuple):
     tss_within: float | Fraction | None = None  # the same, of the demeaned response
     # The Gram matrix of a second stage is that of these. A saved model does not keep them.
     projected: ProjectedColumns | None = None
+    interchangeable: int | None = None  # a column that shows a penalised fit not to be unique
+
+    @property
+    def has_factors(self) -> bool:
+        """A lasso has only the last row of L⁻¹, which holds its coefficients."""
+        return bool(self.d_lt.size)
 
     @property
     def has_intercept(self) -> bool:
@@ -143,6 +149,12 @@ class Solution(NamedTuple):
 def response_rounding(norm: float, rank_tolerance: float) -> float:
     """The length of the rounding of y. Whole numbers have only that of the arithmetic."""
     return UNIT_ROUNDOFF * min(norm, max(rank_tolerance / ALIAS_TOLERANCE, norm * 1e-8))
+
+
+def digits_for(relative_error: float) -> int:
+    if relative_error < 6e-16:
+        return 15
+    return int(-math.log10(min(1.0, relative_error + 2 * UNIT_ROUNDOFF)))
 
 
 def rounded(number: Fraction | float) -> float:

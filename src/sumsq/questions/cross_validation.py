@@ -1,6 +1,5 @@
 """The error of predicting rows that the fit has not seen."""
 
-import functools
 import math
 import operator
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ from sumsq.covariance import Solved
 from sumsq.covariance.leverage.high_leverage import influential_rows
 from sumsq.covariance.leverage.leverages import Leverages
 from sumsq.design.design import Design
-from sumsq.design.folds import Folds
+from sumsq.design.folds import Folds, rows_by_fold
 from sumsq.errors import SumsqError, warn
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.per_row import require_same_rows
@@ -115,6 +114,7 @@ def by_folds(fit: Estimate, folds: Folds) -> CrossValidation:
             "With absorbed effects, only single rows can be left out. Leave folds= out, or write "
             "each effect as a term, C(firm)."
         )
+    folds = folds.numbered()
     count, press = folds.column.folds, Fraction(0)
     if folds.column.numbers is None and count > fit.nobs:
         raise SumsqError(
@@ -129,12 +129,6 @@ def by_folds(fit: Estimate, folds: Folds) -> CrossValidation:
     return _result(fit, press)
 
 
-def _rows_by_fold(numbers: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    order = np.argsort(numbers, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        yield int(numbers[rows[0]]), rows
-
-
 def _refits(
     fit: Estimate, folds: Folds, chosen: range
 ) -> Iterator[tuple[int, Factorization | None]]:
@@ -146,7 +140,7 @@ def _refits(
         if numbers.min() < 0:
             place = rows.batch.locate(int(np.argmin(numbers)))
             raise SumsqError(f"folds= has no label for {place}. Give every fitted row a fold.")
-        for fold, own in _rows_by_fold(np.where(np.isin(numbers, chosen), numbers, -1)):
+        for fold, own in rows_by_fold(np.where(np.isin(numbers, chosen), numbers, -1)):
             block = reader.read(take(rows.batch, own))
             found[fold] = Moments(block.columns)
             found[fold].add(block)
@@ -174,7 +168,7 @@ def _each_left_out(parts: Sequence[Moments], outside: Moments | None) -> Iterato
     first, second = parts[: len(parts) // 2], parts[len(parts) // 2 :]
     for own, other in ((first, second), (second, first)):
         added = list(other) if outside is None else [outside, *other]
-        yield from _each_left_out(own, functools.reduce(operator.add, added))
+        yield from _each_left_out(own, Moments.sum_of(added))
 
 
 def _held_out_squares(fit: Estimate, folds: Folds, refits: dict[int, Factorization]) -> Fraction:
@@ -183,7 +177,7 @@ def _held_out_squares(fit: Estimate, folds: Folds, refits: dict[int, Factorizati
 
     def measure(rows: FittedRows) -> Fraction:
         total = Fraction(0)
-        for fold, own in _rows_by_fold(column.of(rows.batch)):
+        for fold, own in rows_by_fold(column.of(rows.batch)):
             if fold in refits:
                 chunks = readers[fold](reader.read(take(rows.batch, own)))
                 squares = math.fsum(np.square(chunk.residuals).sum() for chunk in chunks)

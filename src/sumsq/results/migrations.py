@@ -22,8 +22,9 @@ def _from_format_1(model: Json) -> Json:
     settings, covariance = model["settings"], model["covariance"]
     ridge, lags = settings["ridge"], covariance["lags"]
     settings = settings | {"panel": None, "drops_singletons": True}
-    settings |= dict.fromkeys(["rows_of", "weights_from", "where", "time_step"])
+    settings |= dict.fromkeys(["rows_of", "weights_from", "where", "time_step", "tuning"])
     factorization |= {"sums": None, "absorbed": 0, "tss": None, "tss_within": None}
+    factorization["interchangeable"] = None
     covariance = covariance | {"changes": covariance["direct"], "clipping": None}
     return model | {
         "booleans": [],  # each was a column of 0 and 1, in interactions too

@@ -13,7 +13,7 @@ from sumsq.estimators import ESTIMATORS
 from sumsq.formula.rewriting import with_factors
 from sumsq.formula.tree import Factor
 from sumsq.formula.walk import term_factors
-from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings
+from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings, Tuning
 from sumsq.json_values import Json, require, typed
 from sumsq.linalg import Factorization, Weighting, stored_form
 from sumsq.results.saved_formula import (
@@ -52,6 +52,7 @@ def restore(model: Json) -> Estimate:
         minimum_norm=settings.aliased == "pinv",
         uses_pivots=settings.estimator.has_errors,
     )
+    require(not settings.estimator.rules(), "the penalty")
     require(factorization.nobs < 2**63, "the count of rows")
     covariance = _restore_covariance(model["covariance"], settings.cov, spec, factorization)
     parts = _restore_parts(model, spec, factorization)
@@ -145,7 +146,8 @@ def _describe_variant(variant: Variant) -> Json:
 def _restore_variant(stored: Json, registry: Registry[V]) -> V:
     require(stored["name"] in registry, f"the name {stored['name']!r:.40}")
     kind = registry[stored["name"]]
-    return kind(**{key.name: typed(stored[key.name], key.kind) for key in kind.keywords()})
+    options = {key.name: key.kind(stored[key.name]) for key in kind.keywords()}
+    return kind(**{name: typed(stored[name], type(value)) for name, value in options.items()})
 
 
 def _describe_settings(settings: Settings) -> Json:
@@ -164,6 +166,7 @@ def _describe_settings(settings: Settings) -> Json:
         "exact": roles.exact,
         "aliased": settings.aliased,
         "library": settings.library,
+        "tuning": settings.tuning and _describe_tuning(settings.tuning),
         "blank": list(settings.blank),
         "predicts_any_row": settings.predicts_any_row,
     }
@@ -192,8 +195,23 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
         cov=_restore_variant(model["cov"], COVARIANCES),
         aliased=typed(stored["aliased"], str),
         library=library if importlib.util.find_spec(library) else "polars",
+        tuning=None if stored["tuning"] is None else _restore_tuning(stored["tuning"]),
         blank=tuple(range(len(spec.names))[j] for j in stored["blank"]),
         predicts_any_row=typed(stored["predicts_any_row"], bool),
+    )
+
+
+def _describe_tuning(tuning: Tuning) -> Json:
+    return tuning._asdict() | {"mse": values.of_number(tuning.mse)}
+
+
+def _restore_tuning(stored: Json) -> Tuning:
+    return Tuning(
+        penalty=typed(stored["penalty"], str),
+        rule=typed(stored["rule"], str),
+        folds=typed(stored["folds"], int),
+        mse=float(values.to_number(stored["mse"])),
+        is_least=typed(stored["is_least"], bool),
     )
 
 

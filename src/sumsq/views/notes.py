@@ -143,6 +143,17 @@ def _baselines(estimate: Estimate) -> Iterator[str]:
 def _errors(estimate: Estimate) -> Iterator[str]:
     settings = estimate.settings
     yield from settings.estimator.notes()
+    if tuning := settings.tuning:
+        rule = "the one with the least error"
+        if tuning.rule == "cv1se":
+            rule = "the largest within a standard error of the least error"
+        edge = " It is the smallest that was tried." * tuning.is_least
+        yield (
+            f"The {tuning.penalty} penalty was chosen by {tuning.folds:,}-fold cross-validation, "
+            f"as {rule}. Its mean squared error on held-out rows is {tuning.mse:.6g}.{edge}"
+        )
+    if estimate.factorization.interchangeable is not None:
+        yield remarks.not_unique(estimate.spec, estimate.factorization)
     if not estimate.rank:  # there are no errors to describe
         return
     sentences = settings.cov.notes(estimate.covariance, settings.roles)

@@ -197,8 +197,8 @@ def _statistics(estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
 def _estimator(estimate: Estimate) -> str:
     if estimate.spec.formula.instruments:
         return "2SLS"
-    options = estimate.settings.estimator.options()
-    return ", ".join(f"{name} {value:g}" for name, value in options.items() if value) or "OLS"
+    options = estimate.settings.estimator.given_options().items()
+    return ", ".join(name if v is True else f"{name} {v:.3g}" for name, v in options) or "OLS"
 
 
 def _weights(estimate: Estimate) -> str:

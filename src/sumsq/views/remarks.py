@@ -67,3 +67,12 @@ def single_levels(spec: Spec) -> list[str]:
         "so it adds no coefficient."
         for factor in alone
     ]
+
+
+def not_unique(spec: Spec, factorization: Factorization) -> str:
+    assert factorization.interchangeable is not None
+    return (
+        f"The solution is not unique: {spec.names[factorization.interchangeable]!r} has a slope of "
+        "0, but it is a linear combination of columns in the fit, and could take over from them at "
+        "no cost. The fitted values would be the same. Remove it, or add a small ridge=."
+    )

@@ -104,7 +104,7 @@ def statistics_of(estimate: Estimate) -> str:
     if estimate.parts.instruments:
         parts.append("two-stage")
     if not settings.estimator.has_errors:
-        parts.append(settings.estimator.name)
+        parts.append(settings.estimator.title.lower())
     elif roles.clusters:
         named = [name for name in roles.clusters if not name.endswith("=")]
         parts.append("clustered" + f" by {' and '.join(named)}" * bool(named))

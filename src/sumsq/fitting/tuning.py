@@ -1,0 +1,64 @@
+"""Choosing a penalty by cross-validation, in the one pass that the fit itself takes."""
+
+import dataclasses
+from typing import NamedTuple
+
+from sumsq.design.design import Design, no_rows
+from sumsq.design.fold_moments import moments_by_fold
+from sumsq.design.spec import Spec
+from sumsq.errors import SumsqError
+from sumsq.estimators import Estimator
+from sumsq.fitting import problems
+from sumsq.inference.estimate import Tuning
+from sumsq.intake.fold_option import folds_of
+from sumsq.intake.options import Options
+from sumsq.linalg import Moments, Penalty, RereadableProblem
+from sumsq.linalg.penalty_choice import PenaltyChoice
+
+_USUAL_FOLDS = 10
+
+
+class FoldedProblem(NamedTuple):
+    spec: Spec
+    problem: RereadableProblem  # of all the rows
+    folds: list[Moments]
+
+
+def folded_problem(design: Design, options: Options, spec: Spec | None = None) -> FoldedProblem:
+    folds = _USUAL_FOLDS if options.folds is None else options.folds
+    parts, observed = moments_by_fold(design, folds_of(design, folds, options.seed))
+    if not parts:
+        raise no_rows(0)
+    moments = Moments.sum_of(parts)
+    problems.require_rows(moments, design)
+    parts = [part for part in parts if part.nobs]
+    if len(parts) < 2:
+        raise SumsqError(
+            "All the usable rows are in one fold, which leaves none to fit it from. "
+            "Add rows, or give folds= two or more distinct labels."
+        )
+    spec = spec or observed.spec(moments.seen_cells() if moments.cells else ())
+    problems.require_coefficients(spec)
+    return FoldedProblem(spec, design.problem(spec, moments, options.aliasing), parts)
+
+
+def candidates(choice: PenaltyChoice, name: str, others: Penalty) -> list[float]:
+    """The values of "lasso" or "ridge" that are tried unless the user lists some."""
+    return list((choice.lassos(others) if name == "lasso" else choice.ridges(others)).tolist())
+
+
+def with_penalty(estimator: Estimator, name: str, value: float) -> Estimator:
+    return dataclasses.replace(estimator, **{name: value})
+
+
+def tuned(folded: FoldedProblem, options: Options) -> tuple[Estimator, Tuning]:
+    """The estimator with a number in place of its rule, and how that was found."""
+    ((name, rule),) = options.estimator.rules().items()
+    choice = PenaltyChoice(folded.problem.moments, folded.spec.columns, options.threads)
+    others = Penalty(**options.estimator.options()).at(name, 0.0)
+    values = candidates(choice, name, others)
+    penalties = [others.at(name, value) for value in values]
+    errors = choice.cross_validate(folded.folds, penalties)
+    best = errors.best(values, within_one_se=rule == "cv1se")
+    tuning = Tuning(name, rule, len(folded.folds), float(errors.mse[best]), best == len(values) - 1)
+    return with_penalty(options.estimator, name, values[best]), tuning

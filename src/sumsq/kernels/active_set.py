@@ -1,0 +1,336 @@
+"""Minimise ½·bᵀ(C + R)b - cᵀb + λ·Σ tⱼ|bⱼ| by an active-set method.
+
+It is Lawson and Hanson's (1974), with signs (Osborne, Presnell and Turlach, 2000). With the
+gradient g = c - (C + R)b, the optimum has gⱼ = λ·tⱼ·sign(bⱼ) where bⱼ ≠ 0, and |gⱼ| <= λ·tⱼ
+elsewhere. Columns that break the second condition enter, and Newton steps restore the first. A
+column leaves when its slope reaches 0 on the way.
+
+The columns have lengths near 1. Once the set stands still, the gradient is formed in double-double
+and the same steps serve as iterative refinement.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sumsq.kernels import layout, updating
+from sumsq.kernels.double_double import (
+    add,
+    add_product,
+    fetch,
+    matrix_planes,
+    multiply,
+    normalised,
+    put,
+    reciprocal,
+    starting_at,
+    times,
+)
+from sumsq.kernels.jit import inlined, inner, kernel
+from sumsq.kernels.simd import integers, pointer
+from sumsq.kernels.updating import UpdatedFactors
+
+_U = layout.UNIT_ROUNDOFF
+_LEAST_PIVOT = 1e-11  # that factors in float64 can work with
+_FLOAT_MARGIN = 1e-12  # a float64 gradient must pass its limit by this for a column to enter
+_TIE = 1e-12  # a gradient this near its limit is at it, but for the rounding of the inputs
+_MOST_IDLE_ROUNDS = 12
+_TOO_HARD = -1
+
+WORK_ROWS = 15
+
+
+class _Search(NamedTuple):
+    """The problem and the state of its solution, as pointers. Most have an entry for each slope."""
+
+    gram: Any  # C, with c as row p
+    p: int
+    ridge: Any  # the diagonal of R
+    limits: Any  # λ·t
+    tolerances: Any  # how much of a column's length may be input rounding
+    positive: bool
+    slopes: Any
+    signs: Any  # 0 for a column that is not active
+    gradient: Any
+    excess: Any  # |g| - λ·t
+    active: Any  # the columns, in the order of the factors
+    factors: UpdatedFactors
+    work: Any
+    spare: Any
+
+
+@inlined
+def _is_unpenalised(search: _Search, j: int) -> bool:
+    return bool(search.limits[0][j] == 0.0 and search.ridge[0][j] == 0.0)
+
+
+@inlined
+def _may_cross_zero(search: _Search, j: int) -> bool:
+    return bool(search.limits[0][j] == 0.0 and not search.positive)
+
+
+@inner
+def _form_gradient(search: _Search, k: int, precise: bool) -> None:
+    gradient, p = search.gradient, search.p
+    for j in range(p):
+        put(gradient, j, fetch(search.gram, (p, j)))
+    for i in range(k):
+        j = search.active[i]
+        minus_slope = times(fetch(search.slopes, j), -1.0)
+        updating.add_multiple(gradient, starting_at(search.gram, (j, 0)), p, minus_slope, precise)
+        with_ridge = add_product(fetch(gradient, j), minus_slope, fetch(search.ridge, j))
+        put(gradient, j, normalised(with_ridge))
+
+
+@inner
+def _measure_excess(search: _Search) -> None:
+    for j in range(search.p):
+        gradient = fetch(search.gradient, j)
+        if gradient[0] < 0.0 and not search.positive:
+            gradient = times(gradient, -1.0)
+        excess = add(gradient, times(fetch(search.limits, j), -1.0))[0]
+        search.excess[j] = -math.inf if search.signs[j] else excess
+
+
+@inner
+def _pivot_of(search: _Search, k: int, j: int) -> tuple[Any, float]:
+    """What the active columns leave of column j's squares, and the length that counts as none.
+
+    Its row of L is left in `work`.
+    """
+    work, spare = search.work, search.spare
+    for i in range(k):
+        put(work, i, fetch(search.gram, (j, search.active[i])))
+    explained = updating.solve_forward(search.factors, k, work)
+    pivot = add(add(fetch(search.gram, (j, j)), fetch(search.ridge, j)), times(explained, -1.0))
+    if not search.factors.precise:
+        return pivot, math.sqrt(_LEAST_PIVOT)
+    for i in range(k):  # the rank test of ldl.py
+        put(spare, i, fetch(work, i))
+    updating.solve_backward(search.factors, k, spare)
+    negligible = search.tolerances[j]
+    for i in range(k):
+        negligible += abs(spare[0][i]) * search.tolerances[search.active[i]]
+    return pivot, negligible
+
+
+@inner
+def _admit(search: _Search, k: int, margin: float) -> int:
+    """Let in the columns whose excess is largest. Return how many are then active.
+
+    One that the active columns explain enters alone. Its pivot is tiny, so the next step is long,
+    and runs until another column leaves.
+    """
+    before, room = k, max(8, k // 4)
+    while room:
+        j = 0
+        for other in range(1, search.p):
+            j = other if search.excess[other] > search.excess[j] else j
+        excess = search.excess[j]
+        if not excess > margin:
+            break
+        search.excess[j] = -math.inf
+        pivot, negligible = _pivot_of(search, k, j)
+        is_dependent = pivot[0] <= negligible * negligible
+        if is_dependent and _is_unpenalised(search, j) and not search.factors.precise:
+            return _TOO_HARD
+        if is_dependent and _is_unpenalised(search, j) and excess <= 2 * negligible:
+            continue  # it is aliased
+        room -= not _may_cross_zero(search, j)
+        if is_dependent and k > before:
+            continue
+        least = _U * _U if search.factors.precise else 100 * _U
+        updating.append(search.factors, k, search.work, pivot if pivot[0] > least else (least, 0.0))
+        search.active[k], search.signs[j] = j, math.copysign(1.0, search.gradient[0][j])
+        k += 1
+        if is_dependent:
+            break
+    return k
+
+
+@inlined
+def _shortfall(search: _Search, j: int) -> Any:
+    """gⱼ - λ·tⱼ·sign(bⱼ), for an active column."""
+    return add(fetch(search.gradient, j), times(fetch(search.limits, j), -search.signs[j]))
+
+
+@inner
+def _descend(search: _Search, k: int) -> tuple[int, float]:
+    """Go to the optimum of the active columns. Return how many are left, and Σ|change of b|."""
+    slopes, signs, step, moved = search.slopes, search.signs, search.work, 0.0
+    while True:
+        for i in range(k):
+            put(step, i, _shortfall(search, search.active[i]))
+        updating.solve_forward(search.factors, k, step)
+        updating.solve_backward(search.factors, k, step)
+
+        share, blocking = (1.0, 0.0), -1  # of the step, up to the first slope that reaches 0
+        for i in range(k):
+            j = search.active[i]
+            if signs[j] * step[0][i] < 0.0 and not _may_cross_zero(search, j):
+                reach = multiply(times(fetch(slopes, j), -1.0), reciprocal(fetch(step, i)))
+                if reach[0] <= share[0]:
+                    share, blocking = reach, i
+        for i in range(k):
+            j = search.active[i]
+            put(slopes, j, add(fetch(slopes, j), multiply(share, fetch(step, i))))
+            made_up = multiply(times(share, -1.0), _shortfall(search, j))
+            put(search.gradient, j, add(fetch(search.gradient, j), made_up))
+            moved += abs(share[0] * step[0][i])
+        if blocking < 0:
+            return k, moved
+
+        for i in range(k - 1, -1, -1):
+            j = search.active[i]
+            is_spent = signs[j] * step[0][i] < 0.0 and signs[j] * slopes[0][j] <= 0.0
+            if i == blocking or (is_spent and not _may_cross_zero(search, j)):
+                updating.remove(search.factors, k, i, search.spare)
+                k -= 1
+                for later in range(i, k):
+                    search.active[later] = search.active[later + 1]
+                signs[j] = 0.0
+                put(slopes, j, (0.0, 0.0))
+
+
+@inner
+def _inverse_norm(search: _Search, k: int) -> float:
+    """How much an error of the gradient moves a slope: ten times what an irregular one does."""
+    for i in range(k):
+        put(search.work, i, (math.cos(i * i + 0.5), 0.0))
+    updating.solve_forward(search.factors, k, search.work)
+    updating.solve_backward(search.factors, k, search.work)
+    largest = 1.0
+    for i in range(k):
+        largest = max(largest, abs(search.work[0][i]), 1 / search.factors.pivots[0][i])
+    return 10 * largest
+
+
+@inner
+def _optimise(search: _Search, k: int, noise: float, goal: float) -> tuple[int, float]:
+    """From the last solution to the next. Return the active count and the error of a slope."""
+    precise = refining = search.factors.precise
+    k, _ = _descend(search, k)
+    inverse_norm, idle_rounds = 0.0, 0
+    for _ in range(100 + 4 * search.p):
+        size = 1.0
+        for i in range(k):
+            size += abs(search.slopes[0][search.active[i]])
+            if not precise and search.factors.pivots[0][i] < _LEAST_PIVOT:
+                return _TOO_HARD, 0.0
+        _form_gradient(search, k, refining)
+        before, moved, margin = k, 0.0, _FLOAT_MARGIN * size
+        if refining:
+            k, moved = _descend(search, k)
+            margin = 4 * moved + noise * size  # the inactive gradients are from before that step
+        _measure_excess(search)
+        has_left, before = k < before, k
+        k = _admit(search, k, margin)
+        if k == _TOO_HARD:
+            break
+        if has_left or k > before:
+            k, moved = _descend(search, k)
+            inverse_norm = 0.0
+            if has_left or k != before or moved > margin:
+                continue
+            refining = True  # the columns left as they came, so noise had let them in
+        else:
+            inverse_norm = inverse_norm or _inverse_norm(search, k)
+            if not refining and inverse_norm * 4 * _U * size <= goal:
+                return k, inverse_norm * 4 * _U * size
+            contraction = inverse_norm * math.sqrt(k) * 4 * _U * (_U if precise else 1.0)
+            if not contraction < 0.1:
+                break
+            floor = inverse_norm * noise * size  # the error that the Gram matrix leaves
+            is_clear = True
+            for j in range(search.p):
+                is_clear = is_clear and search.excess[j] < -margin
+            is_near = is_clear and moved * contraction <= max(goal, floor)
+            if refining and (is_near or moved <= floor):
+                return k, floor + moved * contraction
+            refining = True
+        idle_rounds += 1
+        if idle_rounds > _MOST_IDLE_ROUNDS:
+            break
+    return _TOO_HARD, 0.0
+
+
+@inner
+def _interchangeable(search: _Search, k: int, error: float) -> int:
+    """A column at its limit that the active ones explain, and so could stand in for them; or -1."""
+    for j in range(search.p):
+        if search.signs[j] or search.ridge[0][j]:
+            continue
+        gradient, limit = search.gradient[0][j], search.limits[0][j]
+        slack = limit - (gradient if search.positive else abs(gradient))
+        if slack <= (_TIE * limit + error if limit else search.tolerances[j] + _TIE):
+            pivot, negligible = _pivot_of(search, k, j)
+            if pivot[0] <= negligible * negligible:
+                return j
+    return -1
+
+
+@inlined
+def _planes(array: Any, row: int) -> Any:
+    """Two successive rows, as high and low parts."""
+    high = pointer(array) + row * array.shape[1]
+    return high, high + array.shape[1]
+
+
+@kernel
+def follow_path(
+    model: layout.PenalisedModel,
+    lassos: np.ndarray,
+    precise: bool,
+    lt: np.ndarray,
+    work: np.ndarray,
+    path: layout.PathOutcomes,
+) -> int:
+    """Solve for each λ in turn, and return how many were solved before one was too hard.
+
+    `lt` and `work` are zeroed, and as wide as the Gram matrix.
+    """
+    _, q, width = model.gram.shape
+    p, cells = q - 1, pointer(work)
+    gram, means = matrix_planes(pointer(model.gram), q, width), _planes(model.means, 0)
+    search = _Search(
+        gram=gram,
+        p=p,
+        ridge=_planes(model.ridge, 0),
+        limits=_planes(work, 0),
+        tolerances=pointer(model.tolerances),
+        positive=model.positive,
+        slopes=_planes(work, 2),
+        gradient=_planes(work, 4),
+        factors=UpdatedFactors(matrix_planes(pointer(lt), q, width), _planes(work, 6), precise),
+        work=_planes(work, 8),
+        spare=_planes(work, 10),
+        signs=cells + 12 * width,
+        excess=cells + 13 * width,
+        active=integers(cells + 14 * width),
+    )
+    k = np.int64(0)
+    for m in range(len(lassos)):
+        for j in range(p):
+            put(search.limits, j, multiply(fetch(_planes(model.lasso, 0), j), (lassos[m], 0.0)))
+        k, error = _optimise(search, k, model.noise, model.goal)
+        if k == _TOO_HARD:
+            return m
+
+        # On the active columns Cb = c - g - Rb, so RSS = yᵀy - bᵀ(c + g + Rb).
+        intercept, rss = fetch(means, p), fetch(gram, (p, p))
+        for i in range(k):
+            j = search.active[i]
+            slope = fetch(search.slopes, j)
+            if abs(slope[0]) > error or _may_cross_zero(
+                search, j
+            ):  # or it is at a knot of the path
+                path.coef[m, 0, j], path.coef[m, 1, j] = slope
+            pulls = add(fetch(gram, (p, j)), fetch(search.gradient, j))
+            pulls = add_product(pulls, slope, fetch(search.ridge, j))
+            rss = add_product(rss, times(slope, -1.0), normalised(pulls))
+            intercept = add_product(intercept, times(slope, -1.0), fetch(means, j))
+        path.coef[m, 0, p], path.coef[m, 1, p] = normalised(intercept)
+        path.rss[m], path.error[m] = max(rss[0] + rss[1], 0.0), error
+        path.interchangeable[m] = _interchangeable(search, k, error)
+    return len(lassos)

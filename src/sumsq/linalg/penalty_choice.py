@@ -1,0 +1,98 @@
+"""The penalties that are worth trying, and how well each predicts rows that it has not seen."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from sumsq.errors import SumsqError
+from sumsq.numerics.block import ColumnKey
+from sumsq.numerics.moments import Moments
+from sumsq.numerics.penalised.centred import CentredMoments
+from sumsq.numerics.penalised.held_out import held_out_squares
+from sumsq.numerics.penalised.path_solver import least_emptying_lasso, ridge_weights
+from sumsq.numerics.penalised.penalised_solutions import centred
+from sumsq.numerics.penalised.penalty import Penalty
+from sumsq.threads import ordered_map, usable_cores
+
+_CANDIDATES = 100
+_THREAD_CELLS = 1 << 25  # of all the threads' Gram matrices together
+_FEW_COLUMNS = 20  # up to here, a fold is done before a thread wakes
+
+
+class HeldOutErrors(NamedTuple):
+    """For each penalty: Σ w·e² / Σ w over all held-out rows, and its standard error."""
+
+    scaled_mse: np.ndarray  # which stays within float64, whatever the size of y
+    scaled_se: np.ndarray
+    scale: float
+
+    @property
+    def mse(self) -> np.ndarray:
+        return self.scaled_mse / self.scale / self.scale
+
+    @property
+    def se(self) -> np.ndarray:
+        return self.scaled_se / self.scale / self.scale
+
+    def best(self, values: Sequence[float], within_one_se: bool) -> int:
+        """The place of the least error, or of the largest penalty within a standard error of it."""
+        least = int(np.nanargmin(self.scaled_mse))
+        limit = self.scaled_mse[least] + within_one_se * self.scaled_se[least]
+        return int(max(np.flatnonzero(self.scaled_mse <= limit).tolist(), key=lambda m: values[m]))
+
+
+class PenaltyChoice:
+    def __init__(self, moments: Moments, columns: Sequence[ColumnKey], threads: int | None) -> None:
+        self._moments, self._columns, self._threads = moments, columns, threads
+
+    @cached_property
+    def _whole(self) -> CentredMoments:
+        if not self._moments.in_range:
+            raise SumsqError(
+                "The weights and values together span more magnitudes than one pass can hold. "
+                "Rescale them, or give the penalty as a number."
+            )
+        return centred(self._moments, self._columns)
+
+    def lassos(self, others: Penalty) -> np.ndarray:
+        """From the least that zeroes every slope down to 1e-3 of it, or 1e-2 with few rows."""
+        largest = least_emptying_lasso(self._whole, others.standardize, others.positive)
+        is_wide = self._moments.nobs < len(self._whole.scale) - 1
+        # Where no column has any pull, every penalty gives the same fit.
+        return (largest or 1.0) * np.geomspace(1, 1e-2 if is_wide else 1e-3, _CANDIDATES)
+
+    def ridges(self, others: Penalty) -> np.ndarray:
+        """A ridge equal to a lone column's sum of squares halves its slope.
+
+        These run from 100 times all the columns' together down to 1e-6 of the smallest one's.
+        """
+        squares = self._whole.gram[0].diagonal()[:-1]
+        weights = ridge_weights(self._whole, others.standardize)[0]
+        counts = (squares > 0) & (weights > 0)
+        squares = squares[counts] / weights[counts] if counts.any() else np.ones(1)
+        return np.geomspace(100 * squares.sum(), 1e-6 * squares.min(), _CANDIDATES)
+
+    def cross_validate(
+        self, folds: Sequence[Moments], penalties: Sequence[Penalty]
+    ) -> HeldOutErrors:
+        """The folds' errors are averaged by their weights, as in glmnet."""
+        whole = self._whole
+        columns = self._columns[whole.has_intercept :]
+
+        def squares_in(held: int) -> np.ndarray:
+            return held_out_squares(whole, folds, held, columns, penalties)
+
+        cores = min(self._threads or usable_cores(), _THREAD_CELLS // len(columns) ** 2)
+        cores = max(cores, 1) if len(columns) > _FEW_COLUMNS else 1
+        squares = np.array(list(ordered_map(squares_in, range(len(folds)), cores)))
+        weights = np.array([[f.weight_sum * (whole.root_scale / f.root_scale) ** 2] for f in folds])
+        mse = squares.sum(axis=0) / weights.sum()
+        variance = (weights * (squares / weights - mse) ** 2).sum(axis=0) / weights.sum()
+        if np.isnan(mse).all():
+            raise SumsqError(
+                "The columns are too nearly dependent to cross-validate these penalties. "
+                "Centre them before taking powers or products, or pass standardize=True."
+            )
+        return HeldOutErrors(mse, np.sqrt(variance / (len(folds) - 1)), float(whole.scale[-1]))

@@ -1,0 +1,1 @@
+"""The lasso and its kin, from the moments alone."""
