@@ -438,7 +438,7 @@ class Fit(MaketablesPlugin, Estimate):
     def plot_coefficients(
         self, keep: Names = None, ax: "Axes | None" = None, *, level: float = 0.95
     ) -> "Figure":
-        """The coefficients with their intervals; for an i() term, the event-study figure.
+        """The coefficients with their intervals; for i() of times, the event-study figure.
 
         `keep` names coefficients or terms, and may have * for any text.
         """

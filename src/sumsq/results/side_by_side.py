@@ -59,7 +59,7 @@ class Comparison:
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """The coefficients with their intervals, in a colour for each fit.
 
-        Without `keep`, the intercept is left out, and an i() term gives the event-study figure.
+        Without `keep`, the intercept is left out, and i() of times gives the event-study figure.
         """
         from sumsq.views import plots
 
