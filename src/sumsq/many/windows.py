@@ -15,8 +15,8 @@ from sumsq.intake.options import Options
 from sumsq.linalg.stacked import Solutions, Windowing, WindowsProblem, solve_stack
 from sumsq.many.keys import Grouping, keys_of
 from sumsq.many.model_matrix import ModelMatrix
-from sumsq.many.naming import ByRow
 from sumsq.many.regressions import Regressions
+from sumsq.many.window_naming import ByRow
 from sumsq.sources.base import Batch
 from sumsq.sources.batches import take
 from sumsq.variants import require_count
