@@ -40,6 +40,7 @@ class Queue(NamedTuple):
     stats: Any
     y_scales: Any  # what turns each lane's response into working units
     sigmas: Any  # each lane's σ, in working units
+    residual_norms: Any  # in the user's units
     targets: Any  # each lane's row of the outcomes
     taken: Any  # one cell, which counts the lanes in use
     q: int
@@ -50,7 +51,7 @@ class Queue(NamedTuple):
 
 def queue_cells(q: int, solved: bool = False) -> int:
     factors = 0 if solved else 4 * q * q
-    return (factors + layout.STAT_ROWS * q + 4) * LANES + simd.LINE
+    return (factors + layout.STAT_ROWS * q + 5) * LANES + simd.LINE
 
 
 @inner
@@ -63,7 +64,8 @@ def new_queue(
     stats = factors + (0 if solved else 4 * q * q * LANES)
     y_scales = stats + layout.STAT_ROWS * q * LANES
     sigmas = y_scales + LANES
-    targets = simd.integers(sigmas + LANES)
+    norms = sigmas + LANES
+    targets = simd.integers(norms + LANES)
     decision = simd.spread(layout.KEEP if model.ridge > 0 else layout.UNDECIDED)
     for j in range(q):
         matrix(vectors(stats), q)[layout.DECISION, j] = decision
@@ -90,7 +92,9 @@ def new_queue(
         rounding=pointer(outcomes.rounding),
     )
     taken = targets + LANES
-    return Queue(factors, stats, y_scales, sigmas, targets, taken, q, solved, settings, pointers)
+    return Queue(
+        factors, stats, y_scales, sigmas, norms, targets, taken, q, solved, settings, pointers
+    )
 
 
 @inner
@@ -116,6 +120,7 @@ def flush(queue: Queue) -> None:
     else:
         sigma = simd.spread(math.nan)
     vectors(queue.sigmas)[0] = sigma
+    vectors(queue.residual_norms)[0] = sqrt(rss) / vectors(queue.y_scales)[0]
 
     status = stats[layout.STATUS, 0] + where(undefined, float(layout.DEGENERATE), 0.0)
     status += where(rss <= stats[layout.RSS_FLOOR, 0], float(layout.NEAR_PERFECT), 0.0)
@@ -133,14 +138,14 @@ def flush(queue: Queue) -> None:
             outcomes.se[target * p + j] = own[layout.UNIT_SE, j * LANES] * lane_sigma
         outcomes.rss[target] = own[layout.RSS, 0]
         outcomes.mss[target] = own[layout.MSS, 0]
+        outcomes.residual_norm[target] = queue.residual_norms[lane]
         flags = int(own[layout.STATUS, 0])
-        if not estimates_sigma:  # then no error depends on the RSS
+        if not model.has_errors:  # then neither σ nor any error depends on the RSS
             flags &= ~(layout.RSS_SHORT | layout.NEAR_PERFECT)
         if flags & (layout.RSS_SHORT | layout.NEAR_PERFECT):
             y_scale = queue.y_scales[lane]
             for j in range(p):
                 outcomes.unscaled_se[target * p + j] = own[layout.UNIT_SE, j * LANES] * y_scale
-            outcomes.residual_norm[target] = math.sqrt(own[layout.RSS, 0]) / y_scale
             outcomes.rounding[target] = math.sqrt(own[layout.RSS_FLOOR, 0]) / y_scale
             flags |= layout.NEAR_PERFECT
             if not (model.on_residuals or 1 / _LARGEST_SCALE < y_scale < _LARGEST_SCALE):
@@ -163,7 +168,7 @@ def enqueue(queue: Queue, record: Any, size: int, width: int, target: int, min_n
     if nobs < min_nobs:
         for j in range(target * (q - 1), (target + 1) * (q - 1)):
             outcomes.coef[j] = outcomes.se[j] = math.nan
-        outcomes.rss[target] = outcomes.mss[target] = math.nan
+        outcomes.rss[target] = outcomes.mss[target] = outcomes.residual_norm[target] = math.nan
         outcomes.status[target] = np.uint8(layout.SKIPPED)
         return
 

@@ -166,12 +166,12 @@ class Outcomes(NamedTuple):
     se: np.ndarray
     rss: np.ndarray  # in working units, as is the MSS
     mss: np.ndarray
+    residual_norm: np.ndarray  # the root of the RSS, in the user's units
     nobs: np.ndarray
     status: np.ndarray
     lacks_baseline: np.ndarray  # fits × baselines
     # The rest is written only for a fit that is NEAR_PERFECT, and is in the user's units.
     unscaled_se: np.ndarray
-    residual_norm: np.ndarray
     rounding: np.ndarray  # the length of the rounding of y
 
     @classmethod

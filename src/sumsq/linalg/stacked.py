@@ -58,6 +58,7 @@ class Solutions(NamedTuple):
     se: np.ndarray  # classical, or from known errors
     rss: np.ndarray  # this and the MSS share a unit of the fit's own, which no ratio sees
     mss: np.ndarray
+    residual_norm: np.ndarray  # the root of the RSS
     nobs: np.ndarray
     lacks_baseline: np.ndarray  # fits × categories: it has no row at that one's baseline
     is_skipped: np.ndarray  # it has too few rows, and NaN for every result
@@ -85,6 +86,7 @@ class Solutions(NamedTuple):
             se=scatter(self.se, np.nan),
             rss=scatter(self.rss, np.nan),
             mss=scatter(self.mss, np.nan),
+            residual_norm=scatter(self.residual_norm, np.nan),
             nobs=scatter(self.nobs, 0),
             lacks_baseline=scatter(self.lacks_baseline, False),
             is_skipped=scatter(self.is_skipped, True),
@@ -109,11 +111,14 @@ def solve_stack(problem: StackedProblem, keep_results: bool) -> Solutions:
     # The rounding of y may overflow in the stack's scales, where a fit's own would hold it.
     falls_short[perfect] = ~np.isfinite(outcomes.rounding[perfect])
     perfect = perfect[~falls_short[perfect]]
+    if problem.model.errors_are_known:  # then no test divides by the residuals
+        perfect = perfect[:0]
     return Solutions(
         coef=outcomes.coef,
         se=outcomes.se,
         rss=outcomes.rss,
         mss=outcomes.mss,
+        residual_norm=outcomes.residual_norm,
         nobs=outcomes.nobs,
         lacks_baseline=outcomes.lacks_baseline.view(bool),
         is_skipped=is_skipped,

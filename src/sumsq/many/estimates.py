@@ -9,7 +9,7 @@ import numpy as np
 from sumsq import statistics
 from sumsq.covariance import CovarianceEstimator
 from sumsq.inference.estimate import frozen
-from sumsq.linalg.stacked import Solutions
+from sumsq.linalg.stacked import Solutions, StackModel
 
 
 class SingleFits(NamedTuple):
@@ -19,6 +19,8 @@ class SingleFits(NamedTuple):
     t: np.ndarray
     df_t: np.ndarray
     r2: np.ndarray
+    adj_r2: np.ndarray
+    sigma: np.ndarray
 
 
 class Estimates:
@@ -30,14 +32,21 @@ class Estimates:
         singles: SingleFits,
         cov: CovarianceEstimator,
         not_estimable: np.ndarray | None,
+        model: StackModel,
     ) -> None:
-        self.solutions, self._singles = solutions, singles
+        self.solutions, self._singles, self._model = solutions, singles, model
         self._cov, self._not_estimable = cov, not_estimable
         self.coef, self.se = self._shown(solutions.coef), self._shown(solutions.se)
         self.nobs = frozen(solutions.nobs)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return Estimates, (self.solutions, self._singles, self._cov, self._not_estimable)
+        return Estimates, (
+            self.solutions,
+            self._singles,
+            self._cov,
+            self._not_estimable,
+            self._model,
+        )
 
     def _shown(self, values: np.ndarray) -> np.ndarray:
         if self._not_estimable is not None:
@@ -50,6 +59,30 @@ class Estimates:
             r2 = statistics.r_squared(self.solutions.mss, self.solutions.rss)
         r2[self._singles.fits] = self._singles.r2
         return frozen(r2)
+
+    @cached_property
+    def adj_r2(self) -> np.ndarray:
+        solutions = self.solutions
+        df_model = solutions.nobs - self._df_sigma - self._model.has_intercept
+        with np.errstate(all="ignore"):
+            adj_r2 = statistics.adjusted_r_squared(
+                solutions.mss, solutions.rss, df_model, self._df_sigma
+            )
+        adj_r2[self._singles.fits] = self._singles.adj_r2
+        return frozen(adj_r2)
+
+    @cached_property
+    def sigma(self) -> np.ndarray:
+        sigma = self.solutions.residual_norm / np.sqrt(self._df_sigma)
+        sigma[self._singles.fits] = self._singles.sigma
+        return frozen(sigma)
+
+    @cached_property
+    def _df_sigma(self) -> np.ndarray:
+        """The residual degrees of freedom: NaN where there are none, as with a penalty."""
+        if not self._model.has_errors:
+            return np.full(len(self.nobs), np.nan)
+        return statistics.positive(self.solutions.df_resid)
 
     @cached_property
     def t(self) -> np.ndarray:

@@ -36,7 +36,7 @@ def estimate_all(regressions: Regressions) -> Estimates:
         not_estimable = regressions.matrix.not_estimable(solutions.lacks_baseline)
         solutions.is_degenerate[not_estimable.any(axis=1) & ~solutions.is_skipped] = True
     _remark_on(solutions, regressions)
-    return Estimates(solutions, singles, options.cov, not_estimable)
+    return Estimates(solutions, singles, options.cov, not_estimable, regressions.matrix.model)
 
 
 def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions) -> SingleFits:
@@ -47,6 +47,8 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
         t=np.full((count, terms), np.nan),
         df_t=np.full((count, terms), np.nan),
         r2=np.full(count, np.nan),
+        adj_r2=np.full(count, np.nan),
+        sigma=np.full(count, np.nan),
     )
     if not count:
         return singles
@@ -66,6 +68,7 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
             continue
         solutions.coef[k], solutions.se[k], solutions.nobs[k] = fit.coef, fit.se, fit.nobs
         singles.t[row], singles.df_t[row], singles.r2[row] = fit.t, fit.df_t, fit.r2
+        singles.adj_r2[row], singles.sigma[row] = fit.adj_r2, fit.sigma
         expected = [singles.r2[row], *fit.coef]
         if regressions.options.estimator.has_errors:
             expected.extend(fit.se)

@@ -34,9 +34,9 @@ def sum_rss(outcomes: Outcomes, problem: StackedProblem) -> None:
         holds = ~again.having(RSS_SHORT)
         holds &= _same_aliased(again.coef, outcomes.coef[fits])
         outcomes.se[fits[holds]] = again.se[holds]
+        outcomes.residual_norm[fits[holds]] = again.residual_norm[holds]
         outcomes.status[fits[holds]] &= ~np.uint8(RSS_SHORT | NEAR_PERFECT)
         is_perfect = holds & again.having(NEAR_PERFECT)
-        outcomes.residual_norm[fits[is_perfect]] = again.residual_norm[is_perfect]
         outcomes.status[fits[is_perfect]] |= NEAR_PERFECT
 
 
