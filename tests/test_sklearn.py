@@ -126,12 +126,13 @@ def test_a_failed_fit_changes_nothing(cell, kind):
         assert vars(model) == before
 
 
-def test_positive_has_a_result_where_it_does_not_bind():
+def test_positive_has_errors_where_it_does_not_bind():
     X, y = problem()
     y = y / 100 + X.sum(axis=1)
     model = LinearRegression(positive=True).fit(X, y)
     assert Exact(X, y).digits_of(model.result_.coef) >= 14
-    assert model.fit(X, -y).result_ is None
+    assert np.isfinite(model.result_.se).all()
+    assert np.isnan(model.fit(X, -y).result_.se).all()
     assert not model.coef_.any()
     assert not hasattr(model, "singular_")
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from sumsq import api, limits
+from sumsq.covariance.classical import NoErrors
 from sumsq.design.plan import too_wide
 from sumsq.errors import SumsqError, missing_extra, quiet, warn
+from sumsq.estimators.elastic_net import ElasticNet
 from sumsq.fitting import pipeline, problems
 from sumsq.fitting.one_pass import Totals
 from sumsq.forks import require_polars
@@ -35,9 +37,9 @@ class LinearRegression(linear_model.LinearRegression):
     """Least squares to 14 digits, with scikit-learn's parameters and attributes.
 
     `result_` holds the sumsq `Fit`, or `Fits` for several targets (after `partial_fit`, a list of
-    `Fit`). It is None where SciPy's solvers do the work: where `positive=True` binds, for large
-    sparse matrices, and for more than 300 columns with fewer rows than columns. `tol` applies
-    only there. For float32 X the learned attributes are float32, and `result_` keeps all digits.
+    `Fit`). It is None where SciPy's solvers do the work: for large sparse matrices, and with fewer
+    rows than columns if those are over 300 or `positive=True`. `tol` applies only there. For
+    float32 X the learned attributes are float32, and `result_` keeps all digits.
     """
 
     result_: Any
@@ -76,9 +78,7 @@ class LinearRegression(linear_model.LinearRegression):
         large = sparse.issparse(X) and (self.positive or rows * columns > _DENSE_CELLS)
         if not (wide or large or columns >= limits.DESIGN_COLUMNS):
             self._solve(X, y, options)
-            if not self.positive or (self.rank_ == columns and self.coef_.min() >= 0):
-                return
-            self._forget()
+            return
         names = self.__dict__.get("feature_names_in_")
         super().fit(X, y, options.weights)
         self.result_ = None
@@ -93,12 +93,27 @@ class LinearRegression(linear_model.LinearRegression):
             problems.require_rows(totals.moments, design)
             spec = totals.spec()
             problem = design.problem(spec, totals.moments, options.aliasing)
-            fit = pipeline.fit_problem(spec, problem, design, options)
+            fit = pipeline.fit_problem(spec, problem, design, self._constrained(options))
+            if self._is_slack(fit.coef):
+                fit = pipeline.fit_problem(spec, problem, design, options)
             self._learn(fit, fit, fit.coef, X, y)
         else:
             with quiet():
-                fits = api.fit_responses(named, y, options)
+                fits = api.fit_responses(named, y, self._constrained(options))
+                if self._is_slack(fits.coef):
+                    fits = api.fit_responses(named, y, options)
             self._learn(fits, fits[0], fits.coef, X, y)
+        if self.positive and not self._first.factorization.has_factors:
+            del self.rank_  # scikit-learn has none either
+
+    def _constrained(self, options: Options) -> Options:
+        if not self.positive:
+            return options
+        return options._replace(estimator=ElasticNet(positive=True), cov=NoErrors())
+
+    def _is_slack(self, coef: np.ndarray) -> bool:
+        """If positive=True binds nowhere, the plain fit is the same and has standard errors."""
+        return bool(self.positive and (coef[..., int(self.fit_intercept) :] > 0).all())
 
     def _add(self, X: Any, y: Any, weights: Any) -> None:
         fresh = not hasattr(self, "coef_")
@@ -186,7 +201,7 @@ class LinearRegression(linear_model.LinearRegression):
     @cached_property
     def singular_(self) -> np.ndarray:
         """The singular values of X, centred and weighted, from the fit's triangular factor."""
-        if "_first" not in self.__dict__:
+        if "rank_" not in self.__dict__ or "_first" not in self.__dict__:
             raise AttributeError("singular_ is known only after a fit of dense least squares.")
         values = self._first.factorization.singular_values()
         values = np.pad(values, (0, min(self._rows, self.n_features_in_) - len(values)))

@@ -51,6 +51,11 @@ class Options(NamedTuple):
         general = {name: keywords[name] for name in _GENERAL if name in keywords}
         _check_general(general)
         estimator = _estimator(keywords)
+        if general.get("folds") is not None and not estimator.rules():
+            raise SumsqError(
+                'folds= applies only to lasso="cv" or ridge="cv". For the held-out error of a '
+                "given fit, use fit.cross_validate(folds)."
+            )
         if estimator.rules() and general.get("exact"):
             raise conflict("exact=True", "cross-validation", "the penalty is chosen in floats")
         return cls(**general, estimator=estimator, cov=_covariance(keywords, estimator))

@@ -11,7 +11,7 @@ from sumsq.numerics.block import ColumnKey
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.penalised.centred import CentredMoments
 from sumsq.numerics.penalised.held_out import held_out_squares
-from sumsq.numerics.penalised.path_solver import least_emptying_lasso, ridge_weights
+from sumsq.numerics.penalised.path_solver import least_emptying_lasso, ridge_weights, spreads_of
 from sumsq.numerics.penalised.penalised_solutions import centred
 from sumsq.numerics.penalised.penalty import Penalty
 from sumsq.threads import ordered_map, usable_cores
@@ -55,6 +55,11 @@ class PenaltyChoice:
                 "Rescale them, or give the penalty as a number."
             )
         return centred(self._moments, self._columns)
+
+    @property
+    def standard_deviations(self) -> np.ndarray:
+        """Of the slopes' columns."""
+        return spreads_of(self._whole, standardize=True)[0] / self._whole.scale[:-1]
 
     def lassos(self, others: Penalty) -> np.ndarray:
         """From the least that zeroes every slope down to 1e-3 of it, or 1e-2 with few rows."""

@@ -46,6 +46,8 @@ def whitening_rows(
     solution: Solution, changes: CoefficientChanges | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Combinations and factors that give a row's xᵀR⁻¹, then xᵀδ for each change, then y - xᵀb."""
+    if not solution.has_factors:
+        return solution.l_inverse, np.ones(1)
     rows = [solution.l_inverse[:, :-1][:, solution.kept], solution.l_inverse[:, -1:]]
     if changes is not None:
         rows.insert(1, changes.working)

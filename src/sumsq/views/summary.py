@@ -54,7 +54,7 @@ def equation(estimate: Estimate) -> str:
     digits = _usable_digits(estimate)
     terms = []
     for index, (name, coef) in enumerate(zip(estimate.names, estimate.coef.tolist(), strict=True)):
-        if math.isnan(coef):
+        if math.isnan(coef) or (coef == 0 and estimate.lasso):
             continue
         sign = "-" if coef < 0 else "+"
         term = f"{sign} {number_text(abs(coef), digits)}"

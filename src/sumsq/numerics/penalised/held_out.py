@@ -65,7 +65,7 @@ def _ridge_slopes(training: CentredMoments, penalties: Sequence[Penalty]) -> np.
     weights = ridge_weights(training, penalties[0].standardize)[0]
     units = np.where(gram.diagonal()[:p] > 0, weights**-0.5, 0.0)
     scaled = gram[:p, :p] * units * units[:, None]
-    if not (np.isfinite(scaled).all() and training.noise < UNIT_ROUNDOFF):
+    if not (p and np.isfinite(scaled).all() and training.noise < UNIT_ROUNDOFF):
         return np.full((len(ridges), p), np.nan)
     values, vectors = np.linalg.eigh(scaled)
     shrunk = (gram[p, :p] * units) @ vectors / (values + ridges[:, None])

@@ -7,7 +7,7 @@ from sumsq.numerics.projecting import double_double
 
 
 def _elementwise(operation: int, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    left, right, out = np.empty((3, 2, max(a.shape[1], b.shape[1])))
+    left, right, out = np.empty((3, *np.broadcast(a, b).shape))
     left[:], right[:] = a, b
     kernels.combine.elementwise(operation, left, right, out)
     return out
