@@ -14,6 +14,7 @@ import polars as pl
 import pyfixest
 import within
 from measure import Task
+from r_process import R
 
 import sumsq
 
@@ -95,26 +96,13 @@ def panel(graph, rows, predictors, is_shuffled):
     return f"y ~ {' + '.join(columns)} | {' + '.join(levels)}", frame
 
 
-class Fixest:
-    """An R process that holds the data, so that only its fits are timed."""
-
+class Fixest(R):
     def __init__(self):
-        script = 'input <- file("stdin", "r"); while (length(line <- readLines(input, 1))) { eval(str2lang(line)); cat("\\n"); flush(stdout()) }'  # noqa: E501
-        command = [os.environ.get("RSCRIPT", "Rscript"), "-e", script]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._process = subprocess.Popen(command, text=True, bufsize=1, **pipes)
-        self.run(f"library(fixest); setFixest_nthreads({len(os.sched_getaffinity(0))})")
-
-    def run(self, code):
-        print(f"{{ {code} }}", file=self._process.stdin)
-        if not self._process.stdout.readline():
-            raise RuntimeError(f"R stopped at {code}")
+        super().__init__(f"library(fixest); setFixest_nthreads({len(os.sched_getaffinity(0))})")
 
     def fit(self, formula, frame, vcov):
-        with tempfile.NamedTemporaryFile() as file:
-            frame.to_numpy(float).T.tofile(file.name)
-            self.run(f'cells <- readBin("{file.name}", "double", {frame.size})')
-        self.run(f"d <- as.data.frame(matrix(cells, {len(frame)}))")
+        self.send("cells", frame.to_numpy(float))
+        self.run("d <- as.data.frame(cells)")
         self.run(f"names(d) <- c({', '.join(map(repr, frame.columns))})")
         for name in frame.select_dtypes(int):
             self.run(f"d${name} <- as.integer(d${name})")

@@ -6,11 +6,13 @@ import warnings
 
 import accuracy
 import effects
+import penalties
 import streaming
 import tasks
 from measure import measure
 
 SUITES = tasks.SUITES | {"effects": effects.effects, "robust-effects": effects.clustered_effects}
+SUITES["penalties"] = penalties.penalties
 TABLES = {
     "accuracy": accuracy.table,
     "streaming": streaming.table,

@@ -13,7 +13,7 @@ with contextlib.suppress(RuntimeError):
 
 if TYPE_CHECKING:
     from sumsq import textbook
-    from sumsq.api import fit, fit_groups, fit_rolling, load
+    from sumsq.api import fit, fit_groups, fit_path, fit_rolling, load
     from sumsq.fitting.accumulator import Accumulator
     from sumsq.fitting.deriving import derive
     from sumsq.many.fits import Fits
@@ -37,6 +37,7 @@ __all__ = [
     "derive",
     "fit",
     "fit_groups",
+    "fit_path",
     "fit_rolling",
     "load",
     "read",
@@ -53,7 +54,7 @@ _HOMES = {
     "derive": "fitting.deriving",
     "read": "sources.files",
     **dict.fromkeys(["Comparison", "compare"], "results.side_by_side"),
-    **dict.fromkeys(["fit", "fit_groups", "fit_rolling", "load"], "api"),
+    **dict.fromkeys(["fit", "fit_groups", "fit_path", "fit_rolling", "load"], "api"),
 }
 
 

@@ -14,6 +14,7 @@ from sumsq.results.fit import Data, Fit
 
 if TYPE_CHECKING:
     from sumsq.many.fits import Fits
+    from sumsq.many.penalty_path import PenaltyPath
 
 Column = str | Data  # a name, or values
 
@@ -170,6 +171,32 @@ def fit_rolling(
 
     chosen = Options.of(options)
     return Fits(Windows(_keyed_design(X, y, formula, data, by, chosen), chosen, window, min_nobs))
+
+
+def fit_path(
+    X: Data = None,
+    y: Data = None,
+    lasso: Data = None,
+    ridge: Data = None,
+    folds: int | Column = None,
+    *,
+    formula: str | None = None,
+    data: Data = None,
+    **options: Any,
+) -> "PenaltyPath":
+    """One fit for each penalty that `lasso` or `ridge` lists, from a single pass over the rows.
+
+    With no list there are 100 lasso values, from the least that zeroes every slope downwards; or
+    with `lasso=0`, 100 ridge values. `folds` adds each one's cross-validated error, `cv_mse`. The
+    other options are those of `fit`.
+    """
+    from sumsq.many.penalty_fits import PathRequest, PenaltyFits
+    from sumsq.many.penalty_path import PenaltyPath
+
+    if formula is not None or data is not None:
+        X, y = inputs.by_keyword(X, y, formula, data)
+    request = PathRequest(lasso, ridge, folds, options)
+    return PenaltyPath(PenaltyFits(inputs.single_design(X, y, request.options), request))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

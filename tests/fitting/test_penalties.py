@@ -1,11 +1,14 @@
 """Penalised fits against the exact solution on their active set, and its optimality conditions."""
 
 import math
+import warnings
 from fractions import Fraction
 
 import numpy as np
+import polars as pl
 import pytest
 from flint import fmpq, fmpq_mat
+from oracles import BASE, SHARED, shared_json
 
 import sumsq
 
@@ -102,3 +105,99 @@ def test_powers_of_the_year(degree, options):
     X = np.column_stack([years**k for k in range(1, degree + 1)])
     y = np.sin(years / 5)
     assert_optimal(sumsq.fit(X, y, **options), X, y, **options)
+
+
+def recorded_fits():
+    for case in shared_json("models/cases.json", {"cases": []})["cases"]:
+        if case["family"] == "penalised":
+            for fit in case["expected"].get("fits", [case["expected"]]):
+                yield case["file"], fit
+
+
+@pytest.mark.parametrize(("file", "recorded"), list(recorded_fits()))
+def test_glmnet_and_nnls(file, recorded):
+    data = pl.read_csv(SHARED / "models" / file)
+    if "lambda" in recorded:
+        weights = (
+            data[recorded["weights"]].to_numpy() if recorded["weights"] else np.ones(len(data))
+        )
+        size, share = recorded["lambda"], recorded["alpha"]
+        options = {"lasso": size * share, "ridge": weights.sum() * size * (1 - share)}
+        options |= {"standardize": recorded["standardize"], "positive": recorded["nonnegative"]}
+        X, y = data.drop(recorded["not_columns"]), data[recorded["y"]]
+        fit = sumsq.fit(X, y, weights=weights, **options)
+        right = recorded["coef_nonzero"] or {}
+        assert fit.coef[0] == pytest.approx(recorded["intercept"], rel=1e-9)
+    else:
+        X, right = data.drop("y"), recorded["coef"]
+        fit = sumsq.fit(X, data["y"], positive=True)
+    np.testing.assert_allclose(fit.coef[1:], [right.get(name, 0) for name in X.columns], rtol=1e-9)
+
+
+def test_fractions_by_hand():
+    # Sxy = 23, Sxx = 17.5 and n = 6, so the slope is (23 - 6 · 0.5) / 17.5.
+    fit = sumsq.fit("y ~ x", BASE, lasso=0.5, exact=True)
+    assert fit.exact_coef == [Fraction(1), Fraction(8, 7)]
+    assert (fit.lasso, fit.ridge) == (0.5, 0.0)
+
+
+@pytest.mark.filterwarnings("ignore:The solution is not unique")
+@pytest.mark.parametrize("seed", range(0, 24, 3))
+def test_the_exact_tier_from_no_guess(seed):
+    X, y, options = hard_case(seed)
+    X, y = X.astype(np.float32).round(), (1000 * y).round()  # whole numbers print as they are
+    options = {"lasso": 2.0, "positive": options["positive"], "intercept": options["intercept"]}
+    assert_optimal(sumsq.fit(X, y, exact=True, **options), X, y, **options)
+
+
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize("options", [{"lasso": 0.1}, {"positive": True}])
+def test_a_solution_that_is_not_unique_says_so(options, exact):
+    data = BASE | {"same": BASE["x"]}
+    with pytest.warns(sumsq.SumsqWarning, match="not unique: 'same'"):
+        fit = sumsq.fit("y ~ x + same", data, exact=exact, **options)
+    assert fit.coef[2] == 0 and "not unique" in str(fit)
+    with warnings.catch_warnings(action="error"):
+        shared = sumsq.fit("y ~ x + same", data, exact=exact, ridge=1, **options)
+        assert not sumsq.fit("y ~ x + same", data, exact=exact, lasso=100).coef[1:].any()
+    assert shared.coef[1] == pytest.approx(shared.coef[2], rel=1e-14)
+
+
+@pytest.mark.parametrize("size", [1e-140, 1e140])
+def test_extreme_units(size):
+    X, y = np.split(np.random.default_rng(3).normal(size=(30, 5)), [4], axis=1)
+    usual = sumsq.fit(X, y, lasso=0.01 * y.std(), standardize=True)
+    fit = sumsq.fit(X * size, y * size, lasso=0.01 * y.std() * size, standardize=True)
+    np.testing.assert_allclose(fit.coef[1:], usual.coef[1:], rtol=1e-12)
+
+
+def test_a_lasso_is_saved_whole_and_small(tmp_path):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(60, 300))
+    fit = sumsq.fit(X, X[:, 0] + rng.normal(size=60), lasso="cv1se", folds=3)
+    fit.save(tmp_path / "model.json")
+    loaded = sumsq.load(tmp_path / "model.json")
+    assert str(loaded) == str(fit) and "3-fold" in str(fit)
+    assert np.array_equal(loaded.predict(X), fit.predict(X))
+    assert np.isnan([loaded.se, loaded.t, loaded.p]).all()
+    assert (tmp_path / "model.json").stat().st_size < 200_000
+    assert fit.plot("x1").axes
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "words"),
+    [
+        ("y ~ x", {"lasso": -1}, "lasso must be a finite number"),
+        ("y ~ x", {"lasso": [1, 2]}, "use sumsq.fit_path"),
+        ("y ~ x", {"lasso": "cv", "ridge": "cv"}, "one penalty at a time"),
+        ("y ~ x", {"lasso": 1, "cov": "HC1"}, "conflicts with lasso="),
+        ("y ~ x", {"lasso": 1, "folds": 3}, "folds= applies only"),
+        ("y ~ x", {"lasso": "cv", "folds": [1] * 6}, "in one fold"),
+        ("y ~ x", {"lasso": "cv", "folds": [1, 2, None, 1, 2, 1]}, "no label"),
+        ("y ~ x", {"lasso": 1, "standardize": True, "exact": True}, "no fraction"),
+        ("y ~ 1 | x", {"lasso": 1}, "write each effect as a term"),
+    ],
+)
+def test_refusals(formula, options, words):
+    with pytest.raises(sumsq.SumsqError, match=words):
+        sumsq.fit(formula, BASE, **options)

@@ -36,7 +36,7 @@ def _refuse_bar(text: str) -> None:
 class Accumulator:
     """Add batches with `update`, join other accumulators with `merge`, and `fit` at any time.
 
-    It takes `weights` and `where` (as text), `missing`, `ridge` and `aliased`, and is picklable.
+    It takes `weights` and `where` (as text), `missing`, penalties and `aliased`, and is picklable.
     """
 
     def __init__(self, formula: str, **options: Any) -> None:

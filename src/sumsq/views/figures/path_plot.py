@@ -51,7 +51,7 @@ def path_figure(
 
 def _draw_slopes(axes: Axes, values: np.ndarray, names: Sequence[str], slopes: np.ndarray) -> None:
     ranked = np.argsort(-np.abs(slopes).mean(axis=0), kind="stable")
-    ranked = ranked[slopes.any(axis=0)[ranked]]
+    ranked = ranked[np.count_nonzero(slopes, axis=0)[ranked] > 0]
     named, others = ranked[:_MOST_NAMED], ranked[_MOST_NAMED:]
     marker = "o" if len(values) < 20 else ""
     axes.axhline(0, color=GREY, linewidth=0.8)
