@@ -288,11 +288,11 @@ def follow_path(
 ) -> int:
     """Solve for each λ in turn, and return how many were solved before one was too hard.
 
-    `lt` and `work` are zeroed, and as wide as the Gram matrix.
+    `lt` has the shape of the Gram matrix. `work` is as wide, and zeroed.
     """
-    _, q, width = model.gram.shape
+    q = model.gram.shape[1]
     p, cells = q - 1, pointer(work)
-    gram, means = matrix_planes(pointer(model.gram), q, width), _planes(model.means, 0)
+    gram, means = matrix_planes(pointer(model.gram), q, q), _planes(model.means, 0)
     search = _Search(
         gram=gram,
         p=p,
@@ -302,12 +302,12 @@ def follow_path(
         positive=model.positive,
         slopes=_planes(work, 2),
         gradient=_planes(work, 4),
-        factors=UpdatedFactors(matrix_planes(pointer(lt), q, width), _planes(work, 6), precise),
+        factors=UpdatedFactors(matrix_planes(pointer(lt), q, q), _planes(work, 6), precise),
         work=_planes(work, 8),
         spare=_planes(work, 10),
-        signs=cells + 12 * width,
-        excess=cells + 13 * width,
-        active=integers(cells + 14 * width),
+        signs=cells + 12 * q,
+        excess=cells + 13 * q,
+        active=integers(cells + 14 * q),
     )
     k = np.int64(0)
     for m in range(len(lassos)):

@@ -198,7 +198,7 @@ class Outcomes(NamedTuple):
 class PenalisedModel(NamedTuple):
     """p centred columns and the response. The first four are double-double."""
 
-    gram: np.ndarray  # a full square, each of whose rows is followed by a spare vector
+    gram: np.ndarray  # a full square
     means: np.ndarray  # zeros if there is no intercept
     ridge: np.ndarray  # what each slope's square is multiplied by
     lasso: np.ndarray  # what each slope's size is multiplied by, for a penalty of 1

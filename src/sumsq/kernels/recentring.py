@@ -30,19 +30,18 @@ def centre(
 ) -> None:
     """out[i, j] = (G[i, j] - sums[i]·means[j])·units[i]·units[j], for the columns at `places`.
 
-    The units are powers of two, or 0 for a column that is not in the record.
+    The units are powers of two, or 0 for a column that counts as zeros. So does one at -1.
     """
     gram, _ = gram_and_state(pointer(record), record_size(len(record)), record.shape[1])
     q = len(places)
-    centred = matrix_planes(pointer(out), q, out.shape[2])
+    centred = matrix_planes(pointer(out), q, q)
     for top in range(0, q, _TILE):
         for left in range(0, top + 1, _TILE):
             for i in range(top, min(top + _TILE, q)):
                 minus_sum = -sums[0, i], -sums[1, i]
                 for j in range(left, min(left + _TILE, i + 1)):
-                    if units[i] == 0.0 or units[j] == 0.0:
-                        continue
-                    cell = fetch(gram, (max(places[i], places[j]), min(places[i], places[j])))
+                    row, column = max(places[i], places[j]), min(places[i], places[j])
+                    cell = fetch(gram, (row, column)) if column >= 0 else (0.0, 0.0)
                     cell = normalised(add_product(cell, minus_sum, (means[0, j], means[1, j])))
                     cell = times(times(cell, units[i]), units[j])
                     put(centred, (i, j), cell)
@@ -52,8 +51,8 @@ def centre(
 @kernel
 def complement(whole: np.ndarray, left: np.ndarray, right: np.ndarray, part: np.ndarray) -> None:
     """Replace `part` by whole - part - left·rightᵀ."""
-    _, q, width = whole.shape
-    wholes, parts = matrix_planes(pointer(whole), q, width), matrix_planes(pointer(part), q, width)
+    q = whole.shape[1]
+    wholes, parts = matrix_planes(pointer(whole), q, q), matrix_planes(pointer(part), q, q)
     rights = pointer(right), pointer(right) + q
     for i in range(q):
         minus_left = -left[0, i], -left[1, i]

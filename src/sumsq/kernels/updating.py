@@ -21,7 +21,7 @@ from sumsq.kernels.simd import LANES, fma, spread, total, vectors
 
 
 class UpdatedFactors(NamedTuple):
-    """Pointers to double-double planes. Each row is followed by a spare vector."""
+    """Pointers to double-double planes."""
 
     lt: Any  # Lᵀ, above its diagonal
     pivots: Any
@@ -40,12 +40,13 @@ def add_multiple(target: Any, source: Any, count: int, multiplier: Any, precise:
 
 @inlined
 def _dot(a: Any, b: Any, count: int, precise: bool) -> Any:
-    """It reads whole vectors, so `b` must be followed by zeros."""
     if not precise:
-        left, right, lanes = vectors(a[0]), vectors(b[0]), spread(0.0)
-        for v in range((count + LANES - 1) // LANES):
+        left, right, lanes, rest = vectors(a[0]), vectors(b[0]), spread(0.0), 0.0
+        for v in range(count // LANES):
             lanes = fma(left[v], right[v], lanes)
-        return total(lanes), 0.0
+        for j in range(count // LANES * LANES, count):
+            rest = fma(a[0][j], b[0][j], rest)
+        return total(lanes) + rest, 0.0
     result = 0.0, 0.0
     for j in range(count):
         result = add_product(result, fetch(a, j), fetch(b, j))
@@ -70,8 +71,6 @@ def solve_forward(factors: UpdatedFactors, k: int, x: Any) -> Any:
 @inner
 def solve_backward(factors: UpdatedFactors, k: int, x: Any) -> None:
     """Replace x by L⁻ᵀx."""
-    for j in range(k, k + LANES):
-        put(x, j, (0.0, 0.0))
     for j in range(k - 2, -1, -1):
         row, rest = starting_at(factors.lt, (j, j + 1)), starting_at(x, j + 1)
         put(x, j, add(fetch(x, j), times(_dot(row, rest, k - j - 1, factors.precise), -1.0)))
@@ -80,8 +79,9 @@ def solve_backward(factors: UpdatedFactors, k: int, x: Any) -> None:
 @inlined
 def append(factors: UpdatedFactors, k: int, multipliers: Any, pivot: Any) -> None:
     """`multipliers` is what `solve_forward` makes of the new column."""
-    for j in range(k):
-        put(factors.lt, (j, k), fetch(multipliers, j))
+    for plane in range(1 + factors.precise):
+        for j in range(k):
+            factors.lt[plane][j, k] = multipliers[plane][j]
     put(factors.pivots, k, pivot)
 
 
@@ -91,7 +91,7 @@ def remove(factors: UpdatedFactors, k: int, place: int, work: Any) -> None:
     lt, pivots, precise = factors
     weight = fetch(pivots, place)
     for j in range(place + 1, k):
-        put(work, j, fetch(lt, (place, j)))
+        put(work, j, fetch(lt, (place, j)) if precise else (lt[0][place, j], 0.0))
     for j in range(place + 1, k):
         entry, old = fetch(work, j), fetch(pivots, j)
         weighted = multiply(weight, entry)

@@ -63,7 +63,7 @@ class CentredMoments(NamedTuple):
             scale, root_scale = like.scale, like.root_scale
         ratios, weight_ratio = scale / own_scale, root_scale / moments.root_scale
         units = np.where(is_zero, 0.0, ratios * weight_ratio)
-        gram = np.zeros((2, len(places), len(places) + kernels.simd.LANES))
+        gram = np.empty((2, len(places), len(places)))
         subtracted = sums * has_intercept
         kernels.recentring.centre(
             moments.record, places, units, np.ascontiguousarray(subtracted), means, gram

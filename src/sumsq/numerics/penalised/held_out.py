@@ -76,7 +76,7 @@ def _ridge_slopes(training: CentredMoments, penalties: Sequence[Penalty]) -> np.
 def _sums_of_squares(test: CentredMoments, means: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """vᵀCv + Σw·(vᵀd)², where d is the gap between the fold's means and the training `means`."""
     q, weight_sum = len(test.scale), test.weight_sum[0, 0]
-    gram, gaps = test.gram[:, :, :q], minus(test.means, means) * test.has_intercept
+    gram, gaps = test.gram, minus(test.means, means) * test.has_intercept
     high = residuals[0]
     squares = np.einsum("mj,mj->m", high @ gram[0], high) + weight_sum * (high @ gaps[0]) ** 2
 

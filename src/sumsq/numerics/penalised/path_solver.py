@@ -74,9 +74,9 @@ def _tolerances(moments: CentredMoments) -> np.ndarray:
 
 
 def _follow(model: PenalisedModel, lassos: np.ndarray, precise: bool) -> PathOutcomes:
-    _, q, width = model.gram.shape
+    q = model.gram.shape[1]
     found = PathOutcomes.empty(len(lassos), q)
-    lt, work = np.zeros(model.gram.shape), np.zeros((kernels.active_set.WORK_ROWS, width))
+    lt, work = np.empty_like(model.gram), np.zeros((kernels.active_set.WORK_ROWS, q))
     kernels.active_set.follow_path(model, lassos, precise, lt, work, found)
     return found
 
@@ -86,7 +86,7 @@ def least_emptying_lasso(moments: CentredMoments, standardize: bool, positive: b
     """The least lasso at which every slope is 0, rounded up."""
     weights, pulls = (
         lasso_weights(moments, standardize),
-        moments.gram[:, -1, : len(moments.scale) - 1],
+        moments.gram[:, -1, :-1],
     )
     if not pulls.size:
         return 0.0

@@ -70,7 +70,7 @@ def from_moments(
     relative = np.where(errors > 0, errors / against, 0.0).max(axis=1)
     relative[(path.error == np.inf) | whole.is_doubtful] = np.inf
 
-    total = whole.gram[0, -1, len(whole.scale) - 1]
+    total = whole.gram[0, -1, -1]
     rss = np.where(sizes.any(axis=1), np.minimum(path.rss, total), total)
     size = 1 + sizes.sum(axis=1)
     rss_errors = size * (2 * path.error + size * whole.noise) / rss
