@@ -81,6 +81,7 @@ def new_queue(
     )
     pointers = layout.Outcomes(
         coef=pointer(outcomes.coef),
+        coef_low=pointer(outcomes.coef_low),
         se=pointer(outcomes.se),
         rss=pointer(outcomes.rss),
         mss=pointer(outcomes.mss),
@@ -135,6 +136,7 @@ def flush(queue: Queue) -> None:
         lane_sigma = queue.sigmas[lane]
         for j in range(p):
             outcomes.coef[target * p + j] = own[layout.COEF, j * LANES]
+            outcomes.coef_low[target * p + j] = own[layout.COEF_LOW, j * LANES]
             outcomes.se[target * p + j] = own[layout.UNIT_SE, j * LANES] * lane_sigma
         outcomes.rss[target] = own[layout.RSS, 0]
         outcomes.mss[target] = own[layout.MSS, 0]

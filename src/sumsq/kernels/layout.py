@@ -105,6 +105,7 @@ UNSHIFTED, WHOLE_NUMBERS = 1, 2
     INVERSE_HIGH,  # D⁻¹, with 0 for an aliased column
     INVERSE_LOW,
     COEF,  # in the data's units
+    COEF_LOW,
     UNIT_SE,  # the standard error in the data's units, for a residual variance of 1 in working ones
     UNIT_VARIANCE,  # the diagonal of (XᵀX)⁻¹
     RECORD_GRAM_ERROR,  # the record's GRAM_ERROR, a squared norm
@@ -124,7 +125,7 @@ UNSHIFTED, WHOLE_NUMBERS = 1, 2
     COEF_ERROR,  # a bound on the relative error of any coefficient
     STATUS,
     STAT_ROWS,
-) = range(5, 30)
+) = range(5, 31)
 # For a stack of fits, each cell of `factors` and `stats` is a vector, with one fit in each lane.
 UNDECIDED, KEEP, DROP = 0.0, 1.0, 2.0
 # STATUS is a sum of these. A bound is short if it misses its goal below.
@@ -163,6 +164,7 @@ class Outcomes(NamedTuple):
     """
 
     coef: np.ndarray
+    coef_low: np.ndarray  # which predictions need where their terms cancel
     se: np.ndarray
     rss: np.ndarray  # in working units, as is the MSS
     mss: np.ndarray
@@ -179,6 +181,7 @@ class Outcomes(NamedTuple):
         coef, se = np.empty((2, fits, len(model.columns) - 1))
         return cls(
             coef=coef,
+            coef_low=np.empty_like(coef),
             se=se,
             rss=np.empty(fits),
             mss=np.empty(fits),

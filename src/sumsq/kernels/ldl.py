@@ -296,6 +296,7 @@ def assess(factors: Any, cells: Any, q: int) -> None:
         coef_error = larger(coef_error, where(relative == relative, relative, math.inf))
         units = where(aliased, math.nan, stats[layout.SCALE, j] / stats[layout.SCALE, y])
         stats[layout.COEF, j] = coefficient * units
+        stats[layout.COEF_LOW, j] = -matrix(factors + q * q, q)[y, j] * units
         stats[layout.UNIT_SE, j] = unit_se * units
     stats[layout.COEF_ERROR, 0] = coef_error
 

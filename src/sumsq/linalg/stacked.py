@@ -55,6 +55,7 @@ class Solutions(NamedTuple):
     """Arrays with a row for each fit, in the user's units. Their names are `Factorization`'s."""
 
     coef: np.ndarray  # NaN for an aliased column
+    coef_low: np.ndarray  # for `StackedCoefficients` alone; undefined where `coef` is NaN
     se: np.ndarray  # classical, or from known errors
     rss: np.ndarray  # this and the MSS share a unit of the fit's own, which no ratio sees
     mss: np.ndarray
@@ -83,6 +84,7 @@ class Solutions(NamedTuple):
 
         return Solutions(
             coef=scatter(self.coef, np.nan),
+            coef_low=scatter(self.coef_low, np.nan),
             se=scatter(self.se, np.nan),
             rss=scatter(self.rss, np.nan),
             mss=scatter(self.mss, np.nan),
@@ -115,6 +117,7 @@ def solve_stack(problem: StackedProblem, keep_results: bool) -> Solutions:
         perfect = perfect[:0]
     return Solutions(
         coef=outcomes.coef,
+        coef_low=outcomes.coef_low,
         se=outcomes.se,
         rss=outcomes.rss,
         mss=outcomes.mss,

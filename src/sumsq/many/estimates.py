@@ -102,6 +102,10 @@ class Estimates:
     def conf_int(self, level: float) -> np.ndarray:
         return statistics.confidence_limits(self.coef, self.se, self._df, level)
 
+    @property
+    def df_t(self) -> np.ndarray:
+        return self._df
+
     @cached_property
     def _df(self) -> np.ndarray:
         """Of each fit's t: a single column, unless it differs between coefficients."""
