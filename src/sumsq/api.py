@@ -13,6 +13,10 @@ from sumsq.intake.options import Options
 from sumsq.results.fit import Data, Fit
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
+    import numpy as np
+
     from sumsq.many.fits import Fits
     from sumsq.many.penalty_path import PenaltyPath
 
@@ -153,24 +157,30 @@ def fit_groups(
 def fit_rolling(
     X: Data = None,
     y: Data = None,
-    window: int | None = None,
+    window: "int | str | timedelta | np.timedelta64 | None" = None,
     *,
     by: Column | Sequence[Column] = None,
     min_nobs: int | None = None,
+    halflife: "float | str | timedelta | np.timedelta64 | None" = None,
+    step: int | None = None,
     formula: str | None = None,
     data: Data = None,
     **options: Unpack[FitOptions],
 ) -> "Fits":
     """One fit for each row, of the `window` rows that end at it; of all rows so far if None.
 
-    `by` keeps series apart and `order` names the time. A window with fewer than `min_nobs` usable
-    rows gives NaN: by default `window`, or the coefficients plus one. The options are `fit`'s.
+    `by` keeps series apart and `order` names the time, along which a window may be "30D" long.
+    Weights halve with each `halflife` of age, in rows or in time. `step` keeps only every so many
+    windows. One with fewer than `min_nobs` usable rows gives NaN: by default `window` if that
+    counts rows, or else the coefficients plus one. The options are `fit`'s.
     """
     from sumsq.many.fits import Fits
+    from sumsq.many.window_sizes import WindowSizes
     from sumsq.many.windows import Windows
 
     chosen = Options.of(options)
-    return Fits(Windows(_keyed_design(X, y, formula, data, by, chosen), chosen, window, min_nobs))
+    sizes = WindowSizes.of(window, halflife, min_nobs, step, chosen)
+    return Fits(Windows(_keyed_design(X, y, formula, data, by, chosen), chosen, sizes))
 
 
 def fit_path(

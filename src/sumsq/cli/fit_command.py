@@ -88,21 +88,32 @@ class _Split(NamedTuple):
     """The flags that ask for many fits."""
 
     by: tuple[str, ...]
-    window: int | None
+    window: int | str | None
     expanding: bool
     min_nobs: int | None
+    halflife: float | str | None
+    step: int | None
 
     @property
     def is_rolling(self) -> bool:
-        return self.window is not None or self.expanding
+        return self.window is not None or self.expanding or self.halflife is not None
 
     def check(self) -> None:
         if self.window is not None and self.expanding:
             raise SumsqError("--window conflicts with --expanding. Leave one of them out.")
-        if self.min_nobs is not None and not self.is_rolling:
-            raise SumsqError(
-                "--min-nobs applies only to --window and --expanding. Add one, or leave it out."
-            )
+        for flag, value in (("--min-nobs", self.min_nobs), ("--step", self.step)):
+            if value is not None and not self.is_rolling:
+                raise SumsqError(
+                    f"{flag} applies only to --window, --expanding and --halflife. "
+                    "Add one, or leave it out."
+                )
+
+
+def _rows_or_time(text: str) -> float | str:
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return text
 
 
 @click.command()
@@ -139,8 +150,14 @@ class _Split(NamedTuple):
 )
 @click.option("--exact", is_flag=True, help="Solve in rational arithmetic.")
 @click.option("--by", multiple=True, metavar="COL", help="One fit for each value; repeatable.")
-@click.option("--window", type=int, metavar="N", help="One fit for each N rows in a row.")
+@click.option(
+    "--window", type=_rows_or_time, metavar="N|TIME", help="One fit for each N rows, or each 30D."
+)
 @click.option("--expanding", is_flag=True, help="One fit for the rows up to each row.")
+@click.option(
+    "--halflife", type=_rows_or_time, metavar="N|TIME", help="The age at which weights halve."
+)
+@click.option("--step", type=int, metavar="N", help="Keep only every Nth window.")
 @click.option("--min-nobs", type=int, metavar="N", help="The fewest usable rows in a window.")
 @question_options
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
@@ -226,7 +243,12 @@ def _fit_many(formula: str, source: Source, split: _Split, options: dict[str, An
     if not split.is_rolling:
         return api.fit_groups(formula, source, list(split.by), **options)
     by = list(split.by) or None
-    return api.fit_rolling(formula, source, split.window, by=by, min_nobs=split.min_nobs, **options)
+    sizes: dict[str, Any] = {
+        "min_nobs": split.min_nobs,
+        "halflife": split.halflife,
+        "step": split.step,
+    }
+    return api.fit_rolling(formula, source, split.window, by=by, **sizes, **options)
 
 
 def _show_one(fit: Fit, outputs: _Outputs) -> None:

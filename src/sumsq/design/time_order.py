@@ -58,6 +58,14 @@ class TimeSeries:
         kept = np.flatnonzero(chosen[rows])
         return TimeSeries(self.rows, np.searchsorted(kept, self.bounds), rows[kept])
 
+    def of_places(self, places: np.ndarray) -> tuple["TimeSeries", np.ndarray]:
+        """The series of a table with only the rows at some ascending places; and those rows."""
+        bounds, rows = np.searchsorted(places, self.bounds), self.rows_at(places)
+        if self.index is None:
+            return TimeSeries(len(rows), bounds), rows
+        rows, index = np.unique(rows, return_inverse=True)
+        return TimeSeries(len(rows), bounds, index), rows
+
     def _ascends(self, times: Numbers) -> bool:
         values = times.values if self.index is None else times.values[self.index]
         falls = np.flatnonzero(values[1:] < values[:-1]) + 1

@@ -6,6 +6,9 @@ row would leave its rounding behind.
 
 Prefixes grow as the window moves, but suffixes must be summed backwards beforehand. To bound the
 memory, only one suffix in each stride is kept, as a checkpoint from which the others are rebuilt.
+
+Windows of uneven lengths are cut likewise: a block lasts while its windows hold its first row.
+Weights that halve with age are measured from that row too, so they stay in range in any series.
 """
 
 import math
@@ -15,13 +18,21 @@ import numpy as np
 
 from sumsq.kernels import layout
 from sumsq.kernels import panel as panels
-from sumsq.kernels.double_double import accumulate, add, fetch, matrix_planes, put
+from sumsq.kernels.double_double import accumulate, add, fetch, matrix_planes, multiply, put, times
 from sumsq.kernels.gram import ADD_ERROR, add_panel, panel_error
 from sumsq.kernels.jit import inlined, inner, kernel
 from sumsq.kernels.lanes import enqueue, flush, new_queue
 from sumsq.kernels.panel import ROWS, Panel
 from sumsq.kernels.parts import record_size
 from sumsq.kernels.simd import LANES, aligned, matrix, pointer, spread, vectors
+
+# No window reaches back further, so a block's weights lie between 2^-256 and 2^256. Their products
+# with the data then have room for their low parts.
+MOST_HALF_LIVES = 256
+_MOST_EXPONENT = MOST_HALF_LIVES // 2 + 1  # of a weight's root
+_POWERS_OF_TWO = 2.0 ** np.arange(-_MOST_EXPONENT, _MOST_EXPONENT + 1)
+_MANY_ROWS = 32  # from here on, a tile adds rows sooner than a loop does
+NO_DECAY = np.empty((0, 3))
 
 
 class _Scan(NamedTuple):
@@ -39,6 +50,11 @@ class _Scan(NamedTuple):
     state: Any
     width: int  # of a Gram matrix, in floats, which fill whole vectors
     count_at: int  # where a sum's count is
+    decays: bool
+    roots: Any  # of the weights that halve with age, as `ages.root_weights` writes them
+    origin: Any  # one cell: the exponent among those roots that counts as 0
+    joined: Any  # the record of one window
+    empty: Any  # a sum of no rows, which room for the other sums follows
 
 
 def stride_for(window: int, columns: int) -> int:
@@ -54,6 +70,51 @@ def sums_cells(window: int, longest: int, record_cells: int, columns: int) -> in
     return (stride + checkpoints + 5) * record_cells
 
 
+@inlined
+def _new_scan(
+    table: np.ndarray,
+    record: np.ndarray,
+    equilibration: np.ndarray,
+    weighting: int,
+    roots: np.ndarray,
+    work: np.ndarray,
+) -> _Scan:
+    columns, width = record_size(len(record)), record.shape[1]
+    # An aligned copy: a vector store that straddles two pages would double the time of a window.
+    panel, joined = panels.lay_out(pointer(work), columns)
+    for cell in range(record.size):
+        joined[cell] = pointer(record)[cell]
+    gram_cells = 2 * columns * width
+    origin = joined + record.size
+    empty = aligned(origin + 1)
+    for v in range(gram_cells // LANES + 1):
+        vectors(empty)[v] = spread(0.0)
+    return _Scan(
+        panel=panel,
+        table=pointer(table),
+        views=len(table),
+        weighting=weighting,
+        equilibration=pointer(equilibration),
+        equilibrated=len(equilibration) > 0,
+        state=matrix(joined + gram_cells, width),
+        width=width,
+        count_at=gram_cells,
+        decays=len(roots) > 0 and len(equilibration) == 0,
+        roots=matrix(pointer(roots), 3),
+        origin=origin,
+        joined=joined,
+        empty=empty,
+    )
+
+
+@inlined
+def _decay_root(scan: _Scan, row: int) -> tuple[float, float]:
+    """The root of a row's weight, in the units of the block."""
+    exponent = int(scan.roots[row, 2] - scan.origin[0])
+    power = _POWERS_OF_TWO[min(max(exponent, -_MOST_EXPONENT), _MOST_EXPONENT) + _MOST_EXPONENT]
+    return times((scan.roots[row, 0], scan.roots[row, 1]), power)
+
+
 @inner
 def _load(scan: _Scan, start: int, rows: int) -> tuple[float, float]:
     panels.load(scan.panel, scan.table, scan.views, start, rows)
@@ -67,7 +128,11 @@ def _pack(scan: _Scan, start: int, rows: int) -> tuple[float, float]:
     """Fill the panel, in working units. Return the rows used and dropped, as `weigh_rows` does."""
     counts = _load(scan, start, rows)
     panels.note_rounding(scan.panel, rows, scan.state, scan.equilibrated)
-    weighted = scan.equilibrated or scan.weighting != layout.UNWEIGHTED
+    if scan.decays:
+        cells = panels.as_floats(scan.panel)
+        for r in range(rows):
+            put(cells, (0, r), multiply(fetch(cells, (0, r)), _decay_root(scan, start + r)))
+    weighted = scan.decays or scan.equilibrated or scan.weighting != layout.UNWEIGHTED
     panels.transform(scan.panel, rows, scan.state, weighted)
     panels.clear_lows(scan.panel, rows)
     return counts
@@ -87,11 +152,16 @@ def _choose_shifts(scan: _Scan, start: int, stop: int) -> None:
         state[layout.SHIFT, j] = high[j, row] * state[layout.SCALE, j] if may_shift else 0.0
 
 
+@inlined
+def _copy(scan: _Scan, target: Any, source: Any) -> None:
+    for v in range(scan.count_at // LANES + 1):
+        vectors(target)[v] = vectors(source)[v]
+
+
 @inner
 def _add_rows(scan: _Scan, target: Any, source: Any, start: int, stop: int) -> None:
     """target = source + the rows from start to stop."""
-    for v in range(scan.count_at // LANES + 1):
-        vectors(target)[v] = vectors(source)[v]
+    _copy(scan, target, source)
     columns = scan.panel.columns
     for first in range(start, stop, ROWS):
         rows = min(ROWS, stop - first)
@@ -149,32 +219,15 @@ def roll(
 
     Return how many of the windows' last rows were dropped, or BAD_ROW.
     """
-    columns, width = record_size(len(record)), record.shape[1]
-    # An aligned copy: a vector store that straddles two pages would double the time of a window.
-    panel, joined = panels.lay_out(pointer(work), columns)
-    for cell in range(record.size):
-        joined[cell] = pointer(record)[cell]
-    gram_cells = 2 * columns * width
-    scan = _Scan(
-        panel=panel,
-        table=pointer(table),
-        views=len(table),
-        weighting=model.weighting,
-        equilibration=pointer(equilibration),
-        equilibrated=len(equilibration) > 0,
-        state=matrix(joined + gram_cells, width),
-        width=width,
-        count_at=gram_cells,
-    )
+    no_roots = record[:0]
+    scan = _new_scan(table, record, equilibration, model.weighting, no_roots, work)
+    columns, width, joined, empty = scan.panel.columns, scan.width, scan.joined, scan.empty
     queue = new_queue(pointer(queue_work), model, outcomes, False)
 
-    sum_cells = gram_cells + LANES
-    empty = aligned(joined + record.size)
+    sum_cells = scan.count_at + LANES
     prefix = empty + sum_cells
     suffixes = prefix + sum_cells
     checkpoints = suffixes + stride * sum_cells
-    for v in range(sum_cells // LANES):
-        vectors(empty)[v] = spread(0.0)
     error = panel_error(min(window, ROWS))
     all_dropped = 0.0
 
@@ -204,7 +257,7 @@ def roll(
                 rows = min(stride, end - start)
                 if has_suffixes:
                     suffix = suffixes + (rows - 1) * sum_cells
-                    _add_rows(scan, suffix, checkpoints + k * sum_cells, start, start)  # a copy
+                    _copy(scan, suffix, checkpoints + k * sum_cells)
                     _pack(scan, start - window + 1, rows)
                     for r in range(rows - 2, -1, -1):
                         suffix = suffixes + r * sum_cells
@@ -220,4 +273,123 @@ def roll(
                     target = start + r + row_to_target
                     enqueue(queue, joined, columns, width, target, model.min_nobs)
     flush(queue)
+    return int(all_dropped)
+
+
+@inlined
+def _build_suffixes(scan: _Scan, suffixes: Any, checkpoint: Any, starts: Any, count: int) -> None:
+    """The suffixes from each of `count` starts. The last of them is the checkpoint."""
+    sum_cells = scan.count_at + LANES
+    _copy(scan, suffixes + (count - 1) * sum_cells, checkpoint)
+    packed_from = starts[count - 1]
+    for k in range(count - 2, -1, -1):
+        suffix = suffixes + k * sum_cells
+        later, start, stop = suffix + sum_cells, starts[k], starts[k + 1]
+        if start == stop:
+            _copy(scan, suffix, later)
+        elif stop - start >= _MANY_ROWS:
+            _add_rows(scan, suffix, later, start, stop)
+            packed_from = start
+        else:
+            if start < packed_from:
+                packed_from = max(starts[0], stop - ROWS)
+                _pack(scan, packed_from, stop - packed_from)
+            for row in range(start, stop):
+                _add_row(scan, suffix, later if row == start else suffix, row - packed_from)
+
+
+@kernel
+def roll_unevenly(
+    table: np.ndarray,
+    starts: np.ndarray,
+    lasts: np.ndarray,
+    span: tuple[int, int],
+    longest: int,
+    stride: int,
+    roots: np.ndarray,
+    record: np.ndarray,
+    equilibration: np.ndarray,
+    model: layout.StackModel,
+    outcomes: layout.Outcomes,
+    work: np.ndarray,
+    queue_work: np.ndarray,
+) -> None:
+    """Fit a span of the windows. Window k has the rows from starts[k] to lasts[k], both included.
+
+    Neither ever falls, no window has more than `longest` rows, and none of the rows is bad.
+    """
+    scan = _new_scan(table, record, equilibration, model.weighting, roots, work)
+    columns, width, joined, empty = scan.panel.columns, scan.width, scan.joined, scan.empty
+    queue = new_queue(pointer(queue_work), model, outcomes, False)
+
+    sum_cells = scan.count_at + LANES
+    prefix = empty + sum_cells
+    suffixes = prefix + sum_cells
+    checkpoints = suffixes + stride * sum_cells
+    error = panel_error(min(longest, ROWS))
+    root_scale = scan.state[layout.TOTALS, layout.ROOT_SCALE]
+
+    begin, stop = span
+    while begin < stop:
+        block, end = lasts[begin], begin + 1
+        while end < stop and starts[end] <= block:
+            end += 1
+        strides = (end - begin + stride - 1) // stride
+        if scan.decays:
+            scan.origin[0] = scan.roots[block, 2]
+        _choose_shifts(scan, block, lasts[end - 1] + 1)
+
+        # Checkpoint k is the suffix for the last window of stride k.
+        later, later_start = empty, block
+        for k in range(strides - 1, -1, -1):
+            checkpoint = checkpoints + k * sum_cells
+            suffix_start = starts[min(begin + (k + 1) * stride, end) - 1]
+            _add_rows(scan, checkpoint, later, suffix_start, later_start)
+            later, later_start = checkpoint, suffix_start
+
+        _copy(scan, prefix, empty)
+        prefix_stop = block
+        for k in range(strides):
+            first = begin + k * stride
+            count = min(stride, end - first)
+            checkpoint = checkpoints + k * sum_cells
+            _build_suffixes(scan, suffixes, checkpoint, pointer(starts) + first, count)
+            packed_from = packed_to = prefix_stop
+            for fit in range(first, first + count):
+                last = lasts[fit]
+                if last + 1 - prefix_stop >= _MANY_ROWS:
+                    _add_rows(scan, prefix, prefix, prefix_stop, last + 1)
+                    packed_to = last + 1
+                else:
+                    if last >= packed_to:
+                        packed_from = prefix_stop
+                        packed_to = min(lasts[first + count - 1] + 1, packed_from + ROWS)
+                        _pack(scan, packed_from, packed_to - packed_from)
+                    for row in range(prefix_stop, last + 1):
+                        _add_row(scan, prefix, prefix, row - packed_from)
+                prefix_stop = last + 1
+                _join(scan, joined, suffixes + (fit - first) * sum_cells, prefix, error)
+                if scan.decays:  # in the user's units, a window's last row has a weight of 1
+                    own_scale = root_scale * _decay_root(scan, last)[0]
+                    scan.state[layout.TOTALS, layout.ROOT_SCALE] = own_scale
+                enqueue(queue, joined, columns, width, fit, model.min_nobs)
+                scan.state[layout.TOTALS, layout.ROOT_SCALE] = root_scale
+        begin = end
+    flush(queue)
+
+
+@kernel
+def count_dropped(
+    table: np.ndarray, span: tuple[int, int], columns: int, weighting: int, work: np.ndarray
+) -> int:
+    """How many of a span of rows have a missing value, or BAD_ROW."""
+    panel, unused = panels.lay_out(pointer(work), columns)
+    all_dropped = 0.0
+    for start in range(span[0], span[1], ROWS):
+        rows = min(ROWS, span[1] - start)
+        panels.load(panel, pointer(table), len(table), start, rows)
+        used, dropped = panels.weigh_rows(panel, rows, weighting, unused, False)
+        if used == layout.BAD_ROW:
+            return layout.BAD_ROW
+        all_dropped += dropped
     return int(all_dropped)

@@ -18,7 +18,8 @@ from sumsq.numerics.stacked.multi_response import ResponsesProblem
 from sumsq.numerics.stacked.segments import RowGroups, bounds_of, joined_ranges, shares
 from sumsq.numerics.stacked.stacked_precision import SHORTFALLS, raise_precision
 from sumsq.numerics.stacked.stacked_problem import GATHERED_ROWS, StackedProblem, baseline_column
-from sumsq.numerics.stacked.windowed import Windowing, WindowsProblem
+from sumsq.numerics.stacked.windowed import WindowsProblem
+from sumsq.numerics.stacked.windowing import Span, Windowing
 
 __all__ = [
     "GATHERED_ROWS",
@@ -29,6 +30,7 @@ __all__ = [
     "ResponsesProblem",
     "RowGroups",
     "Solutions",
+    "Span",
     "StackModel",
     "StackedProblem",
     "StreamedGroupsProblem",

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from sumsq.design.columns import numbers_in
 from sumsq.design.roles import Roles
 from sumsq.design.time_order import TimeSeries
+from sumsq.errors import listed
 from sumsq.many.keys import keys_of
 from sumsq.many.naming import FitAxis, Naming, axis_label
 from sumsq.sources.base import Batch, Labels, Numbers
-from sumsq.sources.batches import absent
+from sumsq.sources.batches import absent, take
 
 _TIME_UNITS = ("D", 1), ("ms", 86_400 * 10**3), ("us", 86_400 * 10**6), ("ns", 86_400 * 10**9)
 
@@ -26,7 +28,13 @@ class ByRow(Naming):
     noun = "window"
     is_series = True
 
-    def __init__(self, batch: Batch, roles: Roles, series: TimeSeries, index: Any) -> None:
+    def __init__(
+        self, batch: Batch, roles: Roles, series: TimeSeries, index: Any, kept: np.ndarray | None
+    ) -> None:
+        """`kept` has the rows that have a fit, unless all do. `series` is of those rows alone."""
+        self._rows, self._kept = batch.rows, kept
+        if kept is not None:
+            batch, index = take(batch, kept), None if index is None else index[kept]
         self._series, self.index = series, index
         self._by = {
             name: column._replace(codes=column.codes.copy())
@@ -37,15 +45,24 @@ class ByRow(Naming):
             times = numbers_in(batch, roles.order)
             self._times[roles.order] = times._replace(values=times.values.copy())
 
-    @property
+    @cached_property
     def keys(self) -> Sequence[Any]:
-        return range(self._series.rows)
+        return range(self._rows) if self._kept is None else self._kept.tolist()
 
     def position(self, key: Any) -> int:
-        return self.keys[operator.index(key)]
+        row = range(self._rows)[operator.index(key)]
+        if self._kept is None:
+            return row
+        position = int(np.searchsorted(self._kept, row))
+        if self._kept[position] != row:
+            raise KeyError(key)
+        return position
 
     def listed_keys(self) -> str:
-        return f"0 to {self._series.rows - 1}"
+        return f"0 to {self._rows - 1}" if self._kept is None else listed(self.keys)
+
+    def _last_rows(self, fits: np.ndarray) -> np.ndarray:
+        return fits if self._kept is None else self._kept[fits]
 
     def columns(self) -> dict[str, Labels]:
         """Each row's position, and the columns that placed it in its series."""
@@ -53,14 +70,14 @@ class ByRow(Naming):
         times = {name: Labels(positions, _as_given(each)) for name, each in self._times.items()}
         placing = self._by | times
         name = "row_position" if "row" in placing else "row"
-        return {name: Labels(positions, positions)} | placing
+        return {name: Labels(positions, self._last_rows(positions))} | placing
 
     def axis(self) -> FitAxis:
         rows = self._series.all_rows()
         if len(self._series.bounds) > 2:  # end to end, and apart where the first windows are NaN
             return FitAxis(f"rows, by {axis_label(list(self._by))}", np.arange(len(rows)), rows)
         if not self._times:
-            return FitAxis("row", rows, rows)
+            return FitAxis("row", self._last_rows(rows), rows)
         (times,) = self._times.values()
         return FitAxis(axis_label(list(self._times)), _as_given(times)[rows], rows)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,20 +22,9 @@ from sumsq.numerics.stacked.stacked_problem import (
     outcomes_for_refit,
     residual_block,
 )
+from sumsq.numerics.stacked.windowing import Decay, Windowing
 
 _PAGE_BYTES = 4096
-
-
-class Windowing(NamedTuple):
-    """Windows of up to `length` rows. Series k has the rows from bounds[k] to bounds[k + 1]."""
-
-    bounds: np.ndarray
-    length: int
-
-    def starts(self, last_rows: np.ndarray) -> np.ndarray:
-        """Where the windows that end at these rows begin."""
-        series_starts = self.bounds[np.searchsorted(self.bounds, last_rows, side="right") - 1]
-        return np.maximum(series_starts, last_rows - self.length + 1)
 
 
 @dataclass
@@ -46,9 +34,15 @@ class WindowsProblem(StackedProblem):
     cores: int
 
     def solve_once(self, equilibration: np.ndarray) -> StackPass:
-        bounds = self.windowing.bounds
-        outcomes = Outcomes.empty(self.block.rows, self.model)
-        dropped = self._roll(outcomes, self.model, self.block, bounds, bounds[:-1], equilibration)
+        windowing, model, block = self.windowing, self.model, self.block
+        bounds, outcomes = windowing.bounds, Outcomes.empty(windowing.fits, model)
+        if windowing.is_regular:
+            dropped = self._roll(outcomes, model, block, bounds, bounds[:-1], equilibration)
+        else:
+            dropped = self._count_dropped()
+            lasts = windowing.last_rows(np.arange(windowing.fits))
+            ends = windowing.starts(lasts), lasts
+            self._roll_unevenly(outcomes, model, block, ends, windowing.decay, equilibration)
         self._flag_underflow(outcomes)
         return StackPass(outcomes, dropped)
 
@@ -63,7 +57,8 @@ class WindowsProblem(StackedProblem):
         longest = len(fits)
         while len(fits):
             starts, stops = self._runs(fits, longest)
-            for share in shares(stops - self.windowing.starts(starts), GATHERED_ROWS):
+            first_rows, row_stops = self._rows_of_runs(starts, stops)
+            for share in shares(row_stops - first_rows, GATHERED_ROWS):
                 yield self._refit_runs(starts[share], stops[share], first)
             if longest == 1:
                 return
@@ -72,23 +67,33 @@ class WindowsProblem(StackedProblem):
 
     def _runs(self, fits: np.ndarray, longest: int) -> tuple[np.ndarray, np.ndarray]:
         """The starts and the stops of runs of consecutive windows, each within one series."""
-        is_start = (np.diff(fits, prepend=-2) > 1) | np.isin(fits, self.windowing.bounds)
+        begins_series = np.isin(self.windowing.last_rows(fits), self.windowing.bounds)
+        is_start = (np.diff(fits, prepend=-2) > 1) | begins_series
         is_start[::longest] = True
         is_last = np.append(is_start[1:], True)
         return fits[is_start], fits[is_last] + 1
 
+    def _rows_of_runs(self, starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        windowing = self.windowing
+        return windowing.starts(windowing.last_rows(starts)), windowing.last_rows(stops - 1) + 1
+
     def _refit_runs(self, starts: np.ndarray, stops: np.ndarray, first: Outcomes) -> Refit:
         """Each run becomes a series of its own: the residuals under its last window's fit."""
-        model, first_rows = self.model._replace(on_residuals=True), self.windowing.starts(starts)
-        rows, bounds = (
-            self.block.take(joined_ranges(first_rows, stops)),
-            bounds_of(stops - first_rows),
-        )
-        residuals = residual_block(rows, bounds, first.coef[stops - 1], model)
+        windowing, model = self.windowing, self.model._replace(on_residuals=True)
+        first_rows, row_stops = self._rows_of_runs(starts, stops)
+        rows, bounds = joined_ranges(first_rows, row_stops), bounds_of(row_stops - first_rows)
+        residuals = residual_block(self.block.take(rows), bounds, first.coef[stops - 1], model)
         fits = joined_ranges(starts, stops)
         outcomes = outcomes_for_refit(fits, first, model)
-        wanted_from = bounds[1:] - (stops - starts)
-        self._roll(outcomes, model, residuals, bounds, wanted_from, NO_EQUILIBRATION)
+        if windowing.is_regular:
+            wanted_from = bounds[1:] - (stops - starts)
+            self._roll(outcomes, model, residuals, bounds, wanted_from, NO_EQUILIBRATION)
+        else:
+            moved_by = np.repeat(bounds[:-1] - first_rows, stops - starts)
+            lasts = windowing.last_rows(fits)
+            ends = windowing.starts(lasts) + moved_by, lasts + moved_by
+            decay = None if windowing.decay is None else windowing.decay.take(rows)
+            self._roll_unevenly(outcomes, model, residuals, ends, decay, NO_EQUILIBRATION)
         return Refit(fits, outcomes)
 
     def _roll(
@@ -126,6 +131,47 @@ class WindowsProblem(StackedProblem):
         spans = threads.spans(int(targets[-1]), self.cores)
         return sum(threads.ordered_map(roll_span, spans, self.cores))
 
+    def _roll_unevenly(
+        self,
+        outcomes: Outcomes,
+        model: StackModel,
+        block: Block,
+        ends: tuple[np.ndarray, np.ndarray],
+        decay: Decay | None,
+        equilibration: np.ndarray,
+    ) -> None:
+        """Fit the windows whose first rows and last rows are `ends`."""
+        (starts, lasts), columns, record = ends, block.columns, scaled_record(block)
+        longest = int((lasts - starts).max()) + 1
+        in_block = min(longest, len(lasts))  # a block's last window holds a row of all its others
+        room = rolling.sums_cells(in_block, block.rows + 1, record.size, columns)
+        roots = rolling.NO_DECAY
+        if decay is not None:
+            roots, state = decay.roots, record[-layout.STATE_ROWS :]
+            state[layout.INPUT_ERROR, :columns] += decay.error
+
+        def roll_span(span: tuple[int, int]) -> None:
+            rolling.roll_unevenly(
+                block.table(), starts, lasts, span, longest, rolling.stride_for(in_block, columns),
+                roots, record, equilibration, model, outcomes, scratch(columns, room),
+                np.zeros(queue_cells(len(model.columns))),
+            )  # fmt: skip
+
+        _touch_pages(outcomes)
+        list(threads.ordered_map(roll_span, threads.spans(len(lasts), self.cores), self.cores))
+
+    def _count_dropped(self) -> int:
+        block, weighting = self.block, self.model.weighting
+
+        def count(span: tuple[int, int]) -> int:
+            work = scratch(block.columns)
+            dropped = rolling.count_dropped(block.table(), span, block.columns, weighting, work)
+            if dropped == layout.BAD_ROW:
+                raise BadRow
+            return dropped
+
+        return sum(threads.ordered_map(count, threads.spans(block.rows, self.cores), self.cores))
+
     def _flag_underflow(self, outcomes: Outcomes) -> None:
         """Flag the windows in which a column is too small throughout for the shared scales."""
         for column in underflows(self.block, scaled_record(self.block)):
@@ -135,7 +181,8 @@ class WindowsProblem(StackedProblem):
     def _holds_any(self, mask: np.ndarray) -> np.ndarray:
         """Which windows hold a row of the mask."""
         counts = np.r_[0, np.cumsum(mask)]
-        return counts[1:] > counts[self.windowing.starts(np.arange(len(mask)))]
+        lasts = self.windowing.last_rows(np.arange(self.windowing.fits))
+        return counts[lasts + 1] > counts[self.windowing.starts(lasts)]
 
 
 def _touch_pages(outcomes: Outcomes) -> None:
