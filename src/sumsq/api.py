@@ -209,8 +209,15 @@ def fit_path(
     return PenaltyPath(PenaltyFits(inputs.single_design(X, y, request.options), request))
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a model that `Fit.save` wrote. Nothing in the file is run as code."""
+def load(path: str | os.PathLike[str]) -> "Fit | Any":
+    """Open the `Fit` or `Fits` that `save` wrote. Nothing in the file is run as code."""
     from sumsq.results import saving
 
-    return Fit(*saving.read(path).fields)
+    def rebuild(model: Any) -> "Fit | Fits":
+        if "fits" not in model:
+            return Fit(*saving.restored(model).fields)
+        from sumsq.many.fits import Fits
+
+        return Fits.restored(model)
+
+    return saving.read(path, rebuild)

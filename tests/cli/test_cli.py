@@ -193,7 +193,7 @@ def test_a_failed_prediction_leaves_the_old_output():
         ("fit shop.csv -x x", "needs -y"),
         ("fit shop.csv 'y ~ x' -y y", "conflicts"),
         ("fit shop.csv 'y ~ x' --window 0", "window must"),
-        ("fit shop.csv 'y ~ x' --by k --save m.json", "single fit"),
+        ("fit shop.csv 'y ~ x' --by k --report m.html", "single fit"),
         ("fit shop.csv 'y ~ x' --save shop.csv", "overwrite"),
         ("fit shop.csv 'y ~ x' --plot a.bmp", "png"),
         ("fit shop.csv 'y ~ x' --report nowhere/a.html", "folder that exists"),

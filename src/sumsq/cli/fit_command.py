@@ -76,7 +76,7 @@ class _Outputs(NamedTuple):
             distributions.require_level(self.level)
 
     def refuse_those_of_one_fit(self) -> None:
-        flags = [name for name in ("report", "save") if getattr(self, name)] + self.questions.asked
+        flags = ["report"] * bool(self.report) + self.questions.asked
         if flags:
             raise SumsqError(
                 f"--{flags[0].replace('_', '-')} needs a single fit. "
@@ -278,6 +278,8 @@ def _show_one(fit: Fit, outputs: _Outputs) -> None:
 
 def _show_many(fits: "Fits", outputs: _Outputs) -> None:
     _save_plot(fits, outputs)
+    if outputs.save:
+        fits.save(outputs.save)
     if outputs.output or outputs.style == "csv":
         _write_table(fits.columns(outputs.level), outputs)
     if outputs.are_files_alone or outputs.style == "csv":

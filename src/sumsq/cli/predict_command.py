@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from sumsq.cli.stored_columns import FilesToCopy
+    from sumsq.many.fits import Fits
     from sumsq.results.fit import Fit
     from sumsq.sources.base import Batch, Source, Wanted
 
@@ -52,6 +53,7 @@ def predict(
     from sumsq import api
     from sumsq.cli.stored_columns import FilesToCopy, StoredColumns
     from sumsq.cli.table_files import frames_of, table_format, write_frames
+    from sumsq.results.fit import Fit
     from sumsq.sources.base import Use
 
     output = None if output == "-" else output
@@ -62,14 +64,17 @@ def predict(
     is_inverse = options.pop("inverse")
     outputs = ["fit", "low", "high"] if options["interval"] else ["fit"]
     outputs = ["x", "low", "high"] if is_inverse else outputs
+    results_of = _inverted if is_inverse else _predicted
+    if not isinstance(fit, Fit):
+        _refuse_those_of_one_fit({"inverse": is_inverse, **options})
+        outputs, results_of = _outputs_of_many(fit), _predicted_by_many  # type: ignore[assignment]
     kept = _kept_names(keep, source, outputs)
     typed = [name for name in kept if is_parquet and source.has_type(name)]
     untyped = [name for name in kept if name not in typed]
 
     def frames() -> Iterator["pl.DataFrame"]:
         stored, wanted = StoredColumns(source, typed), [(name, Use.TEXT) for name in untyped]
-        results = (_inverted if is_inverse else _predicted)(fit, source, wanted, options)
-        for columns, batch in results:
+        for columns, batch in results_of(fit, source, wanted, options):
             texts = {name: batch.columns[name, use] for name, use in wanted}
             copies = texts | stored.take(batch.rows)
             cells = [*(copies[name] for name in kept), *columns.values()]
@@ -107,6 +112,28 @@ def _predicted(
     if options.pop("replicates") or options["interval"] in ("inversion", "wald"):
         raise SumsqError("--replicates, and those intervals, apply only to --inverse. Add it.")
     return Predictor(fit, PredictOptions(**options)).of_source(source, kept)
+
+
+def _refuse_those_of_one_fit(options: dict[str, Any]) -> None:
+    for flag in ("interval", "inverse", "replicates", "weights"):
+        if options[flag]:
+            raise SumsqError(
+                f"--{flag} needs a single fit, and this model has many. "
+                "Leave it out, or fit and save the one that you need."
+            )
+
+
+def _outputs_of_many(fits: "Fits") -> list[str]:
+    return [f"fit_{key}" for key in fits.keys] if fits.predictor().uses_every_fit else ["fit"]
+
+
+def _predicted_by_many(
+    fits: "Fits", source: "Source", kept: list["Wanted"], options: dict[str, Any]
+) -> _Results:
+    names = _outputs_of_many(fits)
+    for values, batch in fits.predictor().of_source(source, options["unseen"], also=kept):
+        columns = values.reshape(batch.rows, len(names)).T.copy()
+        yield dict(zip(names, columns, strict=True)), batch
 
 
 def _inverted(

@@ -19,12 +19,12 @@ _CHUNK_CELLS = 1 << 17
 
 
 @np.errstate(all="ignore")
-def keep_further_digits(solutions: Solutions, fit: int, factorization: Factorization) -> None:
-    """Those of a fit that was made singly, which its `coef` has no room for."""
+def further_digits(factorization: Factorization) -> np.ndarray:
+    """A single fit's row of `Solutions.coef_low`: what its `coef` has no room for."""
     solution = factorization._solution
     # The last row of L⁻¹ is (-b, 1).
     high, low = -solution.l_inverse[:, -1, :-1] * (solution.scale[:-1] / solution.scale[-1])
-    solutions.coef_low[fit] = (high - solution.coef) + low
+    return (high - solution.coef) + low
 
 
 class StackedCoefficients:

@@ -5,7 +5,7 @@ import numpy as np
 from sumsq.design.design import no_rows
 from sumsq.errors import AllSingletons, NoFit, SumsqError, counted, dropped_rows, pass_on, warn
 from sumsq.linalg.stacked import Solutions
-from sumsq.linalg.stacked_coefficients import keep_further_digits
+from sumsq.linalg.stacked_coefficients import further_digits
 from sumsq.many.estimates import Estimates, SingleFits
 from sumsq.many.regressions import Regressions
 
@@ -68,7 +68,7 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
                 solutions.nobs[k] = 0
             continue
         solutions.coef[k], solutions.se[k], solutions.nobs[k] = fit.coef, fit.se, fit.nobs
-        keep_further_digits(solutions, k, fit.factorization)
+        solutions.coef_low[k] = further_digits(fit.factorization)
         singles.t[row], singles.df_t[row], singles.r2[row] = fit.t, fit.df_t, fit.r2
         singles.adj_r2[row], singles.sigma[row] = fit.adj_r2, fit.sigma
         expected = [singles.r2[row], *fit.coef]

@@ -25,6 +25,7 @@ class FitAxis(NamedTuple):
 class Naming(ABC):
     noun: str
     is_series = False  # whether the fits follow each other in time
+    ends_at_rows = True  # whether each key is the position of its fit's last row, as a window's
     index: Any = None  # a pandas label for each fit, where the fits stand for rows
 
     @property
@@ -48,6 +49,8 @@ class Naming(ABC):
 
 class ByKey(Naming):
     """Groups or responses, each with a value in every key column."""
+
+    ends_at_rows = False
 
     def __init__(self, noun: str, columns: dict[str, Labels]) -> None:
         self.noun, self._columns = noun, columns

@@ -13,6 +13,7 @@ from sumsq.intake.options import Options, conflict
 from sumsq.linalg import PROMISED_DIGITS, Factorization, Penalty, RereadableProblem
 from sumsq.linalg.penalty_choice import PenaltyChoice
 from sumsq.linalg.stacked import PerfectFits, Solutions
+from sumsq.linalg.stacked_coefficients import further_digits
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
 from sumsq.many.regressions import Regressions
@@ -70,6 +71,7 @@ def _stacked(fits: list[Factorization], baselines: int) -> Solutions:
     is_skipped, is_degenerate, falls_short = np.zeros((3, len(fits)), bool)
     return Solutions(
         coef=coef,
+        coef_low=np.array([further_digits(fit) for fit in fits]),
         se=np.full_like(coef, np.nan),
         rss=np.array([fit.rss for fit in fits], float),
         mss=np.array([fit.mss for fit in fits], float),

@@ -11,20 +11,24 @@ from sumsq.covariance.classical import NoErrors
 from sumsq.covariance.sandwich import TooFewRows
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError, quiet
+from sumsq.errors import NoFit, SumsqError, quiet
 from sumsq.fitting import pipeline
 from sumsq.intake.options import Options
+from sumsq.linalg import ColumnView
 from sumsq.linalg.stacked import Solutions
 from sumsq.many.member import MemberRows
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import Naming
 from sumsq.results.fit import Fit
+from sumsq.sources.base import Batch
+from sumsq.sources.changes import changed_data
 
 
 class Regressions(ABC):
     """Many fits of one model, which are known here by their positions."""
 
     holds_rows = True
+    _batch: Batch  # all the rows, where a subclass holds them
 
     def __init__(self, design: Design, options: Options, matrix: ModelMatrix) -> None:
         self.design, self.options, self.matrix = design, options, matrix
@@ -53,6 +57,16 @@ class Regressions(ABC):
     def rows_of(self, fit: int) -> np.ndarray | slice:
         """Where a fit's rows lie in the data, in the fit's order."""
 
+    def batches(self) -> Iterator[Batch]:
+        """All the rows, in the input's order."""
+        if hasattr(self, "_batch"):
+            return iter([self._batch])
+        return self.design.map_batches(lambda batch: batch)
+
+    def responses(self) -> list[ColumnView]:
+        """Each fit's response, less any offset, unless all have that of the design."""
+        return []
+
     def error_in(self, fit: int, error: SumsqError) -> SumsqError:
         return SumsqError(f"In {self.describe(fit)}: {error}")
 
@@ -76,6 +90,22 @@ class Regressions(ABC):
         holds_copy = self.holds_rows and self.design.source.paths()  # of files, and nothing else
         if not holds_copy:
             self.design.require_unchanged()
+
+    def require_all_unchanged(self) -> None:
+        for fit in range(len(self.naming.keys) if self.responses() else 1):
+            self.require_unchanged(fit)
+
+    def whole_fits(self, fits: np.ndarray, solutions: Solutions) -> Iterator[tuple[int, Fit]]:
+        """Those of some fits that can be made, from their rows again. `fits` must ascend."""
+        if not len(fits):
+            return
+        for k, design in self.designs(fits, solutions.nobs[fits]):
+            try:
+                fit = self.fit_singly(design, solutions.lacks_baseline[k])
+            except NoFit:
+                continue
+            require_same_fit(fit, k, solutions)
+            yield k, fit
 
     def lasting_design(self, fit: int, nobs: int) -> Design:
         """The design of one fit for a user to keep, which notices if the data changes."""
@@ -111,3 +141,10 @@ class Regressions(ABC):
             return pipeline.fit_quietly(design, self.options, spec)
         except TooFewRows:  # for its covariance, which must not stop the other fits
             return pipeline.fit_quietly(design, self.options._replace(cov=NoErrors()), spec)
+
+
+def require_same_fit(fit: Fit, position: int, solutions: Solutions) -> None:
+    """A fit's rows were read again, so this notices changes that a sample of them would miss."""
+    is_other = fit.factorization.differs_from(solutions.coef[position])
+    if is_other or fit.nobs != solutions.nobs[position]:
+        raise changed_data()

@@ -54,6 +54,9 @@ class Responses(Regressions):
     def naming(self) -> ByKey:
         return ByKey("response", {"response": Labels(np.arange(len(self._names)), self._names)})
 
+    def responses(self) -> list[ColumnView]:
+        return self.views(np.arange(len(self._names)))
+
     def describe(self, fit: int) -> str:
         return self.naming.describe(fit)
 

@@ -38,7 +38,10 @@ _OF_ONE_FIT = {
     "fit": "it as it is: sumsq.fit has already fitted it",
 }
 _HERE = {name: ours for names, ours in _OF_ONE_FIT.items() for name in names.split()}
-_OF_MANY = ("fit.coef", "fit.se", "fit.t", "fit.p", "fit.r2", "fit.table()", "fit.conf_int()")
+_OF_MANY = (
+    "fit.coef", "fit.se", "fit.t", "fit.p", "fit.r2", "fit.adj_r2", "fit.sigma ** 2",
+    "fit.table()", "fit.conf_int()", "fit.fitted()", "fit.residuals()",
+)  # fmt: skip
 
 
 def missing_attribute(result: object, name: str, is_many: bool = False) -> AttributeError:

@@ -4,6 +4,8 @@ import hashlib
 import json
 import math
 import os
+from collections.abc import Callable
+from typing import TypeVar
 
 from sumsq import json_values as values
 from sumsq.errors import SumsqError
@@ -12,6 +14,8 @@ from sumsq.json_values import Json
 from sumsq.results.migrations import FORMAT, migrated
 from sumsq.results.saved_form import describe, restore
 from sumsq.writing import replacing
+
+Model = TypeVar("Model")
 
 _MOST_BYTES = 1 << 28
 _MOST_BRACKETS = 10**6  # each costs far more memory than its byte, and a model has few of them
@@ -36,23 +40,28 @@ def save(estimate: Estimate, path: str | os.PathLike[str]) -> None:
     model = describe(estimate)
     if estimate.settings.data_range:
         model["data_range"] = list(estimate.settings.data_range)
+    write(model, _extent(estimate), path)
+
+
+def write(model: Json, extent: str, path: str | os.PathLike[str]) -> None:
+    """`extent` says how large the model is, for a refusal."""
     document = {"format": FORMAT, "checksum": _checksum(model), "model": model}
     data = json.dumps(document, allow_nan=False).encode()
     if len(data) > _MOST_BYTES:
         raise SumsqError(
-            f"A model of {_extent(estimate)} needs {len(data) >> 20} MB as JSON, "
+            f"A model of {extent} needs {len(data) >> 20} MB as JSON, "
             f"and the limit is {_MOST_BYTES >> 20} MB. Pickle the fit instead."
         )
     if _brackets(data) >= _MOST_BRACKETS:
         raise SumsqError(
-            f"A model of {_extent(estimate)} has too many dates or times among its levels to be "
-            "read back from JSON. Pickle the fit instead."
+            f"A model of {extent} has too many parts, such as levels that are dates or times, "
+            "to be read back from JSON. Pickle the fit instead."
         )
     with replacing(path) as stream:
         stream.write(data + b"\n")
 
 
-def _restored(model: Json) -> Estimate:
+def restored(model: Json) -> Estimate:
     estimate = restore(model)
     if "data_range" not in model:
         return estimate
@@ -61,7 +70,8 @@ def _restored(model: Json) -> Estimate:
     return estimate.with_data_range((low, high))
 
 
-def read(path: str | os.PathLike[str]) -> Estimate:
+def read(path: str | os.PathLike[str], rebuild: Callable[[Json], Model]) -> Model:
+    """`rebuild` takes the file's `model`, and raises ValueError, or a kin of it, for damage."""
     if not isinstance(path, str | os.PathLike):
         raise SumsqError(f"load takes the path of a saved model, not a {type(path).__name__}.")
     name = repr(os.fspath(path))
@@ -79,7 +89,7 @@ def read(path: str | os.PathLike[str]) -> Estimate:
         if (version := values.typed(document["format"], int)) <= FORMAT:
             values.require(version >= 1, "its format")
             values.require(document["checksum"] == _checksum(document["model"]), "its checksum")
-            return _restored(migrated(document["model"], version))
+            return rebuild(migrated(document["model"], version))
     except _DAMAGE as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:200]
         raise SumsqError(
