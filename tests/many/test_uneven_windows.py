@@ -164,7 +164,7 @@ def test_each_window_of_a_shuffled_panel_is_the_fit_of_its_rows(halflife, step, 
                 weights = weights * 0.5 ** ((hour[last] - hour[rows]) / 9)
             window = {name: column[rows] for name, column in data.items()}
             alone, member = sumsq.fit(FORMULA, window, **options | {"weights": weights}), fits[last]
-            for name in ("coef", "se", "r2", "nobs"):
+            for name in ("coef", "se", "r2", "nobs", "sigma"):
                 expected = getattr(alone, name)
                 np.testing.assert_allclose(getattr(fits, name)[k], expected, rtol=1e-11)
                 np.testing.assert_allclose(getattr(member, name), expected, rtol=1e-11)
@@ -179,6 +179,17 @@ def test_nearly_perfect_and_aliased_windows(sizes):
     assert np.isnan(fits.coef[:, 2]).all()
     for k in np.flatnonzero(fits.nobs >= 10)[::20]:
         np.testing.assert_allclose(fits.se[k], fits[fits.keys[k]].se, rtol=1e-11)
+
+
+@pytest.mark.parametrize("by", [None, "firm"])
+def test_stepped_windows_fit_their_own_last_rows_and_are_saved(by, tmp_path):
+    data = series(90) | {"firm": np.arange(90) % 2}
+    fits = sumsq.fit_rolling(FORMULA, data, "5D", by=by, order="t", halflife=9, step=4)
+    last, fitted = fits.keys[-1], fits.fitted()
+    np.testing.assert_allclose(fitted[last], fits[last].fitted()[-1], rtol=1e-14)
+    assert np.isnan(np.delete(fitted, fits.keys)).all()
+    fits.save(tmp_path / "fits.json")
+    assert list(sumsq.load(tmp_path / "fits.json").keys) == fits.keys
 
 
 def test_the_ways_to_write_a_time_agree():
