@@ -33,6 +33,7 @@ MODELS = [
     ("y ~ x | c", {}),
     ("y ~ year | x ~ z", {}),
     ("y ~ 1", {}),
+    ("y ~ 1 | c", {}),
 ]
 
 
@@ -265,3 +266,17 @@ def test_the_command_line_predicts(tmp_path):
         same(found[names].to_numpy().squeeze(), fits.predict(data))
     refused = CliRunner().invoke(predict, [model, new, "--interval", "confidence"])
     assert "needs a single fit" in str(refused.exception)
+
+
+@pytest.mark.parametrize("options", [{"window": 15, "step": 4}, {"halflife": 9}, {"window": "40D"}])
+def test_other_kinds_of_window(options, tmp_path):
+    data = rows(0).with_columns(pl.col("t").cast(pl.Date), x=pl.col("year"), y=pl.col("y2"))
+    fits = sumsq.fit_rolling("y ~ x + I(x^2) + I(x^3)", data, by="g", order="t", **options)
+    expected = np.full(len(data), np.nan)
+    for row, coef in zip(fits.keys, fits.coef, strict=True):
+        if not np.isnan(coef).any():
+            expected[row] = fits[row].predict(data[int(row)])[0]
+    is_compared = ~np.isnan(expected)
+    same(fits.fitted()[is_compared], expected[is_compared])
+    assert np.isnan(np.delete(fits.fitted(), fits.keys)).all() and is_compared.sum() > 10
+    assert_array_equal(reloaded(fits, tmp_path).predict(data), fits.predict(data))

@@ -73,7 +73,7 @@ class StackedCoefficients:
         found = np.empty((count, len(has_fit)))
         step = max(_CHUNK_CELLS // max(*self.coef.shape, 1), 256)
         for start in range(0, count, step):
-            rows = slice(start, start + step)
+            rows = slice(start, min(start + step, count))
             x = _as_matrix(columns, rows)
             is_whole = np.isfinite(x[0]).all(axis=0)
             high, low = matmul(b, np.where(is_whole, x, 0.0))
@@ -94,7 +94,7 @@ def _rounded_difference(parts: np.ndarray, less: ColumnView | None, rows: slice)
 
 def _as_matrix(views: Sequence[ColumnView], rows: slice) -> np.ndarray:
     """High and low parts, as 2 × columns × rows. A view may hold several columns."""
-    matrices = []
+    matrices = [np.empty((2, 0, rows.stop - rows.start))]  # `y ~ 1 | firm` has no columns
     for view in views:
         view = view.take(rows)
         flat = ColumnView(view.high.T.ravel(), None if view.low is None else view.low.T.ravel())
