@@ -8,13 +8,14 @@ import numpy as np
 
 from sumsq.covariance import degenerate, sandwich
 from sumsq.covariance.clusters.cluster_sums import Clustering, cluster_meats
-from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
+from sumsq.covariance.covariance_estimator import COVARIANCES, MeatFormula, Solved
 from sumsq.covariance.matrix import NOISE, Covariance
 from sumsq.covariance.two_way import with_two_way_root
 from sumsq.covariance.white import white_meat
 from sumsq.design.roles import Roles, described
 from sumsq.errors import counted
 from sumsq.linalg import PrincipalAxes, Whitener, lengths
+from sumsq.statistics import Numeric
 
 P = TypeVar("P", bound=degenerate.Partition)
 
@@ -27,6 +28,9 @@ class Clustered(sandwich.Sandwich):
 
     name = "cluster"
     cluster_ways = (1, 2)
+
+    def meat_formula(self, roles: Roles) -> MeatFormula | None:
+        return MeatFormula(correction, by_cluster=True) if len(roles.clusters) == 1 else None
 
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         ways, roots = _cluster_roots(fit, fit.factorization.whitener(for_meat=True))
@@ -45,6 +49,11 @@ class Clustered(sandwich.Sandwich):
         )
         df = min(covariance.n_clusters, default=1) - 1
         return [f"Standard errors are clustered by {ways}, with t on {df:,} df."]
+
+
+def correction(nobs: Numeric, df_resid: Numeric, clusters: Numeric) -> Numeric:
+    """The small-sample factor (n - 1)/(n - K)·G/(G - 1)."""
+    return (nobs - 1) / df_resid * clusters / (clusters - 1)
 
 
 def of_summed_scores(
@@ -126,12 +135,12 @@ def _cluster_roots(fit: Solved, whitener: Whitener) -> tuple[list[Clustering], l
     for clusters in ways:
         require_two_clusters(clusters)
     nobs = fit.factorization.nobs
-    correction = (nobs - 1) / max(nobs - fit.parameters(_nested_effects(fit, ways)), 1)
+    df_resid = max(nobs - fit.parameters(_nested_effects(fit, ways)), 1)
     counts = [len(clusters.keys) for clusters, _ in meats]
     if fit.spec.formula.has_bar:  # fixest gives every meat the factor of the fewest clusters
         counts = [min(counts)] * len(counts)
     roots = [
-        meat.root() * math.sqrt(correction * count / (count - 1))
+        meat.root() * math.sqrt(correction(nobs, df_resid, count))
         for (_, meat), count in zip(meats, counts, strict=True)
     ]
     return ways, roots

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import ClassVar, NamedTuple
 
 from sumsq import statistics
@@ -12,6 +12,7 @@ from sumsq.design.design import Design
 from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
 from sumsq.linalg import Factorization
+from sumsq.statistics import Numeric
 from sumsq.variants import Registry, Variant
 
 
@@ -36,6 +37,15 @@ class Solved(NamedTuple):
         return count
 
 
+class MeatFormula(NamedTuple):
+    """A meat that is factor · Σ s·sᵀ, where each s is a row's score q·e or a sum of such scores."""
+
+    factor: Callable[[Numeric, Numeric, Numeric], Numeric]  # of n, n - K and G, each maybe an array
+    power: float = 0.0  # each residual is first divided by this power of 1 - h
+    by_cluster: bool = False  # s is the sum over one of G clusters, and t has G - 1 df
+    span: int = 1  # or else over each run of this many steps in time. Fewer rows are too few.
+
+
 class CovarianceEstimator(Variant, ABC):
     """Its `name` is the fit's `cov_type`."""
 
@@ -52,6 +62,10 @@ class CovarianceEstimator(Variant, ABC):
 
     def estimate(self, fit: Solved) -> Covariance:
         return self.without_rows(fit.factorization)
+
+    def meat_formula(self, roles: Roles) -> MeatFormula | None:
+        """What lets many fits get these errors together. Without it, each is made singly."""
+        return None
 
     def without_rows(self, factorization: Factorization) -> Covariance:
         """σ²·(XᵀWX)⁻¹, with σ² = Σ w·e² / (n - rank)."""

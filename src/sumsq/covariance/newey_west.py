@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
+from sumsq.covariance.covariance_estimator import COVARIANCES, MeatFormula, Solved
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.serial.bartlett import bartlett_root
 from sumsq.covariance.serial.lagged_sums import sum_over_windows
@@ -63,6 +63,16 @@ class NeweyWest(LaggedSandwich):
 
     name = "HAC"
 
+    @property
+    def span(self) -> int:
+        """Scores l steps apart share span - l moving sums, which gives Bartlett's weights."""
+        return int(self.lags) + 1
+
+    def meat_formula(self, roles: Roles) -> MeatFormula | None:
+        return (
+            MeatFormula(lambda *_: 1 / self.span, span=self.span) if roles.panel is None else None
+        )
+
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         roles = fit.design.roles
         if roles.panel is None:
@@ -71,8 +81,8 @@ class NeweyWest(LaggedSandwich):
         return self._within_units(fit, classical, UnitSeries(fit, roles.panel, roles.order))
 
     def _of_one_series(self, fit: Solved, classical: Covariance) -> Covariance:
-        lags, nobs = int(self.lags), fit.factorization.nobs
-        if lags >= nobs:
+        lags, span, nobs = int(self.lags), self.span, fit.factorization.nobs
+        if span > nobs:
             raise sandwich.TooFewRows(
                 f"lags={lags} must be below the {nobs:,} rows used. Lower it."
             )
@@ -81,11 +91,11 @@ class NeweyWest(LaggedSandwich):
         def meat_of(scores: np.ndarray) -> CrossProducts:
             running = np.zeros((len(scores), scores.shape[1] + 1))
             np.cumsum(scores, axis=1, out=running[:, 1:])
-            return CrossProducts.of(running[:, lags + 1 :] - running[:, : -lags - 1])
+            return CrossProducts.of(running[:, span:] - running[:, :-span])
 
         def root_in(whitener: Whitener) -> np.ndarray:
             meat = sum_over_windows(series, whitener, sandwich.scores, lags, meat_of, padded=True)
-            return meat.root() / math.sqrt(lags + 1)
+            return meat.root() / math.sqrt(span)
 
         covariance = sandwich.with_root(classical, root_in(fit.factorization.whitener()))
         return sandwich.repaired_if_singular(fit, covariance, root_in)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
+from sumsq.covariance.covariance_estimator import COVARIANCES, MeatFormula, Solved
 from sumsq.covariance.leverage.high_leverage import NEAR_ONE, InfluentialRow, influential_rows
 from sumsq.covariance.matrix import Covariance
 from sumsq.design.design import Design
@@ -17,6 +17,7 @@ from sumsq.design.roles import Roles
 from sumsq.errors import SumsqError, counted, warn
 from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, Whitener, lengths
 from sumsq.sources.base import Batch
+from sumsq.statistics import Numeric
 
 if TYPE_CHECKING:
     from sumsq.covariance.leverage.leverages import Leverages
@@ -29,8 +30,11 @@ class HC0(sandwich.Sandwich):
     name = "HC0"
     power: ClassVar[float] = 0.0  # each residual is divided by this power of 1 - h
 
-    def correction(self, nobs: int, df_resid: int) -> float:
+    def correction(self, nobs: Numeric, df_resid: Numeric) -> Numeric:
         return 1.0
+
+    def meat_formula(self, roles: Roles) -> MeatFormula:
+        return MeatFormula(lambda nobs, df_resid, _: self.correction(nobs, df_resid), self.power)
 
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         if not (self.power and fit.design.formula.has_bar):
@@ -84,7 +88,7 @@ class HC0(sandwich.Sandwich):
 class HC1(HC0):
     name = "HC1"
 
-    def correction(self, nobs: int, df_resid: int) -> float:
+    def correction(self, nobs: Numeric, df_resid: Numeric) -> Numeric:
         return nobs / df_resid
 
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         panel,
         recentring,
         residuals,
+        robust_errors,
         rolling,
         schur,
         simd,
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "active_set", "bands", "combine", "gram", "hashing", "incidence", "lags", "lanes", "laplacian",
-    "ldl", "level_sums", "panel", "recentring", "residuals", "rolling", "schur", "simd",
+    "ldl", "level_sums", "panel", "recentring", "residuals", "robust_errors", "rolling", "schur",
+    "simd",
 ]  # fmt: skip
 
 

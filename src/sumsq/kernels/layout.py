@@ -198,6 +198,37 @@ class Outcomes(NamedTuple):
         return self.status & flags != 0
 
 
+class PackedRows(NamedTuple):
+    """Rows as floats, with a row of `high` for each dense column."""
+
+    high: np.ndarray
+    low: np.ndarray  # read only where the column `has_low`
+    has_low: np.ndarray
+    input_error: float  # relative, of any column
+    root_weights: np.ndarray  # 0 or NaN for a row that no fit uses
+    clusters: np.ndarray  # each row's code; empty if the scores are not summed by cluster
+
+
+class Meat(NamedTuple):
+    """How the scores q·e are adjusted and summed before they are squared."""
+
+    power: float  # each residual is divided by this power of 1 - h
+    span: int  # they are summed over every run of this many consecutive rows
+    singular: float  # a meat of clusters is singular if a standard deviation is this far below all
+
+
+class RobustFits(NamedTuple):
+    """A row for each fit. The last three are written, and `se` only where the goal is met."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    responses: np.ndarray  # dense columns
+    coef: np.ndarray  # NaN for an aliased column
+    se: np.ndarray  # with no small-sample factor
+    nobs: np.ndarray  # 0 unless the goal is met
+    n_clusters: np.ndarray
+
+
 class PenalisedModel(NamedTuple):
     """p centred columns and the response. The first four are double-double."""
 

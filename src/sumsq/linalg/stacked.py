@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.kernels import layout
-from sumsq.kernels.layout import StackModel
+from sumsq.kernels.layout import Meat, StackModel
 from sumsq.numerics.moments import NO_EQUILIBRATION
 from sumsq.numerics.stacked.grouped import (
     GroupBlock,
@@ -15,6 +15,7 @@ from sumsq.numerics.stacked.grouped import (
 )
 from sumsq.numerics.stacked.moment_stack import MomentStack
 from sumsq.numerics.stacked.multi_response import ResponsesProblem
+from sumsq.numerics.stacked.second_pass import MOST_CELLS, RowRanges, robust_errors
 from sumsq.numerics.stacked.segments import RowGroups, bounds_of, joined_ranges, shares
 from sumsq.numerics.stacked.stacked_precision import SHORTFALLS, raise_precision
 from sumsq.numerics.stacked.stacked_problem import GATHERED_ROWS, StackedProblem, baseline_column
@@ -23,12 +24,15 @@ from sumsq.numerics.stacked.windowing import Span, Windowing
 
 __all__ = [
     "GATHERED_ROWS",
+    "MOST_CELLS",
     "GroupBlock",
     "GroupMoments",
     "HeldGroupsProblem",
+    "Meat",
     "MomentStack",
     "ResponsesProblem",
     "RowGroups",
+    "RowRanges",
     "Solutions",
     "Span",
     "StackModel",
@@ -39,6 +43,7 @@ __all__ = [
     "baseline_column",
     "bounds_of",
     "joined_ranges",
+    "robust_errors",
     "shares",
     "solve_stack",
 ]  # fmt: skip
@@ -58,7 +63,7 @@ class Solutions(NamedTuple):
 
     coef: np.ndarray  # NaN for an aliased column
     coef_low: np.ndarray  # for `StackedCoefficients` alone; undefined where `coef` is NaN
-    se: np.ndarray  # classical, or from known errors
+    se: np.ndarray  # classical or from known errors, until robust ones replace them
     rss: np.ndarray  # this and the MSS share a unit of the fit's own, which no ratio sees
     mss: np.ndarray
     residual_norm: np.ndarray  # the root of the RSS
@@ -69,6 +74,7 @@ class Solutions(NamedTuple):
     falls_short: np.ndarray  # of the promise, so that it must be solved by itself
     perfect: PerfectFits
     dropped: int  # rows
+    df_t: np.ndarray | None = None  # of robust errors; otherwise it is `df_resid`
 
     @property
     def df_resid(self) -> np.ndarray:

@@ -111,7 +111,8 @@ class Estimates:
         """Of each fit's t: a single column, unless it differs between coefficients."""
         if self._cov.errors_are_known:
             return np.full((len(self.nobs), 1), math.inf)
-        df = statistics.positive(self.solutions.df_resid)[:, None]
+        df_t = self.solutions.df_t
+        df = statistics.positive(self.solutions.df_resid if df_t is None else df_t)[:, None]
         if self._cov.small_sample is not None:
             df = df.repeat(self.coef.shape[1], axis=1)
         if self._singles.df_t.size:  # "y ~ 1 | firm" has no coefficients

@@ -8,6 +8,7 @@ from sumsq.linalg.stacked import Solutions
 from sumsq.linalg.stacked_coefficients import further_digits
 from sumsq.many.estimates import Estimates, SingleFits
 from sumsq.many.regressions import Regressions
+from sumsq.many.robust import with_robust_errors
 
 FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
 
@@ -15,17 +16,23 @@ FEWER_ROWS = "To fit windows with fewer rows, lower min_nobs= or window=."
 def estimate_all(regressions: Regressions) -> Estimates:
     options = regressions.options
     estimator, cov = options.estimator, options.cov
-    # The stack solves least squares with the usual errors. Anything else is fitted singly.
+    # The stack solves least squares with the usual errors, or with robust ones that state their
+    # formula. Anything else is fitted singly.
     has_usual_errors = cov.is_classical or cov.errors_are_known or not estimator.has_errors
     has_bar = regressions.design.formula.has_bar
     is_quadratic = estimator.is_quadratic and not estimator.rules()
-    keep_results = is_quadratic and has_usual_errors and not (options.exact or has_bar)
+    meat = None if has_usual_errors else cov.meat_formula(regressions.design.roles)
+    has_stacked_errors = has_usual_errors or meat is not None
+    keep_results = is_quadratic and has_stacked_errors and not (options.exact or has_bar)
     solutions = regressions.solve(keep_results)
     if solutions.dropped and options.missing == "raise":
         regressions.refuse_bad_cells()
     if has_bar:  # the stack has only counted the rows
         coef, se = np.full((2, len(solutions.nobs), len(regressions.matrix.spec.names)), np.nan)
         solutions = solutions._replace(coef=coef, coef_low=np.zeros_like(coef), se=se)
+
+    if keep_results and meat is not None:
+        solutions = with_robust_errors(solutions, regressions, meat)
 
     singly = solutions.falls_short
     if options.aliased != "drop":

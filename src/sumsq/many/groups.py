@@ -11,10 +11,12 @@ from sumsq.design.design import Design, cores_for, naming_bad_rows
 from sumsq.design.holding import collect, in_memory
 from sumsq.design.time_order import TimeSeries
 from sumsq.intake.options import Options
+from sumsq.linalg import Block
 from sumsq.linalg.stacked import (
     GATHERED_ROWS,
     GroupBlock,
     HeldGroupsProblem,
+    RowRanges,
     Solutions,
     bounds_of,
     joined_ranges,
@@ -25,8 +27,8 @@ from sumsq.many.keys import Grouping, keys_of
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
 from sumsq.many.regressions import Regressions
-from sumsq.sources.base import Batch, Labels
-from sumsq.sources.batches import take
+from sumsq.sources.base import Batch, Labels, Use
+from sumsq.sources.batches import labels_in, take
 
 
 class GroupBatch(NamedTuple):
@@ -68,6 +70,12 @@ class Groups(Regressions):
         for each in self._small_groups(groups, nobs):
             yield GroupBlock(each.groups, self.matrix.block(each.batch), each.bounds)
 
+    def row_ranges(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[Batch, RowRanges]]:
+        for groups, batch, bounds in self._small_groups(fits, nobs):
+            series = self.in_time_order(TimeSeries(batch.rows, bounds), batch)
+            starts, stops = series.bounds[:-1], series.bounds[1:]
+            yield batch, RowRanges(groups, starts, stops, self.matrix.block(batch), series.index)
+
     def _small_groups(self, groups: np.ndarray, nobs: np.ndarray) -> Iterator[GroupBatch]:
         is_small = nobs < GATHERED_ROWS
         small = groups[is_small]
@@ -84,6 +92,7 @@ class HeldGroups(Groups):
         super().__init__(design, options, matrix)
         self._grouping = grouping = Grouping(keys_of(batch, design.roles.keys))
         self.keys = grouping.keys
+        self._arranged: Block | None = None  # what `solve` has sorted, until `row_ranges` takes it
         if options.cov.reads_time and design.roles.order is None:
             TimeSeries(batch.rows, grouping.bounds, grouping.index).check_given_order(design.source)
 
@@ -94,7 +103,32 @@ class HeldGroups(Groups):
             self.matrix.model, self.small_blocks, cores, block, self._grouping
         )
         with naming_bad_rows(self.design.reader, self._batch):
-            return solve_stack(problem, keep_results)
+            solutions = solve_stack(problem, keep_results)
+        if keep_results and self.options.cov.is_robust and self.design.roles.order is None:
+            self._arranged = problem.arranged
+        return solutions
+
+    def row_ranges(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[Batch, RowRanges]]:
+        batch, grouping = self._batch, self._grouping
+        block, self._arranged = self._arranged, None
+        if block is None:
+            block, series = (
+                self.matrix.block(batch),
+                TimeSeries(batch.rows, grouping.bounds, grouping.index),
+            )
+            series = self.in_time_order(series, batch)
+        else:
+            batch, series = self._arranged_clusters(), TimeSeries(batch.rows, grouping.bounds)
+        starts, stops = series.bounds[fits], series.bounds[fits + 1]
+        yield batch, RowRanges(fits, starts, stops, block, series.index)
+
+    def _arranged_clusters(self) -> Batch:
+        names, place = self.design.roles.clusters, self._grouping.placed
+        columns = {
+            (name, Use.LABEL): labels._replace(codes=place(labels.codes))
+            for name, labels in zip(names, labels_in(self._batch, names), strict=True)
+        }
+        return self._batch._replace(columns=columns)
 
     def gather(self, groups: np.ndarray) -> GroupBatch:
         starts, stops = self._grouping.bounds[groups], self._grouping.bounds[groups + 1]

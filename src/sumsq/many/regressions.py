@@ -9,13 +9,15 @@ import numpy as np
 
 from sumsq.covariance.classical import NoErrors
 from sumsq.covariance.sandwich import TooFewRows
+from sumsq.design.columns import numbers_in
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
+from sumsq.design.time_order import TimeSeries
 from sumsq.errors import NoFit, SumsqError, quiet
 from sumsq.fitting import pipeline
 from sumsq.intake.options import Options
 from sumsq.linalg import ColumnView
-from sumsq.linalg.stacked import Solutions
+from sumsq.linalg.stacked import RowRanges, Solutions
 from sumsq.many.member import MemberRows
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import Naming
@@ -66,6 +68,20 @@ class Regressions(ABC):
     def responses(self) -> list[ColumnView]:
         """Each fit's response, less any offset, unless all have that of the design."""
         return []
+
+    def row_ranges(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[Batch, RowRanges]]:
+        """The rows of some fits, for their robust errors. A fit left out is made singly.
+
+        Each batch has the clusters and times of its block's rows.
+        """
+        return iter(())
+
+    def in_time_order(self, series: TimeSeries, batch: Batch) -> TimeSeries:
+        """Sorted, if the covariance depends on the order of the rows and a column gives it."""
+        order = self.design.roles.order
+        if order is None or not self.options.cov.reads_time:
+            return series
+        return series.by_time(numbers_in(batch, order))
 
     def error_in(self, fit: int, error: SumsqError) -> SumsqError:
         return SumsqError(f"In {self.describe(fit)}: {error}")

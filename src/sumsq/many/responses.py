@@ -10,14 +10,22 @@ import numpy as np
 from sumsq.design.arrays import BlockInMemory
 from sumsq.design.design import Design
 from sumsq.design.holding import collect, in_memory
+from sumsq.design.time_order import TimeSeries
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
 from sumsq.linalg import BadRow, ColumnView
-from sumsq.linalg.stacked import ResponsesProblem, Solutions, solve_stack
+from sumsq.linalg.stacked import (
+    GATHERED_ROWS,
+    ResponsesProblem,
+    RowRanges,
+    Solutions,
+    shares,
+    solve_stack,
+)
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
 from sumsq.many.regressions import Regressions
-from sumsq.sources.base import Labels
+from sumsq.sources.base import Batch, Labels
 
 
 class Responses(Regressions):
@@ -49,6 +57,14 @@ class Responses(Regressions):
         except BadRow:
             self.refuse_bad_cells()
             raise
+
+    def row_ranges(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[Batch, RowRanges]]:
+        batch, block = self._batch, self.matrix.block(self._batch)
+        series = self.in_time_order(TimeSeries(batch.rows, np.array([0, batch.rows])), batch)
+        for share in shares(np.full(len(fits), batch.rows), 4 * GATHERED_ROWS):
+            some = fits[share]
+            starts, stops = (np.full(len(some), bound) for bound in series.bounds)
+            yield batch, RowRanges(some, starts, stops, block, series.index, self.views(some))
 
     @property
     def naming(self) -> ByKey:

@@ -16,7 +16,7 @@ from sumsq.design.time_order import TimeSeries
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
 from sumsq.linalg import Weighting
-from sumsq.linalg.stacked import Solutions, Span, Windowing, WindowsProblem, solve_stack
+from sumsq.linalg.stacked import RowRanges, Solutions, Span, Windowing, WindowsProblem, solve_stack
 from sumsq.many.keys import Grouping, keys_of
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.regressions import Regressions
@@ -94,6 +94,14 @@ class Windows(Regressions):
             solutions = solutions.scattered(self._fits.index, self._fits.rows)
         in_no_series = self._used.rows - block.rows
         return solutions._replace(dropped=solutions.dropped + in_no_series)
+
+    def row_ranges(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[Batch, RowRanges]]:
+        if self._halflife is not None:  # each window weighs the rows in its own way
+            return
+        in_order = np.sort(self._fits.places_of(fits))
+        fits, lasts = self._fits.rows_at(in_order), self._windowing.last_rows(in_order)
+        starts, block = self._windowing.starts(lasts), self.matrix.block(self._batch)
+        yield self._batch, RowRanges(fits, starts, lasts + 1, block, self._series.index)
 
     @property
     def naming(self) -> ByRow:

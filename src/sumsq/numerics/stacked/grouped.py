@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -84,12 +85,15 @@ class HeldGroupsProblem(GroupsProblem):
     block: Block
     groups: RowGroups
 
+    @cached_property
+    def arranged(self) -> Block | None:
+        """A copy of the rows in the order of their groups, if they are few enough."""
+        is_small = self.block.rows * self.block.columns <= _SORTED_CELLS
+        return self.groups.arranged(self.block, self.cores) if is_small else None
+
     def solve_once(self, equilibration: np.ndarray) -> StackPass:
-        block, groups = self.block, self.groups
-        if block.rows * block.columns <= _SORTED_CELLS:
-            block, index = groups.arranged(block, self.cores), None
-        else:
-            index = groups.index
+        groups = self.groups
+        block, index = (self.arranged, None) if self.arranged else (self.block, groups.index)
         outcomes = Outcomes.empty(len(groups.codes), self.model)
         dropped = self._solve_into(outcomes, self.model, block, groups.bounds, index, equilibration)
         return StackPass(outcomes, dropped + groups.ungrouped)

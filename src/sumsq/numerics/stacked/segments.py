@@ -33,13 +33,15 @@ class RowGroups:
     def ungrouped(self) -> int:
         return len(self.places) - int(self.bounds[-1])
 
-    def arranged(self, block: Block, cores: int) -> Block:
-        """The block's rows in their places. Scattering misses the cache less than gathering."""
+    def placed(self, column: np.ndarray) -> np.ndarray:
+        """A column's cells in their places. Scattering misses the cache less than gathering."""
+        placed = np.empty(len(column), column.dtype)
+        placed[self.places] = column
+        return placed
 
-        def place(column: np.ndarray) -> np.ndarray:
-            placed = np.empty(len(column), column.dtype)
-            placed[self.places] = column
-            return placed
+    def arranged(self, block: Block, cores: int) -> Block:
+        """The block's rows in their places."""
+        place = self.placed
 
         def place_view(view: ColumnView) -> ColumnView:
             low = None if view.low is None else place(view.low)
