@@ -217,7 +217,8 @@ def load(path: str | os.PathLike[str]) -> "Fit | Any":
         if "fits" not in model:
             return Fit(*saving.restored(model).fields)
         from sumsq.many.fits import Fits
+        from sumsq.many.penalty_path import PenaltyPath
 
-        return Fits.restored(model)
+        return (PenaltyPath if "path" in model else Fits).restored(model)
 
     return saving.read(path, rebuild)

@@ -124,6 +124,25 @@ def test_dask_is_read_no_more_than_for_a_plain_fit(data, folds, tmp_path):
     assert tuned == partitions_read(tmp_path / "plain") and tuned.count("100") == 1
 
 
+def test_a_saved_path_is_whole(data, tmp_path):
+    path = sumsq.fit_path(MODEL, data, folds=3)
+    path.save(tmp_path / "path.json")
+    loaded = sumsq.load(tmp_path / "path.json")
+    assert loaded.to_dict() == path.to_dict() and str(loaded) == str(path)
+    assert np.array_equal(loaded.predict(data), path.predict(data))
+    assert len(loaded.plot().axes) == 2
+
+
+def test_groups_choose_their_own_penalties(data):
+    fits = sumsq.fit_groups("y ~ a + b", data, by="fold", lasso="cv", folds=3)
+    single = sumsq.fit("y ~ a + b", data.filter(fold=2), lasso="cv", folds=3)
+    assert np.array_equal(fits.coef[2], single.coef) and fits[2].lasso == single.lasso
+    with pytest.raises(sumsq.SumsqError, match="folds= as a count"):
+        sumsq.fit_groups("y ~ a", data, by="fold", lasso="cv", folds="g")
+    with pytest.warns(sumsq.SumsqWarning, match="not unique in 4 groups"):
+        sumsq.fit_groups("y ~ a + I(-a)", data, by="fold", lasso=0.01)
+
+
 def test_listed_penalties_keep_their_order(data):
     path = sumsq.fit_path(MODEL, data, ridge=[1, 100, 0])
     assert list(path.keys) == [1, 100, 0] and path.cv_mse is None

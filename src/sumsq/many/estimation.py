@@ -60,7 +60,7 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
     )
     if not count:
         return singles
-    refused = 0
+    refused, not_unique = 0, []
     for row, (k, design) in enumerate(regressions.designs(fits, solutions.nobs[fits])):
         singles.fits[row] = k
         try:
@@ -82,6 +82,13 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
         if regressions.options.estimator.has_errors:
             expected.extend(fit.se)
         solutions.is_degenerate[k] = np.isnan(expected).any()
+        if fit.factorization.interchangeable is not None:
+            not_unique.append(k)
+    if not_unique:
+        warn(
+            f"The solution is not unique in {counted(len(not_unique), regressions.naming.noun)}, "
+            f"such as {regressions.describe(min(not_unique))}. Index the result for the details."
+        )
     return singles
 
 

@@ -1,7 +1,7 @@
 """The result of many fits: arrays with a row for each, and any one of them on request."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Fits:
         self._whole_fits: dict[int, Estimate | None] = {}  # None if it cannot be made
 
     @classmethod
-    def restored(cls, model: Json) -> "Fits":
+    def restored(cls, model: Json) -> Self:
         """From the `model` of a file that `save` wrote."""
         from sumsq.many.saved_fits import restore_fits
 
@@ -225,8 +225,12 @@ class Fits:
 
     def save(self, path: Path) -> None:
         """Write the fits, without their rows, as JSON that `sumsq.load` reads."""
-        from sumsq.many.saved_fits import SavedFits, describe_fits
         from sumsq.results import saving
+
+        saving.write(self._described(), counted(len(self), self._naming.noun), path)
+
+    def _described(self) -> Json:
+        from sumsq.many.saved_fits import SavedFits, describe_fits
 
         equations = self.predictor().equations
         saved = SavedFits(
@@ -239,7 +243,7 @@ class Fits:
             equations=equations,
             whole_fits=self._whole(equations.fits[equations.needs_whole_fit]),
         )
-        saving.write(describe_fits(saved), counted(len(self), self._naming.noun), path)
+        return describe_fits(saved)
 
     def columns(self, level: float = 0.95) -> dict[str, Any]:
         """What `table` holds, as arrays and coded labels."""

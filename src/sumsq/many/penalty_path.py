@@ -1,16 +1,17 @@
 """The result of `sumsq.fit_path`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from sumsq.errors import SumsqError
 from sumsq.estimators.penalties import RULES
 from sumsq.inference.estimate import frozen
-from sumsq.json_values import json_ready
+from sumsq.json_values import Json, json_ready, typed
 from sumsq.linalg.penalty_choice import HeldOutErrors
 from sumsq.many.fits import Fits
 from sumsq.many.penalty_fits import PenaltyFits
+from sumsq.many.saved_arrays import describe_array, restore_array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -22,6 +23,26 @@ class PenaltyPath(Fits):
     def __init__(self, fits: PenaltyFits) -> None:
         super().__init__(fits)
         self._errors, self._deviations = fits.errors, fits.standard_deviations
+
+    @classmethod
+    def restored(cls, model: Json) -> Self:
+        path, stored = super().restored(model), model["path"]
+        slopes = len(path.names) - path._spec.formula.intercept
+        path._deviations = restore_array(stored["standard_deviations"], "f", (slopes,))
+        path._errors = None
+        if stored["cv"] is not None:
+            mse, se = restore_array(stored["cv"], "f", (2, len(path)))
+            path._errors = HeldOutErrors(mse, se, typed(stored["scale"], float))
+        return path
+
+    def _described(self) -> Json:
+        errors = self._errors
+        path = {
+            "standard_deviations": describe_array(self._deviations),
+            "cv": errors and describe_array(np.array([errors.scaled_mse, errors.scaled_se])),
+            "scale": errors and errors.scale,
+        }
+        return super()._described() | {"path": path}
 
     def _held_out(self) -> HeldOutErrors:
         if self._errors is None:
@@ -56,7 +77,6 @@ class PenaltyPath(Fits):
 
     def render(self, format: str = "text", most_rows: int | None = 20, level: float = 0.95) -> str:
         """A row for each penalty, with the count of the slopes that are not 0."""
-        from sumsq.formula import formula_text
         from sumsq.views.tables import render_table
 
         (name,), slopes = self._naming.columns(), self.coef[:, int(self._spec.formula.intercept) :]
@@ -64,7 +84,7 @@ class PenaltyPath(Fits):
         columns["r2"] = self.r2
         if self._errors is not None:
             columns |= {"cv_mse": self._errors.mse, "cv_se": self._errors.se}
-        title = f"{formula_text(self._spec.formula)}: the {name} path"
+        title = f"{self._title}: the {name} path"
         return render_table(columns, format, title, most_rows)
 
     def plot(self, level: float = 0.95) -> "Figure":

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,10 @@ class Regressions(ABC):
 
     def __init__(self, design: Design, options: Options, matrix: ModelMatrix) -> None:
         self.design, self.options, self.matrix = design, options, matrix
+        if options.estimator.rules() and not isinstance(options.folds, Integral | None):
+            raise SumsqError(
+                "Among many fits, each deals its own rows to folds. Give folds= as a count."
+            )
         if design.formula.has_bar:
             from sumsq.fitting.multipart import check_options
 

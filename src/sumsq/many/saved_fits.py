@@ -58,7 +58,7 @@ def describe_fits(saved: SavedFits) -> Json:
     roles, equations = saved.roles, saved.equations
     arrays = "coef", "se", "t", "df_t", "r2", "adj_r2", "sigma", "nobs"
     return {
-        **saved_form._describe_spec(_with_one_response(saved.spec)),
+        **saved_form.describe_spec(_with_one_response(saved.spec)),
         "title": saved.title,
         "fits": len(saved.estimates.nobs),
         "settings": {
@@ -90,7 +90,7 @@ def _with_one_response(spec: Spec) -> Spec:
 
 
 def restore_fits(model: Json) -> SavedFits:
-    spec, count = saved_form._restore_spec(model), typed(model["fits"], int)
+    spec, count = saved_form.restore_spec(model), typed(model["fits"], int)
     require(count > 0, "the count of fits")
     settings, naming = model["settings"], LoadedNaming(model["naming"], count)
     roles, library = _restore_roles(settings), settings["library"]
@@ -123,7 +123,7 @@ def _restore_roles(stored: Json) -> Roles:
         keys=tuple(typed(name, str) for name in typed(stored["by"], list)),
         order=typed(stored["order"], str, None),
         panel=typed(stored["panel"], str, None),
-        time_step=None if step is None else saved_form._restore_step(step),
+        time_step=None if step is None else saved_form.restore_step(step),
         exact=typed(stored["exact"], bool),
     )
 

@@ -33,7 +33,7 @@ def describe(estimate: Estimate) -> Json:
     settings = estimate.settings
     minimum_norm = settings.aliased == "pinv"
     return {
-        **_describe_spec(estimate.spec),
+        **describe_spec(estimate.spec),
         "settings": _describe_settings(settings),
         "estimator": _describe_variant(settings.estimator),
         "cov": _describe_variant(settings.cov),
@@ -44,7 +44,7 @@ def describe(estimate: Estimate) -> Json:
 
 
 def restore(model: Json) -> Estimate:
-    spec = _restore_spec(model)
+    spec = restore_spec(model)
     settings = _restore_settings(model, spec)
     factorization = stored_form.read_factorization(
         model["factorization"],
@@ -86,7 +86,7 @@ def _restore_parts(model: Json, spec: Spec, factorization: Factorization) -> Fit
     return FittedParts(effects, instruments)
 
 
-def _describe_spec(spec: Spec) -> Json:
+def describe_spec(spec: Spec) -> Json:
     return {
         **describe_formula(spec.formula),
         "names": spec.names,
@@ -101,7 +101,7 @@ def _describe_spec(spec: Spec) -> Json:
     }
 
 
-def _restore_spec(model: Json) -> Spec:
+def restore_spec(model: Json) -> Spec:
     formula = restore_formula(model)
     found = {
         factor: list(map(restore_level, typed(stored, list)))
@@ -185,7 +185,7 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
         rows_of=None if stored["rows_of"] is None else restore_formula(stored["rows_of"]),
         weights_from=restore_expression(stored["weights_from"]),
         where=restore_expression(stored["where"]),
-        time_step=None if stored["time_step"] is None else _restore_step(stored["time_step"]),
+        time_step=None if stored["time_step"] is None else restore_step(stored["time_step"]),
     )
     library = stored["library"]
     require(library in ("polars", "pandas", "pyarrow"), "library")
@@ -215,7 +215,7 @@ def _restore_tuning(stored: Json) -> Tuning:
     )
 
 
-def _restore_step(stored: Json) -> TimeStep:
+def restore_step(stored: Json) -> TimeStep:
     require(0 < typed(stored["size"], int, float) < math.inf, "the time step")
     return TimeStep(stored["size"], typed(stored["skips_weekends"], bool))
 
