@@ -392,7 +392,10 @@ def sandwich_errors(
             if not _is_regular(space, rank, count, rss / (rows - rank), meat.singular):
                 continue
             sums, fits.n_clusters[fit] = space.sums, count
+            over_all_rows = rounding * math.sqrt(rss) + residual_error  # as if in one cluster
             score_error *= math.sqrt(most)
+            if meat.power == 0.0:
+                score_error = min(score_error, over_all_rows)
         elif meat.span > 1:
             sums, count = space.sums, _moving_sums(space, rank, rows, meat.span)
             score_error *= meat.span
