@@ -6,13 +6,14 @@ import warnings
 
 import accuracy
 import effects
+import many_variants
 import penalties
 import streaming
 import tasks
 from measure import measure
 
 SUITES = tasks.SUITES | {"effects": effects.effects, "robust-effects": effects.clustered_effects}
-SUITES["penalties"] = penalties.penalties
+SUITES |= {"penalties": penalties.penalties, "many-variants": many_variants.many_variants}
 TABLES = {
     "accuracy": accuracy.table,
     "streaming": streaming.table,
