@@ -280,3 +280,11 @@ def test_other_kinds_of_window(options, tmp_path):
     same(fits.fitted()[is_compared], expected[is_compared])
     assert np.isnan(np.delete(fits.fitted(), fits.keys)).all() and is_compared.sum() > 10
     assert_array_equal(reloaded(fits, tmp_path).predict(data), fits.predict(data))
+
+
+def test_new_rows_without_their_times_are_told_that_lags_need_them():
+    rng = np.random.default_rng(0)
+    data = {"day": np.arange(30), "x": rng.normal(size=30), "y": rng.normal(size=30)}
+    windows = sumsq.fit_rolling("y ~ lag(x)", data, window=10, order="day")
+    with pytest.raises(sumsq.SumsqError, match="has lags, so the new rows need 'day'"):
+        windows.predict({"x": [1.0, 2.0]})

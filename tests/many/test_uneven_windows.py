@@ -234,3 +234,20 @@ def test_the_command_line(tmp_path):
     result = json.loads(CliRunner().invoke(fit_command, [str(path), "y ~ 1", *flags]).stdout)
     assert result["keys"] == [0, 2, 4]
     assert result["coef"] == [[None], [pytest.approx(5 / 1.5)], [pytest.approx(9.5 / 1.75)]]
+
+
+def test_a_window_of_another_type_is_told_how_to_give_a_time():
+    data = {"x": np.arange(9.0), "y": np.arange(9.0) ** 2}
+    with pytest.raises(sumsq.SumsqError, match='a timedelta or a time such as "30D"'):
+        sumsq.fit_rolling("y ~ x", data, window=(30, "D"))
+
+
+def test_rows_that_where_leaves_out_take_no_place_in_a_step_or_an_age():
+    x, y, z = np.random.default_rng(0).normal(size=(3, 60))
+    data, kept = {"x": x, "y": y, "z": z}, np.flatnonzero(z > 0)
+    windows = sumsq.fit_rolling("y ~ x", data, halflife=5, step=2, where="z > 0")
+    assert list(windows.keys) == kept[::2].tolist()
+    rows = kept[kept <= windows.keys[-1]]
+    ages = np.arange(len(rows))[::-1]
+    slope, intercept = np.polyfit(x[rows], y[rows], 1, w=np.sqrt(0.5 ** (ages / 5)))
+    np.testing.assert_allclose(windows.coef[-1], [intercept, slope], rtol=1e-12)

@@ -14,6 +14,7 @@ from sumsq.design.new_rows import NewRows
 from sumsq.design.plan import ContrastColumn
 from sumsq.design.preparation import with_lags
 from sumsq.design.roles import Roles, described, weights_in
+from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, listed, warn
 from sumsq.formula.tree import Name, Node
 from sumsq.inference.estimate import Estimate
@@ -52,6 +53,23 @@ class _Predicted(NamedTuple):
     columns: Predictions
     not_estimable: int  # how many of the rows
     lacks_effects: int = 0  # the same, because of their levels of absorbed effects
+
+
+def with_dates_and_lags(source: Source, reader: NewRows, spec: Spec, roles: Roles) -> Source:
+    """With dates in text read as the fitted ones were, and lags found among the new rows."""
+    if spec.types.date_formats:
+        from sumsq.sources.written_dates import WrittenDates
+
+        source = WrittenDates(source, dict(spec.types.date_formats))
+    if not reader.needs.lags:
+        return source
+    for name in (roles.order, roles.panel):
+        if name is not None and source.find(name) is None:
+            raise SumsqError(
+                f"The model has lags, so the new rows need {described(name)} too, as a column, "
+                "and the earlier rows that the lags reach."
+            )
+    return with_lags(reader, source, roles)
 
 
 class Predictor:
@@ -140,23 +158,9 @@ class Predictor:
         return NewRows(self.estimate.spec, self.estimate.settings.roles.exact, self.options.unseen)
 
     def _as_fitted(self, source: Source) -> Source:
-        """With dates in text read as the fitted ones were, and lags found among the new rows."""
-        spec, roles = self.estimate.spec, self.estimate.settings.roles
-        if spec.types.date_formats:
-            from sumsq.sources.written_dates import WrittenDates
-
-            source = WrittenDates(source, dict(spec.types.date_formats))
-        if not self._reader.needs.lags:
-            return source
-        for name in (roles.order, roles.panel):
-            if name is not None and source.find(name) is None:
-                raise SumsqError(
-                    f"The model has lags, so the new rows need {described(name)} too, as a column, "
-                    "and the earlier rows that the lags reach."
-                )
-        return with_lags(
-            self._reader, source, roles._replace(keys=tuple(filter(source.find, roles.keys)))
-        )
+        roles = self.estimate.settings.roles
+        roles = roles._replace(keys=tuple(filter(source.find, roles.keys)))
+        return with_dates_and_lags(source, self._reader, self.estimate.spec, roles)
 
     def _request(self, source: Source, also: Sequence[Wanted]) -> Request:
         roles, wanted = self.estimate.settings.roles, [*self._reader.wanted, *also]

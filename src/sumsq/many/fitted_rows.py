@@ -63,11 +63,10 @@ class FittedRows:
         columns = self._naming.columns()
         for batch in self._regressions.batches():
             if self._naming.ends_at_rows:  # then there is one batch
-                last_rows = next(iter(columns.values()))
+                positions = next(iter(columns.values()))
+                last_rows = np.asarray(positions.levels)[positions.codes]
                 fits = np.full(batch.rows, -1)
-                fits[np.asarray(last_rows.levels)[last_rows.codes]] = np.arange(
-                    len(last_rows.codes)
-                )
+                fits[last_rows] = np.arange(len(last_rows))
             else:
                 fits = find_keys([columns[name] for name in self._keys], keys_of(batch, self._keys))
             yield batch, fits

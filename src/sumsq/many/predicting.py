@@ -8,12 +8,11 @@ import numpy as np
 from sumsq.design.design import naming_bad_rows
 from sumsq.design.indicators import dummy_column
 from sumsq.design.new_rows import NewRows
-from sumsq.design.preparation import with_lags
 from sumsq.design.roles import Roles, described
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, counted, quiet, warn
 from sumsq.inference.estimate import Estimate
-from sumsq.inference.prediction import PredictOptions, Predictor
+from sumsq.inference.prediction import PredictOptions, Predictor, with_dates_and_lags
 from sumsq.linalg import BadRow, Block, Cell, ColumnView
 from sumsq.linalg.stacked import Solutions
 from sumsq.linalg.stacked_coefficients import StackedCoefficients
@@ -98,7 +97,7 @@ class FitsPredictor(NamedTuple):
         known = _keys_at(self.equations.fits, self.naming, self.roles)
         names = self._key_names(source, by)
         keys = [(name, _use_of(own)) for name, own in zip(names, known, strict=True)]
-        source = self._as_fitted(source, reader, names)
+        source = with_dates_and_lags(source, reader, self.spec, self.roles._replace(keys=names))
         # Any column will do to count the rows by.
         wanted = [*reader.wanted, *keys, *also] or [(name, Use.TEXT) for name in source.names[:1]]
         if not wanted:
@@ -139,16 +138,6 @@ class FitsPredictor(NamedTuple):
                     f"{described(name)} too. Add that column, or pass its values as by=."
                 )
         return tuple(by or keys)
-
-    def _as_fitted(self, source: Source, reader: NewRows, keys: tuple[str, ...]) -> Source:
-        """With dates in text read as the fitted ones were, and lags found among the new rows."""
-        if date_formats := self.spec.types.date_formats:
-            from sumsq.sources.written_dates import WrittenDates
-
-            source = WrittenDates(source, dict(date_formats))
-        if reader.needs.lags:
-            source = with_lags(reader, source, self.roles._replace(keys=keys))
-        return source
 
     def _fits_of(
         self, batch: Batch, known: list[Labels], keys: list[Wanted], unseen: str

@@ -47,6 +47,11 @@ class WindowSizes(NamedTuple):
     ) -> "WindowSizes":
         days = _days("window", window, options)
         rows = window if days is None else None
+        if days is None and not isinstance(window, Real | None):
+            raise SumsqError(
+                'window must be a whole number of rows, a timedelta or a time such as "30D", '
+                f"but is {window!r}."
+            )
         for name, value in (("window", rows), ("min_nobs", min_nobs), ("step", step)):
             if value is not None:
                 require_count(name, value, 1)
