@@ -288,3 +288,13 @@ def test_new_rows_without_their_times_are_told_that_lags_need_them():
     windows = sumsq.fit_rolling("y ~ lag(x)", data, window=10, order="day")
     with pytest.raises(sumsq.SumsqError, match="has lags, so the new rows need 'day'"):
         windows.predict({"x": [1.0, 2.0]})
+
+
+def test_an_average_of_windows_must_be_told_its_lags():
+    windows = sumsq.fit_rolling("y ~ x", rows(0), window=20, step=20)
+    with pytest.raises(sumsq.SumsqError, match="needs lags="):
+        windows.average()
+    slopes = windows.coef[np.isfinite(windows.coef[:, 1]), 1]
+    assert windows.average(lags=0)["se"][1] == pytest.approx(
+        slopes.std(ddof=1) / len(slopes) ** 0.5
+    )

@@ -215,6 +215,11 @@ class Fits:
         """
         from sumsq.many.averaging import average_columns
 
+        if lags is None and self._naming.ends_at_rows:
+            raise SumsqError(
+                "Windows that overlap are not independent, so their average needs lags= that reach "
+                "well past the overlap. If they do not overlap, pass lags=0."
+            )
         if lags and len(self._roles.keys) + self._naming.ends_at_rows > 1:
             raise SumsqError(
                 "lags= needs fits that form one series in time, and these are of several. "
