@@ -160,6 +160,7 @@ def test_listed_penalties_keep_their_order(data):
         ({"lasso": [1], "ridge": [1]}, "varies one penalty"),
         ({"lasso": "cv"}, "chooses no penalty"),
         ({"lasso": [1, 1.0]}, "distinct"),
+        ({"lasso": [[1, 2], [3]]}, "must be a finite number"),
         ({"lasso": []}, "must list 1 to"),
         ({"lasso": [1, -1]}, "0 or more"),
         ({"folds": 1}, "2 or more"),

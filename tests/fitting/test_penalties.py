@@ -163,6 +163,21 @@ def test_a_solution_that_is_not_unique_says_so(options, exact):
     assert shared.coef[1] == pytest.approx(shared.coef[2], rel=1e-14)
 
 
+@pytest.mark.parametrize("exact", [False, True])
+@pytest.mark.parametrize(
+    ("X", "y", "is_unique"),
+    [
+        ([[-1, 1, -1], [-1, 2, -1], [0, 2, 0]], [-1, 2, 2], True),  # two alike, both held at 0
+        ([[2, 1, 0], [1, 0, 2]], [1, 1], False),  # the first and the last cancel
+        ([[1, -1, 1, 2], [0, 1, 0, 2], [2, 2, -1, 1], [1, 2, -1, 2]], [3, -2, 2, -1], False),
+    ],
+)
+def test_several_columns_at_their_limits(X, y, is_unique, exact):
+    with warnings.catch_warnings(action="ignore"):
+        fit = sumsq.fit(X, y, positive=True, exact=exact)
+    assert ("not unique" not in str(fit)) == is_unique
+
+
 @pytest.mark.parametrize("size", [1e-140, 1e140])
 def test_extreme_units(size):
     X, y = np.split(np.random.default_rng(3).normal(size=(30, 5)), [4], axis=1)

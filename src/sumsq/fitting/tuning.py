@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sumsq.design.design import Design, no_rows
 from sumsq.design.fold_moments import moments_by_fold
 from sumsq.design.spec import Spec
-from sumsq.errors import SumsqError
+from sumsq.errors import NoFit
 from sumsq.estimators import Estimator
 from sumsq.fitting import problems
 from sumsq.inference.estimate import Tuning
@@ -33,7 +33,7 @@ def folded_problem(design: Design, options: Options, spec: Spec | None = None) -
     problems.require_rows(moments, design)
     parts = [part for part in parts if part.nobs]
     if len(parts) < 2:
-        raise SumsqError(
+        raise NoFit(
             "All the usable rows are in one fold, which leaves none to fit it from. "
             "Add rows, or give folds= two or more distinct labels."
         )

@@ -156,6 +156,18 @@ def _shortfall(search: _Search, j: int) -> Any:
 
 
 @inner
+def _release(search: _Search, k: int, place: int) -> int:
+    """Set an active column's slope to 0. Return how many are left."""
+    j = search.active[place]
+    updating.remove(search.factors, k, place, search.spare)
+    for later in range(place, k - 1):
+        search.active[later] = search.active[later + 1]
+    search.signs[j] = 0.0
+    put(search.slopes, j, (0.0, 0.0))
+    return k - 1
+
+
+@inner
 def _descend(search: _Search, k: int) -> tuple[int, float]:
     """Go to the optimum of the active columns. Return how many are left, and Σ|change of b|."""
     slopes, signs, step, moved = search.slopes, search.signs, search.work, 0.0
@@ -185,12 +197,7 @@ def _descend(search: _Search, k: int) -> tuple[int, float]:
             j = search.active[i]
             is_spent = signs[j] * step[0][i] < 0.0 and signs[j] * slopes[0][j] <= 0.0
             if i == blocking or (is_spent and not _may_cross_zero(search, j)):
-                updating.remove(search.factors, k, i, search.spare)
-                k -= 1
-                for later in range(i, k):
-                    search.active[later] = search.active[later + 1]
-                signs[j] = 0.0
-                put(slopes, j, (0.0, 0.0))
+                k = _release(search, k, i)
 
 
 @inner
@@ -255,18 +262,41 @@ def _optimise(search: _Search, k: int, noise: float, goal: float) -> tuple[int, 
     return _TOO_HARD, 0.0
 
 
+@inlined
+def _way_in(search: _Search, j: int) -> float:
+    """The sign that the slope of an inactive column would take."""
+    return 1.0 if search.positive else math.copysign(1.0, search.gradient[0][j])
+
+
 @inner
 def _interchangeable(search: _Search, k: int, error: float) -> int:
-    """A column at its limit that the active ones explain, and so could stand in for them; or -1."""
+    """A column at its limit that could enter with no change to the fit, or -1.
+
+    The active columns must explain it, with any others at their limits that could enter beside it.
+    Those are appended to the factors, beyond the k that count.
+    """
+    count = k
     for j in range(search.p):
         if search.signs[j] or search.ridge[0][j]:
             continue
-        gradient, limit = search.gradient[0][j], search.limits[0][j]
-        slack = limit - (gradient if search.positive else abs(gradient))
-        if slack <= (_TIE * limit + error if limit else search.tolerances[j] + _TIE):
-            pivot, negligible = _pivot_of(search, k, j)
-            if pivot[0] <= negligible * negligible:
-                return j
+        limit = search.limits[0][j]
+        slack = limit - _way_in(search, j) * search.gradient[0][j]
+        if slack > (_TIE * limit + error if limit else search.tolerances[j] + _TIE):
+            continue
+        pivot, negligible = _pivot_of(search, count, j)
+        if pivot[0] > negligible * negligible:
+            updating.append(search.factors, count, search.work, pivot)
+            search.active[count] = j
+            count += 1
+            continue
+        updating.solve_backward(search.factors, count, search.work)  # its regression on them
+        is_feasible = True
+        for i in range(k, count):
+            other = search.active[i]
+            change = -_way_in(search, j) * search.work[0][i] * _way_in(search, other)
+            is_feasible &= change > -_LEAST_PIVOT or _may_cross_zero(search, other)
+        if is_feasible:
+            return j
     return -1
 
 
@@ -317,15 +347,17 @@ def follow_path(
         if k == _TOO_HARD:
             return m
 
+        for i in range(k - 1, -1, -1):  # at a knot of the path, a slope of 0 may seem to be active
+            j = search.active[i]
+            if abs(search.slopes[0][j]) <= error and not _may_cross_zero(search, j):
+                k = _release(search, k, i)
+
         # On the active columns Cb = c - g - Rb, so RSS = yᵀy - bᵀ(c + g + Rb).
         intercept, rss = fetch(means, p), fetch(gram, (p, p))
         for i in range(k):
             j = search.active[i]
             slope = fetch(search.slopes, j)
-            if abs(slope[0]) > error or _may_cross_zero(
-                search, j
-            ):  # or it is at a knot of the path
-                path.coef[m, 0, j], path.coef[m, 1, j] = slope
+            path.coef[m, 0, j], path.coef[m, 1, j] = slope
             pulls = add(fetch(gram, (p, j)), fetch(search.gradient, j))
             pulls = add_product(pulls, slope, fetch(search.ridge, j))
             rss = add_product(rss, times(slope, -1.0), normalised(pulls))

@@ -29,10 +29,12 @@ class HeldOutErrors(NamedTuple):
     scale: float
 
     @property
+    @np.errstate(over="ignore")
     def mse(self) -> np.ndarray:
         return self.scaled_mse / self.scale / self.scale
 
     @property
+    @np.errstate(over="ignore")
     def se(self) -> np.ndarray:
         return self.scaled_se / self.scale / self.scale
 
@@ -97,7 +99,7 @@ class PenaltyChoice:
         variance = (weights * (squares / weights - mse) ** 2).sum(axis=0) / weights.sum()
         if np.isnan(mse).all():
             raise SumsqError(
-                "The columns are too nearly dependent to cross-validate these penalties. "
-                "Centre them before taking powers or products, or pass standardize=True."
+                "The columns are too nearly dependent, or too extreme in size, to cross-validate "
+                "these penalties. Centre and rescale them, or pass standardize=True."
             )
         return HeldOutErrors(mse, np.sqrt(variance / (len(folds) - 1)), float(whole.scale[-1]))

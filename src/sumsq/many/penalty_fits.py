@@ -1,6 +1,6 @@
 """One fit for each value of a penalty, all from one pass over the rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -28,14 +28,14 @@ class PathRequest:
     """Which penalty varies, over which values, and the options that all the fits share."""
 
     def __init__(self, lasso: Any, ridge: Any, folds: Any, keywords: Mapping[str, Any]) -> None:
-        if np.ndim(lasso) and np.ndim(ridge):
+        if _is_list(lasso) and _is_list(ridge):
             raise SumsqError("A path varies one penalty. Give lasso= or ridge= as a single number.")
         if is_rule(lasso) or is_rule(ridge):
             raise SumsqError(
                 "A path chooses no penalty. Pass folds=10 for the error of each, or use sumsq.fit."
             )
-        has_no_lasso = lasso is not None and not np.ndim(lasso) and lasso == 0
-        self.name = "ridge" if np.ndim(ridge) or has_no_lasso else "lasso"
+        has_no_lasso = lasso is not None and not _is_list(lasso) and lasso == 0
+        self.name = "ridge" if _is_list(ridge) or has_no_lasso else "lasso"
         given, other = (ridge, lasso) if self.name == "ridge" else (lasso, ridge)
         self.values = None if given is None else _checked(self.name, given)
         self._keywords = {**keywords, **dict.fromkeys(["lasso", "ridge"], other or 0)}
@@ -47,8 +47,14 @@ class PathRequest:
         return Options.of(self._keywords | {self.name: value})
 
 
+def _is_list(given: Any) -> bool:
+    return (
+        isinstance(given, Iterable) and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
+    )
+
+
 def _checked(name: str, given: Any) -> list[float]:
-    values = list(given) if np.ndim(given) else [given]
+    values = list(given) if _is_list(given) else [given]
     if not 0 < len(values) <= _MOST_PENALTIES:
         raise SumsqError(f"{name}= must list 1 to {_MOST_PENALTIES:,} values, not {len(values):,}.")
     for value in values:

@@ -73,6 +73,6 @@ def not_unique(spec: Spec, factorization: Factorization) -> str:
     assert factorization.interchangeable is not None
     return (
         f"The solution is not unique: {spec.names[factorization.interchangeable]!r} has a slope of "
-        "0, but it is a linear combination of columns in the fit, and could take over from them at "
-        "no cost. The fitted values would be the same. Remove it, or add a small ridge=."
+        "0, but it is a linear combination of other columns, and could take over from them at no "
+        "cost. The fitted values would be the same. Remove it, or add a small ridge=."
     )

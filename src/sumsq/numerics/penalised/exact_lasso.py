@@ -1,6 +1,7 @@
 """The exact tier of a penalised fit: the active-set method in fractions. It needs no Numba."""
 
 import math
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -73,38 +74,52 @@ class _ActiveSet:
             target[active] = _solved(self.hessian, active, pulls)
             is_blocked = self._move(target - self.slopes, Fraction(1))
 
-    def _entering(self, j: int) -> tuple[np.ndarray, Fraction, Fraction]:
+    def _entering(
+        self, j: int, beside: Sequence[int] = ()
+    ) -> tuple[np.ndarray, Fraction, Fraction]:
         """The direction that adds column j and keeps the active gradients, and its curvature.
 
         Last is the length within which that combination of the columns is input rounding.
         """
-        active, direction = self.active, self.slopes * 0
+        active, direction = np.array([*self.active, *beside], int), self.slopes * 0
         direction[active] = -_solved(self.hessian, active, self.hessian[active, j])
         direction[j] = Fraction(1)
         return direction, self.hessian[j] @ direction, np.abs(direction) @ self.tolerances
 
-    def solve(self, response_norm: Fraction) -> int:
-        """Return a column that could stand in for active ones at no cost, or -1."""
-        while True:
+    def _gradient_and_excess(self) -> tuple[np.ndarray, np.ndarray]:
+        gradient = self.pulls - self.hessian[:, self.active] @ self.slopes[self.active]
+        return gradient, (gradient if self.positive else np.abs(gradient)) - self.limits
+
+    def _admit(self, response_norm: Fraction) -> bool:
+        """Let in the column that is furthest past its limit. Say whether there was one."""
+        gradient, excess = self._gradient_and_excess()
+        for j in sorted(np.flatnonzero(excess > 0).tolist(), key=lambda j: -excess[j]):
+            direction, curvature, negligible = self._entering(j)
+            is_aliased = curvature <= negligible**2 and excess[j] <= 2 * negligible * response_norm
+            if not (is_aliased and self.limits[j] == 0):
+                most = excess[j] / curvature if curvature else None
+                self._move(direction * np.sign(gradient[j]), most)
+                return True
+        return False
+
+    def solve(self, response_norm: Fraction) -> None:
+        self._descend()
+        while self._admit(response_norm):
             self._descend()
-            gradient = self.pulls - self.hessian[:, self.active] @ self.slopes[self.active]
-            excess = (gradient if self.positive else np.abs(gradient)) - self.limits
-            slack = _TIE * self.limits + (self.limits == 0) * self.tolerances * response_norm
-            interchangeable = -1
-            for j in sorted(np.flatnonzero(self.slopes == 0).tolist(), key=lambda j: -excess[j]):
-                if excess[j] < -slack[j]:
-                    continue
-                direction, curvature, negligible = self._entering(j)
-                is_dependent = curvature <= negligible**2
-                is_aliased = is_dependent and excess[j] <= 2 * negligible * response_norm
-                if excess[j] > 0 and not (is_aliased and self.limits[j] == 0):
-                    most = excess[j] / curvature if curvature else None
-                    self._move(direction * np.sign(gradient[j]), most)
-                    break
-                if is_dependent and interchangeable < 0:
-                    interchangeable = int(j)
-            else:
-                return interchangeable
+
+    def interchangeable(self, response_norm: Fraction) -> int:
+        """A column at its limit that could enter with no change to the fit, or -1."""
+        gradient, excess = self._gradient_and_excess()
+        slack = _TIE * self.limits + (self.limits == 0) * self.tolerances * response_norm
+        signs = np.ones(len(gradient), int) if self.positive else np.sign(gradient * self.limits)
+        tied: list[int] = []
+        for j in np.flatnonzero((self.slopes == 0) & (excess >= -slack)).tolist():
+            direction, curvature, negligible = self._entering(j, tied)
+            if curvature > negligible**2:
+                tied.append(j)
+            elif all(signs[j] * direction[i] * signs[i] >= 0 for i in tied):
+                return int(j)
+        return -1
 
 
 def solve_in_fractions(
@@ -136,7 +151,8 @@ def solve_in_fractions(
     if start is not None and len(guessed := np.flatnonzero(np.isfinite(start) & (start != 0))):
         guessed = guessed[independent_columns(hessian[np.ix_(guessed, guessed)])]
         search.slopes[guessed] = list(map(Fraction, start[guessed].tolist()))
-    interchangeable = search.solve(_root(gram[p, p]))
+    response_norm = _root(gram[p, p])
+    search.solve(response_norm)
 
     used = [*search.active, p]
     residual = np.append(-search.slopes, 1)[used]
@@ -145,5 +161,5 @@ def solve_in_fractions(
         intercept=sums[used] @ residual / weight_sum * first,
         rss=residual @ gram[np.ix_(used, used)] @ residual,
         tss=gram[p, p],
-        interchangeable=interchangeable,
+        interchangeable=search.interchangeable(response_norm),
     )
