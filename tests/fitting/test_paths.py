@@ -124,6 +124,14 @@ def test_dask_is_read_no_more_than_for_a_plain_fit(data, folds, tmp_path):
     assert tuned == partitions_read(tmp_path / "plain") and tuned.count("100") == 1
 
 
+def test_a_column_of_ones_serves_as_the_intercept(data):
+    X, y = data.select("a", "b", "c").to_numpy() - [1e7 - 3, 0, 0], data["y"].to_numpy() + 50
+    by_hand = sumsq.fit_path(np.c_[np.ones(len(X)), X], y, standardize=True, intercept=False)
+    np.testing.assert_allclose(
+        by_hand.keys, sumsq.fit_path(X, y, standardize=True).keys, rtol=1e-14
+    )
+
+
 def test_a_saved_path_is_whole(data, tmp_path):
     path = sumsq.fit_path(MODEL, data, folds=3)
     path.save(tmp_path / "path.json")

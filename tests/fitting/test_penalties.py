@@ -178,6 +178,15 @@ def test_several_columns_at_their_limits(X, y, is_unique, exact):
     assert ("not unique" not in str(fit)) == is_unique
 
 
+@pytest.mark.parametrize("ridge", [1e-10, 1e-12, 1e-14])
+def test_twins_share_a_tiny_ridge_to_the_digits_claimed(ridge):
+    rng = np.random.default_rng(2)
+    X = np.tile(rng.normal(size=(100, 150)), 2)
+    with pytest.warns(sumsq.SumsqWarning, match="vouched for to only"):
+        fit = sumsq.fit(X, X[:, :5].sum(axis=1) + rng.normal(size=100), lasso=0.05, ridge=ridge)
+    np.testing.assert_allclose(fit.coef[1:151], fit.coef[151:], rtol=10.0**-fit.digits)
+
+
 @pytest.mark.parametrize("size", [1e-140, 1e140])
 def test_extreme_units(size):
     X, y = np.split(np.random.default_rng(3).normal(size=(30, 5)), [4], axis=1)

@@ -9,7 +9,7 @@ from sumsq.errors import dropped_rows, pass_on, warn
 from sumsq.fitting.problems import exact_problem, problem_of, refuse_aliased
 from sumsq.inference.estimate import NO_PARTS
 from sumsq.intake.options import Options
-from sumsq.linalg import Problem
+from sumsq.linalg import PROMISED_DIGITS, Problem
 from sumsq.results.fit import Fit
 from sumsq.views import remarks
 
@@ -73,6 +73,11 @@ def remark_on(fit: Fit) -> None:
         warn(f"{cause} An aliased column's coefficient is NaN. {remedy}")
     if factorization.interchangeable is not None:
         warn(remarks.not_unique(spec, factorization))
+    if not factorization.has_factors and fit.digits < PROMISED_DIGITS:
+        warn(
+            f"The coefficients are vouched for to only {fit.digits} digits, since some columns "
+            "nearly repeat others. Remove those, or raise the penalty."
+        )
     if spec.levels:
         for sentence in remarks.single_levels(spec):
             warn(f"{sentence} Remove it from the formula.")

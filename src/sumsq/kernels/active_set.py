@@ -38,7 +38,7 @@ _TIE = 1e-12  # a gradient this near its limit is at it, but for the rounding of
 _MOST_IDLE_ROUNDS = 12
 _TOO_HARD = -1
 
-WORK_ROWS = 15
+WORK_ROWS = 15  # `follow_path` lays out the search in them: six pairs, and three single ones
 
 
 class _Search(NamedTuple):
@@ -122,7 +122,8 @@ def _admit(search: _Search, k: int, margin: float) -> int:
     One that the active columns explain enters alone. Its pivot is tiny, so the next step is long,
     and runs until another column leaves.
     """
-    before, room = k, max(8, k // 4)
+    before = k
+    room = max(8, k // 4)  # more at once would mostly have to leave again
     while room:
         j = 0
         for other in range(1, search.p):
@@ -137,7 +138,8 @@ def _admit(search: _Search, k: int, margin: float) -> int:
             return _TOO_HARD
         if is_dependent and _is_unpenalised(search, j) and excess <= 2 * negligible:
             continue  # it is aliased
-        room -= not _may_cross_zero(search, j)
+        if not _may_cross_zero(search, j):  # which never leaves
+            room -= 1
         if is_dependent and k > before:
             continue
         least = _U * _U if search.factors.precise else 100 * _U
@@ -168,13 +170,17 @@ def _release(search: _Search, k: int, place: int) -> int:
 
 
 @inner
-def _descend(search: _Search, k: int) -> tuple[int, float]:
-    """Go to the optimum of the active columns. Return how many are left, and Σ|change of b|."""
-    slopes, signs, step, moved = search.slopes, search.signs, search.work, 0.0
+def _descend(search: _Search, k: int) -> tuple[int, float, float]:
+    """Go to the optimum of the active columns.
+
+    Return how many are left, Σ|change of b|, and the length of the change of the fitted values.
+    """
+    slopes, signs, step = search.slopes, search.signs, search.work
+    moved = refitted = 0.0
     while True:
         for i in range(k):
             put(step, i, _shortfall(search, search.active[i]))
-        updating.solve_forward(search.factors, k, step)
+        squares = updating.solve_forward(search.factors, k, step)[0]
         updating.solve_backward(search.factors, k, step)
 
         share, blocking = (1.0, 0.0), -1  # of the step, up to the first slope that reaches 0
@@ -190,8 +196,9 @@ def _descend(search: _Search, k: int) -> tuple[int, float]:
             made_up = multiply(times(share, -1.0), _shortfall(search, j))
             put(search.gradient, j, add(fetch(search.gradient, j), made_up))
             moved += abs(share[0] * step[0][i])
+        refitted += abs(share[0]) * math.sqrt(squares)
         if blocking < 0:
-            return k, moved
+            return k, moved, refitted
 
         for i in range(k - 1, -1, -1):
             j = search.active[i]
@@ -202,7 +209,7 @@ def _descend(search: _Search, k: int) -> tuple[int, float]:
 
 @inner
 def _inverse_norm(search: _Search, k: int) -> float:
-    """How much an error of the gradient moves a slope: ten times what an irregular one does."""
+    """An estimate of ‖(C + R)⁻¹‖ on the active columns, from one arbitrary right side, times 10."""
     for i in range(k):
         put(search.work, i, (math.cos(i * i + 0.5), 0.0))
     updating.solve_forward(search.factors, k, search.work)
@@ -213,50 +220,68 @@ def _inverse_norm(search: _Search, k: int) -> float:
     return 10 * largest
 
 
+@inlined
+def _doubt(search: _Search, margin: float) -> tuple[bool, float]:
+    """Whether any inactive column is too near its limit to tell, and the slope that it may lack."""
+    is_doubtful, slope = False, 0.0
+    for j in range(search.p):
+        if search.excess[j] >= -margin:
+            is_doubtful = True
+            if search.ridge[0][j]:  # the least that its pivot can be
+                slope = max(slope, 2 * margin / search.ridge[0][j])
+    return is_doubtful, slope
+
+
 @inner
 def _optimise(search: _Search, k: int, noise: float, goal: float) -> tuple[int, float]:
-    """From the last solution to the next. Return the active count and the error of a slope."""
+    """From the last solution to the next. Return the active count and the error of a slope.
+
+    Each round forms the gradient, and lets in the columns that are past their limits by more than
+    its error, the `margin`. Once none is, the rounds are `refining`, until the error is within the
+    goal or the steps stop shrinking.
+    """
     precise = refining = search.factors.precise
-    k, _ = _descend(search, k)
-    inverse_norm, idle_rounds = 0.0, 0
+    k, _, _ = _descend(search, k)
+    inverse_norm, last_refitted, idle_rounds = 0.0, math.inf, 0
     for _ in range(100 + 4 * search.p):
-        size = 1.0
+        size = 1.0  # of y and the terms together, which errors are in proportion to
         for i in range(k):
             size += abs(search.slopes[0][search.active[i]])
             if not precise and search.factors.pivots[0][i] < _LEAST_PIVOT:
                 return _TOO_HARD, 0.0
         _form_gradient(search, k, refining)
-        before, moved, margin = k, 0.0, _FLOAT_MARGIN * size
+        k_formed, moved, refitted, margin = k, 0.0, 0.0, _FLOAT_MARGIN * size
         if refining:
-            k, moved = _descend(search, k)
-            margin = 4 * moved + noise * size  # the inactive gradients are from before that step
+            k, moved, refitted = _descend(search, k)
+            margin = 2 * refitted + noise * size  # the inactive gradients are from before that step
         _measure_excess(search)
-        has_left, before = k < before, k
+        k_refined = k
         k = _admit(search, k, margin)
         if k == _TOO_HARD:
             break
-        if has_left or k > before:
-            k, moved = _descend(search, k)
-            inverse_norm = 0.0
-            if has_left or k != before or moved > margin:
+
+        if k_refined < k_formed or k > k_refined:  # the set has changed
+            k, moved, _ = _descend(search, k)
+            inverse_norm, last_refitted = 0.0, math.inf
+            if k_refined < k_formed or k != k_refined or moved > margin:
                 continue
-            refining = True  # the columns left as they came, so noise had let them in
+            # The columns left as they came, so it was noise that let them in.
         else:
             inverse_norm = inverse_norm or _inverse_norm(search, k)
-            if not refining and inverse_norm * 4 * _U * size <= goal:
-                return k, inverse_norm * 4 * _U * size
-            contraction = inverse_norm * math.sqrt(k) * 4 * _U * (_U if precise else 1.0)
+            float_error = inverse_norm * 4 * _U
+            if not refining and float_error * size <= goal:
+                return k, float_error * size
+            contraction = float_error * math.sqrt(k) * (_U if precise else 1.0)  # of each step
             if not contraction < 0.1:
                 break
-            floor = inverse_norm * noise * size  # the error that the Gram matrix leaves
-            is_clear = True
-            for j in range(search.p):
-                is_clear = is_clear and search.excess[j] < -margin
-            is_near = is_clear and moved * contraction <= max(goal, floor)
-            if refining and (is_near or moved <= floor):
-                return k, floor + moved * contraction
-            refining = True
-        idle_rounds += 1
+            if refining:
+                floor = inverse_norm * noise * size  # the error that the Gram matrix leaves
+                is_doubtful, lacking = _doubt(search, margin)
+                has_converged = refitted <= noise * size or refitted > last_refitted / 2
+                if has_converged or (not is_doubtful and moved * contraction <= max(goal, floor)):
+                    return k, floor + moved * (1.0 if has_converged else contraction) + lacking
+                last_refitted = refitted
+        refining, idle_rounds = True, idle_rounds + 1
         if idle_rounds > _MOST_IDLE_ROUNDS:
             break
     return _TOO_HARD, 0.0
@@ -358,9 +383,9 @@ def follow_path(
             j = search.active[i]
             slope = fetch(search.slopes, j)
             path.coef[m, 0, j], path.coef[m, 1, j] = slope
-            pulls = add(fetch(gram, (p, j)), fetch(search.gradient, j))
-            pulls = add_product(pulls, slope, fetch(search.ridge, j))
-            rss = add_product(rss, times(slope, -1.0), normalised(pulls))
+            total = add(fetch(gram, (p, j)), fetch(search.gradient, j))
+            total = add_product(total, slope, fetch(search.ridge, j))
+            rss = add_product(rss, times(slope, -1.0), normalised(total))
             intercept = add_product(intercept, times(slope, -1.0), fetch(means, j))
         path.coef[m, 0, p], path.coef[m, 1, p] = normalised(intercept)
         path.rss[m], path.error[m] = max(rss[0] + rss[1], 0.0), error

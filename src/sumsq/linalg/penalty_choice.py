@@ -67,7 +67,7 @@ class PenaltyChoice:
         """From the least that zeroes every slope down to 1e-3 of it, or 1e-2 with few rows."""
         largest = least_emptying_lasso(self._whole, others.standardize, others.positive)
         is_wide = self._moments.nobs < len(self._whole.scale) - 1
-        # Where no column has any pull, every penalty gives the same fit.
+        # Where no column is correlated with y, every penalty gives the same fit.
         return (largest or 1.0) * np.geomspace(1, 1e-2 if is_wide else 1e-3, _CANDIDATES)
 
     def ridges(self, others: Penalty) -> np.ndarray:
@@ -92,7 +92,8 @@ class PenaltyChoice:
             return held_out_squares(whole, folds, held, columns, penalties)
 
         cores = min(self._threads or usable_cores(), _THREAD_CELLS // len(columns) ** 2)
-        cores = max(cores, 1) if len(columns) > _FEW_COLUMNS else 1
+        uses_lapack = not any(each.lasso or each.positive for each in penalties)  # and its threads
+        cores = 1 if uses_lapack or len(columns) <= _FEW_COLUMNS else max(cores, 1)
         squares = np.array(list(ordered_map(squares_in, range(len(folds)), cores)))
         weights = np.array([[f.weight_sum * (whole.root_scale / f.root_scale) ** 2] for f in folds])
         mse = squares.sum(axis=0) / weights.sum()

@@ -74,5 +74,5 @@ def not_unique(spec: Spec, factorization: Factorization) -> str:
     return (
         f"The solution is not unique: {spec.names[factorization.interchangeable]!r} has a slope of "
         "0, but it is a linear combination of other columns, and could take over from them at no "
-        "cost. The fitted values would be the same. Remove it, or add a small ridge=."
+        "cost. The fitted values would be the same. Remove it."
     )

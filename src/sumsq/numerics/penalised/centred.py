@@ -100,13 +100,15 @@ class CentredMoments(NamedTuple):
             return None
         gaps = minus(part.means, self.means)
         moves = times(gaps, over(part.weight_sum, weight_sum))
-        pulls = times(moves, self.weight_sum)
-        squares = minus(minus(self.squares, part.squares), times(pulls, gaps))
+        weighted_moves = times(moves, self.weight_sum)
+        squares = minus(minus(self.squares, part.squares), times(weighted_moves, gaps))
         if np.any(squares[0] < _MOST_CANCELLED * self.squares[0]):
             return None
         is_constant = self.squares[0] == 0
-        squares[:, is_constant] = gaps[:, is_constant] = pulls[:, is_constant] = 0.0
-        kernels.recentring.complement(self.gram, pulls * self.has_intercept, gaps, part.gram)
+        squares[:, is_constant] = gaps[:, is_constant] = weighted_moves[:, is_constant] = 0.0
+        kernels.recentring.complement(
+            self.gram, weighted_moves * self.has_intercept, gaps, part.gram
+        )
         # The gaps are known only as well as the means, which may be far from 0.
         gap_error = 8 * UNIT_ROUNDOFF**2 * float(np.max(self.norms * ~is_constant))
         return self._replace(

@@ -43,14 +43,14 @@ class _ActiveSet:
     def __init__(
         self,
         hessian: np.ndarray,
-        pulls: np.ndarray,
+        products: np.ndarray,
         limits: np.ndarray,
         tolerances: np.ndarray,
         positive: bool,
     ) -> None:
-        self.hessian, self.pulls, self.limits = hessian, pulls, limits
+        self.hessian, self.products, self.limits = hessian, products, limits
         self.tolerances, self.positive = tolerances, positive
-        self.slopes = np.full(len(pulls), Fraction(0))
+        self.slopes = np.full(len(products), Fraction(0))
 
     @property
     def active(self) -> np.ndarray:
@@ -70,8 +70,8 @@ class _ActiveSet:
         is_blocked = True
         while is_blocked:
             active, target = self.active, self.slopes * 0
-            pulls = self.pulls[active] - self.limits[active] * np.sign(self.slopes[active])
-            target[active] = _solved(self.hessian, active, pulls)
+            products = self.products[active] - self.limits[active] * np.sign(self.slopes[active])
+            target[active] = _solved(self.hessian, active, products)
             is_blocked = self._move(target - self.slopes, Fraction(1))
 
     def _entering(
@@ -87,7 +87,7 @@ class _ActiveSet:
         return direction, self.hessian[j] @ direction, np.abs(direction) @ self.tolerances
 
     def _gradient_and_excess(self) -> tuple[np.ndarray, np.ndarray]:
-        gradient = self.pulls - self.hessian[:, self.active] @ self.slopes[self.active]
+        gradient = self.products - self.hessian[:, self.active] @ self.slopes[self.active]
         return gradient, (gradient if self.positive else np.abs(gradient)) - self.limits
 
     def _admit(self, response_norm: Fraction) -> bool:

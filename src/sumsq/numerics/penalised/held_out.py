@@ -33,15 +33,15 @@ def held_out_squares(
         training = CentredMoments.of(others, columns, has_intercept)
     slopes = _training_slopes(training, penalties)
     ratios = training.scale / whole.scale
-    residuals = np.pad(-slopes * (ratios[:-1] / ratios[-1]), ((0, 0), (0, 0), (0, 1)))
-    residuals[0, :, -1] = 1.0  # each row now combines the columns into e
+    combinations = np.pad(-slopes * (ratios[:-1] / ratios[-1]), ((0, 0), (0, 0), (0, 1)))
+    combinations[0, :, -1] = 1.0  # each row now combines the columns into e
     means = training.means / ratios
     del training
 
-    used = np.flatnonzero(residuals[0].any(axis=0))
+    used = np.flatnonzero(combinations[0].any(axis=0))
     like = whole._replace(scale=whole.scale[used])
     test = CentredMoments.of(fold, [columns[j] for j in used.tolist()], has_intercept, like)
-    return _sums_of_squares(test, means[:, used], residuals[:, :, used])
+    return _sums_of_squares(test, means[:, used], combinations[:, :, used])
 
 
 def _training_slopes(training: CentredMoments, penalties: Sequence[Penalty]) -> np.ndarray:
@@ -73,18 +73,20 @@ def _ridge_slopes(training: CentredMoments, penalties: Sequence[Penalty]) -> np.
     return np.where(is_safe[:, None], shrunk @ vectors.T * units, np.nan)
 
 
-def _sums_of_squares(test: CentredMoments, means: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+def _sums_of_squares(
+    test: CentredMoments, means: np.ndarray, combinations: np.ndarray
+) -> np.ndarray:
     """vᵀCv + Σw·(vᵀd)², where d is the gap between the fold's means and the training `means`."""
     q, weight_sum = len(test.scale), test.weight_sum[0, 0]
     gram, gaps = test.gram, minus(test.means, means) * test.has_intercept
-    high = residuals[0]
+    high = combinations[0]
     squares = np.einsum("mj,mj->m", high @ gram[0], high) + weight_sum * (high @ gaps[0]) ** 2
 
     lengths = np.sqrt(gram[0].diagonal() + weight_sum * gaps[0] ** 2)
     cancels = UNIT_ROUNDOFF * (np.abs(high) @ lengths) ** 2 > _GOAL * squares
     for m in np.flatnonzero(cancels):
-        residual = residuals[:, m : m + 1]
-        products = matmul(residual, np.concatenate([gram, gaps[:, :, None]], axis=2))
-        about_mean = matmul(products[:, :, :q], residual.transpose(0, 2, 1))[0, 0, 0]
+        combination = combinations[:, m : m + 1]
+        products = matmul(combination, np.concatenate([gram, gaps[:, :, None]], axis=2))
+        about_mean = matmul(products[:, :, :q], combination.transpose(0, 2, 1))[0, 0, 0]
         squares[m] = max(about_mean, 0.0) + weight_sum * products[0, 0, q] ** 2
     return squares

@@ -10,7 +10,7 @@ from sumsq.kernels import layout
 from sumsq.kernels.layout import PathOutcomes, PenalisedModel
 from sumsq.numerics.penalised.centred import CentredMoments
 from sumsq.numerics.penalised.penalty import Penalty
-from sumsq.numerics.penalised.precise_vectors import over, root, times
+from sumsq.numerics.penalised.precise_vectors import minus, over, root, times
 from sumsq.numerics.projecting import double_double
 
 ALL_DIGITS = 1e-25  # as a goal: it leaves 14 to a small slope, and to an intercept that cancels
@@ -84,12 +84,16 @@ def _follow(model: PenalisedModel, lassos: np.ndarray, precise: bool) -> PathOut
 @np.errstate(all="ignore")
 def least_emptying_lasso(moments: CentredMoments, standardize: bool, positive: bool) -> float:
     """The least lasso at which every slope is 0, rounded up."""
-    weights, pulls = (
+    weights, products = (
         lasso_weights(moments, standardize),
         moments.gram[:, -1, :-1],
     )
-    if not pulls.size:
+    if not products.size:
         return 0.0
-    signs = 1.0 if positive else np.sign(pulls[0])
-    high, low = over(pulls * signs, weights)[:, weights[0] > 0]
+    if standardize and not moments.has_intercept and moments.means[0, :-1][weights[0] == 0].any():
+        # A constant column has no penalty, so it serves as the intercept.
+        sum_y = times(moments.means[:, -1:], moments.weight_sum)
+        products = minus(products, times(moments.means[:, :-1], sum_y))
+    signs = 1.0 if positive else np.sign(products[0])
+    high, low = over(products * signs, weights)[:, weights[0] > 0]
     return float(np.max(np.where(low > 0, np.nextafter(high, np.inf), high), initial=0.0))
