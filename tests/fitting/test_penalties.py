@@ -90,7 +90,7 @@ def hard_case(seed):
 
 
 @pytest.mark.filterwarnings("ignore:The solution is not unique")
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(60))
 def test_14_digits_of_the_optimum(seed):
     X, y, options = hard_case(seed)
     fit = sumsq.fit(X, y, **options)

@@ -54,7 +54,7 @@ def with_penalty(estimator: Estimator, name: str, value: float) -> Estimator:
 def tuned(folded: FoldedProblem, options: Options) -> tuple[Estimator, Tuning]:
     """The estimator with a number in place of its rule, and how that was found."""
     ((name, rule),) = options.estimator.rules().items()
-    choice = PenaltyChoice(folded.problem.moments, folded.spec.columns, options.threads)
+    choice = PenaltyChoice(folded.problem)
     others = Penalty(**options.estimator.options()).at(name, 0.0)
     values = candidates(choice, name, others)
     penalties = [others.at(name, value) for value in values]

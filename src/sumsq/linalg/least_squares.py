@@ -24,6 +24,7 @@ from sumsq.numerics.solution import Regression, Solution
 
 if TYPE_CHECKING:
     from sumsq.numerics.exact_moments import ExactMoments
+    from sumsq.numerics.penalised.centred import CentredMoments
 
 
 class ExactPass(Protocol):
@@ -81,11 +82,13 @@ class RereadableProblem(Problem):
                 return Factorization(solution)
         return ExactProblem(self.model, self.aliasing, self.exact_pass).solve(ridge)
 
-    def solve_penalised(self, penalties: Sequence[Penalty]) -> list[Factorization]:
+    def solve_penalised(
+        self, penalties: Sequence[Penalty], centred: "CentredMoments | None" = None
+    ) -> list[Factorization]:
         from sumsq.numerics.penalised import penalised_solutions as penalised
 
         columns, exact_moments = self.model.columns, functools.cache(self.exact_pass)
-        solutions = penalised.from_moments(self.moments, columns, penalties)
+        solutions = penalised.from_moments(self.moments, columns, penalties, centred)
         for m, solution in enumerate(solutions):
             if solution.digits < PROMISED_DIGITS and len(columns) - 1 <= limits.EXACT_COLUMNS:
                 solutions[m] = penalised.from_exact_moments(

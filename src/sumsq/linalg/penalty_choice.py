@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.errors import SumsqError
-from sumsq.numerics.block import ColumnKey
+from sumsq.linalg.factorization import Factorization
+from sumsq.linalg.least_squares import RereadableProblem
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.penalised.centred import CentredMoments
 from sumsq.numerics.penalised.held_out import held_out_squares
@@ -46,8 +47,12 @@ class HeldOutErrors(NamedTuple):
 
 
 class PenaltyChoice:
-    def __init__(self, moments: Moments, columns: Sequence[ColumnKey], threads: int | None) -> None:
-        self._moments, self._columns, self._threads = moments, columns, threads
+    def __init__(self, problem: RereadableProblem) -> None:
+        self._problem, self._threads = problem, problem.threads
+        self._moments, self._columns = problem.moments, problem.model.columns
+
+    def solve(self, penalties: Sequence[Penalty]) -> list[Factorization]:
+        return self._problem.solve_penalised(penalties, self._whole)
 
     @cached_property
     def _whole(self) -> CentredMoments:

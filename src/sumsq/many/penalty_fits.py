@@ -109,15 +109,16 @@ class PenaltyFits(Regressions):
         super().__init__(design, options, ModelMatrix(design.reader, spec, set(), options))
         self._request, self._problem = request, problem
 
-        choice = PenaltyChoice(problem.moments, spec.columns, options.threads)
+        choice = PenaltyChoice(problem)
         name, others = request.name, Penalty(**options.estimator.options())
         self.values = request.values or tuning.candidates(choice, name, others)
-        self._penalties = [others.at(name, value) for value in self.values]
-        self.errors = None if folds is None else choice.cross_validate(folds, self._penalties)
+        penalties = [others.at(name, value) for value in self.values]
+        self._fits = choice.solve(penalties)
+        self.errors = None if folds is None else choice.cross_validate(folds, penalties)
         self.standard_deviations = choice.standard_deviations
 
     def solve(self, keep_results: bool) -> Solutions:
-        fits = self._problem.solve_penalised(self._penalties)
+        fits = self._fits
         for k, fit in enumerate(fits):
             if fit.interchangeable is not None:
                 warn(f"At {self.describe(k)}: {remarks.not_unique(self.matrix.spec, fit)}")

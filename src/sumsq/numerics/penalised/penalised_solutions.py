@@ -45,10 +45,17 @@ def _without_factors(
 
 @np.errstate(all="ignore")
 def from_moments(
-    moments: Moments, columns: Sequence[ColumnKey], penalties: Sequence[Penalty]
+    moments: Moments,
+    columns: Sequence[ColumnKey],
+    penalties: Sequence[Penalty],
+    whole: CentredMoments | None = None,
 ) -> list[Solution]:
-    """One that could not be solved has 0 digits."""
-    whole = centred(moments, columns)
+    """One that could not be solved has 0 digits. `whole` spares centring the moments again.
+
+    The kernel's columns have lengths near 1. `ratios` lead from there to the working units of the
+    record, and `scale` from those to the user's.
+    """
+    whole = whole or centred(moments, columns)
     path, first = solve_path(whole, penalties, ALL_DIGITS), int(whole.has_intercept)
 
     # The intercept comes first, and the columns go back to the scales of the record.
