@@ -19,7 +19,13 @@ def one_of_each_element(text):
         elements.Heading(text),
         elements.Paragraph(text),
         elements.Unwrapped(text),
+        elements.Lines([text]),
         elements.Bullets([text]),
+        elements.JournalTable(
+            head=[elements.Row("", [elements.Cell("(1)")])],
+            blocks=[[elements.Row(text, [elements.Cell("-1.5", is_number=True, stars=1)])]],
+            note="",
+        ),
         elements.Tabular([elements.TabularColumn("name", [text], numeric=False)]),
         elements.DisplayMath([label, maths.Signs("= 1")]),
         elements.NamedMatrix(maths.Upright(text), [[maths.Signs("1")]]),
