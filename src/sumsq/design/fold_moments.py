@@ -1,6 +1,5 @@
 """The moments of every fold of a cross-validation, in one pass."""
 
-import copy
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -69,10 +68,7 @@ def _of_source(folds: Folds) -> _ByFold:
                 found[key] = _added(found.get(key), block, rows)
         return _ByFold(observed, found)
 
-    # This reader only asks for the columns, so a row with no label is not dropped in silence.
-    wider = copy.copy(reader)
-    wider.wanted = tuple(dict.fromkeys([*reader.wanted, column.wanted]))
-    design = Design(wider, folds.design.source, folds.design.threads)
+    design = Design(reader.also_asking([column.wanted]), folds.design.source, folds.design.threads)
     return design.fold_batches(step, _ByFold.merged)
 
 

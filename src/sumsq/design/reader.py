@@ -1,7 +1,8 @@
 """From one batch of columns to one block of numbers. A reader holds no data, so it can travel."""
 
+import copy
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,7 +28,7 @@ from sumsq.linalg import (
     column_arithmetic,
 )
 from sumsq.ratios import Ratio
-from sumsq.sources.base import Batch, Labels, Numbers, Use
+from sumsq.sources.base import Batch, Labels, Numbers, Use, Wanted
 from sumsq.sources.batches import absent, take
 from sumsq.sources.codes import in_use
 from sumsq.sources.factorize import factorize
@@ -46,6 +47,12 @@ class Reader:
         self._plans: dict[frozenset[Factor], Plan] = {}
         self._looks_for_booleans = formula.booleans is None and bool(possible_fully_coded(formula))
         self._date_rules = [] if formula.is_fitted else list(date_rules(needs.expressions))
+
+    def also_asking(self, columns: Iterable[Wanted]) -> "Reader":
+        """A reader whose batches have these columns too. A gap in one of them drops no row."""
+        wider = copy.copy(self)
+        wider.wanted = tuple(dict.fromkeys([*self.wanted, *columns]))
+        return wider
 
     def use_of(self, factor: Factor, numeric: bool) -> Use:
         return Needs.usual_use(self.formula, factor, numeric)

@@ -37,7 +37,7 @@ class Totals(NamedTuple):
         return self.observed.plan.formula
 
     def spec(self) -> Spec:
-        return self.observed.spec(self.moments.seen_cells() if self.moments.cells else ())
+        return problems.spec_of(self.observed, self.moments)
 
     def fit(self, options: Options, also_dropped: int = 0) -> Fit:
         if not self.moments.in_range:

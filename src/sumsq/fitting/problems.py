@@ -4,6 +4,7 @@ from functools import partial
 
 from sumsq import limits
 from sumsq.design.design import Design, no_rows
+from sumsq.design.observed import Observed
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
@@ -20,9 +21,14 @@ def problem_of(
         return spec, exact_problem(design, spec, options)
     moments, observed = design.moments()
     require_rows(moments, design)
-    spec = spec or observed.spec(moments.seen_cells() if moments.cells else ())
+    spec = spec or spec_of(observed, moments)
     require_coefficients(spec)
     return spec, design.problem(spec.with_instruments, moments, options.aliasing)
+
+
+def spec_of(observed: Observed, moments: Moments) -> Spec:
+    """With the levels that some usable row is at."""
+    return observed.spec(moments.seen_cells() if moments.cells else ())
 
 
 def require_rows(moments: Moments, design: Design) -> None:

@@ -37,7 +37,7 @@ def folded_problem(design: Design, options: Options, spec: Spec | None = None) -
             "All the usable rows are in one fold, which leaves none to fit it from. "
             "Add rows, or give folds= two or more distinct labels."
         )
-    spec = spec or observed.spec(moments.seen_cells() if moments.cells else ())
+    spec = spec or problems.spec_of(observed, moments)
     problems.require_coefficients(spec)
     return FoldedProblem(spec, design.problem(spec, moments, options.aliasing), parts)
 
@@ -45,10 +45,6 @@ def folded_problem(design: Design, options: Options, spec: Spec | None = None) -
 def candidates(choice: PenaltyChoice, name: str, others: Penalty) -> list[float]:
     """The values of "lasso" or "ridge" that are tried unless the user lists some."""
     return list((choice.lassos(others) if name == "lasso" else choice.ridges(others)).tolist())
-
-
-def with_penalty(estimator: Estimator, name: str, value: float) -> Estimator:
-    return dataclasses.replace(estimator, **{name: value})
 
 
 def tuned(folded: FoldedProblem, options: Options) -> tuple[Estimator, Tuning]:
@@ -61,4 +57,4 @@ def tuned(folded: FoldedProblem, options: Options) -> tuple[Estimator, Tuning]:
     errors = choice.cross_validate(folded.folds, penalties)
     best = errors.best(values, within_one_se=rule == "cv1se")
     tuning = Tuning(name, rule, len(folded.folds), float(errors.mse[best]), best == len(values) - 1)
-    return with_penalty(options.estimator, name, values[best]), tuning
+    return dataclasses.replace(options.estimator, **{name: values[best]}), tuning

@@ -1,6 +1,5 @@
 """A pass over the rows that a fit used, which also checks that they are still the same."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -65,11 +64,8 @@ def fold_fitted_rows(
     def step(total: _Total[S] | None, batch: Batch) -> _Total[S]:
         return of_batch(batch) if total is None else merged(total, of_batch(batch))
 
-    # This reader only asks for the columns, so a gap in one of those `also` drops no row.
-    wider = copy.copy(reader)
-    wider.wanted = tuple(dict.fromkeys([*reader.wanted, *also]))
     source = Shortened(design.source, _MOST_ROWS)
-    total = Design(wider, source, design.threads).fold_batches(step, merged)
+    total = Design(reader.also_asking(also), source, design.threads).fold_batches(step, merged)
     require_same_rows(fit, total.nobs, total.rss)
     assert total.found is not None
     return total.found
