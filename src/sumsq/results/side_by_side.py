@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from sumsq import document
+from sumsq import distributions, document
 from sumsq.errors import SumsqError, counted
 from sumsq.formula.coefficient_names import CoefficientNames, factors_in
 from sumsq.inference.estimate import Estimate
@@ -95,7 +95,7 @@ def compare(
     require_count("digits", digits, 0)
     if digits > _MOST_DIGITS:
         raise SumsqError(f"digits can be {_MOST_DIGITS} at most, but is {digits}.")
-    estimates[0].conf_int(level)  # raises unless the level is between 0 and 1
+    distributions.require_level(level)
     rows = _coefficients(estimates, keep, drop)
     layout = Layout(
         own_labels if labels is None else _checked_labels(labels, len(estimates)),
