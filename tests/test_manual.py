@@ -23,7 +23,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     blocks = re.findall(
         r"^```(python|pycon|console)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M
     )
-    assert blocks or page.name == "benchmarks.md"
+    assert blocks or page.name in ("benchmarks.md", "numerics.md")
     names = {}
     for kind, code in blocks:
         if kind == "python":
