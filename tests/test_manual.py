@@ -9,6 +9,7 @@ import pytest
 from click.testing import CliRunner
 from oracles import ROOT
 
+import sumsq
 from sumsq.cli import main
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,10 +44,26 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 assert result.exit_code == 0, result.output
 
 
-@every_page
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", page.read_text("utf-8")):
-        assert (page.parent / path).exists()
+    for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", (page.parent / path).read_text("utf-8"), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in map(anchor_of, headings)
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    text = readme.read_text("utf-8")
+    assert [page.name for page in others if f"(docs/{page.name})" not in text] == []
+
+
+def test_the_api_page_has_every_exported_name():
+    text = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [name for name in sumsq.__all__ if not re.search(rf"sumsq\.{name}\b", text)] == []
