@@ -1,24 +1,18 @@
-"""Absorbed effects and instruments, against fixest, pyfixest and within.
+"""Absorbed effects, against fixest, pyfixest and within."""
 
-fixest needs an Rscript that has it, on the path or in the variable RSCRIPT.
-"""
-
-import os
-import subprocess
-import sys
-import tempfile
+from functools import partial
 
 import numpy as np
+import ours
 import pandas as pd
-import polars as pl
+import peers
 import pyfixest
 import within
-from measure import Task
+from measure import Task, unchecked
 from r_process import R
 
-import sumsq
-
 ROWS = 10**6
+CASES = [(2, False), (10, True)]  # the predictors, and whether the rows are shuffled
 
 
 def workers(rows, random):
@@ -96,110 +90,54 @@ def panel(graph, rows, predictors, is_shuffled):
     return f"y ~ {' + '.join(columns)} | {' + '.join(levels)}", frame
 
 
-class Fixest(R):
-    def __init__(self):
-        super().__init__(f"library(fixest); setFixest_nthreads({len(os.sched_getaffinity(0))})")
-
-    def fit(self, formula, frame, vcov):
-        self.send("cells", frame.to_numpy(float))
-        self.run("d <- as.data.frame(cells)")
-        self.run(f"names(d) <- c({', '.join(map(repr, frame.columns))})")
-        for name in frame.select_dtypes(int):
-            self.run(f"d${name} <- as.integer(d${name})")
-        return lambda: self.run(f"se(feols({formula}, d, vcov = {vcov}, notes = FALSE))")
-
-
-def ours(formula, frame, **options):
-    return lambda: sumsq.fit(formula, frame, **options).se
-
-
-def pyfixests(formula, frame, is_hard=False):
-    """Its default solver takes minutes on a hard graph."""
-
-    def job(**options):
-        lean = {"vcov": "iid", "lean": True, "copy_data": False, "store_data": False}
-        return lambda: pyfixest.feols(formula, frame, **lean, **options)
-
-    lsmr = {"pyfixest, LSMR": job(demeaner=pyfixest.LsmrDemeaner())}
-    return lsmr if is_hard else lsmr | {"pyfixest": job()}
-
-
 def demeaning(frame):
     """within only demeans, and is given its codes and columns ready made."""
     codes = np.asfortranarray(frame.select_dtypes(int), np.uint32)
     columns = np.asfortranarray(frame.select_dtypes(float))
-    return {"within": lambda: within.solve_batch(codes, columns)}
+    return {"within": unchecked(partial(within.solve_batch, codes, columns))}
 
 
-def _cases(graphs):
-    for graph in graphs:
-        for predictors in (2, 10):
-            for is_shuffled in (False, True):
-                name = (
-                    f"{graph.__name__.replace('_', ' ')} × {predictors}{', shuffled' * is_shuffled}"
-                )
-                yield name, *panel(graph, ROWS, predictors, is_shuffled)
+def _name(graph, predictors, is_shuffled):
+    return f"{graph.__name__.replace('_', ' ')} × {predictors}{', shuffled' * is_shuffled}"
+
+
+def _task(r, graph, predictors, is_shuffled):
+    """Peers that lag far behind on a graph are tried only on its smallest case."""
+    formula, frame = panel(graph, ROWS, predictors, is_shuffled)
+    is_smallest, is_hard = predictors == 2 and not is_shuffled, graph in (movers, chain, labour)
+    others = {} if graph is one_effect else demeaning(frame)
+    if is_smallest or not is_hard:
+        others["fixest"] = peers.fixest_errors(r, formula)
+    if is_smallest:  # pyfixest's default solver takes minutes on a hard graph
+        solver = {"demeaner": pyfixest.LsmrDemeaner()} if is_hard else {}
+        others["pyfixest"] = peers.pyfixest_errors(formula, frame, **solver)
+    name, goal = _name(graph, predictors, is_shuffled), 5 if graph is one_effect else 2
+    return Task(
+        name, ours.errors(formula, frame), others, goal, prepare=partial(r.send_frame, frame)
+    )
 
 
 def effects():
-    fixest = Fixest()
-    for name, formula, frame in _cases([one_effect]):
-        yield Task(name, ours(formula, frame), {"fixest": fixest.fit(formula, frame, "'iid'")}, 5)
-    for name, formula, frame in _cases(
-        [workers, attrition, movers, mixed, chain, labour, crossed, trade]
-    ):
-        peers = {"fixest": fixest.fit(formula, frame, "'iid'")}
-        peers |= pyfixests(formula, frame, is_hard=name.startswith(("movers", "chain", "labour")))
-        yield Task(name, ours(formula, frame), peers | demeaning(frame))
+    r = R("fixest")
     formula, frame = panel(workers, 2000, 2, False)
-    yield Task("2,000 rows, two effects", ours(formula, frame), pyfixests(formula, frame), 5)
+    name, job = "2,000 rows, two effects", ours.errors(formula, frame)
+    yield Task(name, job, {"pyfixest": peers.pyfixest_errors(formula, frame)}, 5)
+    peer = {"fixest": peers.fixest_errors(r, formula)}
+    yield Task(f"{name}, fixest", job, peer, prepare=partial(r.send_frame, frame))
+    for graph in (one_effect, workers, attrition, movers, mixed, chain, labour, crossed, trade):
+        for predictors, is_shuffled in CASES:
+            yield _task(r, graph, predictors, is_shuffled)
 
 
 def clustered_effects():
-    fixest = Fixest()
-    for name, formula, frame in _cases([workers, mixed, chain, labour]):
-        peer = {"fixest": fixest.fit(formula, frame, "~worker")}
-        yield Task(f"{name}, clustered", ours(formula, frame, cluster="worker"), peer, 4)
-
-    _, frame = panel(one_effect, ROWS, 12, False)
-    frame["x0"] += frame["x10"] + frame["x11"]
-    formula = f"y ~ {' + '.join(frame.columns[1:10])} | x0 ~ x10 + x11"
-    peer = {"fixest": fixest.fit(formula, frame, "'hetero'")}
-    yield Task("2 instruments, 10 regressors, HC1", ours(formula, frame, cov="HC1"), peer, 20)
-
-
-_STREAMED = """
-import re, sys, time, sumsq
-sumsq.fit("y ~ x | a + b", {"y": [1, 2, 4, 3, 7], "x": [1, 3, 2, 5, 9], "a": [1] * 5, "b": [1] * 5})
-start = time.perf_counter()
-sumsq.fit("y ~ x0 + x1 | worker + year", sys.argv[1], cluster="worker").se
-peak = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-print(f"{peak // 1024:,} MB, {time.perf_counter() - start:.1f} s", end="")
-"""
-
-
-def streamed_table():
-    """Five rows for each worker and year, on average. Clustered errors take the most passes."""
-    yield "| Parquet | 10⁷ rows, 10⁵ workers | 10⁸ rows, 10⁶ workers |\n|---|--:|--:|"
-    for order in ("sorted", "shuffled"):
-        cells = []
-        for files in (10, 100):
-            with tempfile.TemporaryDirectory() as folder:
-                for number in range(files):
-                    _part(number, files, order == "sorted").write_parquet(
-                        f"{folder}/{number:03}.parquet"
-                    )
-                command = [sys.executable, "-c", _STREAMED, folder]
-                cells.append(
-                    subprocess.run(command, check=True, capture_output=True, text=True).stdout
-                )
-        yield f"| {order} | {' | '.join(cells)} |"
-
-
-def _part(number, files, is_sorted):
-    random = np.random.default_rng(number)
-    worker = (number * ROWS + np.arange(ROWS)) // 100
-    worker = worker if is_sorted else random.integers(0, files * ROWS // 100, ROWS)
-    year = random.integers(2000, 2020, ROWS)
-    x0, x1, noise = random.normal(size=(3, ROWS)) + np.sin(worker) + np.cos(year)
-    return pl.DataFrame({"worker": worker, "year": year, "x0": x0, "x1": x1, "y": x0 - x1 + noise})
+    r = R("fixest")
+    for graph in (workers, mixed, chain, labour):
+        for case in CASES:
+            formula, frame = panel(graph, ROWS, *case)
+            yield Task(
+                f"{_name(graph, *case)}, clustered",
+                ours.errors(formula, frame, cluster="worker"),
+                {"fixest": peers.fixest_errors(r, formula, "~worker")},
+                4,
+                prepare=partial(r.send_frame, frame),
+            )

@@ -13,66 +13,110 @@ from typing import NamedTuple
 
 import numpy as np
 
-_SETTLE = 0.25  # seconds for another tool's threads to stop spinning
+_SETTLE = 0.15  # seconds for another tool's threads to stop spinning
+_TURN = 0.08  # seconds of calls in one turn
+_SLOW = 1.5  # seconds after which a tool takes no more turns
+_SMALL = 0.005  # seconds for sumsq, below which a peer's slow first call may be only its start-up
+_BEHIND = 3  # a peer that takes this many times the fastest one's time takes no more turns
 
 
 class Task(NamedTuple):
+    """Each job returns the same numbers as sumsq's does, or None if it has none to compare."""
+
     name: str
     ours: Callable
     peers: dict[str, Callable]
-    target: float = 2.0  # the least ratio of the fastest peer's time to ours
-    right: np.ndarray | None = None  # the true coefficients, where each tool returns its own
+    goal: float | None = 2.0  # the least ratio of the fastest peer's time to ours
+    is_baseline: bool = False  # the "peer" does less, and only shows what the rest costs
+    prepare: Callable = lambda: None  # untimed work that only this task needs
+    right: Callable | None = None  # gives the true coefficients
 
 
 class Reading(NamedTuple):
     seconds: float
     megabytes: float
-    digits: float
+    answer: object
 
 
-def _resident(field):
+def unchecked(job):
+    """The job, for a tool whose answer is not meant to equal sumsq's."""
+
+    def run():
+        job()
+
+    return run
+
+
+def resident_megabytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
-def _with_peak(job):
-    """A job's result, and how far it raises the resident memory. Only Linux can tell."""
+def _reset_peak():
+    """The resident memory, from which the peak then starts again. Only Linux can tell."""
     with contextlib.suppress(OSError, AttributeError):
         gc.collect()
-        ctypes.CDLL(None).malloc_trim(0)  # or the job would reuse freed memory unseen
+        ctypes.CDLL(None).malloc_trim(0)  # or a job would reuse freed memory unseen
         Path("/proc/self/clear_refs").write_text("5")
-        before = _resident("VmRSS")
-        return job(), max(_resident("VmHWM") - before, 0)
-    return job(), math.nan
+        return resident_megabytes("VmRSS")
+    return None
+
+
+def call_once(job):
+    before = _reset_peak()
+    start = time.perf_counter()
+    answer = job()
+    seconds = time.perf_counter() - start
+    megabytes = math.nan if before is None else max(resident_megabytes("VmHWM") - before, 0)
+    return Reading(seconds, megabytes, answer)
 
 
 def _turn(job):
-    """The median time of as many calls as fit in a tenth of a second."""
+    """The median time of as many calls as fit in a turn."""
     time.sleep(_SETTLE)
     times = []
-    while sum(times) < 0.1:
+    while sum(times) < _TURN:
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
     return statistics.median(times)
 
 
-def correct_digits(got, right):
-    error = np.max(np.abs(np.ravel(got) - right) / np.abs(right))
-    return max(0.0, -math.log10(max(error, 1e-16))) if error == error else 0.0
-
-
 def measure(task, rounds):
+    """A reading for sumsq and for each peer. With no rounds, it is that of a single call."""
+    task.prepare()
     jobs = {"sumsq": task.ours, **task.peers}
-    for job in jobs.values():
-        job()
+    if rounds:
+        task.ours()  # it may compile
+    readings = {name: call_once(job) for name, job in jobs.items()}
+    is_small = readings["sumsq"].seconds < _SMALL
     turns = {name: [] for name in jobs}
+    for name, reading in readings.items():
+        if reading.seconds > _SLOW and not is_small:
+            turns[name].append(reading.seconds)
     for _ in range(rounds):
+        fastest = min(min(turns[name], default=math.inf) for name in task.peers)
         for name, job in jobs.items():
-            if sum(turns[name]) < 3:
+            is_behind = name in task.peers and min(turns[name], default=0) > _BEHIND * fastest
+            if sum(turns[name]) < _SLOW and not is_behind:
                 turns[name].append(_turn(job))
-    readings = {}
-    for name, job in jobs.items():
-        result, megabytes = _with_peak(job)
-        digits = math.nan if task.right is None else correct_digits(result, task.right)
-        readings[name] = Reading(statistics.median(turns[name]), megabytes, digits)
-    return readings
+    return {
+        name: reading._replace(seconds=statistics.median(turns[name] or [reading.seconds]))
+        for name, reading in readings.items()
+    }
+
+
+def _digits(error):
+    return 0.0 if math.isnan(error) else max(0.0, -math.log10(max(error, 1e-16)))
+
+
+def correct_digits(got, right):
+    """In the worst coefficient."""
+    return _digits(np.max(np.abs(np.ravel(got) - right) / np.abs(right)))
+
+
+def shared_digits(ours, theirs):
+    """How far two answers agree, relative to the largest number in them."""
+    ours, theirs = (np.asarray(each, float).ravel() for each in (ours, theirs))
+    if len(ours) != len(theirs):
+        return 0.0
+    return _digits(np.max(np.abs(ours - theirs)) / np.max(np.abs(ours)))

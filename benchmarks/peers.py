@@ -1,9 +1,11 @@
-"""The other tools. Each returns coefficients with the intercept first."""
+"""The other tools. Coefficients come with the intercept first."""
 
 import numpy as np
 import polars as pl
 import polars_ds
+import pyfixest
 import statsmodels.api as sm
+from samples import frame_of
 from sklearn import linear_model
 
 try:
@@ -18,17 +20,14 @@ def _estimator(kind, X, y, weights=None):
 
 
 def polars_ds_fit(frame, names, **options):
-    coef = frame.select(polars_ds.lin_reg(*names, target="y", add_bias=True, **options)).item()
+    fitted = frame.select(polars_ds.lin_reg(*names, target="y", add_bias=True, **options))
+    coef = (fitted.collect() if isinstance(fitted, pl.LazyFrame) else fitted).item()
     return np.nan if coef is None else np.roll(coef.to_numpy(), 1)
 
 
 def statsmodels_fit(X, y):
     result = sm.OLS(y, X).fit()
     return result.params, result.bse
-
-
-def frame_of(X, y):
-    return pl.DataFrame({f"x{j + 1}": column.copy() for j, column in enumerate(X.T)} | {"y": y})
 
 
 def fastest(X, y):
@@ -45,3 +44,13 @@ def usual(X, y):
         "scikit-learn": lambda: _estimator(linear_model.LinearRegression, X, y),
         "statsmodels": lambda: statsmodels_fit(design, y)[0],
     }
+
+
+def pyfixest_errors(formula, frame, vcov="iid", **options):
+    lean = {"lean": True, "copy_data": False, "store_data": False}
+    return lambda: pyfixest.feols(formula, frame, vcov=vcov, **(lean | options)).se()
+
+
+def fixest_errors(r, formula, vcov="'iid'"):
+    """On the frame that was last sent to R."""
+    return r.job(f"se(feols({formula}, d, vcov = {vcov}))")

@@ -1,31 +1,33 @@
-"""The lasso, cross-validation and non-negative slopes, against scikit-learn, glmnet and SciPy.
-
-glmnet needs an Rscript that has it, on the path or in the variable RSCRIPT.
-"""
+"""The lasso, cross-validation and non-negative slopes, against scikit-learn, glmnet and SciPy."""
 
 from functools import partial
 
 import numpy as np
-from measure import Task
+import peers
+from measure import Task, unchecked
 from r_process import R
+from samples import correlated_columns, formula_for, frame_of, predictors, shape
 from scipy.optimize import nnls
-from sklearn.linear_model import LassoCV, RidgeCV, lasso_path
+from sklearn.linear_model import Lasso, LassoCV, RidgeCV, lasso_path
 
 import sumsq
 
 # The goals for a path, a path with 10 folds, a cross-validated ridge and non-negative slopes.
-SHAPES = {(200_000, 100): (2, 15, 20, 5), (10_000, 1_000): (1, 3, 4, 4), (500, 2_000): (1, 2, 1)}
+SHAPES = {
+    (130, 9): (2, 2, 2, 2),
+    (200_000, 100): (2, 15, 20, 5),
+    (10_000, 1_000): (1, 3, 4, 4),
+    (500, 2_000): (1, 2, 1),
+}
 
 
-def correlated(rows, columns):
-    """Neighbouring columns are correlated 0.7, and 20 slopes are not 0."""
+def sparse_problem(rows, columns):
+    """Neighbouring columns are correlated 0.7, and half the slopes, or at most 20, are not 0."""
     random = np.random.default_rng(16)
-    X = random.normal(size=(columns, rows))
-    for j in range(1, columns):
-        X[j] = 0.7 * X[j - 1] + 0.51**0.5 * X[j]
-    slopes = np.zeros(columns)
-    slopes[random.choice(columns, 20, replace=False)] = random.normal(size=20)
-    return X.T.copy(), slopes @ X + random.normal(size=rows)
+    X = correlated_columns(rows, columns, 0.7, random)
+    slopes, count = np.zeros(columns), min(20, columns // 2)
+    slopes[random.choice(columns, count, replace=False)] = random.normal(size=count)
+    return X, X @ slopes + random.normal(size=rows)
 
 
 def centred(solve, X, y, **options):
@@ -33,31 +35,61 @@ def centred(solve, X, y, **options):
 
 
 def penalties():
-    r = R("library(glmnet)")
+    r = R("glmnet")
+    for rows, columns in [(130, 9), (2300, 37), (170_000, 37)]:
+        yield from _one_penalty(rows, columns)
     for (rows, columns), goals in SHAPES.items():
-        X, y = correlated(rows, columns)
-        shape, least = f"{rows:,} × {columns:,}", 1e-3 if rows > columns else 1e-2
+        yield from _paths(r, rows, columns, goals)
+
+
+def _one_penalty(rows, columns):
+    X, y = sparse_problem(rows, columns)
+    frame = frame_of(X, y)
+    others = {
+        "scikit-learn": lambda: Lasso(0.05, precompute=True, tol=1e-6).fit(X, y).coef_,
+        "polars-ds": lambda: peers.polars_ds_fit(frame, predictors(frame), l1_reg=0.05)[1:],
+    }
+    size = shape(rows, columns)
+    yield Task(f"lasso, arrays {size}", lambda: sumsq.fit(X, y, lasso=0.05).coef[1:], others)
+    formula = formula_for(frame)
+    yield Task(
+        f"lasso, polars frame {size}",
+        lambda: sumsq.fit(formula, frame, lasso=0.05).coef[1:],
+        others,
+    )
+
+
+def _paths(r, rows, columns, goals):
+    """A path's answer is its last slopes. Each tool deals its own folds, so those go unchecked."""
+    X, y = sparse_problem(rows, columns)
+    size, least = shape(rows, columns), 1e-3 if rows > columns else 1e-2
+
+    def send():
         r.send("X", X)
-        r.send("y", y[:, None])
-        arguments = f"X, y, standardize = FALSE, lambda.min.ratio = {least}"
-        path = {
-            "scikit-learn": partial(centred, lasso_path, X, y, eps=least),
-            "glmnet": partial(r.run, f"glmnet({arguments})"),
-        }
-        folds = {
-            "scikit-learn": partial(LassoCV(cv=10, eps=least).fit, X, y),
-            "glmnet": partial(r.run, f"cv.glmnet({arguments})"),
-        }
-        jobs = {
-            "path": (partial(sumsq.fit_path, X, y), path),
-            "path with 10 folds": (partial(sumsq.fit_path, X, y, folds=10), folds),
-        }
-        for (name, (ours, peers)), goal in zip(jobs.items(), goals, strict=False):
-            if rows < columns:  # glmnet never forms the Gram matrix, so it stands apart here
-                yield Task(f"{name}, {shape}, glmnet", ours, {"glmnet": peers.pop("glmnet")}, 1)
-            yield Task(f"{name}, {shape}", ours, peers, goal)
-        peer = {"RidgeCV": partial(RidgeCV(np.geomspace(1e-2, 1e6, 50)).fit, X, y)}
-        yield Task(f'ridge="cv", {shape}', partial(sumsq.fit, X, y, ridge="cv"), peer, goals[2])
-        if rows > columns:
-            ours, peer = partial(sumsq.fit, X, y, positive=True), partial(centred, nnls, X, y)
-            yield Task(f"positive, {shape}", ours, {"SciPy": peer}, goals[3])
+        r.send("y", y)
+
+    arguments = f"X, y, standardize = FALSE, lambda.min.ratio = {least}"
+    path = {
+        "scikit-learn": lambda: centred(lasso_path, X, y, eps=least)[1][:, -1],
+        "glmnet": partial(r.run, f"glmnet({arguments})"),  # it may end the path early
+    }
+    folds = {
+        "scikit-learn": unchecked(partial(LassoCV(cv=10, eps=least).fit, X, y)),
+        "glmnet": partial(r.run, f"cv.glmnet({arguments})"),
+    }
+    jobs = {
+        "path": (lambda: sumsq.fit_path(X, y).coef[-1, 1:], path),
+        "path with 10 folds": (partial(sumsq.fit_path, X, y, folds=10), folds),
+    }
+    for (name, (job, others)), goal in zip(jobs.items(), goals, strict=False):
+        if rows < columns:  # glmnet never forms the Gram matrix, so it stands apart here
+            peer = {"glmnet": others.pop("glmnet")}
+            yield Task(f"{name}, {size}, glmnet", job, peer, 1, prepare=send)
+        yield Task(f"{name}, {size}", job, others, goal, prepare=send)
+    peer = {"RidgeCV": unchecked(partial(RidgeCV(np.geomspace(1e-2, 1e6, 50)).fit, X, y))}
+    yield Task(f'ridge="cv", {size}', partial(sumsq.fit, X, y, ridge="cv"), peer, goals[2])
+    if rows > columns:
+        peer = {"SciPy": lambda: centred(nnls, X, y)[0]}
+        yield Task(
+            f"positive, {size}", lambda: sumsq.fit(X, y, positive=True).coef[1:], peer, goals[3]
+        )
