@@ -61,7 +61,10 @@ def _rich_progress() -> "Progress":
     from rich.console import Console
     from rich.progress import Progress
 
-    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+    # Rich would otherwise replace the program's streams, and read what it prints as markup.
+    return Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+    )
 
 
 def tracked(parts: Iterator[T], size: int | None) -> AbstractContextManager[Iterator[T]]:

@@ -3,8 +3,11 @@
 import re
 import sys
 
-# Controls, lone surrogates and line separators; and the marks that reverse the text after them.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029"  # controls and line separators
+    "\u202a-\u202e\u2066-\u2069"  # marks that reverse the text after them
+    "\ud800-\udfff\ufffe\uffff]"  # no characters at all, which the XML of Word and SVG refuses
+)
 
 # How mathematics is typed on a keyboard, for streams that lack its signs.
 _ASCII_SIGNS = {

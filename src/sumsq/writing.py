@@ -41,11 +41,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 yield stream
             return
         with open(draft, "xb") as stream:
+            if target.exists():  # at once, or others could read the draft of a private file
+                shutil.copymode(target, draft)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
         os.replace(draft, target)
     except OSError as error:
         raise cannot_write(repr(os.fspath(path)), error) from error

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -120,3 +121,9 @@ def test_latex_compiles_and_stays_on_the_page(awkward, wide, tmp_path):
         text = subprocess.check_output(["pdftotext", "steps.pdf", "-"], cwd=tmp_path)
         # TeX draws an underscore as a rule, which is not text.
         assert all(name in text for name in (b"<script>", b"$x", b"1$", b"50% & up"))
+
+
+def test_integers_of_another_library_are_shown():
+    """With gmpy2 installed, SymPy's rationals may hold integers that are not Python's."""
+    ratio = SimpleNamespace(numerator=np.int64(-1), denominator=np.int64(3))
+    assert plain_text.notation(numerals.number(ratio)) == "−1/3"

@@ -197,6 +197,11 @@ def test_a_browser_shows_the_names(odd, tmp_path):
     assert not page.tags & {"script", "b"}
 
 
+def test_word_spells_out_what_xml_refuses(fits, tmp_path):
+    sumsq.compare({"a\uffff\x00": fits[0]}).save(tmp_path / "table.docx")
+    assert docx.Document(tmp_path / "table.docx").tables[0].cell(0, 1).text == r"a\uffff\x00"
+
+
 def test_word_has_a_real_table(odd, fits, tmp_path):
     def cells_of(table):
         table.save(tmp_path / "table.docx")

@@ -340,3 +340,41 @@ def test_an_event_study_is_of_numbers_or_dates(term, is_event):
     (axes,) = sumsq.fit(f"y ~ x + {term}", data).plot_coefficients().axes
     assert axes.get_title().startswith("Effect on") == is_event
     assert ("x" in [each.get_text() for each in axes.get_yticklabels()]) != is_event
+
+
+def test_coefficients_that_are_renamed_alike_share_a_row():
+    fits = [sumsq.fit(f"y ~ {name} + z", DATA) for name in ("x", "cost")]
+    (axes,) = sumsq.compare(fits, rename={"x": "Size", "cost": "Size"}).plot().axes
+    assert [each.get_text() for each in axes.get_yticklabels()] == ["Size", "z"]
+    for line, column in zip(axes.lines, (X, DATA["cost"]), strict=False):
+        close(line.get_xdata(), least_squares([column, Z, ONES], Y)[0][:2])
+
+    studies = [sumsq.fit(f"y ~ i(t, {name}, ref=-1)", DATA) for name in ("treat", "z")]
+    (axes,) = sumsq.compare(studies, rename={"treat": "Dose", "z": "Dose"}).plot().axes
+    assert axes.get_xlabel() == "t"
+    b = least_squares([*((t == PERIOD) * Z for t in (-2, 0, 1, 2)), ONES], Y)[0]
+    close(axes.lines[1].get_ydata(), b[:4])
+
+
+def test_a_legend_shows_the_fits_and_not_the_lines_that_the_user_drew():
+    axes = Figure().subplots()
+    axes.plot([0, 1], [0, 1], color="black")
+    sumsq.compare([sumsq.fit("y ~ x", DATA)] * 2).plot(axes)
+    assert [each.get_marker() for each in axes.get_legend().get_lines()] == ["o", "s"]
+
+
+def test_names_are_ticks_of_axes_that_share_them_or_have_them_twice():
+    fit = sumsq.fit("y ~ g", DATA.assign(g=np.where(G == "b", "$b_{$", "a")))
+    figure = Figure()
+    (left, right), (below, _) = figure.subplots(2, 2, sharex="col", sharey="row")
+    fit.plot_coefficients(ax=right)
+    below.tick_params(labeltop=True)
+    fit.plot(ax=below)
+    figure.draw_without_rendering()
+    assert [each.get_text() for each in below.get_xticklabels()] == ["$b_{$", "a"] * 2
+    assert left.get_yticklabels()[0].get_text() == "g[a]"
+
+
+def test_many_fits_of_effects_alone_have_nothing_to_draw():
+    with pytest.raises(sumsq.SumsqError, match="no coefficient to draw"):
+        sumsq.fit_groups("y ~ 1 | unit", DATA, by="treat").plot()

@@ -66,7 +66,7 @@ class Comparison:
         estimates, layout = self._estimates, self._layout
         terms = layout.coefficients
         if not self._has_keep:
-            terms = plots.terms_to_plot(estimates, terms)
+            terms = plots.terms_to_plot(estimates, terms, layout.name)
         names = list(map(layout.name, terms))
         return plots.coefficients_figure(estimates, layout.labels, terms, names, layout.level, ax)
 

@@ -94,8 +94,9 @@ def _shortened(digits: str) -> Math:
 
 
 def _digits(value: Any) -> tuple[str, str]:
-    # Python's str() refuses integers of more than 4,300 digits.
-    return str(fmpz(abs(value.numerator))), str(fmpz(value.denominator))
+    # Python's str() refuses integers of more than 4,300 digits. SymPy's integers may be gmpy2's,
+    # which fmpz does not take.
+    return str(fmpz(abs(int(value.numerator)))), str(fmpz(int(value.denominator)))
 
 
 def _minus(value: Any) -> str:

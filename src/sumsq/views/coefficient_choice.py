@@ -1,11 +1,12 @@
-"""Which coefficients `keep=` and `drop=` mean."""
+"""Which coefficients `keep=` and `drop=` mean, and which share a row when fits are compared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula.coefficient_names import CoefficientNames, terms_called
+from sumsq.inference.estimate import Estimate
 
 Names = str | Sequence[str] | None
 
@@ -36,3 +37,27 @@ def _meant_by(text: str, spec: Spec) -> list[str]:
     pattern = text.replace("[", "[[]")  # a bracket is part of a name, and opens no set of letters
     with_levels = pattern + "[[]*"  # "year" stands for year[2019]:treated and its kin
     return [n for n in spec.names if fnmatchcase(n, pattern) or fnmatchcase(n, with_levels)]
+
+
+def sharing_rows(
+    names: Iterable[str], fits: Sequence[Container[str]], label_of: Callable[[str], str]
+) -> list[list[str]]:
+    """The names in each row. Those renamed alike share one, unless one fit has two of them."""
+    rows: list[list[str]] = []
+    rows_by_label: dict[str, list[list[str]]] = {}
+    for name in names:
+        alike = rows_by_label.setdefault(label_of(name), [])
+        for row in alike:
+            if not any(name in fit and other in fit for fit in fits for other in row):
+                row.append(name)
+                break
+        else:
+            rows.append([name])
+            alike.append(rows[-1])
+    return rows
+
+
+def place_in(estimate: Estimate, row: Sequence[str]) -> int | None:
+    """The position of the fit's coefficient among those that share a row, if it has one."""
+    own = (estimate[name].name for name in row if name in estimate)
+    return next(map(estimate.spec.names.index, own), None)

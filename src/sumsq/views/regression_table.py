@@ -1,15 +1,18 @@
 """Several fits side by side, a column each, as journals print them."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
+
+import numpy as np
 
 from sumsq.document.elements import Cell, Document, JournalTable, Row
 from sumsq.formula import FixedEffect
 from sumsq.formula.spelling import spell
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Weighting
+from sumsq.views.coefficient_choice import place_in, sharing_rows
 from sumsq.views.summary import effect_text, is_centred
 
 # What may stand under each coefficient, and how the note says so.
@@ -42,32 +45,15 @@ class Layout(NamedTuple):
 def regression_table(estimates: Sequence[Estimate], layout: Layout) -> Document:
     responses = [layout.name(each.spec.formula.response.label) for each in estimates]
     head = [_row("", layout.labels), _row("Response", responses)]
+    limits = [_limits(each, layout) for each in estimates]
     coefficients = [
         row
-        for names in _sharing_rows(layout.coefficients, estimates, layout)
-        for row in _coefficient(names, estimates, layout)
+        for names in sharing_rows(layout.coefficients, estimates, layout.name)
+        for row in _coefficient(names, estimates, limits, layout)
     ]
     blocks = [coefficients, _effects(estimates, layout), _statistics(estimates, layout)]
     note = _note(estimates, layout)
     return Document("table", [JournalTable(head, [block for block in blocks if block], note)])
-
-
-def _sharing_rows(
-    names: Iterable[str], fits: Sequence[Container[str]], layout: Layout
-) -> list[list[str]]:
-    """The names in each row. Those renamed alike share one, unless one fit has two of them."""
-    rows: list[list[str]] = []
-    rows_by_label: dict[str, list[list[str]]] = {}
-    for name in names:
-        alike = rows_by_label.setdefault(layout.name(name), [])
-        for row in alike:
-            if not any(name in fit and other in fit for fit in fits for other in row):
-                row.append(name)
-                break
-        else:
-            rows.append([name])
-            alike.append(rows[-1])
-    return rows
 
 
 def decimal_text(number: float, digits: int, beside: Sequence[float] = ()) -> str:
@@ -98,34 +84,44 @@ def _row(label: str, texts: Sequence[str]) -> Row:
     return Row(label, [Cell(text) for text in texts])
 
 
-def _coefficient(names: Sequence[str], estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
-    cells = [_cells(each, names, layout) for each in estimates]
+def _limits(estimate: Estimate, layout: Layout) -> np.ndarray:
+    """A row for each coefficient: the ends of its interval, or nothing if none is shown."""
+    if layout.show == "ci" and estimate.settings.estimator.has_errors:
+        return estimate.conf_int(layout.level)
+    return np.empty((len(estimate.coef), 0))
+
+
+def _coefficient(
+    names: Sequence[str], estimates: Sequence[Estimate], limits: list[np.ndarray], layout: Layout
+) -> list[Row]:
+    cells = [_cells(fit, own, names, layout) for fit, own in zip(estimates, limits, strict=True)]
     rows = [Row(layout.name(names[0]), [above for above, _ in cells])]
     if any(below.text for _, below in cells):
         rows.append(Row("", [below for _, below in cells]))
     return rows
 
 
-def _cells(estimate: Estimate, names: Sequence[str], layout: Layout) -> tuple[Cell, Cell]:
+def _cells(
+    estimate: Estimate, limits: np.ndarray, names: Sequence[str], layout: Layout
+) -> tuple[Cell, Cell]:
     """The fit's coefficient of one of these names, and what stands under it."""
-    name = next((name for name in names if name in estimate), None)
-    if name is None:
+    if (place := place_in(estimate, names)) is None:
         return Cell(""), Cell("")
-    own_name, coef, se, t, p = estimate[name]
+    coef, se, t, p = (
+        float(each[place]) for each in (estimate.coef, estimate.se, estimate.t, estimate.p)
+    )
     if math.isnan(coef):
         return Cell("aliased"), Cell("")
 
-    together = [coef, se]  # the numbers that are written alike
-    if layout.show == "ci" and estimate.settings.estimator.has_errors:
-        together += estimate.conf_int(layout.level)[estimate.spec.names.index(own_name)].tolist()
-    coef_text, se_text, *limits = (decimal_text(each, layout.digits, together) for each in together)
+    together = [coef, se, *limits[place].tolist()]  # the numbers that are written alike
+    coef_text, se_text, *ends = (decimal_text(each, layout.digits, together) for each in together)
 
     stars = sum(p < threshold for threshold in layout.stars)
     above = Cell(coef_text, is_number=True, stars=stars)
     if layout.show is None or not estimate.settings.estimator.has_errors:
         return above, Cell("")
     if layout.show == "ci":
-        low, high = limits
+        low, high = ends
         return above, Cell(f"[{low}, {high}]", is_number=True)
     if layout.show == "p":
         return above, Cell(f"({_p_text(p, layout.digits)})", is_number=True)
@@ -148,7 +144,7 @@ def _effects(estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
 
     absorbed = [list(map(common_name, each.spec.formula.absorbed)) for each in estimates]
     rows = []
-    for names in _sharing_rows(dict.fromkeys(chain(*absorbed)), absorbed, layout):
+    for names in sharing_rows(dict.fromkeys(chain(*absorbed)), absorbed, layout.name):
         answers = ["Yes" if set(names) & set(own) else "No" for own in absorbed]
         rows.append(_row(f"{layout.name(names[0])} effects", answers))
     return rows
@@ -187,7 +183,7 @@ def _statistics(estimates: Sequence[Estimate], layout: Layout) -> list[Row]:
     if set(map(_estimator, estimates)) != {"OLS"}:
         rows.insert(0, words("Estimator", _estimator))
     first_stages = [_first_stage_f(each) for each in estimates]
-    for names in _sharing_rows(dict.fromkeys(chain(*first_stages)), first_stages, layout):
+    for names in sharing_rows(dict.fromkeys(chain(*first_stages)), first_stages, layout.name):
         values = [next((own[n] for n in names if n in own), math.nan) for own in first_stages]
         label = f"First-stage F, {layout.name(names[0])}"
         rows.append(numbers(label, values, lambda f: decimal_text(f, 1)))

@@ -92,7 +92,7 @@ def subtitle(axes: Axes, text: str) -> None:
 
 
 def legend(axes: Axes, title: str, names: Sequence[str], handles: Sequence[Artist]) -> None:
-    # Named afterwards, since a legend skips a name that starts with an underscore.
+    # `letter` puts in the names, since a legend would read $ in one as mathematics.
     box = axes.legend(
         handles,
         ["level"] * len(names),
@@ -119,11 +119,19 @@ def label(axes: Axes, title: str, x: str, y: str) -> None:
 
 def name_ticks(axis: Axis, names: Sequence[str], **style: Any) -> None:
     """Put the names at 0, 1, 2, ..."""
+    axes = axis.axes
+    if axis is axes.xaxis:
+        shared: list[Axis] = [each.xaxis for each in axes.get_shared_x_axes().get_siblings(axes)]
+    else:
+        shared = [each.yaxis for each in axes.get_shared_y_axes().get_siblings(axes)]
     axis.set_ticks(range(len(names)))
-    labels = axis.set_ticklabels([""] * len(names), **style)
-    letter(labels, names, 28)
+    # A user's axes may show its labels on either side, or leave them to one that it shares.
+    for each in shared:
+        ticks = each.get_major_ticks(len(names))
+        letter([tick.label1 for tick in ticks], names, 28)
+        letter([tick.label2 for tick in ticks], names, 28)
     # The formatter writes each label's text anew at every drawing.
-    axis.set_ticklabels([each.get_text() for each in labels])
+    axis.set_ticklabels([tick.label1.get_text() for tick in ticks], **style)
 
 
 def level_ticks(axes: Axes, names: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sumsq.errors import counted
+from sumsq.errors import SumsqError, counted
 from sumsq.views.figures import drawing
 from sumsq.views.figures.drawing import BLUE, GREY
 from sumsq.views.figures.lettering import letter
@@ -42,6 +42,8 @@ def many_fits_figure(
     level: float = 0.95,
 ) -> Figure:
     """The arrays are fits × terms. With `ordered`, the keys are numbers or times to plot along."""
+    if not len(names):
+        raise SumsqError("The model has no coefficient to draw. Add a term before the bar.")
     fits = len(coef)
     shown = min(len(names), _MOST_PANELS)
     named = not ordered and fits <= _MOST_NAMED
