@@ -128,6 +128,12 @@ def test_a_connection_may_have_given_up_the_order(con):
         sumsq.fit("y ~ x", con.table("t"), weights=FRAME["w"])
 
 
+def test_a_connection_may_print_other_plans(con):
+    con.sql("SET explain_output = 'all'")
+    fit = sumsq.fit("y ~ x", con.table("t"))
+    assert Exact(FRAME["x"].to_numpy(), FRAME["y"].to_numpy()).digits_of(fit.coef) >= 14
+
+
 def test_a_stream_that_can_be_read_only_once(con):
     relation = con.from_arrow(FRAME.to_arrow().to_reader())
     fit, held = (sumsq.fit("y ~ x", data, cov="HC3") for data in (relation, FRAME))

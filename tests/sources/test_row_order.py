@@ -131,6 +131,8 @@ def test_joins_and_functions_that_keep_the_order_pair_and_predict(name):
     [
         LAZY.with_columns(x=(pl.col("id") // 2).rank("random")),
         LAZY.with_columns(pl.col("x").map_batches(lambda x: x.shuffle(), pl.Float64)),
+        LAZY.with_columns(x=(pl.lit('6"') != "") * pl.col("x").shuffle() + pl.col("w")),
+        LAZY.rename({"w": '6"'}).with_columns(x=pl.col('6"').shuffle() + pl.col("x")),
         LAZY.join(SIDE, on="id", how="full", maintain_order="left"),
         LAZY.join(SIDE, on="id").join(SIDE, on="id", maintain_order="left"),
     ],
@@ -150,7 +152,14 @@ def test_predictions_in_an_unknown_order_are_refused(name):
 def test_predictions_after_a_dask_shuffle_are_refused():
     frame = dd.from_pandas(pd.DataFrame(DATA), npartitions=2)
     fit = sumsq.fit("y ~ x", frame)
-    for new in (frame.shuffle("id"), frame.map_partitions(lambda part: part.sample(frac=1))):
+    shuffled = lambda part: part.sample(frac=1)  # noqa: E731
+    for new in (
+        frame.shuffle("id"),
+        frame.shuffle("id", shuffle_method="simple"),
+        frame.map_partitions(shuffled),
+        frame.map_overlap(shuffled, before=0, after=0),
+        frame.map_partitions(shuffled).abs().optimize(),
+    ):
         with pytest.raises(sumsq.SumsqError, match=r"matched with their rows.*\.compute\(\)"):
             fit.predict(new)
 

@@ -19,7 +19,11 @@ from sumsq.sources.remote import identity
 _COMPARED_ROWS = 128  # of each partition, from one pass to the next
 # The tasks of shuffles. The first three keep rows as they arrive. The order from the others depends
 # on the number of partitions, which Dask's optimiser chooses by the columns in use.
-_SHUFFLE = re.compile(r"(zpartd|shuffle-transfer|hash-join-transfer|taskshuffle|broadcastjoin)-\w+")
+_SHUFFLE = re.compile(
+    r"(zpartd|shuffle-transfer|hash-join-transfer|taskshuffle|simpleshuffle|broadcastjoin)-\w+"
+)
+# The steps that call a user's function on a partition, and the one that hides them once optimised.
+_OPAQUE_STEPS = {"MapPartitions", "MapOverlap", "Fused"}
 
 
 def checksum_of(*shares: tuple[Any, ...]) -> int:
@@ -46,9 +50,8 @@ def shuffles_in(collection: Any) -> set[str]:
 
 def is_repeatable(collection: Any) -> bool:
     """The graph cannot tell what a user's function does to the rows, but two runs of it can."""
-    if not is_dask_frame(collection) or all(
-        type(e).__name__ != "MapPartitions" for e in collection.expr.walk()
-    ):
+    steps = collection.expr.walk() if is_dask_frame(collection) else ()
+    if _OPAQUE_STEPS.isdisjoint(type(step).__name__ for step in steps):
         return True
     checksums = [dask.delayed(checksum_of)((part,)) for part in collection.to_delayed()]
     return dask.compute(checksums) == dask.compute(checksums)

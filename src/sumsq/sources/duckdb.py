@@ -182,13 +182,19 @@ def _plain_errors() -> Iterator[None]:
 
 
 def _runs_of(relation: Any) -> Runs:
+    ((has_usual_settings,),) = _ask(
+        relation,
+        "SELECT current_setting('preserve_insertion_order') "
+        "AND upper(current_setting('explain_output')) = 'PHYSICAL_ONLY'",
+    )
+    if not has_usual_settings:
+        return Runs.ANY
     plan = relation.explain(format="json")
     steps = set(_steps(json.loads(plan)))
     if steps >= _LIMIT_BY_ROW_NUMBER:
         steps -= _LIMIT_BY_ROW_NUMBER
     other_steps = {step for step in steps if not _ROW_WISE_STEPS.fullmatch(step)}
-    ((keeps_order,),) = _ask(relation, "SELECT current_setting('preserve_insertion_order')")
-    if other_steps - _OPAQUE_STEPS or not keeps_order:
+    if other_steps - _OPAQUE_STEPS:
         return Runs.ANY
     # A plan shows a computed column by its name alone, so functions are looked for in the SQL.
     sql, calls_volatile = _with_definitions(relation, f"{relation.sql_query()} {plan}".lower())

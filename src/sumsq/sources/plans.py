@@ -33,7 +33,8 @@ _JOIN = re.compile(r"(END )?(INNER|LEFT|RIGHT|FULL|CROSS|SEMI|ANTI) JOIN")
 _ONE_SIDED_JOINS = {"left": ("Inner", "Left", "Semi", "Anti"), "right": ("Inner", "Right")}
 # A plan shows neither how ties are ranked, nor whether a function is NumPy's or a random one.
 _OPAQUE_FUNCTIONS = {"rank", "python_udf"}
-_TEXT = re.compile(r'"[^"\n]*"')
+# A plan does not escape a quote within text, as in 6", so a quote opens text only where it can.
+_TEXT = re.compile(r'(?<=[(\[ ])"[^"\n]*"')
 _CALL = re.compile(r"((?:[a-z_]\w*\.)?[a-z_]\w*)\(", re.IGNORECASE)
 
 
