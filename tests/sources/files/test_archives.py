@@ -20,7 +20,7 @@ from pyarrow import orc
 from sources.files.loading import load, said
 
 from sumsq.errors import SumsqError
-from sumsq.sources.files import archives, read
+from sumsq.sources.files import archives, decompression, read
 
 COLUMNS = {"x": [1, 2, 3], "y": [0.5, 4, 6]}
 FRAME = pl.DataFrame(COLUMNS)
@@ -56,7 +56,7 @@ PACKERS = {
     "gz": gzip.compress,
     "bz2": bz2.compress,
     "xz": lzma.compress,
-    "zst": archives.zstd.compress,
+    "zst": decompression.zstd.compress,
     "zip": lambda contents: zipped({"table": contents}),
 }
 TABLES = {
@@ -203,3 +203,18 @@ def test_a_format_that_is_not_read_is_named(opened, kind):
 @pytest.mark.parametrize("header", ["ORC,b", "<head>,<tail>", "BZh9,b", "PK,b", "MATLAB,b"])
 def test_text_that_starts_like_another_format(opened, header):
     assert list(load(opened(f"{header}\n1,2\n3,4\n")).values()) == [[1, 3], [2, 4]]
+
+
+@pytest.mark.parametrize("codec", ["gz", "bz2", "xz", "zst"])
+def test_a_damaged_later_stream_is_not_taken_for_the_end(codec, opened):
+    first, second = PACKERS[codec](CSV), bytearray(PACKERS[codec](b"4,9\n7,1\n"))
+    assert load(opened(first + second))["x"] == [1, 2, 3, 4, 7]
+    second[0] ^= 0xFF
+    with pytest.raises(SumsqError, match="cut off or corrupt"):
+        load(opened(first + second))
+
+
+@pytest.mark.parametrize("zeros", [4, 20_000])
+def test_xz_streams_may_have_zeros_between_them(zeros, opened):
+    streams = [lzma.compress(text) + bytes(zeros) for text in (CSV, b"4,9\n7,1\n")]
+    assert load(opened(b"".join(streams)))["x"] == [1, 2, 3, 4, 7]

@@ -1,14 +1,9 @@
 """Compressed files, and zip archives of one table."""
 
-import bz2
-import gzip
-import lzma
 import re
-import sys
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO
 
 from sumsq.errors import SumsqError, listed
 from sumsq.limits import UNPACKED_BYTES, UNPACKED_RATIO
@@ -17,18 +12,12 @@ from sumsq.sources.files.paths import File, Spool
 from sumsq.sources.files.table_names import is_marker, tables_among, without_codec
 from sumsq.sources.reading_notes import ReadingNotes
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_CODECS: dict[bytes, Callable[[IO[bytes]], Any]] = {  # by a pattern for the first bytes
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ\0": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
+_CODECS = {  # by a pattern for the first bytes
+    rb"\x1f\x8b": "gzip",
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": "bzip2",
+    rb"\xfd7zXZ\0": "xz",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",
 }
-_FAILURES = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 _ZIP = (b"PK\3\4", b"PK\5\6")
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _MARK_BYTES = 10
@@ -45,16 +34,17 @@ def is_packed(start: bytes) -> bool:
     return start.startswith(_ZIP) or _codec(start) is not None
 
 
-def _codec(start: bytes) -> Callable[[IO[bytes]], Any] | None:
+def _codec(start: bytes) -> str | None:
     return next((codec for mark, codec in _CODECS.items() if re.match(mark, start)), None)
 
 
 def unpacked(file: File, is_compressed: bool, length: int) -> Iterator[tuple[bytes, int]]:
     """The contents in pieces, each with the bytes of the file that are used up so far."""
-    with reading(file.shown, *_FAILURES), open(file.path, "rb") as raw:
+    failures = _failures() if is_compressed else ()
+    with reading(file.shown, *failures), open(file.path, "rb") as raw:
         stream, done = _unpacking(file, raw) if is_compressed else raw, 0
         while True:
-            with reading(f"{file.shown} past byte {raw.tell():,}", *_FAILURES):
+            with reading(f"{file.shown} past byte {raw.tell():,}", *failures):
                 piece = stream.read(length)
             done += len(piece)
             _require_within_limit(file, done, raw.tell())
@@ -63,10 +53,18 @@ def unpacked(file: File, is_compressed: bool, length: int) -> Iterator[tuple[byt
                 return
 
 
+def _failures() -> tuple[type[Exception], ...]:
+    from sumsq.sources.files.decompression import FAILURES
+
+    return (*FAILURES, zipfile.BadZipFile)
+
+
 def _unpacking(file: File, raw: IO[bytes]) -> IO[bytes]:
+    from sumsq.sources.files.decompression import OPENERS
+
     if file.member is None:
         codec = _codec(file.read(0, _MARK_BYTES))
-        return codec(raw) if codec else raw
+        return OPENERS[codec](raw) if codec else raw
     try:
         return zipfile.ZipFile(raw).open(file.member)
     except (RuntimeError, KeyError) as error:  # a password, a rare method, or a changed archive
@@ -99,7 +97,10 @@ def check_unpacked_size(file: File) -> None:
 def _members(file: File) -> list[zipfile.ZipInfo]:
     if not file.read(0, 4).startswith(_ZIP):
         return []
-    with reading(file.shown, *_FAILURES, ValueError), zipfile.ZipFile(file.path) as archive:
+    with (
+        reading(file.shown, *_failures(), ValueError, NotImplementedError),
+        zipfile.ZipFile(file.path) as archive,
+    ):
         return archive.infolist()
 
 
