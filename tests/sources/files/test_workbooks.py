@@ -1,7 +1,8 @@
 """What a sheet has that text lacks: formats, formulas, merged cells and hidden sheets."""
 
+import zipfile
 from contextlib import contextmanager
-from datetime import time
+from datetime import date, time
 from fractions import Fraction
 
 import pytest
@@ -13,8 +14,8 @@ from sumsq.sources.files import read
 
 
 @contextmanager
-def sheet_of(*rows):
-    with xlsxwriter.Workbook("a.xlsx") as book:
+def sheet_of(*rows, **settings):
+    with xlsxwriter.Workbook("a.xlsx", settings) as book:
         sheet = book.add_worksheet()
         for place, row in enumerate(rows):
             sheet.write_row(place, 0, row)
@@ -22,9 +23,11 @@ def sheet_of(*rows):
 
 
 @pytest.mark.parametrize("form", ["[h]:mm:ss", "h:mm", 'd "days"'])
-def test_durations_count_days(form):
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_durations_count_days(form, date_1904):
     days = [0, 30, 90.5, 180]
-    with sheet_of(["t", "y"], *([None, each] for each in days)) as (book, sheet):
+    rows = [[None, each] for each in days]
+    with sheet_of(["t", "y"], *rows, date_1904=date_1904) as (book, sheet):
         sheet.write_column(1, 0, days, book.add_format({"num_format": form}))
     assert load(read("a.xlsx")) == {"t": days, "y": days}
 
@@ -95,3 +98,30 @@ def test_a_column_on_another_sheet_gets_the_way_there():
         book.add_worksheet("later").write_column(0, 0, ["x", 7, 8, 9])
     with pytest.raises(SumsqError, match=r"sumsq.read\('a.xlsx', sheet='later'\)"):
         load(read("a.xlsx"), "x")
+
+
+def test_an_ods_workbook_is_read_with_its_dates_before_1900():
+    days = [date(year, 3, 1) for year in (1850, 1860, 1870)]
+    rows = "".join(
+        f'<table:table-row><table:table-cell office:value-type="date" office:date-value="{day}"/>'
+        f'<table:table-cell office:value-type="float" office:value="{y}"/></table:table-row>'
+        for day, y in zip(days, [2.5, 4, 7], strict=True)
+    )
+    table = f'<table:table table:name="S">{rows}</table:table>'
+    with zipfile.ZipFile("a.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr(
+            "content.xml", f"<office:document-content>{table}</office:document-content>"
+        )
+    since_1970 = [(day - date(1970, 1, 1)).days for day in days]
+    assert load(read("a.ods")) == {"x1": since_1970, "x2": [2.5, 4, 7]}
+
+
+@pytest.mark.parametrize("form", ["yyyy-mm-dd", "h:mm"])
+def test_a_negative_date_is_not_read_as_midnight(form):
+    with sheet_of(["t", "y"], [None, -1], [None, 2], [None, 3]) as (book, sheet):
+        sheet.write_column(1, 0, [0.5, -18_000, -9000], book.add_format({"num_format": form}))
+    assert load(read("a.xlsx"), "y") == {"y": [-1, 2, 3]}
+    with pytest.raises(SumsqError, match=r"'t' has a date before 1900.* row 3 of sheet"):
+        load(read("a.xlsx"), "t")

@@ -1,41 +1,55 @@
 """The cells of a sheet, spelled as text so that one set of rules finds the table in any file."""
 
 import re
-import zipfile
 from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from sumsq.sources.files.read_options import ReadOptions, column_number
+from sumsq.sources.files.read_options import ReadOptions
 
 SEPARATOR = "\t"
-_FORMULA = re.compile(rb'<c r="([A-Z]+)(\d+)"[^>]*><f(?:[^>]*/>|[^>]*>[^<]*</f>)(?:<v>([^<]*))?')
-_DAY_ZERO = datetime(1899, 12, 30)  # but for a leap day that spreadsheets have in 1900
-_LAST_YEAR_OF_DURATIONS = 1902
+_LONGEST_DURATION = timedelta(days=1097)  # three years; anything later is a date
+_ROWS_BELOW_A_TITLE = 8  # that show how wide its table is
+
+Corner = tuple[int, int]  # a row and a column, from 0
 
 
-def rendered(rows: list[list[Any]], merges: Sequence[Any], options: ReadOptions) -> bytes:
+class Sheet(NamedTuple):
+    name: str
+    rows: list[list[Any]]  # of one length; an empty cell is ""
+    merges: Sequence[tuple[Corner, Corner]]
+    counts_from_1904: bool
+
+
+def rendered(sheet: Sheet, options: ReadOptions) -> bytes:
     """One line for each row of the sheet, and one field for each column."""
-    width = len(rows[0]) if rows else 0
-    for (top, left), (bottom, right) in merges:
-        is_title = top == bottom and right - left + 1 >= sum(
-            map(any, zip(*rows[top : top + 9], strict=True))
-        )
-        if top < len(rows) and left < width and not is_title:
-            for row in rows[top : bottom + 1]:
-                row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
-    chosen = range(width)[options.columns]
-    columns = [
-        _spelled(cells if place in chosen else [""] * len(cells), options.decimal).alias(str(place))
-        for place, cells in enumerate(zip(*rows, strict=True))
-    ]
+    _fill_merged(sheet)
+    by_column = list(zip(*sheet.rows, strict=True))
+    chosen = range(len(by_column))[options.columns]
+    columns = {}
+    for place, cells in enumerate(by_column):
+        kept = cells if place in chosen else [""] * len(cells)
+        columns[str(place)] = _spelled(kept, options.decimal, sheet.counts_from_1904)
     return pl.DataFrame(columns).write_csv(include_header=False, separator=SEPARATOR).encode()
 
 
-def _spelled(cells: Sequence[Any], decimal: str | None) -> pl.Series:
+def _fill_merged(sheet: Sheet) -> None:
+    """Copy a merged value to all its cells, unless it is a title across the whole table."""
+    rows = sheet.rows
+    for (top, left), (bottom, right) in sheet.merges:
+        if top >= len(rows) or left >= len(rows[top]):
+            continue
+        near = rows[top : top + 1 + _ROWS_BELOW_A_TITLE]
+        filled_columns = sum(map(any, zip(*near, strict=True)))
+        is_title = top == bottom and right - left + 1 >= filled_columns
+        if not is_title:
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
+
+
+def _spelled(cells: Sequence[Any], decimal: str | None, counts_from_1904: bool) -> pl.Series:
     numbers = pl.Series([cell if type(cell) is float else None for cell in cells], dtype=pl.Float64)
     text = (
         numbers.cast(pl.String)
@@ -44,49 +58,27 @@ def _spelled(cells: Sequence[Any], decimal: str | None) -> pl.Series:
     )
     places = text.is_null().arg_true()
     others = [cells[place] for place in places]
-    # 90 days in a format such as "d" come as a date in 1900.
-    years = [cell.year for cell in others if isinstance(cell, date)]
-    if years and max(years) <= _LAST_YEAR_OF_DURATIONS:
-        others = [_duration(cell) if isinstance(cell, date) else cell for cell in others]
+    # 90 days in a format such as "d" come as a date in the calendar's first year.
+    spans = (_duration(cell, counts_from_1904) for cell in others if isinstance(cell, date))
+    if all(timedelta() <= span < _LONGEST_DURATION for span in spans):
+        others = [
+            _duration(cell, counts_from_1904) if isinstance(cell, date) else cell for cell in others
+        ]
     return text.scatter(places, pl.Series(list(map(_text, others)), dtype=pl.String))
 
 
-def _duration(day: date) -> timedelta:
+def _duration(day: date, counts_from_1904: bool) -> timedelta:
+    """The number of days that the cell stores."""
     moment = day if isinstance(day, datetime) else datetime.combine(day, time())
-    return moment - _DAY_ZERO - timedelta(days=moment < datetime(1900, 3, 1))
+    if counts_from_1904:
+        return moment - datetime(1904, 1, 1)
+    # Day 1 is 1 January 1900, and day 60 a 29 February that never was.
+    return moment - datetime(1899, 12, 31 if moment < datetime(1900, 3, 1) else 30)
 
 
 def _text(cell: Any) -> str | None:
     if isinstance(cell, timedelta):
         hours, rest = divmod(abs(cell), timedelta(hours=1))
-        return f"{'-' * (cell < timedelta())}{hours}:{str(rest)[2:]}"
+        sign = "-" if cell < timedelta() else ""
+        return f"{sign}{hours}:{str(rest).removeprefix('0:')}"
     return re.sub(r"[\r\n]+", " ", str(cell)) or None
-
-
-def uncalculated(path: str, sheet: str) -> list[tuple[int, int]]:
-    """The row and the column, from 0, of each formula in an xlsx sheet that has no result.
-
-    Programs that write workbooks leave the result out, or write 0 and ask for a calculation.
-    """
-    if not zipfile.is_zipfile(path):
-        return []
-    with zipfile.ZipFile(path) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return []
-        book, links = (
-            ElementTree.fromstring(archive.read(f"xl/{name}"))
-            for name in ("workbook.xml", "_rels/workbook.xml.rels")
-        )
-        entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
-        target = next(
-            each.attrib["Target"] for each in links if each.get("Id") in entry.attrib.values()
-        )
-        cells = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-    formulas = list(_FORMULA.finditer(cells)) if b"<f" in cells else []
-    is_asked_for = book.find("{*}calcPr[@fullCalcOnLoad]") is not None
-    are_zeros = is_asked_for and all(each[3] in (None, b"", b"0") for each in formulas)
-    return [
-        (int(each[2]) - 1, column_number(each[1].decode()) - 1)
-        for each in formulas
-        if are_zeros or not (each[3] or b't="str"' in each[0])
-    ]
