@@ -129,3 +129,10 @@ def test_a_saved_model_is_not_data():
     sumsq.fit("y ~ 1", COLUMNS).save("model.json")
     with pytest.raises(SumsqError, match="is a saved sumsq model"):
         read("model.json")
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize("first_line", ["// exported 2021", "```json"])
+def test_a_line_above_json_is_named_and_not_read_as_a_table(name, first_line, opened):
+    with pytest.raises(SumsqError, match=f"Line 1 of '{name}' is not valid JSON"):
+        opened(first_line + '\n{"x": [1, 2], "y": [3, 4]}\n', name)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from oracles import Exact, digits
-from sources.files.loading import fitted, pasted, remedies
+from sources.files.loading import fitted, load, pasted, remedies
 
 import sumsq
 from sumsq.cli import main
@@ -143,3 +143,11 @@ def test_a_second_table_far_down_is_named(opened, small_parts):
         fitted("y ~ x", opened(f"x,y\n{rows}\na,b\n{rows}"))
     first, second = map(pasted, remedies(error.value))
     assert fitted("y ~ x", first)[0].nobs == fitted("b ~ a", second)[0].nobs == 1500
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_the_remedy_for_utf_16_reads_it_with_or_without_a_byte_order_mark(encoding, opened):
+    with pytest.raises(sumsq.SumsqError) as refusal:
+        opened("x,y\n1,2\n".encode(encoding))
+    (call,) = remedies(refusal.value)
+    assert load(pasted(call)) == {"x": [1], "y": [2]}

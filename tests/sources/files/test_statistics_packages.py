@@ -178,3 +178,26 @@ def test_text_in_another_encoding():
 
 def test_an_instruments_text_may_be_named_dta(opened):
     assert load(opened("x,y\n1,2\n", "a.DTA")) == {"x": [1], "y": [2]}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"), [("UTF8", "Zürich"), ("mac_roman", "café"), ("euc_jp", "東京")]
+)
+def test_an_encoding_overrides_the_one_that_old_stata_files_imply(encoding, word):
+    stored = word.encode(encoding)
+    path = Path(saved("dta", {"g": ["?" * len(stored)]}, version=13))
+    path.write_bytes(path.read_bytes().replace(b"?" * len(stored), stored))
+    assert load(read(path, encoding=encoding)) == {"g": [word]}
+
+
+def test_encodings_that_readstat_cannot_use():
+    assert load(read(saved("por", {"G": ["a"]}), encoding="cp1252")) == {"G": ["a"]}
+    with pytest.raises(SumsqError, match="not one that this system converts"):
+        read(saved("dta", {"g": ["a"]}, version=13), encoding="punycode")
+
+
+@pytest.mark.parametrize("display", ["%td", "%tw", "%tm"])
+def test_milliseconds_under_a_format_of_dates_are_refused(display):
+    path = saved("dta", {"t": [1, 1.9e12]}, variable_format={"t": display})
+    with pytest.raises(SumsqError, match=f"'t' of 'a.dta' has the format {display}"):
+        load(read(path))

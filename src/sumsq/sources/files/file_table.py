@@ -54,6 +54,10 @@ class FileTable:
     def parts(self, needs: Needs, exact: bool) -> Iterator[FilePart]:
         raise NotImplementedError
 
+    def has_type(self, name: str) -> bool:
+        """Whether a column is stored with a type that a copy of it should keep."""
+        return False
+
     def hint(self, name: str) -> str:
         """Why no column has this name, where the table can tell."""
         return ""

@@ -1,6 +1,5 @@
 """From what the user typed to files: globs, folders, Hive partitions and pipes."""
 
-import difflib
 import glob
 import os
 import re
@@ -146,6 +145,8 @@ def _matches(path: str, suffixes: tuple[str, ...], notes: ReadingNotes) -> list[
 
 
 def _hint(path: str) -> str:
+    import difflib
+
     if "://" in path:
         return "Download it first: only local files are read."
     folder, name = os.path.split(path)

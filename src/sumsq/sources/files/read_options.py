@@ -57,6 +57,11 @@ class ReadOptions(NamedTuple):
         first, _, last, _ = _corners(self.range or ":")
         return slice(column_number(first) - 1 if first else None, column_number(last) or None)
 
+    @property
+    def other_encoding(self) -> str | None:
+        """The encoding, unless it is UTF-8, which text and JSON are read in as they stand."""
+        return None if self.encoding == "utf-8" else self.encoding
+
     def missing_in(self, column: str) -> tuple[str, ...]:
         return (*(self.na or ()), *(self.na_in or {}).get(column, ()))
 
@@ -111,6 +116,7 @@ def column_number(letters: str) -> int:
 
 
 def _only(value: Any, is_valid: object) -> Any:
+    """The value, or else a failure that `ReadOptions.checked` puts into words."""
     if not is_valid:
         raise ValueError
     return value
@@ -123,9 +129,9 @@ def _one_of(*choices: Any) -> tuple[Callable[[Any], Any], str]:
     return clean, " or ".join(map(repr, choices))
 
 
-def _encoding(value: Any) -> str | None:
-    "a".encode(value)
-    return None if codecs.lookup(value).name in ("utf-8", "utf-8-sig") else value
+def _encoding(value: Any) -> str:
+    "a".encode(value)  # fails for an unknown name, and for codecs that are not of text
+    return "utf-8" if codecs.lookup(value).name in ("utf-8", "utf-8-sig") else value
 
 
 def _range(value: Any) -> str:
@@ -141,11 +147,8 @@ def _separator(value: Any) -> str:
 
 
 def _count(value: Any) -> int:
-    return int(
-        _only(
-            value, isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0
-        )
-    )
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    return int(_only(value, is_whole and value >= 0))
 
 
 def _texts(value: Any) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Any number of files as one source, matched by column name."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
@@ -28,8 +28,8 @@ class Files(Source):
 
     def __init__(self, paths: Any, options: ReadOptions) -> None:
         require_polars()
-        self._options, self._found = options.checked(), ReadingNotes()
-        self._files = find_files(paths, table_suffixes(), self._found)
+        self._options, self._notes_on_paths = options.checked(), ReadingNotes()
+        self._files = find_files(paths, table_suffixes(), self._notes_on_paths)
         self._open()
         self._use_own_names()
 
@@ -53,12 +53,14 @@ class Files(Source):
     def hint(self, name: str, place: int = 0) -> str:
         """Each remedy is tried before it is printed."""
         table = self._table(place)
-        for changes in () if table.hint(name) else table.other_readings(name):
+        if reason := table.hint(name):
+            return reason
+        for changes in table.other_readings(name):
             with suppress(SumsqError):
                 options = self._options._replace(**changes).checked()
                 if open_table(self._files[place], options, ReadingNotes()).find(name):
                     return f"For the table that has it, use {self._options.remedy(**changes)}."
-        return table.hint(name)
+        return ""
 
     def parts(self, request: Request) -> Iterator[Part]:
         require_polars()
@@ -87,13 +89,18 @@ class Files(Source):
         return found
 
     def notes(self) -> list[str]:
-        return self._found.sentences() + self.noted.sentences()
+        return self._notes_on_paths.sentences() + self.noted.sentences()
 
     def paths(self) -> list[str]:
         return ["/dev/stdin" if file.typed == "-" else file.path for file in self._files]
 
     def stamp(self) -> list[tuple[int, int] | None]:
         return [file.stamp() for file in self._files]
+
+    def tables(self, asked: Sequence[str] = ()) -> Iterator[tuple[FileTable, list[str]]]:
+        """Each file's table, with what it calls the columns that are asked for."""
+        for place in range(len(self._files)):
+            yield self._table(place), [self._name_in(place, name) for name in asked]
 
     def _open(self) -> None:
         self._stamps, self.noted = self.stamp(), ReadingNotes()

@@ -23,8 +23,8 @@ _COMPACT = {
     12: ["%Y%m%d%H%M"],
     14: ["%Y%m%d%H%M%S"],
 }
-# Other habits, by the shape of a cell.
-_HABITS = {
+# Patterns of rarer forms, by the shape of a cell.
+_RARE_FORMS = {
     r"[A-Za-z]{3}-\d\d": "%b-%y",  # a spreadsheet's month
     r"[01]\d/[12]\d{3}": "%m/%Y",
     r"\d{8}:\d{4}": "%Y%m%d:%H%M",
@@ -74,17 +74,16 @@ def compact_style(cells: Cells) -> DateStyle | None:
     return DateStyle(patterns[0]) if patterns else None
 
 
-def habitual_style(cells: Cells) -> DateStyle | None:
+def rare_style(cells: Cells) -> DateStyle | None:
     """For rarer forms, where all cells have one and most are distinct, unlike a category's."""
     first = str(cells.text.first(ignore_nulls=True)).strip()
-    for shape, pattern in _HABITS.items():
+    for shape, pattern in _RARE_FORMS.items():
         if re.fullmatch(shape, first):
             text = cells.present().drop_nulls()
             times = _times(text, pattern, "us")
             # Jan-01, Jan-02, … are days of one year.
-            counts_days = pattern == "%b-%y" and _changes(times.dt.year()) > _changes(
-                times.dt.month()
-            )
+            years, months = times.dt.year(), times.dt.month()
+            counts_days = pattern == "%b-%y" and _changes(years) > _changes(months)
             if not (times.null_count() or counts_days) and 2 * text.n_unique() > len(text):
                 return DateStyle(pattern)
     return None
@@ -149,7 +148,7 @@ def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:
         raise _ambiguous(cells, disagree)
     ticks = _ticks(cells, text, style)
     is_given = style.order in (cells.options.date_format or ())
-    is_compact = not is_given and style.order not in (*_ORDERS, *_HABITS.values())
+    is_compact = not is_given and style.order not in (*_ORDERS, *_RARE_FORMS.values())
     literal = f"if they are plain numbers, use {cells.options.remedy(numbers=(cells.name,))}"
     if (is_stray := ticks.is_null() & text.is_not_null()).any():
         if text.filter(is_stray & text.str.contains(r"\d{4}")).n_unique() > 3 and not is_compact:

@@ -19,7 +19,7 @@ from sumsq.sources.files.columns.date_cells import (
     compact_style,
     evident_style,
     given_style,
-    habitual_style,
+    rare_style,
     read_dates,
 )
 from sumsq.sources.files.columns.labels import as_written, read_labels
@@ -106,11 +106,7 @@ def conform(
     """Hold a batch to the kind, and to the ticks, that the column started with."""
     kind = kind_of(column)
     if kind is not reading.kind and {kind, reading.kind} != {Kind.NUMBER, Kind.BOOLEAN}:
-        raise SumsqError(
-            f"Column {name!r} starts with {reading.kind.value}, but from {locate(0)} it holds "
-            f"{kind.value}. Give it one type throughout, or write {category_of(name)} to make it "
-            "a category."
-        )
+        raise _changed_kind(name, reading.kind, kind, locate(0))
     if kind is not reading.kind and isinstance(column, Numbers):  # booleans beside numbers
         values = column.values
         if reading.kind is Kind.NUMBER:
@@ -136,6 +132,13 @@ def conform(
     return column._replace(values=rescaled, ticks_per_day=common)
 
 
+def _changed_kind(name: str, first: Kind, later: Kind, place: str) -> SumsqError:
+    return SumsqError(
+        f"Column {name!r} starts with {first.value}, but from {place} it holds {later.value}. "
+        f"Give it one type throughout, or write {category_of(name)} to make it a category."
+    )
+
+
 def blank(reading: Reading, rows: int) -> ColumnValues:
     """A batch in which every cell is missing."""
     if reading.kind is Kind.TEXT:
@@ -149,9 +152,7 @@ def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | N
     wants_values = use in (Use.AUTO, Use.NUMBER)
     if cells.are_numbers or use is Use.LEADING:
         return Reading(Kind.NUMBER)
-    if wants_values and (
-        style := given_style(cells) or compact_style(cells) or habitual_style(cells)
-    ):
+    if wants_values and (style := given_style(cells) or compact_style(cells) or rare_style(cells)):
         return _reading_of_dates(style)
     values = cells.text.cast(pl.Float64, strict=False)
     if values.null_count() == cells.text.null_count() and values.is_not_nan().any():
@@ -220,7 +221,6 @@ def _check_is_text(cells: Cells, labels: Labels, reading: Reading) -> None:
     if (holds := kind_of_text(kinds, is_whole=False)) not in (Kind.NUMBER, Kind.TIME):
         return
     if reading.word is None:
-        conform(Numbers(np.empty(0)), reading, cells.name, cells.locate)  # raises: not text
-    else:
-        mostly = f"holds mostly {holds.value} in the rows from {cells.locate(0)}"
-        raise reading.word.stray(pl.Series([True]), mostly)
+        raise _changed_kind(cells.name, reading.kind, holds, cells.locate(0))
+    mostly = f"holds mostly {holds.value} in the rows from {cells.locate(0)}"
+    raise reading.word.stray(pl.Series([True]), mostly)

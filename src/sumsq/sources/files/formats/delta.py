@@ -1,17 +1,14 @@
 """A Delta Lake table at its current version. Its folder also holds the files of earlier ones."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import polars as pl
 
 from sumsq.errors import SumsqError, missing_extra
-from sumsq.sources.base import ColumnValues
-from sumsq.sources.column_request import ColumnRequest
-from sumsq.sources.conversion import read_rows
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.formats.scanned import ScannedTable
-from sumsq.sources.files.formats.typed import Decoder
+from sumsq.sources.files.formats.typed import RowRange
 from sumsq.sources.files.paths import File
 from sumsq.sources.pandas_metadata import PandasMetadata
 from sumsq.sources.reading_notes import ReadingNotes
@@ -42,8 +39,9 @@ class DeltaLakeTable(ScannedTable):
             super().__init__(file, partial(_scanned, frame), notes)
         self.hide(PandasMetadata().index_among(self.names))
 
-    def decoder(self, name: str) -> Decoder | None:
-        return _read_times if self.schema[name] == pl.Datetime else super().decoder(name)
+    def ranges(self, names: Sequence[str], step: int) -> Iterator[RowRange]:
+        for rows in super().ranges(names, step):
+            yield rows._replace(load=partial(_with_times_checked, rows, self.file))
 
     def partitions(self) -> Iterable[tuple[str, str]]:
         return ((key, value or "") for key, value in self._partitions)
@@ -54,11 +52,15 @@ def _scanned(frame: pl.LazyFrame, path: str) -> pl.LazyFrame:
     return frame
 
 
-def _read_times(series: pl.Series, request: ColumnRequest) -> ColumnValues:
-    if (is_clipped := series.dt.epoch("us").abs() == _LAST_MICROSECOND).any():
-        where = request.locate(is_clipped.arg_true()[0])
-        raise request.unusable(
-            f"an INT96 time outside the years 1678 to 2261, on {where}",
-            "Pass the table as a Spark frame, or export it as plain Parquet.",
-        )
-    return read_rows(series, request)
+def _with_times_checked(rows: RowRange, file: File) -> pl.DataFrame:
+    frame = rows.load()
+    for times in (column for column in frame if column.dtype == pl.Datetime):
+        is_clipped = times.alias("").dt.epoch("us").abs() == _LAST_MICROSECOND
+        if is_clipped.any():
+            row = rows.start + is_clipped.arg_true()[0] + 1
+            raise SumsqError(
+                f"Column {times.name!r} holds an INT96 time outside the years 1678 to 2261, on "
+                f"row {row} of {file.shown}. Pass the table as a Spark frame, or export it as "
+                "plain Parquet."
+            )
+    return frame

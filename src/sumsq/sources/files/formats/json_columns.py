@@ -13,7 +13,7 @@ from sumsq.sources.files.read_options import ReadOptions
 
 
 def parse_json(text: bytes, file: File, options: ReadOptions, lines_before: int = 0) -> Any:
-    encoding = options.encoding
+    encoding = options.other_encoding
     try:
         return json.loads(text.decode(encoding) if encoding else text)
     except UnicodeError:

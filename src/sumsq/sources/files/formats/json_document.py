@@ -21,6 +21,7 @@ from sumsq.sources.reading_notes import ReadingNotes
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 # A key and its colon, or rows as lists. A header such as [time],[mV] or {a},{b} is neither.
 _START = re.compile(rb'(\xef\xbb\xbf)?[\s\[]*\{\s*"([^"\\]|\\.)*"\s*:|\s*\[\s*\[\s*["\d-]')
+_KEY = re.compile(rb'\{\s*"[^"]*"\s*:')  # as below a comment or a code fence
 _BRACKET = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*[\[{]")  # also in UTF-16
 _DEEPEST_TABLE = 4
 
@@ -151,7 +152,7 @@ def _open_json(file: File, options: ReadOptions, notes: ReadingNotes) -> TypedTa
 
 def _is_json(start: bytes, file: File) -> bool:
     is_named = file.name.endswith(_SUFFIXES)
-    return bool(_START.match(start) or (is_named and _BRACKET.match(start)))
+    return bool(_START.match(start) or (is_named and (_BRACKET.match(start) or _KEY.search(start))))
 
 
 JSON = FileFormat(

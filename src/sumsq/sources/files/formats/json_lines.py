@@ -36,7 +36,7 @@ class _Lines(NamedTuple):
 
     def parse(self, schema: pl.Schema | None = None) -> pl.DataFrame:
         """A `schema` saves time, and must have come from all of these lines."""
-        if not self.options.encoding:
+        if not self.options.other_encoding:
             with suppress(*POLARS_FAILURES):
                 return pl.read_ndjson(self.text, schema=schema, infer_schema_length=None)
         # Python's parser is slower, but takes NaN and any mix of types, and names a faulty line.

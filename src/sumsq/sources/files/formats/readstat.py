@@ -6,6 +6,7 @@ and loses SPSS's fractions of a second, its times past 24 hours and the labels o
 
 import codecs
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ class Package(NamedTuple):
     reader: str  # pyreadstat's function
     to_time: Callable[[str], ToTime | None]  # for a column with this display format
     can_seek: bool = False
+    takes_encoding: bool = True
 
 
 class ReadStatTable(TypedTable):
@@ -59,16 +61,20 @@ class ReadStatTable(TypedTable):
         """The cells and the header. Every kind of missing value comes as None."""
         import pyreadstat
 
-        encoding = self.options.encoding and codecs.lookup(self.options.encoding).name
         read = getattr(pyreadstat, self._package.reader)
-        if encoding:
-            choices["encoding"] = encoding
+        if self.options.encoding and self._package.takes_encoding:
+            choices["encoding"] = _iconv_name(self.options.encoding)
         with reading(self.file.shown, pyreadstat.ReadstatError, pyreadstat.PyreadstatError):
             try:
                 return read(
                     source, output_format="dict", disable_datetime_conversion=True, **choices
                 )
             except (UnicodeError, pyreadstat.ReadstatError) as error:
+                if "character set" in str(error):
+                    raise SumsqError(
+                        f"The encoding of {self.file.shown} is not one that this system converts. "
+                        f"Name a near one, as in {self.options.remedy(encoding='cp1252')}."
+                    ) from error
                 if not isinstance(error, UnicodeError) and "encoding" not in str(error):
                     raise
                 raise SumsqError(
@@ -106,8 +112,11 @@ class ReadStatTable(TypedTable):
             self._decoders[name] = ValueLabels.of(labels, column, self.options)
         return self._decoders.get(name)
 
+    def has_type(self, name: str) -> bool:
+        return super().has_type(name) and self.decoder(name) is None  # labels replace their codes
+
     def _labels(self, name: str) -> dict[Any, str]:
-        """But for those of Stata's missing values, whose codes are letters."""
+        """By code. Those of Stata's missing values, whose codes are letters, are left out."""
         is_text = self._stored_type(name) == pl.String
         labels = self.header.variable_value_labels.get(name, {})
         return {
@@ -130,8 +139,26 @@ class ReadStatTable(TypedTable):
             codes = pl.Series(missing, dtype=pl.Float64).implode()
             series = series.set(series.cast(pl.Float64).is_in(codes).fill_null(False), None)
         if name in self._to_time:
-            series = self._to_time[name](series.cast(pl.Float64))
+            series = self._times(name, series.cast(pl.Float64))
         return series.alias(name)
+
+    def _times(self, name: str, numbers: pl.Series) -> pl.Series:
+        # Past the range of its times, polars either fails or gives null.
+        with suppress(pl.exceptions.InvalidOperationError):
+            times = self._to_time[name](numbers)
+            if times.null_count() == numbers.null_count():
+                return times
+        display = self.header.original_variable_types[name]
+        raise SumsqError(
+            f"Column {name!r} of {self.file.shown} has the format {display}, but its numbers are "
+            "too large for such times. Correct the format, and save the file again."
+        )
+
+
+def _iconv_name(encoding: str) -> str:
+    """ReadStat converts with iconv, which spells some of Python's names otherwise."""
+    name = codecs.lookup(encoding).name
+    return "macintosh" if name == "mac-roman" else name.replace("_", "-")
 
 
 def package_format(

@@ -31,7 +31,7 @@ SAV = package_format(
     recognises=lambda start: start.startswith((b"$FL2", b"$FL3")),
 )
 POR = package_format(
-    Package("read_por", _to_time),
+    Package("read_por", _to_time, takes_encoding=False),
     suffixes=(".por",),
     # The mark follows a banner and a table of characters, in lines of 80.
     recognises=lambda start: start.translate(None, b"\r\n")[456:464] == b"SPSSPORT",

@@ -117,6 +117,9 @@ class TypedTable(FileTable):
     def decoder(self, name: str) -> Decoder | None:
         return None
 
+    def has_type(self, name: str) -> bool:
+        return name in self.schema
+
     def hide(self, index: Sequence[str]) -> None:
         """Leave a stored index out of `y ~ .`, unless there is nothing else."""
         if others := [name for name in self.names if name not in index]:
@@ -152,6 +155,7 @@ class TypedTable(FileTable):
 
 
 def _batch(frames: list[pl.DataFrame], convert: Converter, needs: Needs, exact: bool) -> Batch:
+    """The frame comes alone in a list, which is emptied."""
     frame = frames.pop()  # a spent part must not keep its row group alive while the next loads
     columns: dict[Wanted, ColumnValues] = {}
     for wanted, (name, settled) in needs.items():

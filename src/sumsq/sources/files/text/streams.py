@@ -122,18 +122,26 @@ class Stream:
         if (zero := data.find(b"\0")) >= 0:
             raise SumsqError(
                 f"There is a zero byte on {self.at(start + zero)}, so it is corrupt or not text. "
-                f"If it is UTF-16, use {self.options.remedy(encoding='utf-16')}."
+                f"If it is UTF-16, use {self.options.remedy(encoding=self._utf_16())}."
             )
 
     def undecodable(self, line: int, data: bytes) -> SumsqError:
-        likely = "utf-16" if b"\0" in data else "cp1252"
-        if likely == "cp1252" and "\ufffd" in data.decode(likely, errors="replace"):
+        kind, likely = "a Western file", "cp1252"
+        if b"\0" in data:
+            kind, likely = "Unicode text", self._utf_16()
+        elif "\ufffd" in data.decode("cp1252", errors="replace"):
             likely = "latin-1"  # which has a letter for every byte
-        kind = "Unicode text" if likely == "utf-16" else "a Western file"
         return SumsqError(
             f"The text on {self.place(line)} is not {self.encoding or 'UTF-8'}. Name its encoding: "
             f"for {kind} from Windows, use {self.options.remedy(encoding=likely)}."
         )
+
+    def _utf_16(self) -> str:
+        """The name to suggest. Python's "utf-16" reads only text that has a byte order mark."""
+        start, _ = next(unpacked(self.file, self.compressed, 2))
+        if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            return "utf-16"
+        return "utf-16-be" if start.startswith(b"\0") else "utf-16-le"
 
     def _boundary(self, data: bytes, start: int, separator: str) -> int:
         end = last_boundary(data, separator)
@@ -168,7 +176,7 @@ class PlainStream(Stream):
 
 
 def open_stream(file: File, size: int, compressed: bool, options: ReadOptions) -> Stream:
-    if options.encoding:
+    if options.other_encoding:
         return Stream(file, size, options, compressed, options.encoding)
     stream = (Stream if compressed else PlainStream)(file, size, options, compressed)
     head = stream.read(0, MARGIN_BYTES)
