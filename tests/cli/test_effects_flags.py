@@ -12,6 +12,8 @@ from panels import panel
 import sumsq
 from sumsq.cli import main
 from sumsq.cli.flag_spelling import with_flags
+from sumsq.covariance import COVARIANCES
+from sumsq.estimators import ESTIMATORS
 
 DATA = panel("mixed", 1)
 DATA["worker"][0] = 90  # a singleton
@@ -117,3 +119,8 @@ def test_mistakes(line, message):
 )
 def test_only_keywords_become_flags(message):
     assert with_flags(message) == message
+
+
+def test_the_keywords_of_every_estimator_and_covariance_are_spelled_as_flags():
+    for name in [*ESTIMATORS.keywords, *COVARIANCES.keywords, "folds", "halflife", "step"]:
+        assert with_flags(f"Leave {name}= out.") == f"Leave --{name.replace('_', '-')} out."

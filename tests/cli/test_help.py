@@ -4,6 +4,7 @@ import sys
 import click
 import pytest
 from click.testing import CliRunner
+from oracles import HEIGHTS
 
 from sumsq.cli import main
 
@@ -18,6 +19,20 @@ def test_the_list_of_commands_imports_none_of_them():
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "Fit a linear model" in output
     assert output.endswith("[]\n")
+
+
+def test_a_fit_of_a_small_text_file_imports_nothing_for_other_formats():
+    script = (
+        "import sys\n"
+        "from sumsq.cli import main\n"
+        "main(['fit', sys.argv[1]], standalone_mode=False)\n"
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, HEIGHTS], capture_output=True, text=True)
+    assert "0.514133" in done.stdout
+    unneeded = {"numba", "matplotlib", "rich", "pyarrow", "pyreadstat", "python_calamine"}
+    unneeded |= {"sumsq.sources.files.decompression", "xml.etree", "sumsq.many"}
+    assert not unneeded.intersection(done.stderr.split())
 
 
 @pytest.mark.parametrize("name", main.commands)

@@ -3,9 +3,11 @@
 import datetime
 import io
 import json
+import os
 import shlex
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -144,3 +146,25 @@ def test_compare_gives_the_table_that_python_does():
     assert table.to_latex() in Path("t.tex").read_text()
     assert "overwrite" in run("compare m.json n.json -o n.json", 2).stderr
     assert "once for each" in run("compare m.json n.json --label A", 2).stderr
+
+
+def test_compare_draws_the_coefficients():
+    assert "Observations" in run("compare m.json --label Alone --plot c.svg").stdout
+    assert "<svg" in Path("c.svg").read_text()
+    refused = run("compare m.json --plot c.txt", 2)
+    assert ".png, .svg or .pdf" in refused.stderr and not refused.stdout
+
+
+def test_times_kept_from_a_delta_table_keep_their_type():
+    moment = datetime.datetime(2021, 3, 4, 5, tzinfo=datetime.UTC)
+    rows = pl.DataFrame({"x": [1.0], "t": [moment], "code": ["12"]})
+    rows.write_delta("lake", delta_write_options={"partition_by": ["code"]})
+    run("predict m.json lake --keep '*' -o out.parquet")
+    assert_frame_equal(pl.read_parquet("out.parquet").drop("fit"), rows)
+
+
+def test_a_star_is_not_expanded_into_file_names_on_windows(monkeypatch, capsys):
+    monkeypatch.setattr("click.core.os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr("sys.argv", ["sumsq", "predict", "m.json", "a.csv", "--keep", "*"])
+    main(prog_name="sumsq", standalone_mode=False)
+    assert capsys.readouterr().out.startswith(",".join([*BASE, "k", "fit"]))

@@ -46,7 +46,8 @@ class _Commands(click.Group):
 
     def main(self, *arguments: Any, **options: Any) -> Any:
         try:
-            return super().main(*arguments, **options)
+            # On Windows click would expand --keep * into file names. Globs are expanded later.
+            return super().main(*arguments, windows_expand_args=False, **options)
         except OSError as error:  # click could not print the help, or a mistake in the flags
             _say("Error", error)
             sys.exit(2)

@@ -1,5 +1,6 @@
 """What the commands share: the files they read, and the ones they must not overwrite."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -28,6 +29,13 @@ def together(*decorators: Decorator) -> Decorator:
 
 def count_or_column(text: str) -> int | str:
     return int(text) if text.isdecimal() else text
+
+
+def number_or_text(text: str) -> int | float | str:
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def flags_of(keywords: Iterable[Keyword]) -> Decorator:

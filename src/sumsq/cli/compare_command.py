@@ -8,6 +8,7 @@ import sumsq
 from sumsq.cli.common import check_outputs, format_option
 from sumsq.cli.output import show
 from sumsq.errors import SumsqError
+from sumsq.views.figure_files import save_figure
 
 
 @click.command()
@@ -30,6 +31,7 @@ from sumsq.errors import SumsqError
 )
 @format_option("html")
 @click.option("-o", "--output", metavar="OUT.md|tex|html|docx", help="Write the table to a file.")
+@click.option("--plot", metavar="OUT.png|svg|pdf", help="Draw the coefficients and intervals.")
 def compare(
     models: tuple[str, ...],
     labels: tuple[str, ...],
@@ -39,6 +41,7 @@ def compare(
     beneath: str,
     style: str,
     output: str | None,
+    plot: str | None,
     **options: Any,
 ) -> None:
     """Set models that `sumsq fit --save` wrote side by side, as a table for a paper."""
@@ -47,7 +50,7 @@ def compare(
         raise SumsqError("-o conflicts with --format: the file's ending decides. Leave one out.")
     if labels and len(labels) != len(models):
         raise SumsqError(f"Give --label once for each model: {len(models)}, not {len(labels)}.")
-    check_outputs([output], models)
+    check_outputs([output, plot], models)
     table = sumsq.compare(
         [sumsq.load(path) for path in models],
         labels=list(labels) or None,
@@ -57,6 +60,8 @@ def compare(
         show=None if beneath == "none" else beneath,
         **options,
     )
+    if plot:
+        save_figure(table.plot(), plot)
     if output:
         table.save(output)
     else:

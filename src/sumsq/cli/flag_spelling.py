@@ -3,8 +3,9 @@
 import re
 
 _KEYWORDS = (
-    "weights|y_err|ridge|cov|lags|order|panel|cluster|absorb|singletons|aliased|missing|exact|"
-    "threads|by|window|min_nobs|interval|unseen|where|replicates|at|adjust|level|keep|drop|digits"
+    "weights|y_err|ridge|lasso|standardize|positive|folds|seed|cov|lags|order|panel|cluster|absorb|"
+    "singletons|aliased|missing|exact|threads|by|window|halflife|step|min_nobs|interval|unseen|"
+    "where|replicates|at|adjust|level|keep|drop|digits"
 )
 _PATTERN = re.compile(
     rf"""

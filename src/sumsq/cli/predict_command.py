@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,10 +14,10 @@ if TYPE_CHECKING:
     import numpy as np
     import polars as pl
 
-    from sumsq.cli.stored_columns import FilesToCopy
     from sumsq.many.fits import Fits
     from sumsq.results.fit import Fit
     from sumsq.sources.base import Batch, Source, Wanted
+    from sumsq.sources.files.source import Files
 
 _Results = Iterator[tuple[dict[str, "np.ndarray"], "Batch"]]
 
@@ -46,35 +47,42 @@ _Results = Iterator[tuple[dict[str, "np.ndarray"], "Batch"]]
 @click.option("-o", "--output", metavar="OUT.csv|parquet", help="Standard output by default.")
 @file_options
 def predict(
-    model: str, files: tuple[str, ...], keep: tuple[str, ...], output: str | None, **options: Any
+    model: str,
+    files: tuple[str, ...],
+    inverse: bool,
+    keep: tuple[str, ...],
+    output: str | None,
+    **options: Any,
 ) -> None:
     """Predict with a model that `sumsq fit --save` wrote, a row out for each row in."""
     limit_threads(None)
     from sumsq import api
-    from sumsq.cli.stored_columns import FilesToCopy, StoredColumns
+    from sumsq.cli.stored_columns import StoredColumns, has_type
     from sumsq.cli.table_files import frames_of, table_format, write_frames
     from sumsq.results.fit import Fit
     from sumsq.sources.base import Use
+    from sumsq.sources.files.source import Files
 
     output = None if output == "-" else output
     is_parquet = table_format(output) == "parquet"
     fit = api.load(model)
-    source = FilesToCopy(files, read_options(options)._replace(keep_empty_rows=True))
+    source = Files(files, read_options(options)._replace(keep_empty_rows=True))
     check_outputs([output], [model, *source.paths()])
-    is_inverse = options.pop("inverse")
-    outputs = ["fit", "low", "high"] if options["interval"] else ["fit"]
-    outputs = ["x", "low", "high"] if is_inverse else outputs
-    results_of = _inverted if is_inverse else _predicted
     if not isinstance(fit, Fit):
-        _refuse_those_of_one_fit({"inverse": is_inverse, **options})
-        outputs, results_of = _outputs_of_many(fit), _predicted_by_many  # type: ignore[assignment]
+        _refuse_those_of_one_fit({"inverse": inverse, **options})
+        outputs, results_of = _outputs_of_many(fit), partial(_predicted_by_many, fit)
+    elif inverse:
+        outputs, results_of = ["x", "low", "high"], partial(_inverted, fit)
+    else:
+        outputs = ["fit", "low", "high"] if options["interval"] else ["fit"]
+        results_of = partial(_predicted, fit)
     kept = _kept_names(keep, source, outputs)
-    typed = [name for name in kept if is_parquet and source.has_type(name)]
+    typed = [name for name in kept if is_parquet and has_type(source, name)]
     untyped = [name for name in kept if name not in typed]
 
     def frames() -> Iterator["pl.DataFrame"]:
         stored, wanted = StoredColumns(source, typed), [(name, Use.TEXT) for name in untyped]
-        for columns, batch in results_of(fit, source, wanted, options):
+        for columns, batch in results_of(source, wanted, options):
             texts = {name: batch.columns[name, use] for name, use in wanted}
             copies = texts | stored.take(batch.rows)
             cells = [*(copies[name] for name in kept), *columns.values()]
@@ -84,15 +92,17 @@ def predict(
     pass_on(source.notes())
 
 
-def _kept_names(keep: tuple[str, ...], source: "FilesToCopy", outputs: list[str]) -> list[str]:
+def _kept_names(keep: tuple[str, ...], source: "Files", outputs: list[str]) -> list[str]:
     """A star stands for all columns, unless one has that name."""
+    from sumsq.cli.stored_columns import all_names
+
     names = []
     for name in keep:
         if source.find(name) is not None:
             names.append(name)
         elif name == "*":
             named = set(map(source.find, keep))
-            names += [each for each in source.all_names() if each not in named]
+            names += [each for each in all_names(source) if each not in named]
         else:
             raise unknown_name(name, source.names)
     for name in names:

@@ -1,12 +1,11 @@
 """The flags of `sumsq fit` that put a question to the fit, and the tables that answer them."""
 
-import contextlib
 import re
 from typing import Any, NamedTuple
 
 import click
 
-from sumsq.cli.common import count_or_column, together
+from sumsq.cli.common import count_or_column, number_or_text, together
 from sumsq.errors import SumsqError
 from sumsq.results.fit import Fit
 from sumsq.views.tables import label_text
@@ -137,8 +136,11 @@ class Questions(NamedTuple):
             folds = None if given == "loo" else count_or_column(given)
             columns = _as_rows(fit.cross_validate(folds))
             tables.append(FurtherTable("cross_validate", "Cross-validation", columns))
-        tests = ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"] * self.diagnostics
-        tests += ["Breusch-Godfrey"] * (self.breusch_godfrey is not None) + ["RESET"] * self.reset
+        tests = ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"] if self.diagnostics else []
+        if self.breusch_godfrey is not None:
+            tests.append("Breusch-Godfrey")
+        if self.reset:
+            tests.append("RESET")
         if tests:
             lags = 1 if self.breusch_godfrey is None else self.breusch_godfrey
             columns = _columns(fit.diagnostics(tests, lags=lags))
@@ -168,7 +170,7 @@ def with_intervals(title: str, level: float) -> str:
 def _values_in(text: str, fit: Fit) -> list[int | float | str]:
     """Commas part several values, unless the whole text is one of the fit's levels."""
     if any(text == str(level) for levels in fit.spec.levels.values() for level in levels):
-        return [_number_or_text(text)]
+        return [_value_of(text)]
     parts = [part.strip() for part in text.split(",")]
     if any("=" in part for part in parts[1:]):
         raise SumsqError("--at takes one column. Repeat the flag, as in --at x=2 --at z=3.")
@@ -177,7 +179,7 @@ def _values_in(text: str, fit: Fit) -> list[int | float | str]:
             f"In --at, {text!r} may be one number or several. Write a number without commas, "
             "or repeat the flag for each value."
         )
-    return list(map(_number_or_text, parts))
+    return list(map(_value_of, parts))
 
 
 def _columns(table: Any) -> dict[str, Any]:
@@ -200,9 +202,6 @@ def _names(text: str) -> tuple[list[str], list[str]]:
     return sides[0], sides[1]
 
 
-def _number_or_text(text: str) -> int | float | str:
+def _value_of(text: str) -> int | float | str:
     """Only the plain spelling is a number, so that the level 007 stays as it is."""
-    for number in (int, float) if text[:1] != "0" or not text[1:2].isdigit() else ():
-        with contextlib.suppress(ValueError):
-            return number(text)
-    return text
+    return text if re.match("0[0-9]", text) else number_or_text(text)

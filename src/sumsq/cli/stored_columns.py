@@ -5,47 +5,38 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from sumsq.sources.changes import changed_data
-from sumsq.sources.files.formats.arrow import ArrowTable
-from sumsq.sources.files.formats.categorical_ipc import CategoricalIpcTable
 from sumsq.sources.files.formats.typed import TypedTable
 from sumsq.sources.files.source import Files
 
 _ROWS_AT_ONCE = 250_000
 
 
-class FilesToCopy(Files):
-    """Files whose columns can also be read unconverted."""
+def all_names(source: Files) -> list[str]:
+    """With a stored pandas index, if it has a name."""
+    first, _ = next(source.tables())
+    index = [name for name in first.hidden if not name.startswith("__index_level_")]
+    return [*index, *source.names]
 
-    def all_names(self) -> list[str]:
-        """With a stored pandas index, if it has a name."""
-        index = [name for name in self._table(0).hidden if not name.startswith("__index_level_")]
-        return [*index, *self.names]
 
-    def has_type(self, asked: str) -> bool:
-        """Whether every file stores the column with a type. Labelled codes do not count."""
-        for place in range(len(self._files)):
-            table, name = self._table(place), self._name_in(place, asked)
-            if not isinstance(table, TypedTable) or name not in table.schema:
-                return False
-            if table.decoder(name) and not isinstance(table, ArrowTable | CategoricalIpcTable):
-                return False
-        return True
+def has_type(source: Files, asked: str) -> bool:
+    """Whether every file stores the column with a type."""
+    return all(table.has_type(name) for table, (name,) in source.tables([asked]))
 
-    def stored(self, asked: Sequence[str]) -> Iterator[list[pl.Series]]:
-        """Columns that have a type, some rows at a time."""
-        for place in range(len(self._files)):
-            table, names = self._table(place), [self._name_in(place, name) for name in asked]
-            assert isinstance(table, TypedTable)
-            for rows in table.ranges(list(dict.fromkeys(names)), _ROWS_AT_ONCE):
-                frame = rows.load()
-                yield [frame.get_column(name) for name in names]
+
+def _stored(source: Files, asked: Sequence[str]) -> Iterator[list[pl.Series]]:
+    """Columns that have a type, some rows at a time."""
+    for table, names in source.tables(asked):
+        assert isinstance(table, TypedTable)
+        for rows in table.ranges(list(dict.fromkeys(names)), _ROWS_AT_ONCE):
+            frame = rows.load()
+            yield [frame.get_column(name) for name in names]
 
 
 class StoredColumns:
     """Hands out the rows of some typed columns in step with the batches of another pass."""
 
-    def __init__(self, source: FilesToCopy, names: Sequence[str]) -> None:
-        self._names, self._batches = names, source.stored(names)
+    def __init__(self, source: Files, names: Sequence[str]) -> None:
+        self._names, self._batches = names, _stored(source, names)
         self._waiting = pl.DataFrame()
 
     def take(self, rows: int) -> dict[str, pl.Series]:

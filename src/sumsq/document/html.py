@@ -1,6 +1,5 @@
 """An HTML fragment that needs no script, font or network."""
 
-import html
 import re
 from collections.abc import Sequence
 
@@ -178,4 +177,6 @@ def notation(math: Math) -> str:
 
 def escape(text: str) -> str:
     """Text that shows literally between tags. No attribute holds users' text."""
+    import html
+
     return html.escape(for_terminal(text), quote=False)
