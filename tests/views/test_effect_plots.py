@@ -245,6 +245,18 @@ def test_extreme_rows_are_named_by_index_or_line(tmp_path):
             close(label.xy, points(axes)[:, points(axes)[1].argmax()])
 
 
+def test_rows_of_several_files_are_named_with_their_file(tmp_path):
+    data = DATA[["x", "y"]].copy()
+    data.iloc[4, 1], data.iloc[40, 1] = 90.0, 80.0
+    data[:30].to_parquet(tmp_path / "a.parquet")
+    data[30:].reset_index(drop=True).to_parquet(tmp_path / "b.parquet")
+    alone = sumsq.fit("y ~ x", tmp_path / "a.parquet").plot_diagnostics()
+    assert "5" in [each.get_text() for each in alone.axes[0].texts]
+    assert "by their row of" in alone.get_supxlabel()
+    both = sumsq.fit("y ~ x", tmp_path / "*.parquet").plot_diagnostics()
+    assert {each.get_text()[:6] for each in both.axes[0].texts} >= {"row 5 ", "row 11"}
+
+
 def test_the_smoother_is_lowess_and_the_envelope_has_its_coverage():
     cloud = Cloud(2)
     cloud.add(np.arange(1, 13), [2, 5, 3, 8, 4, 9, 12, 7, 15, 11, 18, 13])

@@ -1,17 +1,16 @@
 """The most extreme rows of a panel, named as the user knows them."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from sumsq.sources.base import Source
+from sumsq.sources.file_place import FilePlace
 from sumsq.sources.levels import level_text
 from sumsq.views.figures.observations import Observations
 
 _NAMED = 3
-_PLACE = re.compile(r"(line|row) (\d+)( of .*)")
 
 
 class MarkedRow(NamedTuple):
@@ -48,13 +47,14 @@ def row_names(source: Source, rows: Iterable[MarkedRow]) -> tuple[dict[int, str]
     if index is not None:
         return {position: _index_text(index[position]) for position in locators}, "by their index"
     places = {position: locate() if locate else "" for position, locate in locators.items()}
-    parts = {k: found for k, place in places.items() if (found := _PLACE.fullmatch(place))}
-    if not parts or len(parts) < len(places):
+    in_files = {k: place for k, place in places.items() if isinstance(place, FilePlace)}
+    if not in_files or len(in_files) < len(places):
         return {position: str(position) for position in places}, "counted from 0"
-    kinds = {found[1] + found[3] for found in parts.values()}  # as in "line of 'a.csv'"
-    if len(kinds) > 1:
+    numberings = {place.numbering for place in in_files.values()}
+    if len(numberings) > 1:
         return places, "by their place"
-    return {position: found[2] for position, found in parts.items()}, f"by their {kinds.pop()}"
+    numbers = {position: str(place.number) for position, place in in_files.items()}
+    return numbers, f"by their {numberings.pop()}"
 
 
 def _index_text(label: object) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sumsq.errors import SumsqError, listed, unknown_name
 from sumsq.sources.base import Use
+from sumsq.sources.file_place import FilePlace
 from sumsq.sources.files.columns.text_cells import Cells, Decimals
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.file_table import FileFormat
@@ -38,7 +39,7 @@ class _SheetStream(Stream):
             yield piece, self.size * (start + len(piece)) // len(text)
 
     def place(self, line: int) -> str:
-        return f"row {line} of sheet {self.sheet!r} in {self.file.shown}"
+        return FilePlace.of("row", line, f"sheet {self.sheet!r} in {self.file.shown}")
 
 
 class SheetTable(TextTable):

@@ -11,6 +11,7 @@ from sumsq.errors import SumsqError
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Part, Use, Wanted
 from sumsq.sources.column_request import ColumnRequest, Judge
 from sumsq.sources.conversion import read_rows
+from sumsq.sources.file_place import FilePlace
 from sumsq.sources.files.columns.kinds import blank, conform, kind_of
 from sumsq.sources.files.columns.labels import as_written
 from sumsq.sources.files.columns.missing_codes import without_codes
@@ -50,7 +51,7 @@ class Converter(NamedTuple):
     options: ReadOptions | None
 
     def locate(self, row: int) -> str:
-        return f"row {self.start + row + 1} of {self.file.shown}"
+        return FilePlace.of("row", self.start + row + 1, self.file.shown)
 
     def without_na(self, series: pl.Series) -> pl.Series:
         cells = self.options.missing_in(series.name) if self.options else ()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sumsq.errors import SumsqError
+from sumsq.sources.file_place import FilePlace
 from sumsq.sources.files.archives import unpacked
 from sumsq.sources.files.paths import File
 from sumsq.sources.files.read_options import ReadOptions
@@ -108,7 +109,7 @@ class Stream:
         return offset
 
     def place(self, line: int) -> str:
-        return f"line {line} of {self.file.shown}"
+        return FilePlace.of("line", line, self.file.shown)
 
     def at(self, offset: int) -> str:
         return self.place(self.line_at(offset))
