@@ -63,3 +63,23 @@ def test_breusch_pagan_counts_the_constant_in_shares_once(dtype, weighted):
     right = 50 * explained.var() / squares.var()
     fit = sumsq.fit(shares.astype(dtype), y, weights=weights, intercept=False)
     np.testing.assert_allclose(fit.diagnostics().row(1)[1:], [right, stats.chi2.sf(right, 2)], 1e-5)
+
+
+def test_durbin_watson_has_its_exact_moments_across_batches_and_gaps():
+    """Each batch has 2¹⁷ rows. A is applied by differencing, so no n × n matrix is needed."""
+    rng, n = np.random.default_rng(2), (1 << 17) + 1
+    x, y = np.sin(np.arange(n)), rng.normal(size=n)
+    y[[0, 7, n - 2]] = np.nan
+    with pytest.warns(sumsq.SumsqWarning, match="dropped"):
+        _, statistic, p = sumsq.fit(x, y).diagnostics("Durbin-Watson").row(0)
+
+    x, y = x[~np.isnan(y)], y[~np.isnan(y)]
+    n, Q = len(y), np.linalg.qr(np.column_stack([np.ones(len(y)), x])).Q
+    e, df = y - Q @ (Q.T @ y), n - 2
+    AQ = -np.diff(np.diff(Q, axis=0), axis=0, prepend=0, append=0)
+    mean = (2 * (n - 1) - np.trace(Q.T @ AQ)) / df
+    squares = 2 * (3 * n - 4) - 2 * np.sum(AQ**2) + np.sum((Q.T @ AQ) ** 2)
+    shape = mean * (4 - mean) * df * (df + 2) / (2 * (squares - df * mean**2)) - 1
+    assert statistic == pytest.approx(np.sum(np.diff(e) ** 2) / (e @ e), rel=1e-12)
+    right = stats.beta.cdf(statistic / 4, shape * mean / 4, shape * (1 - mean / 4))
+    assert p == pytest.approx(right, rel=1e-9)

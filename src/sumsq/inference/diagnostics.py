@@ -67,7 +67,9 @@ def diagnostics(
         )
     if estimate.parts.effects:
         design = estimate.parts.effects.subtracted_from(design, estimate.spec)
-    sums, results = _sums(estimate, design), [_UNDEFINED] * len(names)
+    # This pass also checks that the rows are those of the fit, so every test needs it.
+    needs_columns = "Breusch-Pagan" in names and estimate.parts.instruments is None
+    sums, results = _sums(estimate, design, needs_columns), [_UNDEFINED] * len(names)
     if estimate.df_resid and not estimate.factorization.is_perfect:
         run = {
             "Durbin-Watson": lambda: _durbin_watson(estimate, design),
@@ -98,10 +100,9 @@ def _durbin_watson(estimate: Estimate, design: Design) -> tuple[float, float]:
     return steps / float(factorization.rss), math.nan
 
 
-def _sums(estimate: Estimate, design: Design) -> _ResidualSums:
+def _sums(estimate: Estimate, design: Design, with_columns: bool) -> _ResidualSums:
     factorization = estimate.factorization
-    is_two_stage = estimate.parts.instruments is not None
-    whitener = factorization.residual_reader() if is_two_stage else factorization.whitener()
+    whitener = factorization.whitener() if with_columns else factorization.residual_reader()
     size = math.sqrt(factorization.rss / estimate.nobs) if factorization.rss else 1.0
 
     def step(sums: _ResidualSums | None, block: Block) -> _ResidualSums:
