@@ -77,6 +77,11 @@ class JournalTable(NamedTuple):
     def rows(self) -> list[Row]:
         return [row for block in (self.head, *self.blocks) for row in block]
 
+    @property
+    def texts(self) -> list[list[str]]:
+        """Each row's label and cells, with their stars."""
+        return [[row.label, *(cell.starred for cell in row.cells)] for row in self.rows]
+
 
 class DisplayMath(NamedTuple):
     """Mathematics on a line of its own, which may wrap between its pieces."""

@@ -18,9 +18,7 @@ from sumsq.document.elements import (
     Title,
     Unwrapped,
 )
-from sumsq.document.maths import (
-    needs_escaping,
-)
+from sumsq.document.maths import needs_escaping
 from sumsq.typeset import cell_width, for_terminal
 
 # An underscore inside a word is never markup.
@@ -69,10 +67,9 @@ def _table(table: Tabular) -> str:
 
 def _journal_table(table: JournalTable) -> str:
     """Markdown has one row of heads, and no rules."""
-    texts = [[row.label, *(cell.starred for cell in row.cells)] for row in table.rows]
     columns = [
         TabularColumn(name, cells, numeric=number > 0)
-        for number, (name, *cells) in enumerate(zip(*texts, strict=True))
+        for number, (name, *cells) in enumerate(zip(*table.texts, strict=True))
     ]
     return "\n\n".join(filter(None, [_table(Tabular(columns)), escape(table.note)]))
 

@@ -60,8 +60,8 @@ def _fit_to_page(page: Any, table: JournalTable) -> tuple[float, list[float]]:
     from docx.enum.section import WD_ORIENT
     from docx.shared import Inches
 
-    texts = [[row.label, *(cell.starred for cell in row.cells)] for row in table.rows]
-    sizes = [max(map(cell_width, column)) * _CHARACTER_WIDTH for column in zip(*texts, strict=True)]
+    columns = zip(*table.texts, strict=True)
+    sizes = [max(map(cell_width, column)) * _CHARACTER_WIDTH for column in columns]
 
     def largest_type() -> float:
         room = (page.page_width - page.left_margin - page.right_margin) / Inches(1) * 72

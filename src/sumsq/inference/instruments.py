@@ -31,6 +31,7 @@ class InstrumentTest(NamedTuple):
     df_resid: float  # of an F test; NaN for any other
     p: float
     is_classical: bool = True  # whatever the fit's covariance
+    has_p: bool = True
 
     @classmethod
     def of_f(cls, name: str, f: float, df: int, df_resid: float) -> "InstrumentTest":
@@ -92,7 +93,9 @@ class Instruments(NamedTuple):
             sizes = np.abs(r).max(axis=0)  # or the columns' units would steer the pivoting
             ratio = np.linalg.norm(np.linalg.solve((r / sizes).T, (residual / sizes).T), 2)
             statistic = float(self._df_first / self._count / ratio**2)
-        return InstrumentTest("Cragg-Donald", statistic, self._count, math.nan, math.nan)
+        return InstrumentTest(
+            "Cragg-Donald", statistic, self._count, math.nan, math.nan, has_p=False
+        )
 
     def _wu_hausman(self, second: "Estimate") -> InstrumentTest:
         """That the first stages' residuals add nothing to ordinary least squares."""

@@ -1,6 +1,6 @@
 """What some columns hold in the fitted rows: their mean, or their values if those are few."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -8,14 +8,16 @@ import numpy as np
 
 from sumsq.design.design import Design
 from sumsq.design.precise_evaluation import DecimalEvaluator, DoubleDoubleEvaluator
+from sumsq.design.reader import Reader
 from sumsq.design.spec import sorted_levels
+from sumsq.formula.function_registry import Coded
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import PreciseMatrix
 from sumsq.questions.fitted_rows import FittedRows, fold_fitted_rows
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers
 from sumsq.sources.batches import absent, take_rows
 from sumsq.sources.codes import in_use
-from sumsq.sources.levels import Level
+from sumsq.sources.levels import Level, match_levels
 
 
 class _Seen(NamedTuple):
@@ -45,6 +47,19 @@ def as_labels(column: ColumnValues) -> Labels:
     if column.ticks_per_day:
         levels = [Fraction(ticks, column.ticks_per_day) for ticks in levels]
     return Labels(np.where(absent(column), -1, codes), levels)
+
+
+def categories_in(batch: Batch, reader: Reader) -> dict[str, Coded]:
+    """The model's categories, by their labels."""
+    return {factor.label: coded for factor, coded in reader.code(batch)[1].items()}
+
+
+def places_among(
+    levels: Sequence[Level], name: str, batch: Batch, categories: Mapping[str, Coded]
+) -> np.ndarray:
+    """Each row's place among the `levels` of a category or a column, or else -1."""
+    codes, found = categories.get(name) or as_labels(column_named(batch, name))[:2]
+    return np.array([*match_levels(found, levels), -1])[codes]
 
 
 def typical_values(fit: Estimate, design: Design, names: Sequence[str]) -> dict[str, list[Level]]:

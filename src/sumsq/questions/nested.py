@@ -102,9 +102,8 @@ def _require_nested(pair: Sequence[Estimate], designs: Sequence[Rows], number: i
         )
     elif not any(fit.factorization.is_perfect for fit in pair):
         larger, smaller = sorted(residuals, key=np.linalg.norm)
-        if abs(larger @ (smaller - larger)) > 1e-9 * np.linalg.norm(larger) * np.linalg.norm(
-            smaller
-        ):
+        scale = np.linalg.norm(larger) * np.linalg.norm(smaller)
+        if abs(larger @ (smaller - larger)) > 1e-9 * scale:
             raise _not_nested(number, "the larger model cannot give the smaller one's fit")
 
 

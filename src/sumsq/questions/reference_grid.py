@@ -3,8 +3,9 @@
 It may be vast, but a term reads few variables, so each is averaged over a grid of its own.
 """
 
+import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -14,12 +15,12 @@ from sumsq.design.design import Design
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import ColumnView, PreciseMatrix, column_arithmetic
-from sumsq.questions.column_survey import as_labels, column_named, typical_values
+from sumsq.questions.column_survey import categories_in, places_among, typical_values
 from sumsq.questions.fitted_rows import FittedRows, fold_fitted_rows
 from sumsq.questions.term_layout import TermLayout, cell_numbers, columns_read
 from sumsq.questions.variables import Variables, as_list, for_display, has_zone
 from sumsq.sources.base import Batch, Labels
-from sumsq.sources.levels import match_levels
+from sumsq.sources.levels import Level
 from sumsq.variants import require_choice
 
 _MOST_CELLS = 5 * 10**7  # of a grid, or of the weights of all the estimates
@@ -33,9 +34,18 @@ class MeansRequest(NamedTuple):
 
 
 class ReferenceGrid:
-    """`rows` gives the design. It is called only for a mean, a frequency or a time zone."""
+    """`rows` gives the design. It is called only for a mean, a frequency or a time zone.
 
-    def __init__(self, fit: Estimate, request: MeansRequest, rows: Callable[[], Design]) -> None:
+    The values of the variables that are `left_open` come later, from `at`.
+    """
+
+    def __init__(
+        self,
+        fit: Estimate,
+        request: MeansRequest,
+        rows: Callable[[], Design],
+        left_open: Collection[str] = (),
+    ) -> None:
         require_choice("weights", request.weights, ("equal", "proportional"))
         self._fit = fit
         self._variables = variables = Variables(fit.spec, fit.settings.roles.exact)
@@ -56,17 +66,27 @@ class ReferenceGrid:
         needed = [*self._shown, *(n for each in variables.layouts for n in self._names_in(each))]
         categories = [name for name in needed if name in variables.categories]
         self.values = {name: list(variables.levels_of(name)) for name in categories} | self._at
-        if unknown := [name for name in dict.fromkeys(needed) if name not in self.values]:
+        known = {*self.values, *left_open}
+        if unknown := [name for name in dict.fromkeys(needed) if name not in known]:
             self.values |= typical_values(fit, rows(), unknown)
-        times = [
-            value
-            for name in fit.spec.times
-            if name not in variables.categories
-            for value in self.values.get(name, ())
-        ]
-        if any(has_zone(value) or not isinstance(value, date) for value in times):
+        times = [name for name in fit.spec.times if name not in variables.categories]
+        if any(name in left_open or self._needs_zone(name) for name in times):
             variables.read_zones(rows())
-        self._frequencies = self._count(rows()) if request.weights == "proportional" else None
+        self._frequencies = None
+        averaged = (name for each in variables.layouts for name in self._averaged_in(each))
+        if request.weights == "proportional" and any(map(self._is_counted, averaged)):
+            self._frequencies = self._count(rows())
+
+    def at(self, values: Mapping[str, list[Level]]) -> "ReferenceGrid":
+        """The grid with these values of the variables that were left open."""
+        grid = copy.copy(self)
+        grid.values = {**self.values, **values}
+        return grid
+
+    def _needs_zone(self, time: str) -> bool:
+        """A time that was given without a zone is already what the column's clocks show."""
+        values = self.values.get(time, ())
+        return any(has_zone(value) or not isinstance(value, date) for value in values)
 
     def _names_in(self, layout: TermLayout) -> list[str]:
         derived = [f.expression for f in layout.codings if f in self._derived]
@@ -90,11 +110,10 @@ class ReferenceGrid:
 
         def measure(rows: FittedRows) -> list[np.ndarray]:
             batch, codes = rows.batch, {}
-            coded = {factor.label: each for factor, each in reader.code(batch)[1].items()}
+            categories = categories_in(batch, reader)
             weights = np.broadcast_to(np.square(rows.root_weights), batch.rows)
             for name, levels in values.items():
-                own, found = coded.get(name) or as_labels(column_named(batch, name))[:2]
-                places = np.array([*match_levels(found, levels), -1])[own]
+                places = places_among(levels, name, batch, categories)
                 codes[name], weights = np.maximum(places, 0), np.where(places < 0, 0.0, weights)
             totals, first = [], np.zeros(batch.rows, np.intp)
             for names, shape in zip(averaged, shapes, strict=True):

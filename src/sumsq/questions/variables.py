@@ -32,6 +32,13 @@ class _Evaluator(DoubleDoubleEvaluator):
     def column(self, column: Numbers) -> ColumnView:
         if column.ratio is None:
             return super().column(column)
+        numerators, denominator = column.ratio
+        # Fractions are slow, so a value that is the same in every row is divided only once.
+        if np.isfinite(column.values).all() and (numerators == numerators[:1]).all():
+            first = column_arithmetic.from_ratio(
+                Ratio(numerators[:1], denominator), column.values[:1]
+            )
+            return first.take(np.zeros(len(numerators), np.intp))
         return column_arithmetic.from_ratio(column.ratio, column.values)
 
 

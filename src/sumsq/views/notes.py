@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from sumsq.design.roles import described
 from sumsq.errors import counted, dropped_rows, listed
 from sumsq.formula.contrasts import CONTRASTS
-from sumsq.formula.function_registry import transform_of
+from sumsq.formula.function_registry import Abbreviation, transform_of
 from sumsq.formula.rewriting import learning_calls
 from sumsq.formula.spelling import factor_text, spell
+from sumsq.formula.tree import Number
 from sumsq.formula.walk import factors_of, rounded_in
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import PROMISED_DIGITS, Weighting
 from sumsq.views import remarks
 
-_MOST_BASELINES = 8
+_MOST_BASELINES = _MOST_LEARNED = 8  # that each get a sentence
 
 
 def notes_on(estimate: Estimate) -> list[str]:
@@ -97,17 +98,18 @@ def _columns(estimate: Estimate) -> Iterator[str]:
 
 def _learned(estimate: Estimate) -> Iterator[str]:
     formula, step = estimate.spec.formula, estimate.settings.roles.time_step
-    for call in learning_calls(f.expression for f in factors_of(formula))[:_MOST_BASELINES]:
-        statistics = transform_of(call).statistics(call)
+    for call in learning_calls(f.expression for f in factors_of(formula))[:_MOST_LEARNED]:
+        function = transform_of(call)
+        statistics = function.statistics(call)
         values = [f"{float(value):.6g}" for value in call.learned]
         if len(values) > 1 and isinstance(statistics[0], float):
             between = f", with knots at {', '.join(values[1:-1])}" if values[1:-1] else ""
             yield f"{spell(call)} spans {values[0]} to {values[-1]}{between}."
-        elif len(values) > 1 or call.function == "center":
+        elif isinstance(function, Abbreviation) and isinstance(function.definition(call), Number):
+            yield f"{spell(call)} is {values[0]}."
+        else:
             named = (f"the {name} {value}" for name, value in zip(statistics, values, strict=True))
             yield f"{spell(call)} uses {' and '.join(named)}."
-        else:
-            yield f"{spell(call)} is {values[0]}."
     if step and (step.size != 1 or step.skips_weekends):
         size = "one weekday" if step.skips_weekends else f"{step.size:.4g}"
         yield f"For lags, a period of {described(str(estimate.settings.roles.order))} is {size}."

@@ -1,20 +1,21 @@
-"""One HTML file with a fit's figures, summary, tests and derivation. It needs nothing else."""
+"""One HTML file with a fit's figures, summary, tests and derivation. It needs nothing else.
+
+The sections are HTML from `document`, which has escaped their text.
+"""
 
 import base64
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from importlib import resources
-from typing import Any
 
 import jinja2
-from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from sumsq import __version__
 from sumsq.design.design import Design
 from sumsq.document import render
-from sumsq.document.elements import Document, Tabular, TabularColumn
+from sumsq.document.elements import Document, Paragraph
 from sumsq.errors import SumsqError
 from sumsq.inference.anova import anova
 from sumsq.inference.diagnostics import diagnostics
@@ -23,7 +24,7 @@ from sumsq.sources.base import Source
 from sumsq.typeset import for_terminal
 from sumsq.views import plots, summary
 from sumsq.views.figures.drawing import png_of
-from sumsq.views.tables import number_text
+from sumsq.views.tables import Values, number_text, render_table
 from sumsq.writing import replacing
 
 _MOST_DERIVED_COEFFICIENTS = 6
@@ -40,7 +41,7 @@ def write_report(estimate: Estimate, design: Design, path: str | os.PathLike[str
         version=__version__,
         anova=_anova(estimate),
         residual_tests=_residual_tests(estimate, design),
-        summary=Markup(summary.as_html(estimate)),
+        summary=summary.as_html(estimate),
         fit=_encoded(plots.fit_figure(estimate, design)),
         diagnostics=_encoded(plots.diagnostics_figure(estimate, design)),
         derivation=_derivation(estimate, design),
@@ -53,8 +54,8 @@ def _encoded(figure: Figure) -> str:
     return base64.b64encode(png_of(figure, _DPI)).decode()
 
 
-def _paragraph(text: str) -> Markup:
-    return Markup("<p>{}</p>").format(for_terminal(text))
+def _paragraph(text: str) -> str:
+    return render(Document("table", [Paragraph(text)]), "html")
 
 
 def _source_text(source: Source) -> str:
@@ -65,19 +66,19 @@ def _source_text(source: Source) -> str:
     return ", ".join(names) or "a table given in Python"
 
 
-def _table(columns: Mapping[str, Any], heads: Sequence[str]) -> Markup:
-    """The first column names the rows, and the last is p. What does not apply is blank."""
-    names, *numbers, p = map(list, columns.values())
-
-    def texts(values: list[float], text_of: Callable[[float], str]) -> list[str]:
-        return ["" if math.isnan(value) else text_of(value) for value in values]
-
-    cells = [names, *(texts(each, number_text) for each in numbers), texts(p, summary.p_text)]
-    shown = [TabularColumn(head, cells[k], numeric=k > 0) for k, head in enumerate(heads)]
-    return Markup(render(Document("table", [Tabular(shown)]), "html"))
+def _cell_text(column: str, number: float) -> str:
+    """What does not apply is blank."""
+    if math.isnan(number):
+        return ""
+    return summary.p_text(number) if column == "p" else number_text(number)
 
 
-def _anova(estimate: Estimate) -> Markup:
+def _table(columns: Mapping[str, Values], heads: Sequence[str]) -> str:
+    headed = dict(zip(heads, columns.values(), strict=True))
+    return render_table(headed, "html", float_text=_cell_text)
+
+
+def _anova(estimate: Estimate) -> str:
     is_robust = estimate.settings.cov.is_robust
     try:
         columns = anova(estimate, 2 if is_robust else 1)
@@ -91,7 +92,7 @@ def _anova(estimate: Estimate) -> Markup:
     return _paragraph(f"Each term is tested {rule}.") + table
 
 
-def _residual_tests(estimate: Estimate, design: Design) -> Markup:
+def _residual_tests(estimate: Estimate, design: Design) -> str:
     try:
         columns = diagnostics(estimate, design)
     except SumsqError as error:
@@ -102,7 +103,7 @@ def _residual_tests(estimate: Estimate, design: Design) -> Markup:
     )
 
 
-def _derivation(estimate: Estimate, design: Design) -> Markup:
+def _derivation(estimate: Estimate, design: Design) -> str:
     if estimate.spec.formula.has_bar:
         return _paragraph("The steps are shown only for a model with no effects or instruments.")
     if len(estimate.names) > _MOST_DERIVED_COEFFICIENTS or estimate.nobs > _MOST_DERIVED_ROWS:
@@ -115,7 +116,7 @@ def _derivation(estimate: Estimate, design: Design) -> Markup:
     from sumsq.symbolic import derive_design
 
     try:
-        steps = Markup(derive_design(design, estimator.quadratic_penalty).to_html())
+        steps = derive_design(design, estimator.quadratic_penalty).to_html()
     except SumsqError as error:  # a fit in floats may have no exact counterpart of a sane size
         return _paragraph(f"The steps cannot be shown. {error}")
     if estimate.aliased and estimate.settings.aliased != "pinv":

@@ -190,7 +190,7 @@ def _instrument_tests(estimate: Estimate) -> list[Tabular]:
         f"{each.df:,}" + (f" and {_df_text(each.df_resid)}" if math.isfinite(each.df_resid) else "")
         for each in tests
     ]
-    p = ["" if each.name == "Cragg-Donald" else p_text(each.p) for each in tests]
+    p = [p_text(each.p) if each.has_p else "" for each in tests]
     columns = [
         TabularColumn("Test of the instruments", [each.name for each in tests], numeric=False),
         _numbers("Statistic", np.array([each.statistic for each in tests])),

@@ -1,7 +1,7 @@
 """Columns of numbers and labels as a table to read."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -12,6 +12,7 @@ from sumsq.document.elements import Document, Element, Tabular, TabularColumn, T
 from sumsq.sources.base import Labels
 
 Values = Sequence[Any] | np.ndarray | Labels
+FloatText = Callable[[str, float], str]  # of a column's name, and a number in it
 
 DIGITS = 6
 
@@ -54,12 +55,18 @@ def cell_at(values: Values, row: int) -> Any:
     return None if values.codes[row] < 0 else values.levels[values.codes[row]]
 
 
-def _column(name: str, values: Values, rows: Sequence[int | None]) -> TabularColumn:
+def _six_digits(column: str, number: float) -> str:
+    return number_text(number)
+
+
+def _column(
+    name: str, values: Values, rows: Sequence[int | None], float_text: FloatText
+) -> TabularColumn:
     """None among the `rows` stands for those that are left out."""
 
     def text(cell: Any) -> str:
         rounds = isinstance(cell, float | np.floating) and not isinstance(values, Labels)
-        return number_text(float(cell)) if rounds else label_text(cell)
+        return float_text(name, float(cell)) if rounds else label_text(cell)
 
     cells = {row: cell_at(values, row) for row in rows if row is not None}
     numeric = all(cell is None or isinstance(cell, Real) for cell in cells.values())
@@ -72,6 +79,7 @@ def render_table(
     format: str = "text",
     title: str | None = None,
     most_rows: int | None = None,
+    float_text: FloatText = _six_digits,
 ) -> str:
     """In one of `document.FORMATS`. Past `most_rows`, only the head and the tail are shown."""
     count = max(map(count_of, columns.values()), default=0)
@@ -83,6 +91,6 @@ def render_table(
         rows = [*range(most_rows - tail), None, *range(count - tail, count)]
         footer.append(Unwrapped(f"Showing {most_rows:,} of {count:,} rows."))
     if columns:
-        shown = [_column(str(name), values, rows) for name, values in columns.items()]
+        shown = [_column(str(name), values, rows, float_text) for name, values in columns.items()]
         elements.append(Tabular(shown))
     return render(Document("table", [*elements, *footer]), format)

@@ -97,7 +97,7 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
     drawing.label(panels[1], "Normal Q-Q", "Normal quantile", vertical)
     drawing.label(panels[2], "Scale-location", "Fitted value", f"√|{vertical}|")
     drawing.label(panels[3], "Leverage and Cook's distance", "Leverage", vertical)
-    _along_fitted(panels[0], residuals)
+    is_smoothed = _along_fitted(panels[0], residuals)
     _name(panels[0], largest.rows, names)
     panels[0].axhline(0, **_GUIDE)
     if not quantiles.total:
@@ -105,7 +105,7 @@ def diagnostics_figure(estimate: Estimate, design: Design) -> Figure:
             _explain(axes, "The fit passes through every row,\nso the residuals have no spread.")
         return figure
     notes = [f"Labels name the most extreme rows, {naming}."]
-    if panels[0].lines[:-1]:
+    if is_smoothed:
         notes.append("Curves along the fitted values are lowess smoothers.")
     notes.append("Shaded: where each normal quantile lies in 95% of samples.")
     if estimate.parts.instruments:
@@ -158,12 +158,15 @@ def _name(axes: Axes, rows: list[MarkedRow], names: dict[int, str]) -> None:
         letter([text], [names[row.position]], _LONGEST_NAME)
 
 
-def _along_fitted(axes: Axes, cloud: Cloud) -> None:
+def _along_fitted(axes: Axes, cloud: Cloud) -> bool:
+    """Returns whether the points got a smoother."""
     drawing.scatter(axes, cloud)
-    if cloud.total >= _SMOOTHED_ROWS and cloud.low[0] < cloud.high[0]:
-        # Many rows can show a finer pattern than R's span of 2/3 would, and a few only a coarser.
-        span = float(np.interp(cloud.total, [10, 20, 500, 5000], [1, 2 / 3, 2 / 3, 0.2]))
-        drawing.line(axes, *smoothed(cloud, span), cloud)
+    if cloud.total < _SMOOTHED_ROWS or cloud.low[0] == cloud.high[0]:
+        return False
+    # Many rows can show a finer pattern than R's span of 2/3 would, and a few only a coarser.
+    span = float(np.interp(cloud.total, [10, 20, 500, 5000], [1, 2 / 3, 2 / 3, 0.2]))
+    drawing.line(axes, *smoothed(cloud, span), cloud)
+    return True
 
 
 def _normal_scores(ranks: np.ndarray, n: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """A predictor's effect: the marginal means along it, with the others at their typical values."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
 import numpy as np
 
@@ -11,11 +10,10 @@ from sumsq.inference.estimate import Estimate
 from sumsq.linalg import PreciseMatrix
 from sumsq.questions.estimates import LinearEstimates
 from sumsq.questions.reference_grid import MeansRequest, ReferenceGrid
-from sumsq.questions.variables import Variables
+from sumsq.sources.levels import Level
 from sumsq.views.figures.predictors import Plotted
 
 _MOST_CELLS = 1 << 19  # of the linear forms that are held at once
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)  # with a zone, so the grid reads the column's
 
 
 class EffectCurves:
@@ -28,24 +26,21 @@ class EffectCurves:
         self, estimate: Estimate, design: Design, x: Plotted | None, by: Plotted | None
     ) -> None:
         self._estimate, self._x, self._by = estimate, x, by
-        shown = [each for each in (x, by) if each]
-        variables = Variables(estimate.spec, estimate.settings.roles.exact)
-        # Any value here spares a pass for the column's mean. `_forms_at` replaces it.
-        numbers = [each.name for each in shown if each.levels is None or each.is_nearest]
-        at = {name: _EPOCH if name in estimate.spec.times else 0 for name in numbers}
-        has_others = bool({*variables.names} - {each.name for each in shown})
-        weights = "proportional" if has_others else "equal"
-        request = MeansRequest([each.name for each in shown], at=at, weights=weights)
-        self._grid = ReferenceGrid(estimate, request, lambda: design)
+        shown = [each.name for each in (x, by) if each]
+        request = MeansRequest(shown, weights="proportional")
+        self._grid = ReferenceGrid(estimate, request, lambda: design, left_open=shown)
 
     def _forms_at(self, x: Sequence[float], level: int) -> PreciseMatrix:
+        values: dict[str, list[Level]] = {}
         if self._by:
             assert self._by.levels is not None
-            self._grid.values[self._by.name] = [self._by.levels[level]]
+            values[self._by.name] = [self._by.levels[level]]
         if self._x:
             levels = self._x.levels
-            self._grid.values[self._x.name] = [levels[int(k)] for k in x] if levels else list(x)
-        forms = self._grid.forms() if self._x else self._grid.forms().take([0] * len(x))
+            values[self._x.name] = [levels[int(k)] for k in x] if levels else list(x)
+        forms = self._grid.at(values).forms()
+        if self._x is None:
+            forms = forms.take([0] * len(x))
         offset_column = np.array([len(self._estimate.names)])
         forms.put(offset_column, PreciseMatrix.of(np.zeros((len(x), 1))))
         return forms

@@ -10,26 +10,28 @@ from matplotlib.ticker import MaxNLocator
 from sumsq import statistics
 from sumsq.design.columns import wanted_by
 from sumsq.design.design import Design
-from sumsq.design.evaluation import Evaluator
 from sumsq.formula.tree import Name
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Weighting
-from sumsq.questions.curve import noise_along, noise_in
+from sumsq.questions.curve import noise_along
 from sumsq.questions.estimates import LinearEstimates
-from sumsq.sources.base import Batch, Use
+from sumsq.sources.base import Use
 from sumsq.sources.levels import level_text
 from sumsq.views.figures import drawing, titles
-from sumsq.views.figures.cloud import PICTURE, Cloud
 from sumsq.views.figures.drawing import RED
 from sumsq.views.figures.effect_curves import EffectCurves
-from sumsq.views.figures.observations import observations
+from sumsq.views.figures.effect_points import (
+    STRIP,
+    Points,
+    curve_count,
+    plotted_rows,
+    shift_in_strip,
+)
 from sumsq.views.figures.predictors import Plotted, Predictors
 from sumsq.views.figures.scales import AxisScale, shared_transformation, transformation_of
 
 _STEPS = 500
 _MOST_BANDS, _MOST_IN_LEGEND = 10, 20
-_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly over a strip
-_STRIP = 0.64  # the width of a level's, where levels are 1 apart
 _CALENDAR = (-350_000, 2_500_000)  # days: with margins, within matplotlib's years 1 to 9999
 
 
@@ -37,16 +39,6 @@ class PlotOptions(NamedTuple):
     interval: str | None = "confidence"
     level: float = 0.95
     scale: str | None = None
-
-
-class _Points(NamedTuple):
-    """The fields of the cloud."""
-
-    across: np.ndarray  # where a point lies: x, transformed or spread over its level's strip
-    y: np.ndarray
-    level: np.ndarray  # its place among those of by=
-    x: np.ndarray
-    noise: np.ndarray  # its standard deviation, in units of σ
 
 
 def _as_dates(days: np.ndarray) -> np.ndarray:
@@ -71,61 +63,25 @@ class EffectPlot:
             name for name in predictors.names if name not in (x and x.name, by and by.name)
         ]
         self.is_partial = bool(self.other_predictors or formula.absorbed)
-        self.curve_count = len(by.levels or ()) if by else 1
+        self.curve_count = curve_count(by)
         self.curves = EffectCurves(estimate, design, x, by)
         self.transformation = None
         if x and x.levels is None and x.name not in estimate.spec.times:
             expressions = [factor.expression for factor in predictors.factors]
             self.transformation = shared_transformation(expressions, x.name)
-        self._gather(design)
+        along = None if options.scale == "natural" else self.transformation
+        rows = plotted_rows(estimate, design, x, by, along, self.is_partial)
+        self.cloud, self.least, self.greatest = rows.cloud, rows.least, rows.greatest
+        self.points = Points(*rows.cloud.points)
         # Absorbed effects leave the curve's height unknown, so it is measured from one value.
         self.origin: float | None = None
         if formula.absorbed:
-            distances = np.abs(self.points.x - (0 if x and x.levels else self.mean))
+            distances = np.abs(self.points.x - (0 if x and x.levels else rows.mean))
             self.origin = float(self.points.x[distances.argmin()])
         if self.is_partial:  # a partial residual is the residual plus the curve
             for level in np.unique(self.points.level).astype(int):
                 own = self.points.level == level
                 self.points.y[own] += self.curves.at(self.points.x[own], level, self.origin).coef
-
-    def _gather(self, design: Design) -> None:
-        """One pass, for the cloud, the mean of x and its range at each level."""
-        x, by, reader, response = self.x, self.by, design.reader, self.estimate.spec.plan.response
-
-        def values_of(batch: Batch) -> list[np.ndarray]:
-            zeros = np.zeros(batch.rows)
-            values = [each.values_in(batch, reader) if each else zeros for each in (x, by)]
-            return [*values, Evaluator(batch).value(response), noise_in(batch, reader.roles)]
-
-        cells: tuple[int, ...] = PICTURE
-        if self.is_partial and by:  # the levels will be moved apart, so each needs its own cells
-            cells = (*(round(each / self.curve_count**0.5) for each in PICTURE), self.curve_count)
-        self.cloud, total = Cloud(len(_Points._fields), cells), 0.0
-        self.least, self.greatest = (
-            np.full(self.curve_count, np.inf),
-            np.full(self.curve_count, -np.inf),
-        )
-        for rows in observations(self.estimate, design, values_of):
-            values, levels, y, noise = rows.values
-            if x is None:
-                values = rows.position.astype(float)
-            across = values
-            if x and x.levels:
-                jitter = 0.8 * ((rows.position * _GOLDEN + 0.5) % 1 - 0.5)
-                across = values + self._shift(levels) + jitter * _STRIP / self.curve_count
-            elif self.transformation and self.options.scale != "natural":
-                across = self.transformation.forward(values)
-            self.cloud.add(across, rows.residual if self.is_partial else y, levels, values, noise)
-            np.minimum.at(self.least, levels.astype(np.intp), values)
-            np.maximum.at(self.greatest, levels.astype(np.intp), values)
-            total += values.sum()
-        self.points, self.mean = _Points(*self.cloud.points), total / self.estimate.nobs
-        if self.by and self.by.is_nearest:  # such a curve belongs to no rows of its own
-            self.least[:], self.greatest[:] = self.least.min(), self.greatest.max()
-
-    def _shift(self, level: Any) -> Any:
-        """From the middle of a strip to that of one level of by= within it."""
-        return ((level + 0.5) / self.curve_count - 0.5) * _STRIP
 
     def _band(self, x: np.ndarray, found: LinearEstimates) -> np.ndarray:
         """Rows of low and high, which are NaN if there is none."""
@@ -148,7 +104,7 @@ class EffectPlot:
     def _noise_at(self, x: np.ndarray) -> np.ndarray | float:
         if self.x and self._weights_follow_x:
             return noise_along(self.x.name, x, self.estimate.settings.roles)
-        return float(self.cloud.quantiles([0.5], _Points._fields.index("noise"))[0])
+        return float(self.cloud.quantiles([0.5], Points._fields.index("noise"))[0])
 
     def _scales(self) -> tuple[AxisScale, AxisScale]:
         spec, scale, points = self.estimate.spec, self.options.scale, self.points
@@ -212,11 +168,9 @@ class EffectPlot:
         x = np.unique(self.points.x)
         found = self.curves.at(x, level, self.origin)
         values = np.vstack([found.coef, self._band(x, found)])
-        fit, (low, high) = (
-            vertical.shown(values[0]),
-            vertical.limits_shown(values[1:], self.points.y),
-        )
-        middles, width = x + self._shift(level), _STRIP / self.curve_count
+        fit = vertical.shown(values[0])
+        low, high = vertical.limits_shown(values[1:], self.points.y)
+        middles, width = x + shift_in_strip(level, self.curve_count), STRIP / self.curve_count
         axes.bar(middles, high - low, width, low, color=colour, alpha=0.2, linewidth=0, zorder=0.9)
         lines = axes.hlines(
             fit, middles - width / 2, middles + width / 2, color=colour, linewidth=2

@@ -14,11 +14,11 @@ from sumsq.design.spec import BOOLEAN
 from sumsq.errors import SumsqError
 from sumsq.formula.tree import Lagged
 from sumsq.inference.estimate import Estimate
-from sumsq.questions.column_survey import as_labels, column_named, typical_values
+from sumsq.questions.column_survey import categories_in, column_named, places_among, typical_values
 from sumsq.questions.term_layout import columns_read
 from sumsq.questions.variables import Variables
 from sumsq.sources.base import Batch, Durations, Labels, Numbers
-from sumsq.sources.levels import Level, match_levels
+from sumsq.sources.levels import Level
 from sumsq.views.figures.cloud import Cloud
 from sumsq.views.figures.observations import observations
 
@@ -54,9 +54,7 @@ class Plotted(NamedTuple):
                 return floats_of(column)
             values = np.array(self.levels, float)
             return np.searchsorted((values[1:] + values[:-1]) / 2, floats_of(column))
-        coded = {factor.label: each for factor, each in reader.code(batch)[1].items()}
-        codes, found = coded.get(self.name) or as_labels(column_named(batch, self.name))[:2]
-        return np.array([*match_levels(found, self.levels), -1])[codes]
+        return places_among(self.levels, self.name, batch, categories_in(batch, reader))
 
 
 class Predictors:

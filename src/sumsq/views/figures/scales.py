@@ -67,9 +67,10 @@ def transformation_of(node: Node) -> Transformation | None:
     """None unless the expression is an invertible function of one column."""
     divisor = 1.0
     match node:
-        case Call(function, (operand,)) if function in _FUNCTIONS or function in _BASES:
-            if base := _BASES.get(function) or node.constant("base"):
-                function, divisor = "log", math.log(float(base))  # type: ignore[arg-type]
+        case Call(function, (operand,)) if function in _BASES:
+            function, divisor = "log", math.log(_BASES[function])
+        case Call(function, (operand,)) if function in _FUNCTIONS:
+            pass
         case Product((("*", Number(top)), ("/", operand))) if top > 0:
             function, divisor = "reciprocal", float(1 / top)
         case Power(operand, Number(exponent)) if exponent in (-1, 0.5):
@@ -80,7 +81,8 @@ def transformation_of(node: Node) -> Transformation | None:
         case Name(name):
             return Transformation(node, name, function, 0.0, divisor)
         case Sum((("+", Name(name)), (sign, Number(shift)))):
-            return Transformation(node, name, function, float(f"{sign}1") * float(shift), divisor)
+            added = float(shift if sign == "+" else -shift)
+            return Transformation(node, name, function, added, divisor)
         case Sum((("+", Number(shift)), ("+", Name(name)))):
             return Transformation(node, name, function, float(shift), divisor)
     return None
@@ -154,7 +156,7 @@ class AxisScale(NamedTuple):
         least = {"reciprocal": low / 2, "sqrt": 0.0}.get(transformation.function, -math.inf)
         ends = transformation.inverse(np.array([max(low - margin, least), high + margin]))
         axes.set(**{f"{side}lim": tuple(np.sort(ends))})
-        axis.set_major_locator(_RoundTicks(transformation))
+        axis.set_major_locator(_RoundTicks(transformation, is_across=side == "x"))
         axis.set_minor_locator(NullLocator())
         axis.set_major_formatter(FuncFormatter(_tick_text))
 
@@ -168,8 +170,8 @@ def _tick_text(value: float, position: int | None = None) -> str:
 class _RoundTicks(Locator):
     """The roundest numbers that have room along a transformed axis."""
 
-    def __init__(self, transformation: Transformation) -> None:
-        self._transformation = transformation
+    def __init__(self, transformation: Transformation, is_across: bool) -> None:
+        self._transformation, self._is_across = transformation, is_across
 
     def __call__(self) -> Sequence[float]:
         assert self.axis is not None
@@ -197,14 +199,12 @@ class _RoundTicks(Locator):
     def _with_room(self, candidates: list[float], vmin: float, vmax: float) -> list[float]:
         """Those in view, unless their labels would touch that of an earlier one."""
         start, stop = self._transformation.forward(np.array([vmin, vmax]))
-        is_across = self.axis is not None and getattr(self.axis, "axis_name", "") == "x"
         taken: dict[float, tuple[float, float]] = {}  # as shares of the axis: place, half-width
         for value in candidates:
             if vmin <= value <= vmax:
-                place = float(self._transformation.forward(np.array(value)) - start) / (
-                    stop - start
-                )
-                reach = 0.015 + 0.006 * len(_tick_text(value)) if is_across else 0.025
+                along = float(self._transformation.forward(np.array(value)))
+                place = (along - start) / (stop - start)
+                reach = 0.015 + 0.006 * len(_tick_text(value)) if self._is_across else 0.025
                 if all(abs(place - other) >= reach + room for other, room in taken.values()):
                     taken[value] = place, reach
         return sorted(taken)

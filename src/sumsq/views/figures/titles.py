@@ -10,6 +10,7 @@ from sumsq.formula.tree import Node, Sum
 from sumsq.inference.estimate import Estimate
 from sumsq.linalg import Weighting
 from sumsq.typeset import cell_width
+from sumsq.views.summary import is_centred
 
 _LONGEST_EQUATION = 64
 _RAISED = str.maketrans("0123456789-", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
@@ -88,8 +89,7 @@ def statistics_of(estimate: Estimate) -> str:
     """n, R², and any weights, penalty or robust errors."""
     settings, roles = estimate.settings, estimate.settings.roles
     parts = [f"n = {estimate.nobs:,}"]
-    formula = estimate.spec.formula
-    overall = "R²" if formula.intercept or formula.absorbed else "uncentred R²"
+    overall = "R²" if is_centred(estimate) else "uncentred R²"
     for name, r2 in ((overall, estimate.r2), ("within R²", estimate.r2_within)):
         if math.isfinite(r2):
             # 0.99996 must not read as 1.
