@@ -111,7 +111,7 @@ LEVELS = {
     "times": lambda k: k.map(datetime.time),
     "floats": lambda k: k / 4 - 1,
     "float32": lambda k: (k / 10).astype(np.float32),
-    "infinite": lambda k: k.where(k > 0, np.inf),
+    "infinite": lambda k: k.astype(float).where(k > 0, np.inf),
     "decimals": lambda k: k.map(lambda n: decimal.Decimal(n) / 10),
     "booleans": lambda k: k % 2 == 0,
     "huge": lambda k: 2**62 + k,

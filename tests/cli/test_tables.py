@@ -43,7 +43,8 @@ def printed(line):
 
 def test_one_fit_as_csv_and_parquet():
     table = printed("fit a.csv 'y ~ x' --format csv --level 0.9")
-    assert table["coef"].to_list() == pytest.approx(Exact(BASE["x"], BASE["y"]).coef, rel=1e-14)
+    exact = list(Exact(BASE["x"], BASE["y"]).coef)
+    assert table["coef"].to_list() == pytest.approx(exact, rel=1e-14)
     margin = 2.131846786326649 * table["se"].to_numpy()  # R's qt(0.95, 4)
     np.testing.assert_allclose(table["high"] - table["coef"], margin, 1e-12)
     assert run("fit a.csv 'y ~ x' -o t.parquet --level 0.9").stdout == ""

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from sumsq.errors import missing_extra
+from sumsq.errors import SumsqError, missing_extra
 from sumsq.sources.conversion import read_category
 from sumsq.sources.files.failures import reading
 from sumsq.sources.files.file_table import FileFormat
@@ -112,7 +112,8 @@ def _ipc_metadata(file: File) -> bytes | None:
 def _open_ipc(is_stream: bool, file: File, options: ReadOptions, notes: ReadingNotes) -> TypedTable:
     pandas = PandasMetadata.parse(_ipc_metadata(file))
     if pandas.categoricals and find_spec("pyarrow"):
-        with suppress(TypeError):  # pandas' own Arrow type fails on the intervals of cut()
+        # pandas' own Arrow type fails on the intervals of cut(), or makes the file seem corrupt.
+        with suppress(TypeError, SumsqError):
             return CategoricalIpcTable(file, is_stream, pandas, notes)
     scan = _scan_ipc_stream if is_stream else _scan_ipc
     return ArrowTable(file, scan, pandas, notes, can_seek=not is_stream)
