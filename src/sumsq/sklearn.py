@@ -155,7 +155,7 @@ class LinearRegression(linear_model.LinearRegression):
     ) -> tuple[Any, np.ndarray, Options]:
         """scikit-learn's checks, where needed. The kernel itself finds NaN and infinity."""
         usual = type(self.fit_intercept) is type(self.copy_X) is type(self.positive) is bool
-        if not (usual and self.n_jobs is None and vars(self).get("tol", 1e-6) == 1e-6):
+        if not (usual and self.n_jobs is None and self.tol == 1e-6):
             self._validate_params()
         if is_a(X, "polars", "DataFrame") or is_a(y, "polars", "DataFrame"):
             require_polars()

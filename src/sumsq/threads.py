@@ -66,7 +66,7 @@ def ordered_map(work: Callable[[T], S], items: Iterable[T], threads: int) -> Ite
     own = [head.pop()] if len(head) <= threads else []
     running: deque[Future[S]] = deque()
     items = itertools.chain(iter(head), items)
-    del head
+    del head  # so that these items are freed once they have all been started
     try:
         for item in items:
             ended = [running.popleft().result()] if len(running) == threads else []
@@ -101,10 +101,12 @@ def fold(step: Callable[[Any, T], S], items: Iterable[T], threads: int) -> list[
     states: dict[int, S] = {}
 
     def advance(numbered: tuple[int, T]) -> None:
-        turn = numbered[0] % threads
-        states[turn] = step(states.get(turn), numbered[1])
+        number, item = numbered
+        turn = number % threads
+        states[turn] = step(states.get(turn), item)
 
-    deque(ordered_map(advance, enumerate(items), threads), maxlen=0)
+    for _ in ordered_map(advance, enumerate(items), threads):
+        pass
     return [states[turn] for turn in sorted(states)]
 
 

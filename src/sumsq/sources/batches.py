@@ -1,5 +1,6 @@
 """Taking rows from batches, and joining batches end to end."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
@@ -9,7 +10,7 @@ import numpy as np
 from sumsq.errors import SumsqError
 from sumsq.ratios import Ratio
 from sumsq.sources.base import Batch, ColumnValues, Labels, Numbers, Use
-from sumsq.sources.codes import Catalogue
+from sumsq.sources.codes import Catalogue, recode
 
 
 def absent(column: ColumnValues) -> np.ndarray | bool:
@@ -83,7 +84,7 @@ def _joined_labels(columns: list[Labels]) -> Labels:
         catalogue(longest if columns[0].declared else ())
         lookups = [catalogue(np.asarray(each, object).tolist()) for each in lists]
         levels = list(catalogue.numbers)
-    codes = [np.append(new, -1)[each.codes] for new, each in zip(lookups, columns, strict=True)]
+    codes = [recode(each.codes, new) for new, each in zip(lookups, columns, strict=True)]
     # An order is the user's own only if one batch declares all of it.
     declared = columns[0].declared and len(levels) == len(longest)
     return Labels(np.concatenate(codes), levels, declared)
@@ -103,22 +104,28 @@ def mixed_types(name: str, some: str, others: str) -> SumsqError:
 
 
 def _joined(name: str, columns: list[Any]) -> ColumnValues:
-    first = columns[0]
     if len(contents := sorted(set(map(_contents, columns)))) > 1:
         raise mixed_types(name, *contents[:2])
-    if isinstance(first, Labels):
+    if isinstance(columns[0], Labels):
         return _joined_labels(columns)
+    return _joined_numbers(columns)
+
+
+def _joined_ratios(ratios: list[Ratio]) -> Ratio:
+    common = math.lcm(*(each.denominator for each in ratios))
+    numerators = [each.numerators.astype(object) * (common // each.denominator) for each in ratios]
+    return Ratio(np.concatenate(numerators), common)
+
+
+def _joined_numbers(columns: list[Any]) -> Numbers:
+    first = columns[0]
     missing = ratio = None
     if any(each.missing is not None for each in columns):
         missing = np.concatenate(
             [absent(each) | np.zeros(len(each.values), bool) for each in columns]
         )
     if all(each.ratio for each in columns):
-        common = np.lcm.reduce(np.array([each.ratio.denominator for each in columns], object))
-        tops = [
-            e.ratio.numerators.astype(object) * (common // e.ratio.denominator) for e in columns
-        ]
-        ratio = Ratio(np.concatenate(tops), common)
+        ratio = _joined_ratios([each.ratio for each in columns])
     if first.ticks_per_day is None:
         return Numbers(np.concatenate([each.values for each in columns]), missing, None, ratio)
     finest = max(each.ticks_per_day for each in columns)

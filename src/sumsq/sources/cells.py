@@ -118,9 +118,9 @@ def _times_of_levels(labels: Labels, verdict: Verdict, request: ColumnRequest) -
     dtype = pl.Duration if verdict.dates.is_clock else pl.Datetime
     times = ticks_of(text, verdict.dates).cast(dtype(verdict.dates.unit)).to_numpy()
     column = from_times(times[labels.codes], request)
-    return (
-        column._replace(date_format=verdict.dates.order) if isinstance(column, Numbers) else column
-    )
+    if isinstance(column, Numbers):
+        return column._replace(date_format=verdict.dates.order)
+    return column
 
 
 def _leading_numbers(labels: Labels, request: ColumnRequest) -> Labels:

@@ -11,19 +11,28 @@ HOURS_FIRST, MINUTES_FIRST = ORDERS = "%H:%M", "%M:%S"
 _FIRST_WAKING_HOUR, _LAST_HOUR = 5, 23
 
 
+def hour_of_day(hour: pl.Expr) -> pl.Expr:
+    """From 0 to 23, where the column "half" says am or pm."""
+    half = pl.col("half").str.to_lowercase()
+    return pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+
+
+def ticks_of_fraction(places: int) -> pl.Expr:
+    """The column "fraction", which has a second's decimals, in units of 10^-places seconds."""
+    return pl.col("fraction").fill_null("").str.pad_end(9, "0").str.head(places).cast(pl.Int64)
+
+
 def clock_ticks(text: pl.Series, order: str, places: int) -> pl.Series:
     """Null where a stripped cell is no time. A tick is 10^-places seconds."""
     first, second, third = (pl.col(part).cast(pl.Int128) for part in ("first", "second", "third"))
-    half, fraction = pl.col("half").str.to_lowercase(), pl.col("fraction")
-    hours = pl.when(half.is_null()).then(first).otherwise(first % 12 + 12 * (half == "pm"))
-    is_stopwatch = fraction.is_not_null() | (order == MINUTES_FIRST)
-    has_minutes_first = is_stopwatch & third.is_null() & half.is_null()
+    is_stopwatch = pl.col("fraction").is_not_null() | (order == MINUTES_FIRST)
+    has_minutes_first = is_stopwatch & third.is_null() & pl.col("half").is_null()
     seconds = (
         pl.when(has_minutes_first)
         .then(first * 60 + second)
-        .otherwise((hours * 60 + second) * 60 + third.fill_null(0))
+        .otherwise((hour_of_day(first) * 60 + second) * 60 + third.fill_null(0))
     )
-    fraction = fraction.fill_null("").str.pad_end(9, "0").str.head(places).cast(pl.Int64)
+    fraction = ticks_of_fraction(places)
     sign = pl.when(pl.col("minus").is_null()).then(1).otherwise(-1)
     ticks = ((seconds * 10**places + fraction) * sign).cast(pl.Int64, strict=False)
     return text.str.extract_groups(CLOCK).struct.unnest().select(ticks).to_series()

@@ -27,6 +27,7 @@ from sumsq.sources.dask_collections import (
     partition_lengths,
     partitions_of,
     shuffles_in,
+    without_rows,
 )
 from sumsq.sources.dask_passes import OnDask, PartitionTask
 from sumsq.sources.frames import DictSource
@@ -85,7 +86,7 @@ class DaskSource(OnDask, RemoteFrame):
         return name if any(name in names for _, names in self._collections) else None
 
     def dates(self) -> list[str]:
-        source = table_source(self._first._meta)
+        source = table_source(without_rows(self._first)) if is_dask_frame(self._first) else None
         return source.dates() if source else []
 
     def index(self) -> Any:
@@ -94,8 +95,8 @@ class DaskSource(OnDask, RemoteFrame):
             return None
         if self._persisted is None:
             return self._first.index.compute()
-        shares = (shares[0] for shares in self._persisted.shares)
-        first, *others = dask.compute(*map(dask.delayed(_index_of), shares))
+        indexes = [dask.delayed(_index_of)(shares[0]) for shares in self._persisted.shares]
+        first, *others = dask.compute(*indexes)
         return first.append(others)
 
     def with_column(self, name: str, values: Any) -> "DaskSource":
@@ -122,7 +123,7 @@ class DaskSource(OnDask, RemoteFrame):
                 self._is_text[name] = bool(found.any())
         if texts := [labels[name] for name in names if self._is_text.get(name)]:
             return frame.map_partitions(
-                blanks_as_text, texts, meta=frame._meta, enforce_metadata=False
+                blanks_as_text, texts, meta=without_rows(frame), enforce_metadata=False
             )
         return collection
 
@@ -160,16 +161,16 @@ class DaskSource(OnDask, RemoteFrame):
     def _partitions_with(self, wanted: Collection[str]) -> "_Partitions":
         frames, others = [], []
         for collection, own in self._collections:
-            if used := [k for k, name in enumerate(own) if name in wanted]:
-                if is_dask_frame(collection) and collection.ndim == 2:
-                    collection, own = (
-                        collection[[collection.columns[k] for k in used]],
-                        [own[k] for k in used],
-                    )
-                if is_dask_frame(collection):
-                    frames.append((self._typed(collection, own), own))
-                else:
-                    others.append((collection, own))
+            used = [k for k, name in enumerate(own) if name in wanted]
+            if not used:
+                continue
+            if not is_dask_frame(collection):
+                others.append((collection, own))
+                continue
+            if collection.ndim == 2:
+                collection = collection[[collection.columns[k] for k in used]]
+                own = [own[k] for k in used]
+            frames.append((self._typed(collection, own), own))
         partitions = [partitions_of([collection for collection, _ in frames])] if frames else []
         partitions += [partitions_of([collection]) for collection, _ in others]
         names = [own for _, own in frames + others]
@@ -183,14 +184,12 @@ class DaskSource(OnDask, RemoteFrame):
 
     def _require_one_run(self, partitions: "_Partitions") -> None:
         """Columns lie side by side only if each has come through every one of the shuffles."""
-        collections = [
-            collection for collection, _ in self._collections if not is_constant_column(collection)
-        ]
-        counts = {len(shuffles_in(p.optimize() if is_dask_frame(p) else p)) for p in collections}
-        if len(collections) > 1 and counts != {len(partitions.shuffles)}:
-            raise unpaired(
-                next(own[0] for p, own in self._collections[1:] if not is_constant_column(p))
-            )
+        varying = [(each, own) for each, own in self._collections if not is_constant_column(each)]
+        optimised = (each.optimize() if is_dask_frame(each) else each for each, _ in varying)
+        counts = {len(shuffles_in(each)) for each in optimised}
+        if len(varying) > 1 and counts != {len(partitions.shuffles)}:
+            _, names = varying[1]
+            raise unpaired(names[0])
 
 
 class _Partitions(NamedTuple):

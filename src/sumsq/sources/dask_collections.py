@@ -30,9 +30,8 @@ def checksum_of(*shares: tuple[Any, ...]) -> int:
     """Of evenly spaced rows of a partition."""
     checksum = 0
     for collection in itertools.chain(*shares):
-        rows = np.asarray(
-            getattr(collection, "iloc", collection)[:: len(collection) // _COMPARED_ROWS + 1]
-        )
+        step = len(collection) // _COMPARED_ROWS + 1
+        rows = np.asarray(getattr(collection, "iloc", collection)[::step])
         # Sums may round otherwise from run to run, which is no change of the data.
         with np.errstate(over="ignore"):
             rows = rows.astype(np.float32) if rows.dtype.kind == "f" else rows
@@ -92,6 +91,13 @@ def is_dask_array(collection: Any) -> bool:
     return isinstance(collection, dask.array.Array)
 
 
+def without_rows(frame: Any) -> Any:
+    """The empty pandas frame or series that has a Dask one's columns and types."""
+    from dask.dataframe.utils import make_meta  # slow to import, and arrays do without it
+
+    return make_meta(frame)
+
+
 def is_dask_frame(collection: Any) -> bool:
     """Whether this is a Dask frame or series."""
     return hasattr(type(collection), "map_partitions") and hasattr(type(collection), "ndim")
@@ -116,7 +122,7 @@ def cut_like(first: Any, name: str, values: Any) -> Any:
     if is_dask_frame(values):
         array = values.to_dask_array(lengths=own)
     else:
-        array = values.map_blocks(identity, chunks=(own, *values.chunks[1:]), meta=values._meta)
+        array = values.map_blocks(identity, chunks=(own, *values.chunks[1:]), dtype=values.dtype)
     return array.rechunk({0: lengths})
 
 
@@ -124,9 +130,9 @@ def partition_lengths(collection: Any) -> tuple[int, ...]:
     """The rows in each partition, which may take a pass to count."""
     if is_dask_frame(collection):
         return tuple(collection.map_partitions(len).compute())
-    return (
-        collection.copy().compute_chunk_sizes() if math.isnan(collection.shape[0]) else collection
-    ).chunks[0]
+    if math.isnan(collection.shape[0]):
+        collection = collection.copy().compute_chunk_sizes()
+    return collection.chunks[0]
 
 
 def _require_rows(name: str, rows: int, expected: int) -> None:
@@ -146,15 +152,18 @@ def _together(*collections: Any) -> tuple[Any, ...]:
 
 
 def partitions_of(collections: list[Any]) -> list[Any]:
-    """For each partition, a delayed tuple of the collections' rows. Only frames come several."""
+    """For each partition, a delayed tuple of the collections' rows. Several must be frames."""
     first = collections[0]
     if len(collections) > 1:  # as one expression, so that what they are derived from is read once
-        plain = dict.fromkeys(
-            ("align_dataframes", "enforce_metadata", "transform_divisions"), False
+        together = first.map_partitions(
+            _together,
+            *collections[1:],
+            meta=without_rows(first),
+            align_dataframes=False,
+            enforce_metadata=False,
+            transform_divisions=False,
         )
-        return first.map_partitions(
-            _together, *collections[1:], meta=first._meta, **plain
-        ).to_delayed()
+        return together.to_delayed()
     if isinstance(first, SplitColumn):
         partitions = first.partitions
     elif is_dask_array(first):
@@ -165,22 +174,19 @@ def partitions_of(collections: list[Any]) -> list[Any]:
 
 
 def column_names(collection: Any, given: Sequence[str], place: int) -> list[str]:
+    """A frame that comes first keeps its own names. Any other collection takes those given."""
     if isinstance(collection, SplitColumn):
         return list(given)
-    if not (is_dask_array(collection) or is_dask_frame(collection)) or collection.ndim not in (
-        1,
-        2,
-    ):
+    is_array_or_frame = is_dask_array(collection) or is_dask_frame(collection)
+    if not is_array_or_frame or collection.ndim not in (1, 2):
         raise SumsqError(
             f"This Dask {type(collection).__name__} is not a table. "
             "Pass a Dask frame, or a Dask array of one or two dimensions."
         )
     if place == 0 and is_dask_frame(collection):
-        return (
-            list(map(str, collection.columns))
-            if collection.ndim == 2
-            else [str(collection.name or given[0])]
-        )
+        if collection.ndim == 1:
+            return [str(collection.name or given[0])]
+        return list(map(str, collection.columns))
     if collection.ndim == 2 and collection.shape[1] != len(given):
         raise SumsqError(
             f"{given[0]!r} has {collection.shape[1]} columns. On Dask, fit one at a time."

@@ -10,7 +10,6 @@ from sumsq.sources import clock
 from sumsq.sources.cell_patterns import CLOCK, MOMENT
 
 Unit = Literal["us", "ns"]
-TICKS_PER_DAY = {"us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 _PLACES = {"us": 6, "ns": 9}
 
 # As patterns, these take any marks between the parts, any year and any time of day.
@@ -107,10 +106,10 @@ def in_usual_century(dates: pl.Expr) -> pl.Expr:
     return pl.when(dates.dt.year() >= 2050).then(dates.dt.offset_by("-100y")).otherwise(dates)
 
 
-def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
-    date = (
-        pl.col("date")
-        .str.to_lowercase()
+def _hyphenated(date: pl.Expr) -> pl.Expr:
+    """Three parts joined by "-": "March 3rd, 2020" is mar-3-2020, and "Q2 2020" is 2020-4-1."""
+    return (
+        date.str.to_lowercase()
         .str.replace(r"^(q\d)\W(\d{4})$", "${2}${1}")
         .str.replace_many(["q1", "q2", "q3", "q4"], ["m1", "m4", "m7", "m10"])
         .str.replace(r"^(\d{4})\W?m(\d+)$", "${1}-${2}-1")
@@ -121,6 +120,9 @@ def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
         .str.replace(r"^(\d{4}-(?:\d\d|[a-z]+))$", "${1}-1")
         .str.replace(r"^([a-z]+-\d{4})$", "1-${1}")
     )
+
+
+def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
     days = pl.coalesce(
         pl.when(pl.col("date").str.contains(f"^{shape}$"))
         .then(pl.col("date"))
@@ -133,12 +135,11 @@ def _by_parts(text: pl.Series, style: DateStyle) -> pl.Series:
         pl.col(part).cast(pl.Int64).fill_null(0)
         for part in ("hour", "minute", "second", "zone_hour", "zone_minute")
     )
-    half = pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    hour = clock.hour_of_day(hour)
     zone = (zone_hour * 60 + zone_minute) * pl.when(pl.col("east") == "-").then(-1).otherwise(1)
     seconds = ((days.cast(pl.Int64) * 24 + hour) * 60 + minute - zone) * 60 + second
     places = _PLACES[style.unit]
-    fraction = pl.col("fraction").fill_null("").str.pad_end(9, "0").str.head(places).cast(pl.Int64)
+    fraction = clock.ticks_of_fraction(places)
     ticks = (seconds.cast(pl.Int128) * 10**places + fraction).cast(pl.Int64, strict=False)
     parts = text.str.extract_groups(MOMENT).struct.unnest()
-    return parts.with_columns(date).select(ticks).to_series()
+    return parts.with_columns(_hyphenated(pl.col("date"))).select(ticks).to_series()

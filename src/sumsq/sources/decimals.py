@@ -26,11 +26,9 @@ def ratio_as_printed(values: np.ndarray) -> Ratio:
         power = 10.0**places
         if peak * power >= ceiling:
             break
-        for trial in (values[:64], values):
-            scaled = np.rint(np.multiply(trial, power, dtype=np.float64))
-            if not np.array_equal((scaled / power).astype(values.dtype, copy=False), trial):
-                break
-        else:
+        if _whole_multiples(values[:64], power) is None:  # a few cells rule out most powers
+            continue
+        if (scaled := _whole_multiples(values, power)) is not None:
             return Ratio(scaled.astype(np.int64), 10**places)
     if len(values) >= _WORTH_POLARS and polars_can_run():
         import polars as pl
@@ -38,6 +36,13 @@ def ratio_as_printed(values: np.ndarray) -> Ratio:
         return ratio_of_text(pl.Series(values).cast(pl.String))
     cells = values.tolist() if values.dtype == np.float64 else values
     return ratio_of_numbers(Decimal(str(cell)) for cell in cells)
+
+
+def _whole_multiples(values: np.ndarray, power: float) -> np.ndarray | None:
+    """The whole numbers that give these values when divided by `power`, if there are such."""
+    scaled = np.rint(np.multiply(values, power, dtype=np.float64))
+    divided = (scaled / power).astype(values.dtype, copy=False)
+    return scaled if np.array_equal(divided, values) else None
 
 
 def ratio_of_text(text: "pl.Series") -> Ratio:

@@ -58,7 +58,7 @@ class Extended(Wrapper):
             batch = part()
             stop = start + batch.rows
             if stop <= self._column_rows:  # past that, only count the rows for the message
-                yield partial(_side_by_side, batch._replace, partial(read, start, stop))
+                yield partial(_beside, batch, partial(read, start, stop))
             start = stop
         self._require_rows(start)
 
@@ -72,5 +72,8 @@ class Extended(Wrapper):
 
 
 def _side_by_side(part: Part, more: Part) -> Batch:
-    batch = part()
+    return _beside(part(), more)
+
+
+def _beside(batch: Batch, more: Part) -> Batch:
     return Batch(batch.rows, {**batch.columns, **more().columns}, batch.locate)

@@ -76,8 +76,9 @@ def _value_of(level: Level) -> Level:
     """What a level means, whichever reader typed it: 1.50, TRUE, or a date at midnight."""
     if isinstance(level, str | date):
         text = str(level).strip()
-        # Leading zeros mark a code, and 007 is not 7.
-        for parse in (float, datetime.fromisoformat) if not re.match("0[0-9]", text) else ():
+        if re.match("0[0-9]", text):  # leading zeros mark a code, and 007 is not 7
+            return text
+        for parse in (float, datetime.fromisoformat):
             with contextlib.suppress(ValueError):
                 return parse(text)
         return {"true": True, "false": False}.get(text.lower(), text)

@@ -1,8 +1,9 @@
 """What a polars query's plan says of its runs. A step that is not listed here may do anything."""
 
 import re
-import sys
 from typing import Any
+
+import polars as pl
 
 from sumsq.sources.query import Runs
 
@@ -71,7 +72,7 @@ def _runs_of_joins(query: Any) -> set[Runs]:
             node = walker.view_current_node()
             if type(node).__name__ == "Join":
                 runs.add(_runs_of_join(how=node.options[0], maintain_order=node.options[-1]))
-    except (AttributeError, NotImplementedError, sys.modules["polars"].exceptions.PolarsError):
+    except (AttributeError, NotImplementedError, pl.exceptions.PolarsError):
         return {Runs.ANY}  # the walker is private, and does not know every step
     return runs
 

@@ -1,7 +1,6 @@
 """A query that runs in this process, as a source whose passes all see the same rows in order."""
 
 import io
-import sys
 import tempfile
 import threading
 import weakref
@@ -12,6 +11,7 @@ from functools import cached_property, partial
 from typing import IO, Any
 
 import numpy as np
+import polars as pl
 
 from sumsq.errors import SumsqError
 from sumsq.sources.base import LazySource, Part, Request
@@ -49,8 +49,8 @@ class Query(FrameSource, LazySource):
     def _read_plan(self) -> Runs:
         raise NotImplementedError
 
-    def _run(self, names: Collection[str], rows: int) -> Iterator[Any]:
-        """Some columns, as at least one polars frame of about so many rows."""
+    def _run(self, names: Collection[str], rows: int) -> Iterator[pl.DataFrame]:
+        """Some columns, as at least one frame of about so many rows."""
         raise NotImplementedError
 
     def _count_rows(self) -> None:
@@ -69,11 +69,10 @@ class Query(FrameSource, LazySource):
 
     def _checksum_of_run(self) -> int:
         """Of every cell, in float32: a sum that rounds otherwise is no change of order."""
-        pl = sys.modules["polars"]
         checksum = 0
         for frame in self._run(self.names, _KEPT_BATCH_ROWS):
             cells = frame.select(pl.exclude(pl.Object)).cast({pl.Float64: pl.Float32})
-            checksum = zlib.crc32(cells.hash_rows().to_numpy(), checksum)
+            checksum = zlib.crc32(cells.hash_rows().to_numpy().data, checksum)
         return checksum
 
     def parts(self, request: Request) -> Iterator[Part]:
@@ -86,7 +85,7 @@ class Query(FrameSource, LazySource):
                 yield partial(read, 0, len(rows))
                 offset += len(rows)
 
-    def _frames(self, request: Request) -> Iterable[Any]:
+    def _frames(self, request: Request) -> Iterable[pl.DataFrame]:
         names = {name for name, _ in request.columns}
         if self._runs is Runs.IDENTICAL:
             return self._compared(self._run(names, request.rows))
@@ -95,7 +94,7 @@ class Query(FrameSource, LazySource):
             self._result = KeptRun(self._run({*names, *self.dates()}, _KEPT_BATCH_ROWS))
         return self._result
 
-    def _compared(self, frames: Iterator[Any]) -> Iterator[Any]:
+    def _compared(self, frames: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """Raise at the end if this run differs from the first, as when a file was rewritten."""
         checksums: dict[str, int] = {}
         start = 0
@@ -111,7 +110,7 @@ class Query(FrameSource, LazySource):
                 raise changed_data()
 
 
-def _bytes(column: Any) -> bytes:
+def _bytes(column: pl.Series) -> bytes:
     """The same for each cell, however the rows are cut into batches."""
     if column.dtype.is_numeric() or column.dtype.is_temporal():
         return column.to_physical().cast(float).to_numpy().tobytes()
@@ -121,13 +120,13 @@ def _bytes(column: Any) -> bytes:
 class KeptRun:
     """The frames of one run of a query, to be read any number of times."""
 
-    def __init__(self, frames: Iterable[Any]) -> None:
-        self._frames: list[Any] = []  # each a frame, or the slice of the file that holds it
+    def __init__(self, frames: Iterable[pl.DataFrame]) -> None:
+        self._frames: list[pl.DataFrame | slice] = []  # or the slice of the file that holds one
         self._lock = threading.Lock()
-        size = 0
+        size = 0.0
         for frame in frames:
             size += frame.estimated_size()
-            stays = size <= _KEPT_BYTES or sys.modules["polars"].Object in frame.dtypes
+            stays = size <= _KEPT_BYTES or pl.Object in frame.dtypes
             self._frames.append(frame if stays else self._write(frame))
 
     @cached_property
@@ -136,7 +135,7 @@ class KeptRun:
         weakref.finalize(self, file.close)
         return file
 
-    def _write(self, frame: Any) -> slice:
+    def _write(self, frame: pl.DataFrame) -> slice:
         try:
             start = self._file.tell()
             self._file.write(frame.write_ipc(None, compression="lz4").getbuffer())
@@ -148,11 +147,11 @@ class KeptRun:
             ) from error
         return slice(start, self._file.tell())
 
-    def _read(self, span: slice) -> Any:
+    def _read(self, span: slice) -> pl.DataFrame:
         with self._lock:
             self._file.seek(span.start)
             content = self._file.read(span.stop - span.start)
-        return sys.modules["polars"].read_ipc(io.BytesIO(content))
+        return pl.read_ipc(io.BytesIO(content))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[pl.DataFrame]:
         return (self._read(each) if isinstance(each, slice) else each for each in self._frames)

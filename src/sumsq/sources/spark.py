@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import pickle
 import re
 import zlib
@@ -170,7 +171,7 @@ class SparkSource(RemoteFrame):
         with _plain_errors():
             results, count = _results(tasks[0], partial(folded, step)), len(tasks)
             while count > FAN_IN**2:  # fewer cost the driver less than a shuffle would
-                count = -(-count // FAN_IN)
+                count = math.ceil(count / FAN_IN)
                 groups = results.groupBy(lambda result: result.number // FAN_IN, count)
                 results = groups.map(partial(_merged_group, merge))
             return _merged_in_order(merge, results.collect())

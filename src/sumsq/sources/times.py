@@ -15,7 +15,7 @@ MOMENTS = (date, np.datetime64)
 DURATIONS = (time, timedelta, np.timedelta64)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_TICKS_PER_DAY = {
+TICKS_PER_DAY = {
     "D": 1,
     "h": 24,
     "m": 24 * 60,
@@ -31,16 +31,15 @@ def from_times(times: np.ndarray, request: ColumnRequest, zone: str | None = Non
     kind, (unit, _) = times.dtype.kind, np.datetime_data(times.dtype)
     if kind == "m" and unit in ("Y", "M"):
         raise request.unusable("months or years, which vary in length", "Convert it to days.")
-    if unit not in _TICKS_PER_DAY:
+    if unit not in TICKS_PER_DAY:
         unit = "D" if unit in ("Y", "M", "W", "generic") else "ns"
     times = times.astype(f"{kind}8[{unit}]", copy=False)
     absent = np.isnat(times)
     missing = absent if absent.any() else None
     ticks = times.view(np.int64)
     if not request.wants_labels:
-        return (Durations if kind == "m" else Numbers)(
-            ticks, missing, _TICKS_PER_DAY[unit], zone=zone
-        )
+        column_type = Durations if kind == "m" else Numbers
+        return column_type(ticks, missing, TICKS_PER_DAY[unit], zone=zone)
     labels = factorize(ticks, missing)
     distinct = np.asarray(labels.levels, np.int64).view(times.dtype)
     return Labels(labels.codes, _levels(distinct, request, zone is not None))
@@ -48,7 +47,7 @@ def from_times(times: np.ndarray, request: ColumnRequest, zone: str | None = Non
 
 def on_the_clock(column: Numbers) -> np.ndarray:
     """Dates and times as datetime64, as clocks in their zone show them. Gaps are 1970-01-01."""
-    unit = next(unit for unit, ticks in _TICKS_PER_DAY.items() if ticks == column.ticks_per_day)
+    unit = next(unit for unit, ticks in TICKS_PER_DAY.items() if ticks == column.ticks_per_day)
     ticks = column.values if column.missing is None else np.where(column.missing, 0, column.values)
     times = ticks.astype(np.int64, copy=False).view(f"M8[{unit}]")
     if column.zone in (None, "UTC"):

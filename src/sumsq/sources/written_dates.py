@@ -25,11 +25,13 @@ class WrittenDates(Wrapper):
 
     def parts(self, request: Request) -> Iterator[Part]:
         written = [
-            (n, use)
-            for n, use in request.columns
-            if n in self._formats and use in (Use.AUTO, Use.NUMBER)
+            (name, use)
+            for name, use in request.columns
+            if name in self._formats and use in (Use.AUTO, Use.NUMBER)
         ]
-        columns = ((n, Use.TEXT if (n, use) in written else use) for n, use in request.columns)
+        columns = (
+            (name, Use.TEXT if (name, use) in written else use) for name, use in request.columns
+        )
         parts = self._source.parts(request._replace(columns=tuple(dict.fromkeys(columns))))
         return (partial(self._with_dates, part, written) for part in parts)
 

@@ -11,7 +11,6 @@ from sumsq.errors import SumsqError, unknown_name
 from sumsq.forks import require_polars
 from sumsq.sources.base import ColumnValues, Labels, Part, Request, Source, Use, Wanted
 from sumsq.sources.batches import take_rows
-from sumsq.sources.dates import TICKS_PER_DAY
 from sumsq.sources.files.columns.kinds import Reading, read_cells, settle
 from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.file_table import FilePart, FileTable, Need
@@ -21,6 +20,7 @@ from sumsq.sources.files.paths import find_files
 from sumsq.sources.files.read_options import ReadOptions
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Kind
+from sumsq.sources.times import TICKS_PER_DAY
 
 
 class Files(Source):

@@ -14,6 +14,7 @@ from sumsq.sources.files.columns.numbers import as_numbers
 from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.failures import POLARS_FAILURES
 from sumsq.sources.text_rule import category_of
+from sumsq.sources.times import TICKS_PER_DAY
 
 # Dates that are all digits, by their length.
 _COMPACT = {
@@ -138,7 +139,7 @@ def read_dates(cells: Cells, style: DateStyle) -> Numbers:
     if ticks is None or ticks.null_count() > cells.text.null_count() or cells.na:
         ticks = _checked_ticks(cells, style)
     numbers, kind = as_numbers(ticks), Durations if style.is_clock else Numbers
-    per_day, date_format = dates.TICKS_PER_DAY[style.unit], style.order if style.is_known else None
+    per_day, date_format = TICKS_PER_DAY[style.unit], style.order if style.is_known else None
     return kind(numbers.values, numbers.missing, ticks_per_day=per_day, date_format=date_format)
 
 

@@ -34,6 +34,7 @@ from sumsq.sources.text_rule import (
     kind_of_text,
     may_be_months,
 )
+from sumsq.sources.times import TICKS_PER_DAY
 
 _DATE_NAME = re.compile(r"(?i)(?<![a-z])(?:date|datum|fecha)(?![a-z])")
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064, where a spreadsheet lost a date's format
@@ -203,7 +204,7 @@ def _kind_of_cells(text: pl.Series, use: Use, later: Iterator[Cells]) -> Kind | 
 
 
 def _reading_of_dates(style: DateStyle) -> Reading:
-    return Reading(Kind.TIME, style, dates.TICKS_PER_DAY[style.unit])
+    return Reading(Kind.TIME, style, TICKS_PER_DAY[style.unit])
 
 
 def _read_booleans(cells: Cells) -> Numbers:
