@@ -60,6 +60,8 @@ FIT = ("-m", "sumsq", "fit")
 
 
 def command():
+    # A slow peer is called only once, so its libraries' bytecode must be on disk by then.
+    _python("-c", "import polars, pyfixest, sklearn.linear_model, statsmodels.formula.api")
     peer = {"pandas and statsmodels": _printing("-c", STATSMODELS, HEIGHTS, "son ~ father")}
     yield Task("command, 6 rows", _printing(*FIT, HEIGHTS), peer)
     yield Task("command, 6 rows, first run", _first_run(*FIT, HEIGHTS), peer)

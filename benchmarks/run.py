@@ -141,6 +141,7 @@ def main():
             os.execve(sys.executable, sys.orig_argv, os.environ | avx2.ENVIRONMENT)
         print(avx2.NOTE, end="\n\n")
     warnings.simplefilter("ignore")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command might compile its imports
     gc.freeze()  # or each collection would walk all that the peers imported
     start = time.monotonic()
 
