@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Json: TypeAlias = Any  # what a file holds, before it is checked
+LARGEST_SUMMAND = 2.0**1020  # a factorisation can add up smaller numbers without overflow
 
 
 def fraction_text(number: Fraction) -> str:

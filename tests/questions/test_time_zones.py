@@ -28,3 +28,21 @@ def test_the_mean_time():
 def test_times_with_and_without_a_zone_are_not_mixed():
     with pytest.raises(sumsq.SumsqError, match="only some times"):
         sumsq.fit("y ~ hour(d):x", ROWS).means("d", at={"d": NOON})
+
+
+@pytest.mark.filterwarnings("ignore::sumsq.SumsqWarning")
+def test_a_moment_has_one_prediction_in_whichever_zone_it_is_given(tmp_path):
+    fit = sumsq.fit("y ~ hour(d):x + I(d >= '2022-01-31 14:00')", ROWS)
+    fit.save(tmp_path / "m.json")
+    ROWS.to_csv(tmp_path / "rows.csv")
+    spellings = [
+        TIMES.tz_convert("UTC"),
+        TIMES.tz_convert("America/Lima"),
+        TIMES.tz_localize(None),  # which is taken as on the same clock
+        list(TIMES.to_pydatetime()),
+        [each.isoformat() for each in TIMES],
+    ]
+    for model in (fit, sumsq.load(tmp_path / "m.json")):
+        for new in (*({**ROWS, "d": each} for each in spellings), tmp_path / "rows.csv"):
+            assert model.predict(new) == pytest.approx(ROWS["y"])
+            assert model.fitted(data=new) == pytest.approx(ROWS["y"])

@@ -29,13 +29,14 @@ class Observed(NamedTuple):
         for (name, _), column in batch.columns.items():
             if isinstance(column, Numbers) and name in reader.formula_columns:
                 if column.ticks_per_day:
-                    times[reader.formula_columns[name]] = column.date_format
+                    times[reader.formula_columns[name]] = column
                 elif column.values.dtype.kind == "b":
                     flags.append(name)
         types = NO_TYPES
         if times or flags:
-            formats = frozenset((name, each) for name, each in times.items() if each)
-            types = ColumnTypes(formats, frozenset(flags))
+            formats = {(name, each.date_format) for name, each in times.items() if each.date_format}
+            zones = {(name, each.zone) for name, each in times.items() if each.zone}
+            types = ColumnTypes(frozenset(formats), frozenset(flags), frozenset(zones))
         levels, declared, booleans = {}, {}, []
         for factor, (_, found) in coded.items():
             levels[factor] = set(found)

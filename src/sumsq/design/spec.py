@@ -31,9 +31,14 @@ class ColumnTypes(NamedTuple):
 
     date_formats: frozenset[tuple[str, str]] = frozenset()  # of the times that were text
     booleans: frozenset[str] = frozenset()  # however they are coded
+    zones: frozenset[tuple[str, str]] = frozenset()  # of the times that had one
 
     def merged(self, other: "ColumnTypes") -> "ColumnTypes":
-        return ColumnTypes(self.date_formats | other.date_formats, self.booleans & other.booleans)
+        return ColumnTypes(
+            date_formats=self.date_formats | other.date_formats,
+            booleans=self.booleans & other.booleans,
+            zones=self.zones | other.zones,
+        )
 
 
 NO_TYPES = ColumnTypes()

@@ -15,6 +15,7 @@ from sumsq.design.plan import ContrastColumn
 from sumsq.design.preparation import with_lags
 from sumsq.design.roles import Roles, described, weights_in
 from sumsq.design.spec import Spec
+from sumsq.design.time_zones import in_fitted_zones
 from sumsq.errors import SumsqError, counted, listed, warn
 from sumsq.formula.tree import Name, Node
 from sumsq.inference.estimate import Estimate
@@ -56,11 +57,12 @@ class _Predicted(NamedTuple):
 
 
 def with_dates_and_lags(source: Source, reader: NewRows, spec: Spec, roles: Roles) -> Source:
-    """With dates in text read as the fitted ones were, and lags found among the new rows."""
+    """With dates and times read as the fitted ones were, and lags found among the new rows."""
     if spec.types.date_formats:
         from sumsq.sources.written_dates import WrittenDates
 
         source = WrittenDates(source, dict(spec.types.date_formats))
+    source = in_fitted_zones(source, spec)
     if not reader.needs.lags:
         return source
     for name in (roles.order, roles.panel):

@@ -11,6 +11,7 @@ from sumsq.design.preparation import prepared_design
 from sumsq.design.reader import Reader
 from sumsq.design.roles import Roles
 from sumsq.design.spec import Spec
+from sumsq.design.time_zones import in_fitted_zones
 from sumsq.errors import SumsqError, counted, listed
 from sumsq.formula import columns_of, names_in
 from sumsq.intake.array_input import as_array, is_column, is_single
@@ -129,4 +130,4 @@ def design_again(spec: Spec, roles: Roles, data: Any) -> Design:
         order = roles.order if roles.order and source.find(roles.order) else None
         panel = roles.panel if roles.panel and source.find(roles.panel) else None
         roles = roles._replace(order=order, panel=panel)
-    return prepared_design(Reader(spec.formula, roles), source, None)
+    return prepared_design(Reader(spec.formula, roles), in_fitted_zones(source, spec), None)

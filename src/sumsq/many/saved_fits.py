@@ -1,7 +1,6 @@
 """Many fits as JSON values, and back. Reading raises ValueError, or a kin of it, for damage."""
 
 import dataclasses
-import importlib.util
 from functools import cached_property
 from typing import NamedTuple
 
@@ -93,8 +92,7 @@ def restore_fits(model: Json) -> SavedFits:
     spec, count = saved_form.restore_spec(model), typed(model["fits"], int)
     require(count > 0, "the count of fits")
     settings, naming = model["settings"], LoadedNaming(model["naming"], count)
-    roles, library = _restore_roles(settings), settings["library"]
-    require(library in ("polars", "pandas", "pyarrow"), "library")
+    roles = _restore_roles(settings)
     whole_fits = {
         range(count)[int(k)]: saved_form.restore(each)
         for k, each in typed(model["whole_fits"], dict).items()
@@ -109,7 +107,7 @@ def restore_fits(model: Json) -> SavedFits:
         title=typed(model["title"], str),
         spec=spec,
         roles=roles,
-        library=library if importlib.util.find_spec(library) else "polars",
+        library=saved_form.restore_library(settings["library"]),
         naming=naming,
         estimates=LoadedEstimates(model["estimates"], count, len(spec.names)),
         equations=equations,
@@ -118,12 +116,11 @@ def restore_fits(model: Json) -> SavedFits:
 
 
 def _restore_roles(stored: Json) -> Roles:
-    step = stored["time_step"]
     return Roles(
         keys=tuple(typed(name, str) for name in typed(stored["by"], list)),
         order=typed(stored["order"], str, None),
         panel=typed(stored["panel"], str, None),
-        time_step=None if step is None else saved_form.restore_step(step),
+        time_step=saved_form.restore_step(stored["time_step"]),
         exact=typed(stored["exact"], bool),
     )
 

@@ -31,6 +31,7 @@ def _from_format_1(model: Json) -> Json:
         "columns": None,  # every name was one
         "learned": {},
         "date_formats": {},
+        "time_zones": {},
         "boolean_columns": [],
         "settings": settings | {"predicts_any_row": True},
         "estimator": {"name": "ridge", "ridge": ridge} if ridge else {"name": "ols"},

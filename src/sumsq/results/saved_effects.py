@@ -53,6 +53,7 @@ def restore_effects(stored: Json, formula: Formula, factorization: Factorization
     slopes = zip(DummyColumns(terms, ()).slope_terms, stored["origins"], strict=True)
     dummies = DummyColumns(terms, [values.to_array(each, term.levels) for term, each in slopes])
 
+    # The effects on each aliased predictor, and then on the response.
     places = [*np.flatnonzero(~factorization.kept).tolist(), -1]
     high, low = (
         values.to_array(part).reshape(dummies.size, len(places)) for part in stored["values"]

@@ -2,13 +2,16 @@
 
 import dataclasses
 import importlib.util
-import math
+import sys
 from collections.abc import Sequence
+
+import numpy as np
 
 from sumsq import json_values as values
 from sumsq.covariance import COVARIANCES, Covariance, CovarianceEstimator
 from sumsq.design.roles import Roles, TimeStep
 from sumsq.design.spec import BOOLEAN, ColumnTypes, Spec
+from sumsq.errors import SumsqError
 from sumsq.estimators import ESTIMATORS
 from sumsq.formula.rewriting import with_factors
 from sumsq.formula.tree import Factor
@@ -31,13 +34,12 @@ _MATRICES = ("root", "undefined", "clipping")
 
 def describe(estimate: Estimate) -> Json:
     settings = estimate.settings
-    minimum_norm = settings.aliased == "pinv"
     return {
         **describe_spec(estimate.spec),
         "settings": _describe_settings(settings),
         "estimator": _describe_variant(settings.estimator),
         "cov": _describe_variant(settings.cov),
-        "factorization": stored_form.store_factorization(estimate.factorization, minimum_norm),
+        "factorization": _describe_factorization(estimate),
         "covariance": _describe_covariance(estimate.covariance),
         **_describe_parts(estimate.parts),
     }
@@ -46,17 +48,36 @@ def describe(estimate: Estimate) -> Json:
 def restore(model: Json) -> Estimate:
     spec = restore_spec(model)
     settings = _restore_settings(model, spec)
-    factorization = stored_form.read_factorization(
-        model["factorization"],
-        spec.columns,
-        minimum_norm=settings.aliased == "pinv",
-        uses_pivots=settings.estimator.has_errors,
-    )
+    factorization = _restore_factorization(model["factorization"], spec, settings)
     require(not settings.estimator.rules(), "the penalty")
+    require(settings.roles.clusters or 0 in settings.cov.cluster_ways, "the list of clusters")
     require(factorization.nobs < 2**63, "the count of rows")
     covariance = _restore_covariance(model["covariance"], settings.cov, spec, factorization)
     parts = _restore_parts(model, spec, factorization)
     return Estimate(spec, factorization, covariance, settings, parts)
+
+
+def _describe_factorization(estimate: Estimate) -> Json:
+    """It is read back at once, so that no file is written which could not be opened."""
+    settings = estimate.settings
+    stored = stored_form.store_factorization(estimate.factorization, settings.aliased == "pinv")
+    try:
+        _restore_factorization(stored, estimate.spec, settings)
+    except ValueError:
+        raise SumsqError(
+            "This fit has numbers beyond the range of float64, so a saved model could not be "
+            "opened. Rescale its columns, or pickle the fit instead."
+        ) from None
+    return stored
+
+
+def _restore_factorization(stored: Json, spec: Spec, settings: Settings) -> Factorization:
+    return stored_form.read_factorization(
+        stored,
+        spec.columns,
+        minimum_norm=settings.aliased == "pinv",
+        uses_pivots=settings.estimator.has_errors,
+    )
 
 
 def _describe_parts(parts: FittedParts) -> Json:
@@ -97,6 +118,7 @@ def describe_spec(spec: Spec) -> Json:
         "booleans": sorted(factor.label for factor in spec.booleans),
         "times": spec.times,
         "date_formats": dict(spec.types.date_formats),
+        "time_zones": dict(sorted(spec.types.zones)),
         "boolean_columns": sorted(spec.types.booleans),
     }
 
@@ -111,9 +133,9 @@ def restore_spec(model: Json) -> Spec:
     require(all(0 < len(each) == len(set(each)) for each in found.values()), "a list of levels")
 
     def with_levels(factor: Factor) -> Factor:
-        return (
-            dataclasses.replace(factor, levels=tuple(found[factor])) if factor.contrasts else factor
-        )
+        if not factor.contrasts:
+            return factor
+        return dataclasses.replace(factor, levels=tuple(found[factor]))
 
     formula = with_factors(formula, with_levels)
     levels: dict[Factor, Sequence[object]] = {with_levels(f): each for f, each in found.items()}
@@ -129,14 +151,18 @@ def restore_spec(model: Json) -> Spec:
         is_fitted=True,
     )
     times = [typed(name, str) for name in model["times"]]
-    formats = typed(model["date_formats"], dict).items()
     types = ColumnTypes(
-        date_formats=frozenset((name, typed(each, str)) for name, each in formats),
+        date_formats=_text_by_column(model["date_formats"]),
+        zones=_text_by_column(model["time_zones"]),
         booleans=frozenset(typed(name, str) for name in model["boolean_columns"]),
     )
     spec = Spec(formula, levels, times, types=types)
     require(spec.names == model["names"], "names")
     return spec
+
+
+def _text_by_column(stored: Json) -> frozenset[tuple[str, str]]:
+    return frozenset((name, typed(text, str)) for name, text in typed(stored, dict).items())
 
 
 def _describe_variant(variant: Variant) -> Json:
@@ -185,16 +211,14 @@ def _restore_settings(model: Json, spec: Spec) -> Settings:
         rows_of=None if stored["rows_of"] is None else restore_formula(stored["rows_of"]),
         weights_from=restore_expression(stored["weights_from"]),
         where=restore_expression(stored["where"]),
-        time_step=None if stored["time_step"] is None else restore_step(stored["time_step"]),
+        time_step=restore_step(stored["time_step"]),
     )
-    library = stored["library"]
-    require(library in ("polars", "pandas", "pyarrow"), "library")
     return Settings(
         roles=roles,
         estimator=_restore_variant(model["estimator"], ESTIMATORS),
         cov=_restore_variant(model["cov"], COVARIANCES),
         aliased=typed(stored["aliased"], str),
-        library=library if importlib.util.find_spec(library) else "polars",
+        library=restore_library(stored["library"]),
         tuning=None if stored["tuning"] is None else _restore_tuning(stored["tuning"]),
         blank=tuple(range(len(spec.names))[j] for j in stored["blank"]),
         predicts_any_row=typed(stored["predicts_any_row"], bool),
@@ -215,8 +239,16 @@ def _restore_tuning(stored: Json) -> Tuning:
     )
 
 
-def restore_step(stored: Json) -> TimeStep:
-    require(0 < typed(stored["size"], int, float) < math.inf, "the time step")
+def restore_library(stored: Json) -> str:
+    """That of the result tables, if it is installed here."""
+    require(stored in ("polars", "pandas", "pyarrow"), "library")
+    return stored if importlib.util.find_spec(stored) else "polars"
+
+
+def restore_step(stored: Json) -> TimeStep | None:
+    if stored is None:
+        return None
+    require(0 < typed(stored["size"], int, float) <= sys.float_info.max, "the time step")
     return TimeStep(stored["size"], typed(stored["skips_weekends"], bool))
 
 
@@ -240,7 +272,9 @@ def _restore_covariance(
         else values.to_array(stored[name]).reshape(factorization.rank, -1)
         for name in _MATRICES
     )
-    require(root is None or root.shape[1], "root")
+    if root is not None:
+        sizes = np.abs(root[np.isfinite(root)])  # the others only make a test NaN
+        require(root.shape[1] and (sizes < values.LARGEST_SUMMAND).all(), "root")
     changes = None
     if stored["changes"] is not None:
         changes = stored_form.read_changes(stored["changes"], spec.columns)

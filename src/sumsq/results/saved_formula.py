@@ -53,7 +53,7 @@ def _finder(stored: Json) -> Find | None:
 def _describe_learned(expressions: Iterable[Node]) -> Json:
     return {
         expression_text(call): [
-            [f"{top:x}" for top in value.as_integer_ratio()] for value in call.learned
+            [f"{part:x}" for part in value.as_integer_ratio()] for value in call.learned
         ]
         for call in learning_calls(expressions)
     }

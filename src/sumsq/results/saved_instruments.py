@@ -45,5 +45,4 @@ def restore_instruments(
 
 
 def _is_in_range(array: np.ndarray) -> bool:
-    """Whether a factorisation can add up these numbers without overflow."""
-    return bool((np.abs(array) < 2.0**1020).all())
+    return bool((np.abs(array) < values.LARGEST_SUMMAND).all())

@@ -176,7 +176,7 @@ def _renamed(rows: list[str], rename: Any) -> dict[str, str]:
 
 def _thresholds(stars: Any) -> list[float]:
     if isinstance(stars, bool):
-        return list(_USUAL_STARS) * stars
+        return list(_USUAL_STARS) if stars else []
     if not isinstance(stars, list | tuple) or not all(
         isinstance(p, Real) and 0 < float(p) < 1 for p in stars
     ):

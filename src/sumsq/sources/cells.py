@@ -4,6 +4,7 @@ import itertools
 import math
 import numbers
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -40,7 +41,8 @@ def from_cells(cells: Sequence[Any], request: ColumnRequest) -> ColumnValues:
         for family, dtype in ((MOMENTS, "M8"), (DURATIONS, "m8")):
             if all(issubclass(kind, family) for kind in kinds):
                 times = [None if cell is None else numpy_time(cell) for cell in cells]
-                return from_times(np.array(times, dtype), request)
+                has_zone = any(isinstance(cell, datetime) and cell.tzinfo for cell in cells)
+                return from_times(np.array(times, dtype), request, "UTC" if has_zone else None)
     return from_coded(factorize_objects(cells), request, categorical=False)
 
 
@@ -107,7 +109,7 @@ def _note_reinterpretation(labels: Labels, kind: Kind, request: ColumnRequest) -
 def _times_of_levels(labels: Labels, verdict: Verdict, request: ColumnRequest) -> ColumnValues:
     import polars as pl
 
-    from sumsq.sources.dates import conventions_used, ticks_of
+    from sumsq.sources.dates import conventions_used, ticks_of, zone_of
 
     assert verdict.dates is not None
     # The extra None is what the code -1 picks.
@@ -119,7 +121,7 @@ def _times_of_levels(labels: Labels, verdict: Verdict, request: ColumnRequest) -
     times = ticks_of(text, verdict.dates).cast(dtype(verdict.dates.unit)).to_numpy()
     column = from_times(times[labels.codes], request)
     if isinstance(column, Numbers):
-        return column._replace(date_format=verdict.dates.order)
+        return column._replace(date_format=verdict.dates.order, zone=zone_of(used))
     return column
 
 

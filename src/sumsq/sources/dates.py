@@ -101,6 +101,12 @@ def iso_ticks(text: pl.Series, unit: Unit) -> pl.Series | None:
     return None
 
 
+def zone_of(text: pl.Series) -> str | None:
+    """Times written with a zone are read into UTC. The first cell speaks for the rest."""
+    first = str(text.drop_nulls().first())
+    return "UTC" if re.search(r"(?i):\d\d.*(?:Z|UTC|GMT|[+-][\d:]+)$", first) else None
+
+
 def in_usual_century(dates: pl.Expr) -> pl.Expr:
     """Dates of two-digit years from 1950 on, as spreadsheets have them. strptime starts at 1969."""
     return pl.when(dates.dt.year() >= 2050).then(dates.dt.offset_by("-100y")).otherwise(dates)

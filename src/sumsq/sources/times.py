@@ -64,9 +64,9 @@ def _zone_named(name: str) -> tzinfo:
     """Such as Europe/Oslo, or UTC+01:00."""
     from zoneinfo import ZoneInfo
 
-    if offset := re.fullmatch(r"(?:UTC)?([+-][0-9:]+)", name):
-        return datetime.strptime(offset[1], "%z").tzinfo or UTC
     try:
+        if offset := re.fullmatch(r"(?:UTC)?([+-][0-9:]+)", name):
+            return datetime.strptime(offset[1], "%z").tzinfo or UTC
         return ZoneInfo(re.sub(r".*zoneinfo/|'\)$", "", name))
     except (KeyError, ValueError, OSError):
         raise SumsqError(

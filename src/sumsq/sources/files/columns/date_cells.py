@@ -140,7 +140,8 @@ def read_dates(cells: Cells, style: DateStyle) -> Numbers:
         ticks = _checked_ticks(cells, style)
     numbers, kind = as_numbers(ticks), Durations if style.is_clock else Numbers
     per_day, date_format = TICKS_PER_DAY[style.unit], style.order if style.is_known else None
-    return kind(numbers.values, numbers.missing, ticks_per_day=per_day, date_format=date_format)
+    zone = dates.zone_of(cells.text)
+    return kind(numbers.values, numbers.missing, per_day, zone=zone, date_format=date_format)
 
 
 def _checked_ticks(cells: Cells, style: DateStyle) -> pl.Series:
