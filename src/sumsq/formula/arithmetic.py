@@ -21,14 +21,12 @@ from sumsq.formula.habits import advice_on_function
 from sumsq.formula.spelling import factor_of
 from sumsq.formula.tokens import Cursor, Token, require_short, shown, tokenize
 from sumsq.formula.tree import Call, Factor, Name, Node, Number, Power, Product, Sum
-from sumsq.formula.walk import exceeds_power_limit, height, names_in
+from sumsq.formula.walk import exceeds_power_limit, is_too_tall, names_in
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 # Numerators and denominators stay within float64, which also bounds the cost of folding.
 _LARGEST = 10**308
 _LONGEST_NUMBER = 1_100  # characters; the decimal of any such fraction is shorter, if it ends
-# Python compares and pickles trees by recursion, which much taller ones would exhaust.
-_TALLEST = 3 * limits.FORMULA_DEPTH
 
 
 def parse_equation(text: str) -> tuple[Node, Node]:
@@ -50,8 +48,8 @@ class Arithmetic:
     """Recursive descent with the usual precedence. Constants are folded as they are read.
 
     `resolve` gives the name that a token means. A name such as pi is a constant unless it
-    `is_column`. Throughout, `first` is the token at which an
-    expression began, so that an error can underline the whole of it.
+    `is_column`. Throughout, `first` is the token at which an expression began, so that an error
+    can underline the whole of it.
     """
 
     def __init__(
@@ -72,7 +70,7 @@ class Arithmetic:
         """Check an expression that runs from `first` to the last token taken."""
         if isinstance(node, Name):
             return node
-        if height(node) > _TALLEST:
+        if is_too_tall(node):
             raise self._cursor.too_deep(first)
         if exceeds_power_limit(node):
             raise self.too_high(first)

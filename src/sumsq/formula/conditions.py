@@ -20,6 +20,7 @@ _OPERAND_STARTS = ("name", "quoted", "number", "(")
 class ConditionParser:
     def __init__(self, cursor: Cursor, read_arithmetic: Callable[[], Node]) -> None:
         self._cursor, self._read_arithmetic = cursor, read_arithmetic
+        self._chains = 0  # how many such as 0 < x < 1 have been read
 
     def either(self) -> Node:
         """A condition, or plain arithmetic."""
@@ -36,12 +37,15 @@ class ConditionParser:
         return _joined("&", requirements)
 
     def _negation(self) -> Node:
-        cursor, is_negated = self._cursor, False
-        # Alone, "not" may be a column.
-        while self._accept("!", "~", word="not" * (cursor.after_next.kind in _OPERAND_STARTS)):
+        is_negated = False
+        while self._accept_not():
             is_negated = not is_negated
         node = self._comparison()
         return Condition("!", (node,)) if is_negated else node
+
+    def _accept_not(self) -> bool:
+        has_operand = self._cursor.after_next.kind in _OPERAND_STARTS  # or "not" may be a column
+        return self._accept("!", "~", word="not" if has_operand else None)
 
     def _comparison(self) -> Node:
         cursor = self._cursor
@@ -54,7 +58,16 @@ class ConditionParser:
             return Condition("!", (is_member,)) if is_excluded else is_member
         comparisons: list[Node] = []
         while cursor.next.kind in MIRRORED:  # 0 < x < 1 means both, as in mathematics
+            chains = self._chains
             sign, right = cursor.take().kind, self._side()
+            if cursor.next.kind in MIRRORED:
+                if self._chains > chains:  # the middle is used twice, so each nesting would double
+                    raise cursor.error_since(
+                        "A chain such as 0 < x < 1 cannot stand in the middle of another. "
+                        "Compute the inner one as a column first.",
+                        first,
+                    )
+                self._chains += 1
             comparisons.append(self._compared(sign, left, right, first))
             left = right
         if comparisons:
@@ -80,7 +93,7 @@ class ConditionParser:
             return Condition(sign, (left,), (right,))
         return Condition(sign, (left, right))
 
-    def _accept(self, *kinds: str, word: str) -> bool:
+    def _accept(self, *kinds: str, word: str | None) -> bool:
         token = self._cursor.next
         if is_next := token.kind in kinds or (token.kind == "name" and token.value.lower() == word):
             self._cursor.take()

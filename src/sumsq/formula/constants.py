@@ -47,21 +47,25 @@ def read_list(cursor: Cursor, read_expression: Callable[[], Node]) -> tuple[Scal
         if not (more and is_separated) or len(items) > limits.DESIGN_COLUMNS:
             return ()
     if is_sequence:
-        return _sequence(*items) if len(items) in (2, 3) else ()
+        return _sequence(cursor, *items) if len(items) in (2, 3) else ()
     return tuple(items)
 
 
 def _scalar_or_range(cursor: Cursor, read_expression: Callable[[], Node]) -> tuple[Scalar, ...]:
     first = read_scalar(cursor, read_expression)
     if first is not None and cursor.accept(":"):
-        return _sequence(first, read_scalar(cursor, read_expression))
+        return _sequence(cursor, first, read_scalar(cursor, read_expression))
     return () if first is None else (first,)
 
 
-def _sequence(first: object, last: object, step: object = None) -> tuple[Scalar, ...]:
+def _sequence(
+    cursor: Cursor, first: object, last: object, step: object = None
+) -> tuple[Scalar, ...]:
     if not (isinstance(first, Fraction) and isinstance(last, Fraction)):
         return ()
     step = Fraction(1 if last >= first else -1) if step is None else step
     if not (isinstance(step, Fraction) and step and (last - first) / step < limits.DESIGN_COLUMNS):
         return ()
-    return tuple(first + k * step for k in range((last - first) // step + 1))
+    length = max((last - first) // step + 1, 0)
+    cursor.count_range(length)
+    return tuple(first + k * step for k in range(length))

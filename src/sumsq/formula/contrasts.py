@@ -39,9 +39,8 @@ def _polynomial(count: int) -> np.ndarray:
     for k in range(1, count - 1):
         higher = (2 * k + 1) * scores * columns[k] - k * (count**2 - k**2) * columns[k - 1]
         columns.append(higher // (k + 1))
-    matrix = np.array([each / max(abs(each)) for each in columns[1:count]], float).reshape(
-        -1, count
-    )
+    scaled = [each / max(abs(each)) for each in columns[1:count]]  # into the range of floats
+    matrix = np.array(scaled, float).reshape(-1, count)
     return matrix.T / np.linalg.norm(matrix, axis=1)
 
 

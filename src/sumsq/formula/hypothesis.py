@@ -11,9 +11,11 @@ from typing import NamedTuple
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula.arithmetic import Arithmetic
 from sumsq.formula.coefficient_names import CoefficientNames, possible_ends
+from sumsq.formula.function_registry import Classifier, transform_of
+from sumsq.formula.inputs import inputs_of
 from sumsq.formula.spelling import factor_label, spell
 from sumsq.formula.tokens import LETTER, TOKEN, Cursor, Token, require_short, shown, token_of
-from sumsq.formula.tree import Call, Name, Node, Number, Power, Product, Sum
+from sumsq.formula.tree import Call, Condition, Lagged, Name, Node, Number, Power, Product, Sum
 
 
 class Restriction(NamedTuple):
@@ -125,9 +127,15 @@ class _Hypothesis:
         if (place := self._place(node, first)) is not None:
             return Name(self._names[place])
         match node:
-            case Call():
+            case Call() | Condition():
                 operands = tuple(self._in_coefficients(each, first) for each in node.operands)
-                return dataclasses.replace(node, operands=operands)
+                node = dataclasses.replace(node, operands=operands)
+                if _needs_rows(node):
+                    raise self._cursor.error_since(
+                        f"'{shown(spell(node))}' works on columns of data, not on coefficients. "
+                        "Write the number that you mean in its place.",
+                        first,
+                    )
             case Power(base, exponent):
                 return Power(*(self._in_coefficients(each, first) for each in (base, exponent)))
             case Sum(parts) | Product(parts):
@@ -180,6 +188,18 @@ class _Hypothesis:
             "coefficients times numbers, such as 2*a - b/3 = 1, or use estimate().",
             first,
         )
+
+
+def _needs_rows(node: Call | Condition) -> bool:
+    """Whether it is more than a function of some numbers, as mean(x), lag(x) and year(d) are."""
+    if isinstance(node, Call):
+        function = transform_of(node)
+        if function.statistics(node) or function.needs_dates or isinstance(function, Classifier):
+            return True
+    elif any(isinstance(each, str) for each in node.listed):
+        return True
+    inputs = inputs_of(node)
+    return any(each.read_as != "number" or isinstance(each.column, Lagged) for each in inputs)
 
 
 def _combined(multiples: Sequence[tuple[Fraction | int, _Linear]]) -> _Linear:

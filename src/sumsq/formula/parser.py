@@ -100,10 +100,8 @@ class _Parser:
         response = responses[0] if responses else self._response()
         self._taken.update(self._names.spellings.values())
         cursor.expect("~", "'~'")
-        if "|" in cursor.text:
-            self._read_parts(
-                _parts_after_bars(self._names.tokens)
-            )  # first, since "." depends on them
+        if "|" in cursor.text:  # these parts come first, since "." depends on them
+            self._read_parts(_parts_after_bars(self._names.tokens))
         parser = TermParser(cursor, self._arithmetic, self._other_columns)
         terms = [*parser.terms()]
         while saved and cursor.accept(","):  # commas keep a first stage's terms in order

@@ -135,7 +135,7 @@ class Cursor:
         self.text = text
         self._ahead = [Token("end", "", len(text), len(text)), *reversed(tokens)]
         self.next = self.last = self._ahead.pop()
-        self._depth = 0
+        self._depth = self._values_in_ranges = 0
         self._deepest, self._columns = deepest, columns
 
     def over(self, tokens: list[Token]) -> "Cursor":
@@ -182,6 +182,16 @@ class Cursor:
 
     def ascend(self) -> None:
         self._depth -= 1
+
+    def count_range(self, length: int) -> None:
+        """Ranges such as 1:5000 may hold no more values than a text has room to write out."""
+        self._values_in_ranges += length
+        if self._values_in_ranges > limits.FORMULA_CHARACTERS:
+            raise self.error(
+                f"The ranges have over {limits.FORMULA_CHARACTERS:,} values in all. "
+                "Compare with their ends instead, as in 1 <= x <= 5000.",
+                self.last,
+            )
 
     def open_bracket(self) -> Token:
         bracket = self.take()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sumsq.formula.function_registry import transform_of
 from sumsq.formula.tree import Call, Condition, Factor, Formula, Name, Node, Number, Power, Product
-from sumsq.limits import POWER
+from sumsq.limits import FORMULA_DEPTH, POWER
 
 
 def operands(node: Node) -> tuple[Node, ...]:
@@ -60,13 +60,13 @@ def _distinct_names(expressions: Sequence[Node]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def height(node: Node) -> int:
-    """The levels below a node. A loop, since the tree may be too tall for recursion."""
+def is_too_tall(node: Node) -> bool:
+    """Python compares and pickles trees by recursion, which much taller ones would exhaust."""
     levels = 0
     nodes = [node]
     while nodes := [operand for each in nodes for operand in operands(each)]:
         levels += 1
-    return levels
+    return levels > 3 * FORMULA_DEPTH
 
 
 def exceeds_power_limit(node: Node) -> bool:

@@ -28,11 +28,10 @@ def _read_contrasts(cursor: Cursor, read_expression: Callable[[], Node]) -> Cons
     if cursor.next.value == "reference" and cursor.after_next.kind == "=":
         cursor.take()
         cursor.take()
-
     level = read_scalar(cursor, read_expression)
-    return (
-        (name, level) if name == _TREATMENT and level is not None and cursor.accept(")") else None
-    )
+    if name == _TREATMENT and level is not None and cursor.accept(")"):
+        return name, level
+    return None
 
 
 CATEGORY = Parameter("g", is_category=True)

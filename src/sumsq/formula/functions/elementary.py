@@ -26,8 +26,6 @@ from sumsq.formula.tree import Call, Name, Node, Number, Power, Product
 
 
 class Elementary(Transform):
-    is_rounded = True
-
     def __init__(
         self, name: str, compute: Callable[..., np.ndarray], *aliases: str, **slopes: str
     ) -> None:

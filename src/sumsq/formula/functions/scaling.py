@@ -76,9 +76,10 @@ class Summary(Abbreviation):
 
     def statistics(self, call: Call) -> tuple[Statistic, ...]:
         probability = call.constant("probs")
-        return (
-            float(probability) if isinstance(probability, Fraction) else self._statistic or 0.0,
-        )
+        if isinstance(probability, Fraction):
+            return (float(probability),)
+        assert self._statistic is not None
+        return (self._statistic,)
 
     def definition(self, call: Call) -> Node:
         return Number(call.learned[0]) if call.learned else ONE

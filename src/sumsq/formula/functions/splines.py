@@ -70,10 +70,10 @@ class BSpline(Basis):
 
     def _learned_knots(self, call: Call) -> int:
         """How many interior knots go at quantiles."""
+        if call.constant("knots") is not None:
+            return 0
         least = self.columns_without_knots(call)
-        return (
-            0 if call.constant("knots") is not None else whole_constant(call, "df", least) - least
-        )
+        return whole_constant(call, "df", least) - least
 
     def objection(self, call: Call) -> str | None:
         if self._learned_knots(call) < 0:
