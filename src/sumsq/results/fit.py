@@ -24,6 +24,7 @@ from sumsq.sources.output_frames import make_table
 from sumsq.typeset import for_stdout
 from sumsq.variants import require_choice
 from sumsq.views import export
+from sumsq.views.coefficient_choice import Names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
 
 Data: TypeAlias = Any  # lists, arrays, frames and paths, in more types than could be listed
 Table: TypeAlias = Any  # a frame of pandas, polars or pyarrow, as the data was
-Names = str | Sequence[str] | None
 Path = str | os.PathLike[str]
 
 _NO_INSTRUMENTS = 'This fit has no instruments. Put them after a bar: "y ~ x | price ~ cost".'
