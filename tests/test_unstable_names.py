@@ -368,6 +368,18 @@ def test_scikit_learn_checks_weights_and_parameters():
         LinearRegression(fit_intercept="yes")._validate_params()
 
 
+@used_in("views/figures/drawing.py")
+def test_pyplot_adopts_a_figure_that_is_given_in_place_of_a_class():
+    from matplotlib import pyplot
+    from matplotlib.figure import Figure
+
+    pyplot.switch_backend("agg")
+    figure = Figure()
+    assert pyplot.figure(FigureClass=lambda **_: figure) is figure
+    assert pyplot.fignum_exists(figure.canvas.manager.num)
+    pyplot.close(figure)
+
+
 @used_in("document/word.py")
 def test_python_docx_shows_the_xml_of_rows_and_cells():
     import docx

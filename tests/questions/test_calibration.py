@@ -106,9 +106,9 @@ def test_a_saved_curve_is_read_backwards_at_the_command_line(tmp_path):
     printed = run("predict", model, UNKNOWNS, "--inverse", "--replicates", 3, "--keep", "sample")
     table = pl.read_csv(io.StringIO(printed))
     assert table.columns == ["sample", "x", "low", "high"]
-    same(
-        table[:, 1:].to_numpy(), sumsq.fit(formula, STANDARDS).inverse([0.287, 0.052], 3).to_numpy()
-    )
+    with pytest.warns(SumsqWarning, match="above the data"):
+        fit = sumsq.fit(formula, STANDARDS)
+    same(table[:, 1:].to_numpy(), fit.inverse([0.287, 0.052], 3).to_numpy())
     with pytest.warns(SumsqWarning, match="outside the calibrated range"):
         sumsq.load(model).inverse(0.6)
 
