@@ -193,6 +193,11 @@ class Outcomes(NamedTuple):
             rounding=np.empty(fits),
         )
 
+    @property
+    def always_written(self) -> tuple[np.ndarray, ...]:
+        """The large arrays that every fit fills."""
+        return self.coef, self.coef_low, self.se, self.rss, self.mss, self.residual_norm, self.nobs
+
     def having(self, flags: int) -> np.ndarray:
         """A mask of the fits whose status has any of these flags."""
         return self.status & flags != 0

@@ -50,11 +50,16 @@ class _Scan(NamedTuple):
     state: Any
     width: int  # of a Gram matrix, in floats, which fill whole vectors
     count_at: int  # where a sum's count is
+    sum_cells: int
     decays: bool
     roots: Any  # of the weights that halve with age, as `ages.root_weights` writes them
     origin: Any  # one cell: the exponent among those roots that counts as 0
     joined: Any  # the record of one window
-    empty: Any  # a sum of no rows, which room for the other sums follows
+    error: float  # relative, of the sum of one panel
+    empty: Any  # the sum of no rows
+    prefix: Any  # the sum from a block's first row to the current window's last
+    suffixes: Any  # a sum for each window of the current stride
+    checkpoints: Any  # a sum for each stride of the current block
 
 
 def stride_for(window: int, columns: int) -> int:
@@ -77,18 +82,23 @@ def _new_scan(
     equilibration: np.ndarray,
     weighting: int,
     roots: np.ndarray,
+    longest: int,
+    stride: int,
     work: np.ndarray,
 ) -> _Scan:
+    """For windows of up to `longest` rows. `work` has a panel, and then `sums_cells` more."""
     columns, width = record_size(len(record)), record.shape[1]
     # An aligned copy: a vector store that straddles two pages would double the time of a window.
     panel, joined = panels.lay_out(pointer(work), columns)
     for cell in range(record.size):
         joined[cell] = pointer(record)[cell]
     gram_cells = 2 * columns * width
+    sum_cells = gram_cells + LANES
     origin = joined + record.size
     empty = aligned(origin + 1)
-    for v in range(gram_cells // LANES + 1):
+    for v in range(sum_cells // LANES):
         vectors(empty)[v] = spread(0.0)
+    decays = len(roots) > 0 and len(equilibration) == 0
     return _Scan(
         panel=panel,
         table=pointer(table),
@@ -99,11 +109,16 @@ def _new_scan(
         state=matrix(joined + gram_cells, width),
         width=width,
         count_at=gram_cells,
-        decays=len(roots) > 0 and len(equilibration) == 0,
+        sum_cells=sum_cells,
+        decays=decays,
         roots=matrix(pointer(roots), 3),
         origin=origin,
         joined=joined,
+        error=panel_error(min(longest, ROWS)),
         empty=empty,
+        prefix=empty + sum_cells,
+        suffixes=empty + 2 * sum_cells,
+        checkpoints=empty + (2 + stride) * sum_cells,
     )
 
 
@@ -154,7 +169,7 @@ def _choose_shifts(scan: _Scan, start: int, stop: int) -> None:
 
 @inlined
 def _copy(scan: _Scan, target: Any, source: Any) -> None:
-    for v in range(scan.count_at // LANES + 1):
+    for v in range(scan.sum_cells // LANES):
         vectors(target)[v] = vectors(source)[v]
 
 
@@ -186,8 +201,9 @@ def _add_row(scan: _Scan, target: Any, source: Any, row: int) -> None:
 
 
 @inlined
-def _join(scan: _Scan, record: Any, suffix: Any, prefix: Any, error: float) -> None:
-    """record = suffix + prefix. Its relative error is a panel's `error`, and an addition a row."""
+def _join(scan: _Scan, suffix: Any) -> None:
+    """joined = suffix + prefix. Its relative error is that of a panel, and an addition a row."""
+    record, prefix = scan.joined, scan.prefix
     columns, across = scan.panel.columns, scan.width // LANES
     earlier = matrix_planes(vectors(suffix), columns, across)
     later = matrix_planes(vectors(prefix), columns, across)
@@ -199,7 +215,7 @@ def _join(scan: _Scan, record: Any, suffix: Any, prefix: Any, error: float) -> N
     state, gram = scan.state, matrix(record, scan.width)
     state[layout.TOTALS, layout.USED] = used
     for j in range(columns):
-        state[layout.GRAM_ERROR, j] = (error + ADD_ERROR * used) * gram[j, j]
+        state[layout.GRAM_ERROR, j] = (scan.error + ADD_ERROR * used) * gram[j, j]
 
 
 @kernel
@@ -220,15 +236,8 @@ def roll(
     Return how many of the windows' last rows were dropped, or BAD_ROW.
     """
     no_roots = record[:0]
-    scan = _new_scan(table, record, equilibration, model.weighting, no_roots, work)
-    columns, width, joined, empty = scan.panel.columns, scan.width, scan.joined, scan.empty
+    scan = _new_scan(table, record, equilibration, model.weighting, no_roots, window, stride, work)
     queue = new_queue(pointer(queue_work), model, outcomes, False)
-
-    sum_cells = scan.count_at + LANES
-    prefix = empty + sum_cells
-    suffixes = prefix + sum_cells
-    checkpoints = suffixes + stride * sum_cells
-    error = panel_error(min(window, ROWS))
     all_dropped = 0.0
 
     for number in range(len(tasks)):
@@ -241,13 +250,13 @@ def roll(
             has_suffixes = block > series_start
             strides = (end - begin + stride - 1) // stride
             _choose_shifts(scan, block, end)
-            _add_rows(scan, prefix, empty, block, begin)
+            _add_rows(scan, scan.prefix, scan.empty, block, begin)
 
             # Checkpoint k is the suffix for the last window of stride k.
             if has_suffixes:
-                later, later_start = empty, block
+                later, later_start = scan.empty, block
                 for k in range(strides - 1, -1, -1):
-                    checkpoint = checkpoints + k * sum_cells
+                    checkpoint = scan.checkpoints + k * scan.sum_cells
                     suffix_start = min(begin + (k + 1) * stride, end) - window
                     _add_rows(scan, checkpoint, later, suffix_start, later_start)
                     later, later_start = checkpoint, suffix_start
@@ -256,35 +265,34 @@ def roll(
                 start = begin + k * stride
                 rows = min(stride, end - start)
                 if has_suffixes:
-                    suffix = suffixes + (rows - 1) * sum_cells
-                    _copy(scan, suffix, checkpoints + k * sum_cells)
+                    suffix = scan.suffixes + (rows - 1) * scan.sum_cells
+                    _copy(scan, suffix, scan.checkpoints + k * scan.sum_cells)
                     _pack(scan, start - window + 1, rows)
                     for r in range(rows - 2, -1, -1):
-                        suffix = suffixes + r * sum_cells
-                        _add_row(scan, suffix, suffix + sum_cells, r)
+                        suffix = scan.suffixes + r * scan.sum_cells
+                        _add_row(scan, suffix, suffix + scan.sum_cells, r)
                 used, dropped = _pack(scan, start, rows)
                 if used == layout.BAD_ROW:
                     return layout.BAD_ROW
                 all_dropped += dropped
                 for r in range(rows):
-                    _add_row(scan, prefix, prefix, r)
-                    suffix = suffixes + r * sum_cells if has_suffixes else empty
-                    _join(scan, joined, suffix, prefix, error)
-                    target = start + r + row_to_target
-                    enqueue(queue, joined, columns, width, target, model.min_nobs)
+                    _add_row(scan, scan.prefix, scan.prefix, r)
+                    suffix = scan.suffixes + r * scan.sum_cells if has_suffixes else scan.empty
+                    _join(scan, suffix)
+                    fit = start + r + row_to_target
+                    enqueue(queue, scan.joined, scan.panel.columns, scan.width, fit, model.min_nobs)
     flush(queue)
     return int(all_dropped)
 
 
 @inlined
-def _build_suffixes(scan: _Scan, suffixes: Any, checkpoint: Any, starts: Any, count: int) -> None:
+def _build_suffixes(scan: _Scan, checkpoint: Any, starts: Any, count: int) -> None:
     """The suffixes from each of `count` starts. The last of them is the checkpoint."""
-    sum_cells = scan.count_at + LANES
-    _copy(scan, suffixes + (count - 1) * sum_cells, checkpoint)
+    _copy(scan, scan.suffixes + (count - 1) * scan.sum_cells, checkpoint)
     packed_from = starts[count - 1]
     for k in range(count - 2, -1, -1):
-        suffix = suffixes + k * sum_cells
-        later, start, stop = suffix + sum_cells, starts[k], starts[k + 1]
+        suffix = scan.suffixes + k * scan.sum_cells
+        later, start, stop = suffix + scan.sum_cells, starts[k], starts[k + 1]
         if start == stop:
             _copy(scan, suffix, later)
         elif stop - start >= _MANY_ROWS:
@@ -318,15 +326,8 @@ def roll_unevenly(
 
     Neither ever falls, no window has more than `longest` rows, and none of the rows is bad.
     """
-    scan = _new_scan(table, record, equilibration, model.weighting, roots, work)
-    columns, width, joined, empty = scan.panel.columns, scan.width, scan.joined, scan.empty
+    scan = _new_scan(table, record, equilibration, model.weighting, roots, longest, stride, work)
     queue = new_queue(pointer(queue_work), model, outcomes, False)
-
-    sum_cells = scan.count_at + LANES
-    prefix = empty + sum_cells
-    suffixes = prefix + sum_cells
-    checkpoints = suffixes + stride * sum_cells
-    error = panel_error(min(longest, ROWS))
     root_scale = scan.state[layout.TOTALS, layout.ROOT_SCALE]
 
     begin, stop = span
@@ -340,25 +341,25 @@ def roll_unevenly(
         _choose_shifts(scan, block, lasts[end - 1] + 1)
 
         # Checkpoint k is the suffix for the last window of stride k.
-        later, later_start = empty, block
+        later, later_start = scan.empty, block
         for k in range(strides - 1, -1, -1):
-            checkpoint = checkpoints + k * sum_cells
+            checkpoint = scan.checkpoints + k * scan.sum_cells
             suffix_start = starts[min(begin + (k + 1) * stride, end) - 1]
             _add_rows(scan, checkpoint, later, suffix_start, later_start)
             later, later_start = checkpoint, suffix_start
 
-        _copy(scan, prefix, empty)
+        _copy(scan, scan.prefix, scan.empty)
         prefix_stop = block
         for k in range(strides):
             first = begin + k * stride
             count = min(stride, end - first)
-            checkpoint = checkpoints + k * sum_cells
-            _build_suffixes(scan, suffixes, checkpoint, pointer(starts) + first, count)
+            checkpoint = scan.checkpoints + k * scan.sum_cells
+            _build_suffixes(scan, checkpoint, pointer(starts) + first, count)
             packed_from = packed_to = prefix_stop
             for fit in range(first, first + count):
                 last = lasts[fit]
                 if last + 1 - prefix_stop >= _MANY_ROWS:
-                    _add_rows(scan, prefix, prefix, prefix_stop, last + 1)
+                    _add_rows(scan, scan.prefix, scan.prefix, prefix_stop, last + 1)
                     packed_to = last + 1
                 else:
                     if last >= packed_to:
@@ -366,13 +367,13 @@ def roll_unevenly(
                         packed_to = min(lasts[first + count - 1] + 1, packed_from + ROWS)
                         _pack(scan, packed_from, packed_to - packed_from)
                     for row in range(prefix_stop, last + 1):
-                        _add_row(scan, prefix, prefix, row - packed_from)
+                        _add_row(scan, scan.prefix, scan.prefix, row - packed_from)
                 prefix_stop = last + 1
-                _join(scan, joined, suffixes + (fit - first) * sum_cells, prefix, error)
+                _join(scan, scan.suffixes + (fit - first) * scan.sum_cells)
                 if scan.decays:  # in the user's units, a window's last row has a weight of 1
                     own_scale = root_scale * _decay_root(scan, last)[0]
                     scan.state[layout.TOTALS, layout.ROOT_SCALE] = own_scale
-                enqueue(queue, joined, columns, width, fit, model.min_nobs)
+                enqueue(queue, scan.joined, scan.panel.columns, scan.width, fit, model.min_nobs)
                 scan.state[layout.TOTALS, layout.ROOT_SCALE] = root_scale
         begin = end
     flush(queue)

@@ -186,6 +186,9 @@ class WindowsProblem(StackedProblem):
 
 
 def _touch_pages(outcomes: Outcomes) -> None:
-    """For speed only: the calling thread is given fresh memory sooner than the workers are."""
-    for array in (outcomes.coef, outcomes.se, outcomes.rss, outcomes.mss, outcomes.nobs):
+    """For speed only: the system hands fresh pages to this thread for less than to the workers.
+
+    It shows in the benchmark of a million windows of 250 rows.
+    """
+    for array in outcomes.always_written:
         array.reshape(-1)[:: _PAGE_BYTES // array.itemsize] = 0
