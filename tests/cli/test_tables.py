@@ -56,7 +56,8 @@ def test_one_fit_as_csv_and_parquet():
 
 def test_many_fits_have_tests_and_intervals():
     table = printed(f"fit a.csv 'y ~ x' --by k --format csv {HALF}")
-    assert table.columns == ["k", "term", "coef", "se", "t", "p", "low", "high", "r2", "nobs"]
+    assert table.columns[:8] == ["k", "term", "coef", "se", "t", "p", "low", "high"]
+    assert table.columns[8:] == ["r2", "adj_r2", "sigma", "nobs"]
     assert table["k"].to_list() == ["'=a", "'=a", "b,c", "b,c"]
     np.testing.assert_allclose(table["low"], table["coef"] - table["se"], 1e-12, 1e-12)
     found = json.loads(run(f"fit a.csv 'y ~ x' --by k --json {HALF}").stdout)

@@ -22,3 +22,14 @@ def test_each_fit_has_its_own_sigma_and_adjusted_r2(formula, options):
     for k in range(3 if "|" in formula else 4):
         np.testing.assert_allclose(fits._estimates.sigma[k], fits[k].sigma, rtol=1e-12)
         np.testing.assert_allclose(fits._estimates.adj_r2[k], fits[k].adj_r2, atol=1e-12)
+
+
+def test_tables_have_each_fits_statistics():
+    rng = np.random.default_rng(4)
+    data = {"x": rng.normal(size=24), "y": rng.normal(size=24), "k": np.arange(24) % 3}
+    fits = sumsq.fit_groups("y ~ x", data, by="k")
+    table, plain = fits.table(), fits.to_dict()
+    for name in ("sigma", "adj_r2"):
+        expected = [getattr(fits[key], name) for key in fits]
+        np.testing.assert_allclose(plain[name], expected, rtol=1e-13)
+        np.testing.assert_allclose(table[name], np.repeat(expected, 2), rtol=1e-13)

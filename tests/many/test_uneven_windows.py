@@ -7,6 +7,7 @@ from decimal import Decimal, localcontext
 from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -251,3 +252,14 @@ def test_rows_that_where_leaves_out_take_no_place_in_a_step_or_an_age():
     ages = np.arange(len(rows))[::-1]
     slope, intercept = np.polyfit(x[rows], y[rows], 1, w=np.sqrt(0.5 ** (ages / 5)))
     np.testing.assert_allclose(windows.coef[-1], [intercept, slope], rtol=1e-12)
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "dateutil/UTC"])
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_table_shows_times_as_their_zone_does(zone, unit):
+    times = pd.date_range("2024-03-07", periods=6, freq="D", tz=zone, unit=unit)
+    times = times.insert(2, pd.NaT)
+    frame = pd.DataFrame({"time": times, "x": [1, 3, 0, 2, 5, 4, 8], "y": [2, 1, 0, 5, 3, 9, 4]})
+    with pytest.warns(sumsq.SumsqWarning, match="missing"):
+        fits = sumsq.fit_rolling("y ~ x", frame, 3, order="time")
+    assert fits.table()["time"][::2].tolist() == times.tz_localize(None).tolist()

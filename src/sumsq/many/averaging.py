@@ -22,7 +22,7 @@ def average_columns(
     if lags is not None:
         require_count("lags", lags, 0)
     lags = int(lags or 0)
-    coef = coef[naming.axis().fits]  # in the order of time
+    coef = coef[naming.in_order()]
     is_known = ~np.isnan(coef)
     has_any = is_known.any(axis=1)
     is_used = has_any & is_known[:, is_known.any(axis=0)].all(axis=1)

@@ -97,17 +97,13 @@ class Estimates:
 
     @cached_property
     def p(self) -> np.ndarray:
-        return frozen(statistics.p_value(self.t, self._df))
+        return frozen(statistics.p_value(self.t, self.df_t))
 
     def conf_int(self, level: float) -> np.ndarray:
-        return statistics.confidence_limits(self.coef, self.se, self._df, level)
-
-    @property
-    def df_t(self) -> np.ndarray:
-        return self._df
+        return statistics.confidence_limits(self.coef, self.se, self.df_t, level)
 
     @cached_property
-    def _df(self) -> np.ndarray:
+    def df_t(self) -> np.ndarray:
         """Of each fit's t: a single column, unless it differs between coefficients."""
         if self._cov.errors_are_known:
             return np.full((len(self.nobs), 1), math.inf)

@@ -250,6 +250,9 @@ class Fits:
         )
         return describe_fits(saved)
 
+    def _statistics(self) -> dict[str, np.ndarray]:
+        return {"r2": self.r2, "adj_r2": self.adj_r2, "sigma": self.sigma, "nobs": self.nobs}
+
     def columns(self, level: float = 0.95) -> dict[str, Any]:
         """What `table` holds, as arrays and coded labels."""
         terms, limits = len(self.names), self.conf_int(level)
@@ -261,9 +264,8 @@ class Fits:
             "p": self.p.flatten(),
             "low": limits[..., 0].flatten(),
             "high": limits[..., 1].flatten(),
-            "r2": np.repeat(self.r2, terms),
-            "nobs": np.repeat(self.nobs, terms),
         }
+        columns |= {name: np.repeat(values, terms) for name, values in self._statistics().items()}
         keys = {}
         for name, key in self._naming.columns().items():
             heading = f"{name}_key" if name in columns else name.rstrip("=")
@@ -271,7 +273,7 @@ class Fits:
         return keys | columns
 
     def table(self, level: float = 0.95) -> Any:
-        """A row per fit and term: the keys, the columns of `Fit.table`, `r2` and `nobs`.
+        """A row per fit and term: the keys, the columns of `Fit.table`, and the fit's statistics.
 
         In pandas, a window's rows have the index of the row that it ends at.
         """
@@ -284,7 +286,7 @@ class Fits:
         keys = {"keys": list(self.keys), "names": self.names}
         values = {"coef": self.coef, "se": self.se, "t": self.t, "p": self.p}
         interval = {"conf_int": self.conf_int(level), "level": float(level)}
-        return json_ready(keys | values | interval | {"r2": self.r2, "nobs": self.nobs})
+        return json_ready(keys | values | interval | self._statistics())
 
     def plot(self, level: float = 0.95) -> "Figure":
         """Each coefficient with its interval, across the groups or over time."""
@@ -309,7 +311,10 @@ class Fits:
 
         title = f"{self._title}: {counted(len(self), self._naming.noun)}"
         title += f", with {100 * level:g}% intervals"
-        return render_table(self.columns(level), format, title, most_rows)
+        columns = self.columns(level)
+        for name in ("adj_r2", "sigma"):  # with these, the lines would be too long for a terminal
+            columns.pop(name, None)
+        return render_table(columns, format, title, most_rows)
 
     def __repr__(self) -> str:
         return for_stdout(self.render())

@@ -12,6 +12,7 @@ from sumsq.linalg.stacked_coefficients import StackedCoefficients
 from sumsq.many.keys import find_keys, keys_of, rows_by_fit
 from sumsq.many.predicting import predictor_columns
 from sumsq.many.regressions import Regressions
+from sumsq.many.window_naming import ByRow
 from sumsq.sources.base import Batch
 from sumsq.sources.changes import changed_data
 
@@ -60,15 +61,15 @@ class FittedRows:
 
     def _batches_with_fits(self) -> Iterator[tuple[Batch, np.ndarray]]:
         """With each row's fit, or -1."""
-        columns = self._naming.columns()
+        naming = self._naming
         for batch in self._regressions.batches():
-            if self._naming.ends_at_rows:  # then there is one batch
-                positions = next(iter(columns.values()))
-                last_rows = np.asarray(positions.levels)[positions.codes]
+            if isinstance(naming, ByRow):  # then there is one batch
+                last_rows = naming.last_rows()
                 fits = np.full(batch.rows, -1)
                 fits[last_rows] = np.arange(len(last_rows))
             else:
-                fits = find_keys([columns[name] for name in self._keys], keys_of(batch, self._keys))
+                known = [naming.key_column(name) for name in self._keys]
+                fits = find_keys(known, keys_of(batch, self._keys))
             yield batch, fits
 
     def _by_every_fit(self, batch: Batch) -> np.ndarray:

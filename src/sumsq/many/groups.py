@@ -59,9 +59,8 @@ class Groups(Regressions):
 
     def designs(self, fits: np.ndarray, nobs: np.ndarray) -> Iterator[tuple[int, Design]]:
         for groups, batch, bounds in self._small_groups(fits, nobs):
-            for group, span in zip(
-                groups.tolist(), itertools.pairwise(bounds.tolist()), strict=True
-            ):
+            spans = itertools.pairwise(bounds.tolist())
+            for group, span in zip(groups.tolist(), spans, strict=True):
                 yield group, in_memory(self.design, take(batch, slice(*span)))
         for group in fits[nobs >= GATHERED_ROWS].tolist():
             yield group, self.design_of(group)
@@ -112,10 +111,8 @@ class HeldGroups(Groups):
         batch, grouping = self._batch, self._grouping
         block, self._arranged = self._arranged, None
         if block is None:
-            block, series = (
-                self.matrix.block(batch),
-                TimeSeries(batch.rows, grouping.bounds, grouping.index),
-            )
+            block = self.matrix.block(batch)
+            series = TimeSeries(batch.rows, grouping.bounds, grouping.index)
             series = self.in_time_order(series, batch)
         else:
             batch, series = self._arranged_clusters(), TimeSeries(batch.rows, grouping.bounds)
@@ -137,6 +134,9 @@ class HeldGroups(Groups):
 
     def design_of(self, group: int) -> Design:
         return in_memory(self.design, take(self._batch, self.rows_of(group)))
+
+    def batches(self) -> Iterator[Batch]:
+        yield self._batch
 
     def rows_of(self, fit: int) -> np.ndarray:
         bounds = self._grouping.bounds

@@ -1,7 +1,7 @@
 """The keys of groups, in sorted order and with no Python object for each."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import numpy as np
@@ -58,6 +58,10 @@ def values_of(column: Labels) -> list[object]:
     if isinstance(column.levels, np.ndarray):
         return column.levels[column.codes].tolist()
     return [column.levels[code] for code in column.codes.tolist()]
+
+
+def key_at(columns: Iterable[Labels], row: int) -> list[object]:
+    return [values_of(column._replace(codes=column.codes[[row]]))[0] for column in columns]
 
 
 def rows_by_fit(fits: np.ndarray, is_wanted: np.ndarray) -> dict[int, np.ndarray]:

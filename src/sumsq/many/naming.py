@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sumsq.errors import listed
-from sumsq.many.keys import values_of
+from sumsq.many.keys import key_at, values_of
 from sumsq.sources.base import Labels
 from sumsq.sources.factorize import plain_level
 
@@ -25,7 +25,7 @@ class FitAxis(NamedTuple):
 class Naming(ABC):
     noun: str
     is_series = False  # whether the fits follow each other in time
-    ends_at_rows = True  # whether each key is the position of its fit's last row, as a window's
+    ends_at_rows = False  # whether each key is the position of its fit's last row, as a window's
     index: Any = None  # a pandas label for each fit, where the fits stand for rows
 
     @property
@@ -46,11 +46,17 @@ class Naming(ABC):
     @abstractmethod
     def axis(self) -> FitAxis: ...
 
+    def key_column(self, name: str) -> Labels:
+        """Each fit's value in a column that by= names."""
+        return self.columns()[name]
+
+    def in_order(self) -> np.ndarray | slice:
+        """The fits by key, and then by time."""
+        return self.axis().fits
+
 
 class ByKey(Naming):
     """Groups or responses, each with a value in every key column."""
-
-    ends_at_rows = False
 
     def __init__(self, noun: str, columns: dict[str, Labels]) -> None:
         self.noun, self._columns = noun, columns
@@ -80,8 +86,7 @@ class ByKey(Naming):
         return FitAxis(axis_label(list(self._columns)), self.keys, slice(None))
 
     def describe(self, fit: int) -> str:
-        own = (column._replace(codes=column.codes[[fit]]) for column in self._columns.values())
-        key = (values_of(column)[0] for column in own)
+        key = key_at(self._columns.values(), fit)
         parts = (str(part) if isinstance(part, date) else repr(part) for part in key)
         return f"{self.noun} {', '.join(parts)}"
 

@@ -16,7 +16,7 @@ from sumsq.inference.prediction import PredictOptions, Predictor, with_dates_and
 from sumsq.linalg import BadRow, Block, Cell, ColumnView
 from sumsq.linalg.stacked import Solutions
 from sumsq.linalg.stacked_coefficients import StackedCoefficients
-from sumsq.many.keys import Grouping, find_keys, rows_by_fit, values_of
+from sumsq.many.keys import Grouping, find_keys, key_at, rows_by_fit
 from sumsq.many.naming import Naming
 from sumsq.sources.base import Batch, Labels, Request, Source, Use, Wanted
 from sumsq.sources.batches import take
@@ -40,7 +40,7 @@ class Equations(NamedTuple):
     def of(cls, solutions: Solutions, spec: Spec, naming: Naming, roles: Roles) -> "Equations":
         fits = np.arange(len(solutions.nobs))
         if naming.ends_at_rows:
-            fits = _last_of_each_series(fits[naming.axis().fits], naming, roles)
+            fits = _last_of_each_series(fits[naming.in_order()], naming, roles)
         is_partial = np.isnan(solutions.coef[fits]).any(axis=1) | bool(spec.formula.absorbed)
         needs_whole_fit = is_partial & ~solutions.is_skipped[fits]
         return cls(fits, StackedCoefficients.of(solutions, fits), needs_whole_fit)
@@ -54,8 +54,7 @@ def _last_of_each_series(in_time: np.ndarray, naming: Naming, roles: Roles) -> n
 
 
 def _keys_at(fits: np.ndarray, naming: Naming, roles: Roles) -> list[Labels]:
-    columns = naming.columns()
-    return [columns[name]._replace(codes=columns[name].codes[fits]) for name in roles.keys]
+    return [key._replace(codes=key.codes[fits]) for key in map(naming.key_column, roles.keys)]
 
 
 def predictor_columns(block: Block, spec: Spec) -> list[ColumnView]:
@@ -151,7 +150,7 @@ class FitsPredictor(NamedTuple):
             is_new = (fits < 0) & np.all([column.codes >= 0 for column in found], axis=0)
             if is_new.any():
                 row = int(np.argmax(is_new))
-                key = (values_of(each._replace(codes=each.codes[[row]]))[0] for each in found)
+                key = key_at(found, row)
                 raise SumsqError(
                     f"No fit has the key {', '.join(map(repr, key))}, which is in "
                     f'{batch.locate(row)}. Pass unseen="nan" to predict NaN for such rows.'

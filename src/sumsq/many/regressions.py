@@ -31,7 +31,6 @@ class Regressions(ABC):
     """Many fits of one model, which are known here by their positions."""
 
     holds_rows = True
-    _batch: Batch  # all the rows, where a subclass holds them
 
     def __init__(self, design: Design, options: Options, matrix: ModelMatrix) -> None:
         self.design, self.options, self.matrix = design, options, matrix
@@ -66,8 +65,6 @@ class Regressions(ABC):
 
     def batches(self) -> Iterator[Batch]:
         """All the rows, in the input's order."""
-        if hasattr(self, "_batch"):
-            return iter([self._batch])
         return self.design.map_batches(lambda batch: batch)
 
     def responses(self) -> list[ColumnView]:
@@ -132,10 +129,8 @@ class Regressions(ABC):
         """The design of one fit for a user to keep, which notices if the data changes."""
         self.require_unchanged(fit)
         _, design = next(self.designs(np.array([fit]), np.array([nobs])))
-        index, require_unchanged = (
-            partial(self._index_of, fit),
-            partial(self.require_unchanged, fit),
-        )
+        index = partial(self._index_of, fit)
+        require_unchanged = partial(self.require_unchanged, fit)
         rows = MemberRows(design.source, index, require_unchanged, self.selected)
         return Design(design.reader, rows, design.threads)
 

@@ -70,6 +70,9 @@ class Responses(Regressions):
     def naming(self) -> ByKey:
         return ByKey("response", {"response": Labels(np.arange(len(self._names)), self._names)})
 
+    def batches(self) -> Iterator[Batch]:
+        yield self._batch
+
     def responses(self) -> list[ColumnView]:
         return self.views(np.arange(len(self._names)))
 

@@ -131,7 +131,7 @@ class StreamedGroups(Groups):
         return solve_stack(problem, keep_results)
 
     def _of_sample(self, measure: Callable[[Block], np.ndarray]) -> np.ndarray:
-        matrix = self.matrix  # steps that travel must not hold the source
+        matrix = self.matrix  # a function that is sent to Dask's workers must not hold `self`
         return self.design.of_sample_batch(lambda batch: measure(matrix.block(batch)))
 
     def _accumulate(self, equilibration: np.ndarray) -> GroupMoments:

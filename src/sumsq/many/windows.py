@@ -129,6 +129,9 @@ class Windows(Regressions):
     def _rows_at(self, places: slice) -> np.ndarray | slice:
         return places if self._series.index is None else self._series.index[places]
 
+    def batches(self) -> Iterator[Batch]:
+        yield self._batch
+
     def refuse_bad_cells(self) -> None:
         in_memory(self.design, self._used).refuse_bad_cells()
 
