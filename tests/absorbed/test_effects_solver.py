@@ -126,7 +126,7 @@ def test_a_slope_of_extreme_size_is_refused(scale):
 def test_a_long_solve_shows_progress_and_can_be_interrupted(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_BAR", 0)
     monkeypatch.setattr(progress, "is_terminal", lambda stream: True)
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("TERM", "xterm")
     data, _ = long_chain(3000)
     steps, step = [], preconditioners.Diagonal.__call__
