@@ -6,6 +6,7 @@ estimatr, fixest, glmnet, marginaleffects and sandwich.
 
 import argparse
 import gc
+import logging
 import math
 import os
 import sys
@@ -141,6 +142,7 @@ def main():
             os.execve(sys.executable, sys.orig_argv, os.environ | avx2.ENVIRONMENT)
         print(avx2.NOTE, end="\n\n")
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)  # or sklearnex would log each of its timed fits
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command might compile its imports
     gc.freeze()  # or each collection would walk all that the peers imported
     start = time.monotonic()
