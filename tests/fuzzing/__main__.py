@@ -60,6 +60,8 @@ def main(name, count, first=0):
                     places.add(place)
                     cause = error.__cause__ or error
                     print(f"{seed}: {given!a:.300}\n  {cause!a:.200}\n ", *own[-5:], flush=True)
+            if (seed + 1) % 1000 == 0:
+                print(f"Seed {seed} is done.", flush=True)
     print(f"{len(failed)} of {count} cases failed.")
     return bool(failed)
 

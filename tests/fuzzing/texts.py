@@ -2,6 +2,7 @@
 
 from sumsq.formula.function_registry import FUNCTIONS
 from sumsq.formula.tokens import TOKEN, quoted_if_needed
+from sumsq.limits import FORMULA_CHARACTERS
 
 _NUMBERS = ["0", "1", "2", "3", "-1", "0.5", "10"]
 _EXTREMES = ["64", "65", "-64", "499", "4999", "2022", "1e15", "1e19", "1e154"]
@@ -132,7 +133,7 @@ def mutated(random, text):
         opening, closing = random.choice([*_NESTS, f"{random.choice(_FUNCTIONS).name}(@)"]).split(
             "@"
         )
-        sign, operand = random.choice("+*/^:&<,"), "".join(part[:1])
+        sign, operand = random.choice("+*/^:&<,"), "".join(part[:1])[:50]
         chain = sign.join([random.choice([operand, f"sin({operand})"])] * times)
         tokens[span] = random.choice(
             [
@@ -145,4 +146,4 @@ def mutated(random, text):
                 [f"pmax({chain})" if sign == "," else f"I({chain})", *part[1:]],
             ]
         )
-    return random.choice([" ", " ", ""]).join(tokens)
+    return random.choice([" ", " ", ""]).join(tokens)[: 2 * FORMULA_CHARACTERS]
