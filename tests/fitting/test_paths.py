@@ -61,6 +61,56 @@ def test_the_error_is_that_of_refitting(data, options):
         assert path.r2[k] == pytest.approx(single.r2, abs=1e-14)
 
 
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize(("rows", "columns"), [(24, 150), (180, 140)])
+def test_the_ridge_errors_of_many_columns_are_those_of_the_svd(rows, columns, standardize):
+    rng = np.random.default_rng(6)
+    X = rng.normal(size=(rows, columns)) * rng.uniform(1, 2, columns) + 5
+    X[:, 1], X[1] = X[:, 0], X[0]
+    y, folds = X[:, :9].sum(axis=1) + rng.normal(size=rows), np.arange(rows) % 3
+    ridges, squares = np.array([0.01, 3, 1e4]), 0
+    for held in folds == np.arange(3)[:, None]:
+        Z = (X - X[~held].mean(axis=0)) / (X[~held].std(axis=0) if standardize else 1)
+        z = y - y[~held].mean()
+        u, d, vt = np.linalg.svd(Z[~held], full_matrices=False)
+        slopes = (z[~held] @ u * d / (d**2 + ridges[:, None])) @ vt
+        squares += np.square(z[held] - slopes @ Z[held].T).sum(axis=1)
+    path = sumsq.fit_path(X, y, ridge=ridges, folds=folds, standardize=standardize)
+    np.testing.assert_allclose(path.cv_mse, squares / rows, rtol=1e-8)
+
+
+def test_the_ridge_errors_of_wide_columns_that_are_far_from_0():
+    rng = np.random.default_rng(10)
+    X, y, folds = rng.normal(size=(9, 14)) + 1e4, rng.normal(size=9) + 1e4, np.arange(9) % 3
+    options = {"intercept": False, "weights": np.ones(9)}
+    path = sumsq.fit_path(X, y, ridge=[400], folds=folds, **options)
+    right, _ = by_refitting(X, y, folds=folds, ridge=400, **options)
+    assert path.cv_mse[0] == pytest.approx(right, rel=1e-8)
+
+
+def test_a_wide_path_meets_the_conditions_of_the_optimum():
+    rng = np.random.default_rng(7)
+    X = rng.normal(size=(90, 400))
+    y = X[:, ::40].sum(axis=1) + rng.normal(size=90)
+    path = sumsq.fit_path(X, y)
+    slopes = path.coef[:, 1:]
+    gradients = (y - path.coef[:, :1] - slopes @ X.T) @ X / (90 * np.array(path.keys)[:, None])
+    np.testing.assert_allclose(gradients[slopes != 0], np.sign(slopes[slopes != 0]), rtol=1e-11)
+    assert np.abs(gradients).max() < 1 + 1e-11 and np.count_nonzero(slopes[-1]) > 64
+
+
+@pytest.mark.parametrize("name", ["lasso", "ridge"])
+def test_with_no_penalty_a_path_has_the_aliased_column_of_least_squares(data, name):
+    model, twins = "y ~ b + c + twin", data.with_columns(twin="c")
+    with pytest.warns(sumsq.SumsqWarning, match=f"aliased column; the first is {name}=0"):
+        path = sumsq.fit_path(model, twins, **{name: [0, 1e9]})
+    assert np.isnan(path.coef[0, -1]) and not np.isnan(path.coef[1]).any()
+    np.testing.assert_array_equal(path.coef[0], path[0].coef)
+    np.testing.assert_allclose(path.predict(twins)[:, 0], sumsq.fit("y ~ b + c", data).fitted())
+    shared = sumsq.fit_path(model, twins, aliased="pinv", **{name: [0]}).coef[0]
+    assert shared[2] == pytest.approx(shared[3], rel=1e-13)
+
+
 def test_scikit_learn_chooses_the_same_lasso():
     rng = np.random.default_rng(5)
     X, folds = rng.normal(size=(100, 12)), np.arange(100) % 5

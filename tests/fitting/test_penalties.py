@@ -217,7 +217,7 @@ def test_a_lasso_is_saved_whole_and_small(tmp_path):
         ("y ~ x", {"lasso": 1, "cov": "HC1"}, "conflicts with lasso="),
         ("y ~ x", {"lasso": 1, "folds": 3}, "folds= applies only"),
         ("y ~ x", {"lasso": "cv", "folds": [1] * 6}, "in one fold"),
-        ("y ~ x", {"lasso": "cv", "folds": [1, 2, None, 1, 2, 1]}, "no label"),
+        ("y ~ x", {"lasso": "cv", "folds": [1, 2, None, 1, 2, 1]}, "no label for row 2"),
         ("y ~ x", {"lasso": 1, "standardize": True, "exact": True}, "no fraction"),
         ("y ~ 1 | x", {"lasso": 1}, "write each effect as a term"),
     ],

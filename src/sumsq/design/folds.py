@@ -2,7 +2,8 @@
 
 import operator
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -77,6 +78,7 @@ class FoldColumn(NamedTuple):
     wanted: Wanted
     folds: int  # 0 until labels have been counted
     numbers: dict[str, int] | None = None  # of each label, if the folds were given as labels
+    apart: range | None = None  # if given, `members` joins all other folds as number `folds`
 
     def of(self, batch: Batch) -> np.ndarray:
         """From 0 to `folds` - 1, and -1 for a row with no label."""
@@ -87,34 +89,50 @@ class FoldColumn(NamedTuple):
         return np.array([*numbers, -1])[column.codes]
 
     def members(self, batch: Batch) -> dict[FoldKey, np.ndarray]:
-        """The rows of each fold that has any. This needs no count of the labels."""
+        """The rows of each fold that has any, under its label until the labels are counted."""
+        if self.folds:
+            return self.members_by_number(self.of(batch))
         codes, levels = cast(Labels, batch.columns[self.wanted])[:2]
-        keys = [*(range(self.folds) if self.wanted == _DEALT else level_keys(list(levels))), None]
+        keys = [*level_keys(list(levels)), None]
         found: dict[FoldKey, np.ndarray] = {}
         for code, rows in rows_by_fold(codes):
             key = keys[max(code, -1)]
             found[key] = np.append(found[key], rows) if key in found else rows
         return found
 
+    def members_by_number(self, numbers: np.ndarray) -> dict[FoldKey, np.ndarray]:
+        if self.apart is not None:
+            numbers = np.where((numbers < 0) | np.isin(numbers, self.apart), numbers, self.folds)
+        return {None if number < 0 else number: rows for number, rows in rows_by_fold(numbers)}
+
     def outside(self, fold: int, batch: Batch) -> np.ndarray:
         return self.of(batch) != fold
 
 
-class Folds(NamedTuple):
-    design: Design  # whose source has the column
+@dataclass(frozen=True)
+class Folds:
+    given: Design  # whose source has any column of labels
     column: FoldColumn
+    seed: int | None = None  # unless the folds are labelled
+
+    @cached_property
+    def design(self) -> Design:
+        """One whose source has the column, even if it is dealt. Arrays can do without."""
+        if self.seed is None:
+            return self.given
+        if not self.given.source.has_row_order():
+            raise SumsqError(
+                "Folds are dealt by position, but this query may give its rows in another order at "
+                "each run. Pass folds= with the name of a column of fold labels."
+            )
+        source = _WithFolds(self.given.source, self.column.folds, self.seed)
+        return Design(self.given.reader, source, self.given.threads)
 
     @classmethod
     def random(cls, design: Design, count: int, seed: int) -> "Folds":
         require_count("folds", count, 2)
         require_count("seed", seed, 0)
-        if not design.source.has_row_order():
-            raise SumsqError(
-                "Folds are dealt by position, but this query may give its rows in another order at "
-                "each run. Pass folds= with the name of a column of fold labels."
-            )
-        source = _WithFolds(design.source, int(count), int(seed))
-        return cls(Design(design.reader, source, design.threads), FoldColumn(_DEALT, int(count)))
+        return cls(design, FoldColumn(_DEALT, int(count)), int(seed))
 
     @classmethod
     def labelled(cls, design: Design, name: str) -> "Folds":
@@ -123,9 +141,9 @@ class Folds(NamedTuple):
 
     def numbered(self) -> "Folds":
         """With labels counted, in the sorted order of their texts. That takes a pass."""
-        design, wanted = self.design, self.column.wanted
-        if wanted == _DEALT:
+        if self.seed is not None:
             return self
+        design, wanted = self.design, self.column.wanted
 
         def step(seen: set[str] | None, batch: Batch) -> set[str]:
             levels = in_use(cast(Labels, batch.columns[wanted]))[1]
@@ -137,8 +155,20 @@ class Folds(NamedTuple):
         numbers = {label: number for number, label in enumerate(sorted(labels))}
         return Folds(design, FoldColumn(wanted, len(numbers), numbers))
 
+    def keeping_apart(self, chosen: range) -> "Folds":
+        """With all the other folds as one. Labels must have been numbered."""
+        return replace(self, column=self.column._replace(apart=chosen))
+
+    def members(self, rows: int) -> dict[FoldKey, np.ndarray]:
+        """The rows of each fold, for a table in memory that has this many."""
+        if self.seed is not None:
+            return self.column.members_by_number(dealt(0, rows, self.column.folds, self.seed))
+        request = Request((self.column.wanted,), rows=rows)
+        (members,) = self.design.source.map(request, self.column.members, 1)
+        return members
+
     def without(self, fold: int) -> Design:
         """The model of the rows that are left when a fold is held out."""
-        design, column = self
+        design, column = self.design, self.column
         source = Filtered(design.source, (column.wanted,), partial(column.outside, fold))
         return Design(design.reader, source, design.threads)

@@ -12,7 +12,7 @@ from sumsq.fitting import problems
 from sumsq.inference.estimate import Tuning
 from sumsq.intake.fold_option import folds_of
 from sumsq.intake.options import Options
-from sumsq.linalg import Moments, Penalty, RereadableProblem
+from sumsq.linalg import Moments, Penalty
 from sumsq.linalg.penalty_choice import PenaltyChoice
 
 _USUAL_FOLDS = 10
@@ -20,13 +20,14 @@ _USUAL_FOLDS = 10
 
 class FoldedProblem(NamedTuple):
     spec: Spec
-    problem: RereadableProblem  # of all the rows
+    problem: PenaltyChoice  # of all the rows
     folds: list[Moments]
 
 
 def folded_problem(design: Design, options: Options, spec: Spec | None = None) -> FoldedProblem:
     folds = _USUAL_FOLDS if options.folds is None else options.folds
-    parts, observed = moments_by_fold(design, folds_of(design, folds, options.seed))
+    by_fold, observed = moments_by_fold(design, folds_of(design, folds, options.seed))
+    parts = list(by_fold.values())
     if not parts:
         raise no_rows(0)
     moments = Moments.sum_of(parts)
@@ -39,20 +40,16 @@ def folded_problem(design: Design, options: Options, spec: Spec | None = None) -
         )
     spec = spec or problems.spec_of(observed, moments)
     problems.require_coefficients(spec)
-    return FoldedProblem(spec, design.problem(spec, moments, options.aliasing), parts)
-
-
-def candidates(choice: PenaltyChoice, name: str, others: Penalty) -> list[float]:
-    """The values of "lasso" or "ridge" that are tried unless the user lists some."""
-    return list((choice.lassos(others) if name == "lasso" else choice.ridges(others)).tolist())
+    problem = design.problem(spec, moments, options.aliasing)
+    return FoldedProblem(spec, PenaltyChoice(problem), parts)
 
 
 def tuned(folded: FoldedProblem, options: Options) -> tuple[Estimator, Tuning]:
     """The estimator with a number in place of its rule, and how that was found."""
     ((name, rule),) = options.estimator.rules().items()
-    choice = PenaltyChoice(folded.problem)
+    choice = folded.problem
     others = Penalty(**options.estimator.options()).at(name, 0.0)
-    values = candidates(choice, name, others)
+    values = choice.candidates(name, others)
     penalties = [others.at(name, value) for value in values]
     errors = choice.cross_validate(folded.folds, penalties)
     best = errors.best(values, within_one_se=rule == "cv1se")

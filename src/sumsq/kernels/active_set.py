@@ -7,6 +7,8 @@ column leaves when its slope reaches 0 on the way.
 
 The columns have lengths near 1. Once the set stands still, the gradient is formed in double-double
 and the same steps serve as iterative refinement.
+
+Only the rows of C for columns that enter are read. The search pauses when it lacks one.
 """
 
 import math
@@ -36,15 +38,17 @@ _LEAST_PIVOT = 1e-11  # that factors in float64 can work with
 _FLOAT_MARGIN = 1e-12  # a float64 gradient must pass its limit by this for a column to enter
 _TIE = 1e-12  # a gradient this near its limit is at it, but for the rounding of the inputs
 _MOST_IDLE_ROUNDS = 12
-_TOO_HARD = -1
+TOO_HARD, LACKS_ROW = -1, -2  # these stand in place of a count of columns
 
 WORK_ROWS = 15  # `follow_path` lays out the search in them: six pairs, and three single ones
+EXCESS_ROW = 13
 
 
 class _Search(NamedTuple):
     """The problem and the state of its solution, as pointers. Most have an entry for each slope."""
 
-    gram: Any  # C, with c as row p
+    gram: Any  # rows of C, with c as that of column p
+    row_of: Any
     p: int
     ridge: Any  # the diagonal of R
     limits: Any  # λ·t
@@ -73,12 +77,14 @@ def _may_cross_zero(search: _Search, j: int) -> bool:
 @inner
 def _form_gradient(search: _Search, k: int, precise: bool) -> None:
     gradient, p = search.gradient, search.p
+    products = starting_at(search.gram, (search.row_of[p], 0))
     for j in range(p):
-        put(gradient, j, fetch(search.gram, (p, j)))
+        put(gradient, j, fetch(products, j))
     for i in range(k):
         j = search.active[i]
         minus_slope = times(fetch(search.slopes, j), -1.0)
-        updating.add_multiple(gradient, starting_at(search.gram, (j, 0)), p, minus_slope, precise)
+        row = starting_at(search.gram, (search.row_of[j], 0))
+        updating.add_multiple(gradient, row, p, minus_slope, precise)
         with_ridge = add_product(fetch(gradient, j), minus_slope, fetch(search.ridge, j))
         put(gradient, j, normalised(with_ridge))
 
@@ -100,10 +106,11 @@ def _pivot_of(search: _Search, k: int, j: int) -> tuple[Any, float]:
     Its row of L is left in `work`.
     """
     work, spare = search.work, search.spare
+    row = starting_at(search.gram, (search.row_of[j], 0))
     for i in range(k):
-        put(work, i, fetch(search.gram, (j, search.active[i])))
+        put(work, i, fetch(row, search.active[i]))
     explained = updating.solve_forward(search.factors, k, work)
-    pivot = add(add(fetch(search.gram, (j, j)), fetch(search.ridge, j)), times(explained, -1.0))
+    pivot = add(add(fetch(row, j), fetch(search.ridge, j)), times(explained, -1.0))
     if not search.factors.precise:
         return pivot, math.sqrt(_LEAST_PIVOT)
     for i in range(k):  # the rank test of ldl.py
@@ -125,17 +132,19 @@ def _admit(search: _Search, k: int, margin: float) -> int:
     before = k
     room = max(8, k // 4)  # more at once would mostly have to leave again
     while room:
-        j = 0
+        j: Any = np.int64(0)  # a literal 0 would have `_pivot_of` compiled twice
         for other in range(1, search.p):
             j = other if search.excess[other] > search.excess[j] else j
         excess = search.excess[j]
         if not excess > margin:
             break
+        if search.row_of[j] < 0:
+            return LACKS_ROW
         search.excess[j] = -math.inf
         pivot, negligible = _pivot_of(search, k, j)
         is_dependent = pivot[0] <= negligible * negligible
         if is_dependent and _is_unpenalised(search, j) and not search.factors.precise:
-            return _TOO_HARD
+            return TOO_HARD
         if is_dependent and _is_unpenalised(search, j) and excess <= 2 * negligible:
             continue  # it is aliased
         if not _may_cross_zero(search, j):  # which never leaves
@@ -248,7 +257,7 @@ def _optimise(search: _Search, k: int, noise: float, goal: float) -> tuple[int, 
         for i in range(k):
             size += abs(search.slopes[0][search.active[i]])
             if not precise and search.factors.pivots[0][i] < _LEAST_PIVOT:
-                return _TOO_HARD, 0.0
+                return TOO_HARD, 0.0
         _form_gradient(search, k, refining)
         k_formed, moved, refitted, margin = k, 0.0, 0.0, _FLOAT_MARGIN * size
         if refining:
@@ -257,8 +266,8 @@ def _optimise(search: _Search, k: int, noise: float, goal: float) -> tuple[int, 
         _measure_excess(search)
         k_refined = k
         k = _admit(search, k, margin)
-        if k == _TOO_HARD:
-            break
+        if k < 0:
+            return k, 0.0
 
         if k_refined < k_formed or k > k_refined:  # the set has changed
             k, moved, _ = _descend(search, k)
@@ -284,7 +293,7 @@ def _optimise(search: _Search, k: int, noise: float, goal: float) -> tuple[int, 
         refining, idle_rounds = True, idle_rounds + 1
         if idle_rounds > _MOST_IDLE_ROUNDS:
             break
-    return _TOO_HARD, 0.0
+    return TOO_HARD, 0.0
 
 
 @inlined
@@ -295,7 +304,7 @@ def _way_in(search: _Search, j: int) -> float:
 
 @inner
 def _interchangeable(search: _Search, k: int, error: float) -> int:
-    """A column at its limit that could enter with no change to the fit, or -1.
+    """A column at its limit that could enter with no change to the fit, or -1, or LACKS_ROW.
 
     The active columns must explain it, with any others at their limits that could enter beside it.
     Those are appended to the factors, beyond the k that count.
@@ -308,6 +317,8 @@ def _interchangeable(search: _Search, k: int, error: float) -> int:
         slack = limit - _way_in(search, j) * search.gradient[0][j]
         if slack > (_TIE * limit + error if limit else search.tolerances[j] + _TIE):
             continue
+        if search.row_of[j] < 0:
+            return LACKS_ROW
         pivot, negligible = _pivot_of(search, count, j)
         if pivot[0] > negligible * negligible:
             updating.append(search.factors, count, search.work, pivot)
@@ -336,20 +347,23 @@ def _planes(array: Any, row: int) -> Any:
 def follow_path(
     model: layout.PenalisedModel,
     lassos: np.ndarray,
+    first: int,
     precise: bool,
     lt: np.ndarray,
     work: np.ndarray,
     path: layout.PathOutcomes,
-) -> int:
-    """Solve for each λ in turn, and return how many were solved before one was too hard.
+) -> tuple[int, int]:
+    """Solve for each λ from the `first`. Return the one reached, and TOO_HARD, LACKS_ROW or 0.
 
-    `lt` has the shape of the Gram matrix. `work` is as wide, and zeroed.
+    `lt` has the shape of the Gram matrix. `work` is as wide, and starts as zeros. The two hold the
+    whole state, so that a search that has paused can go on.
     """
     q = model.gram.shape[1]
     p, cells = q - 1, pointer(work)
     gram, means = matrix_planes(pointer(model.gram), q, q), _planes(model.means, 0)
     search = _Search(
         gram=gram,
+        row_of=pointer(model.row_of),
         p=p,
         ridge=_planes(model.ridge, 0),
         limits=_planes(work, 0),
@@ -361,33 +375,40 @@ def follow_path(
         work=_planes(work, 8),
         spare=_planes(work, 10),
         signs=cells + 12 * q,
-        excess=cells + 13 * q,
+        excess=cells + EXCESS_ROW * q,
         active=integers(cells + 14 * q),
     )
+    products = starting_at(gram, (search.row_of[p], 0))
     k = np.int64(0)
-    for m in range(len(lassos)):
+    for j in range(p):
+        k += search.signs[j] != 0.0
+    for m in range(first, len(lassos)):
         for j in range(p):
             put(search.limits, j, multiply(fetch(_planes(model.lasso, 0), j), (lassos[m], 0.0)))
         k, error = _optimise(search, k, model.noise, model.goal)
-        if k == _TOO_HARD:
-            return m
+        if k < 0:
+            return m, k
 
         for i in range(k - 1, -1, -1):  # at a knot of the path, a slope of 0 may seem to be active
             j = search.active[i]
             if abs(search.slopes[0][j]) <= error and not _may_cross_zero(search, j):
                 k = _release(search, k, i)
 
+        interchangeable = _interchangeable(search, k, error)
+        if interchangeable == LACKS_ROW:
+            return m, LACKS_ROW
+
         # On the active columns Cb = c - g - Rb, so RSS = yᵀy - bᵀ(c + g + Rb).
-        intercept, rss = fetch(means, p), fetch(gram, (p, p))
+        intercept, rss = fetch(means, p), fetch(products, p)
         for i in range(k):
             j = search.active[i]
             slope = fetch(search.slopes, j)
             path.coef[m, 0, j], path.coef[m, 1, j] = slope
-            total = add(fetch(gram, (p, j)), fetch(search.gradient, j))
+            total = add(fetch(products, j), fetch(search.gradient, j))
             total = add_product(total, slope, fetch(search.ridge, j))
             rss = add_product(rss, times(slope, -1.0), normalised(total))
             intercept = add_product(intercept, times(slope, -1.0), fetch(means, j))
         path.coef[m, 0, p], path.coef[m, 1, p] = normalised(intercept)
         path.rss[m], path.error[m] = max(rss[0] + rss[1], 0.0), error
-        path.interchangeable[m] = _interchangeable(search, k, error)
-    return len(lassos)
+        path.interchangeable[m] = interchangeable
+    return len(lassos), 0

@@ -237,10 +237,11 @@ class RobustFits(NamedTuple):
 class PenalisedModel(NamedTuple):
     """p centred columns and the response. The first four are double-double."""
 
-    gram: np.ndarray  # a full square
+    gram: np.ndarray  # room for a square, with the rows that have been formed so far
     means: np.ndarray  # zeros if there is no intercept
     ridge: np.ndarray  # what each slope's square is multiplied by
     lasso: np.ndarray  # what each slope's size is multiplied by, for a penalty of 1
+    row_of: np.ndarray  # where in `gram` each column's row is, or -1
     tolerances: np.ndarray  # how much of each column's length may be input rounding
     positive: bool
     noise: float  # a bound on the error of any cell of `gram`

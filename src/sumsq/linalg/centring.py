@@ -4,8 +4,7 @@ import numpy as np
 
 from sumsq.kernels.layout import ALIAS_TOLERANCE
 from sumsq.linalg.combinations import lengths
-from sumsq.numerics.block import ColumnView
-from sumsq.numerics.column_arithmetic import over, parts_of
+from sumsq.numerics.precise_vectors import over
 from sumsq.numerics.projecting import double_double, matmul
 from sumsq.numerics.solution import Solution
 
@@ -33,9 +32,8 @@ class CentredColumns:
     def r_inverse_without(self, baseline: int) -> np.ndarray:
         """R⁻¹ of the same model, with an intercept in place of one column that has a share."""
         weights, solution = self._weights[:, 0], self._solution
-        own = np.repeat(weights[:, [baseline]], weights.shape[1], axis=1)
         contrasts = double_double(np.eye(weights.shape[1]))
-        contrasts[:, :, baseline] -= parts_of(over(ColumnView(*weights), ColumnView(*own)))
+        contrasts[:, :, baseline] -= over(weights, weights[:, [baseline]])
         l_inverse = solution.l_inverse[:, :-1, :-1]
         return matmul(contrasts, l_inverse.transpose(0, 2, 1))[0] / np.sqrt(solution.pivots[0])
 
@@ -44,8 +42,8 @@ def _regress_constant(solution: Solution, sums: np.ndarray) -> tuple[np.ndarray,
     """b = L⁻ᵀD⁻¹L⁻¹·XᵀW1 as a double-double row, and its RSS."""
     products, weight_sum = sums[:, :-1, None], sums[:, -1]
     l_inverse = solution.l_inverse[:, :-1, :-1]
-    shares = over(ColumnView(*matmul(l_inverse, products)[:, :, 0]), ColumnView(*solution.pivots))
-    weights = matmul(parts_of(shares)[:, None], l_inverse)
+    shares = over(matmul(l_inverse, products)[:, :, 0], solution.pivots)
+    weights = matmul(shares[:, None], l_inverse)
     return weights, float(np.sum(weight_sum - matmul(weights, products)[:, 0, 0]))
 
 

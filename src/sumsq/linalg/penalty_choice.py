@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
 from sumsq.errors import SumsqError
 from sumsq.linalg.factorization import Factorization
-from sumsq.linalg.least_squares import RereadableProblem
+from sumsq.linalg.least_squares import Problem, RereadableProblem
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.penalised.centred import CentredMoments
 from sumsq.numerics.penalised.held_out import held_out_squares
@@ -46,12 +46,18 @@ class HeldOutErrors(NamedTuple):
         return int(max(np.flatnonzero(self.scaled_mse <= limit).tolist(), key=lambda m: values[m]))
 
 
-class PenaltyChoice:
+class PenaltyChoice(Problem):
+    """A problem that is solved at many penalties, and so centres its moments only once."""
+
     def __init__(self, problem: RereadableProblem) -> None:
+        super().__init__(problem.model, problem.aliasing)
         self._problem, self._threads = problem, problem.threads
         self._moments, self._columns = problem.moments, problem.model.columns
 
-    def solve(self, penalties: Sequence[Penalty]) -> list[Factorization]:
+    def solve(self, ridge: SupportsFloat = 0) -> Factorization:
+        return self._problem.solve(ridge)
+
+    def solve_penalised(self, penalties: Sequence[Penalty]) -> list[Factorization]:
         return self._problem.solve_penalised(penalties, self._whole)
 
     @cached_property
@@ -68,19 +74,24 @@ class PenaltyChoice:
         """Of the slopes' columns."""
         return spreads_of(self._whole, standardize=True)[0] / self._whole.scale[:-1]
 
-    def lassos(self, others: Penalty) -> np.ndarray:
+    def candidates(self, name: str, others: Penalty) -> list[float]:
+        """The values of "lasso" or "ridge" that are tried unless the user lists some."""
+        values = self._lassos(others) if name == "lasso" else self._ridges(others)
+        return list(values.tolist())
+
+    def _lassos(self, others: Penalty) -> np.ndarray:
         """From the least that zeroes every slope down to 1e-3 of it, or 1e-2 with few rows."""
         largest = least_emptying_lasso(self._whole, others.standardize, others.positive)
         is_wide = self._moments.nobs < len(self._whole.scale) - 1
         # Where no column is correlated with y, every penalty gives the same fit.
         return (largest or 1.0) * np.geomspace(1, 1e-2 if is_wide else 1e-3, _CANDIDATES)
 
-    def ridges(self, others: Penalty) -> np.ndarray:
+    def _ridges(self, others: Penalty) -> np.ndarray:
         """A ridge equal to a lone column's sum of squares halves its slope.
 
         These run from 100 times all the columns' together down to 1e-6 of the smallest one's.
         """
-        squares = self._whole.gram[0].diagonal()[:-1]
+        squares = self._whole.diagonal[:-1]
         weights = ridge_weights(self._whole, others.standardize)[0]
         counts = (squares > 0) & (weights > 0)
         squares = squares[counts] / weights[counts] if counts.any() else np.ones(1)
@@ -90,15 +101,16 @@ class PenaltyChoice:
         self, folds: Sequence[Moments], penalties: Sequence[Penalty]
     ) -> HeldOutErrors:
         """The folds' errors are averaged by their weights, as in glmnet."""
-        whole = self._whole
+        whole = self._whole.formed()
         columns = self._columns[whole.has_intercept :]
 
         def squares_in(held: int) -> np.ndarray:
             return held_out_squares(whole, folds, held, columns, penalties)
 
-        cores = min(self._threads or usable_cores(), _THREAD_CELLS // len(columns) ** 2)
-        uses_lapack = not any(each.lasso or each.positive for each in penalties)  # and its threads
-        cores = 1 if uses_lapack or len(columns) <= _FEW_COLUMNS else max(cores, 1)
+        cores = 1  # LAPACK, which solves for ridges, has threads of its own
+        if len(columns) > _FEW_COLUMNS and not all(each.is_quadratic for each in penalties):
+            room = max(_THREAD_CELLS // len(columns) ** 2, 1)
+            cores = min(self._threads or usable_cores(), room)
         squares = np.array(list(ordered_map(squares_in, range(len(folds)), cores)))
         weights = np.array([[f.weight_sum * (whole.root_scale / f.root_scale) ** 2] for f in folds])
         mse = squares.sum(axis=0) / weights.sum()

@@ -10,7 +10,7 @@ from sumsq.errors import SumsqError, quiet, warn
 from sumsq.estimators.penalties import is_rule, require_penalty
 from sumsq.fitting import pipeline, problems, tuning
 from sumsq.intake.options import Options, conflict
-from sumsq.linalg import PROMISED_DIGITS, Factorization, Penalty, RereadableProblem
+from sumsq.linalg import PROMISED_DIGITS, Factorization, Penalty, Problem, RereadableProblem
 from sumsq.linalg.penalty_choice import PenaltyChoice
 from sumsq.linalg.stacked import PerfectFits, Solutions
 from sumsq.linalg.stacked_coefficients import further_digits
@@ -36,9 +36,10 @@ class PathRequest:
             )
         has_no_lasso = lasso is not None and not _is_list(lasso) and lasso == 0
         self.name = "ridge" if _is_list(ridge) or has_no_lasso else "lasso"
-        given, other = (ridge, lasso) if self.name == "ridge" else (lasso, ridge)
+        given = ridge if self.name == "ridge" else lasso
         self.values = None if given is None else _checked(self.name, given)
-        self._keywords = {**keywords, **dict.fromkeys(["lasso", "ridge"], other or 0)}
+        fixed = {"lasso": lasso or 0} if self.name == "ridge" else {"ridge": ridge or 0}
+        self._keywords = {**keywords, **fixed}
         self.options = self.options_at(1.0)._replace(folds=folds)
         if self.options.exact:
             raise conflict("exact=True", "fit_path", "a path is solved in floats, to 14 digits")
@@ -72,9 +73,19 @@ class _AtPenalty(Design):
         self.value = value
 
 
+def _solved(problem: Problem, penalties: list[Penalty]) -> list[Factorization]:
+    """With no penalty at all, the fit is least squares, which has its own rule for aliasing."""
+    plain = [m for m, each in enumerate(penalties) if each.is_quadratic and not each.ridge]
+    penalised = [each for m, each in enumerate(penalties) if m not in plain]
+    fits = problem.solve_penalised(penalised) if penalised else []
+    for m in plain:
+        fits.insert(m, problem.solve())
+    return fits
+
+
 def _stacked(fits: list[Factorization], baselines: int) -> Solutions:
     coef, none = np.array([fit.coef for fit in fits]), np.empty(0)
-    is_skipped, is_degenerate, falls_short = np.zeros((3, len(fits)), bool)
+    is_skipped, falls_short = np.zeros((2, len(fits)), bool)
     return Solutions(
         coef=coef,
         coef_low=np.array([further_digits(fit) for fit in fits]),
@@ -85,7 +96,7 @@ def _stacked(fits: list[Factorization], baselines: int) -> Solutions:
         nobs=np.full(len(fits), fits[0].nobs),
         lacks_baseline=np.zeros((len(fits), baselines), bool),
         is_skipped=is_skipped,
-        is_degenerate=is_degenerate,
+        is_degenerate=np.isnan(coef).any(axis=1),
         falls_short=falls_short,
         perfect=PerfectFits(np.empty(0, int), coef[:0], none, none),
         dropped=fits[0].dropped,
@@ -103,17 +114,17 @@ class PenaltyFits(Regressions):
         options, folds = request.options, None
         if options.folds is None:
             spec, problem = problems.problem_of(design, options)
+            assert isinstance(problem, RereadableProblem)
+            choice = PenaltyChoice(problem)
         else:
-            spec, problem, folds = tuning.folded_problem(design, options)
-        assert isinstance(problem, RereadableProblem)
+            spec, choice, folds = tuning.folded_problem(design, options)
         super().__init__(design, options, ModelMatrix(design.reader, spec, set(), options))
-        self._request, self._problem = request, problem
+        self._request, self._problem = request, choice
 
-        choice = PenaltyChoice(problem)
         name, others = request.name, Penalty(**options.estimator.options())
-        self.values = request.values or tuning.candidates(choice, name, others)
+        self.values = request.values or choice.candidates(name, others)
         penalties = [others.at(name, value) for value in self.values]
-        self._fits = choice.solve(penalties)
+        self._fits = _solved(choice, penalties)
         self.errors = None if folds is None else choice.cross_validate(folds, penalties)
         self.standard_deviations = choice.standard_deviations
 

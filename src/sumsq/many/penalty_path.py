@@ -80,8 +80,8 @@ class PenaltyPath(Fits):
         from sumsq.views.tables import render_table
 
         (name,), slopes = self._naming.columns(), self.coef[:, int(self._spec.formula.intercept) :]
-        columns = {name: np.array(self.keys), "slopes": np.count_nonzero(slopes, axis=1)}
-        columns["r2"] = self.r2
+        counts = np.count_nonzero(np.abs(slopes) > 0, axis=1)  # an aliased one is NaN
+        columns = {name: np.array(self.keys), "slopes": counts, "r2": self.r2}
         if self._errors is not None:
             columns |= {"cv_mse": self._errors.mse, "cv_se": self._errors.se}
         title = f"{self._title}: the {name} path"

@@ -8,6 +8,7 @@ import numpy as np
 from sumsq import kernels
 from sumsq.kernels.layout import UNIT_ROUNDOFF, WHOLE_NUMBERS
 from sumsq.numerics.block import ColumnView, beyond_floats
+from sumsq.numerics.precise_vectors import elementwise
 from sumsq.ratios import Ratio
 
 _STEP_ERROR = 8 * UNIT_ROUNDOFF**2  # relative, of one operation
@@ -43,8 +44,7 @@ def _is_float(column: ColumnView) -> bool:
 
 
 def _combined(operation: int, a: ColumnView, b: ColumnView, is_exact: bool) -> ColumnView:
-    out = np.empty((2, len(a.high)))
-    kernels.combine.elementwise(operation, parts_of(a), parts_of(b), out)
+    out = elementwise(operation, parts_of(a), parts_of(b))
     error = 0.0 if is_exact else a.input_error + b.input_error + _STEP_ERROR
     return ColumnView(out[0], out[1], error, WHOLE_NUMBERS if _is_whole(a) and _is_whole(b) else 0)
 

@@ -12,6 +12,7 @@ from sumsq.covariance import Solved
 from sumsq.covariance.leverage.high_leverage import influential_rows
 from sumsq.covariance.leverage.leverages import Leverages
 from sumsq.design.design import Design
+from sumsq.design.fold_moments import moments_by_fold
 from sumsq.design.folds import Folds, rows_by_fold
 from sumsq.errors import SumsqError, warn
 from sumsq.inference.estimate import Estimate
@@ -20,6 +21,7 @@ from sumsq.linalg import Aliasing, Block, Factorization, Moments, NoLeverages, r
 from sumsq.questions.fitted_rows import FittedRows, fold_fitted_rows
 from sumsq.sources.base import Batch
 from sumsq.sources.batches import take
+from sumsq.sources.changes import changed_data
 
 _MOST_CELLS = 1 << 26  # of all the folds' Gram matrices together
 
@@ -122,42 +124,30 @@ def by_folds(fit: Estimate, folds: Folds) -> CrossValidation:
         )
     at_once = max(_MOST_CELLS // (8 * (len(fit.spec.columns) + 16) ** 2), 1)
     for first in range(0, count, at_once):
-        refits = dict(_refits(fit, folds, range(first, min(first + at_once, count))))
-        if any(refit is None or refit.rank < fit.rank for refit in refits.values()):
+        refits = _refits(fit, folds, range(first, min(first + at_once, count)))
+        whole_rank = {k: each for k, each in refits.items() if each and each.rank >= fit.rank}
+        press += _held_out_squares(fit, folds, whole_rank)  # which also notices other data
+        if len(whole_rank) < len(refits):
             return _result(fit, None)
-        press += _held_out_squares(fit, folds, {k: each for k, each in refits.items() if each})
     return _result(fit, press)
 
 
-def _refits(
-    fit: Estimate, folds: Folds, chosen: range
-) -> Iterator[tuple[int, Factorization | None]]:
+def _refits(fit: Estimate, folds: Folds, chosen: range) -> dict[int, Factorization | None]:
     """The fit without each chosen fold that has rows. None if it has them all."""
-    reader, column = folds.design.reader, folds.column
-
-    def measure(rows: FittedRows) -> dict[int, Moments]:
-        numbers, found = column.of(rows.batch), {}
-        if numbers.min() < 0:
-            place = rows.batch.locate(int(np.argmin(numbers)))
-            raise SumsqError(f"folds= has no label for {place}. Give every fitted row a fold.")
-        for fold, own in rows_by_fold(np.where(np.isin(numbers, chosen), numbers, -1)):
-            block = reader.read(take(rows.batch, own))
-            found[fold] = Moments(block.columns)
-            found[fold].add(block)
-        return found
-
-    def merged(some: dict[int, Moments], others: dict[int, Moments]) -> dict[int, Moments]:
-        return some | {k: some[k] + each if k in some else each for k, each in others.items()}
-
-    moments = fold_fitted_rows(fit, folds.design, measure, merged, [column.wanted])
-    numbers = sorted(moments)
-    others = _each_left_out([moments[fold] for fold in numbers], None)
-    for fold, rest in zip(numbers, others, strict=True):
-        if fold >= 0 and rest is None:
-            yield fold, None
-        elif fold >= 0 and rest is not None:
+    by_fold, _ = moments_by_fold(folds.given, folds.keeping_apart(chosen))
+    moments = {fold: each for fold, each in by_fold.items() if each.nobs}
+    if sum(each.nobs for each in moments.values()) != fit.nobs:
+        raise changed_data()
+    refits: dict[int, Factorization | None] = {}
+    for fold, rest in zip(moments, _each_left_out(list(moments.values()), None), strict=True):
+        if not (isinstance(fold, int) and fold in chosen):
+            continue
+        if rest is None:
+            refits[fold] = None
+        else:
             problem = folds.without(fold).problem(fit.spec, rest, Aliasing.DROP)
-            yield fold, fit.settings.estimator.solve(problem)
+            refits[fold] = fit.settings.estimator.solve(problem)
+    return refits
 
 
 def _each_left_out(parts: Sequence[Moments], outside: Moments | None) -> Iterator[Moments | None]:

@@ -5,24 +5,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sumsq import kernels
 from sumsq.kernels import layout
 from sumsq.kernels.layout import UNIT_ROUNDOFF
 from sumsq.numerics.block import ColumnKey
 from sumsq.numerics.moments import Moments
-from sumsq.numerics.penalised.precise_vectors import minus, over, plus, times
+from sumsq.numerics.penalised.centred_gram import (
+    CentredGram,
+    FormedGram,
+    GramOfOtherRows,
+    GramOfRecord,
+)
+from sumsq.numerics.precise_vectors import minus, over, plus, times
 from sumsq.numerics.projecting import double_double
 
 _MOST_CANCELLED = 1e-4  # a difference of squares below this share of them is summed afresh
 
 
 class CentredMoments(NamedTuple):
-    """Of the columns x·scale·√w·root_scale. The first four are double-double."""
+    """Of the columns x·scale·√w·root_scale. `means`, `squares` and Σ w are double-double."""
 
-    gram: np.ndarray  # about the means if there is an intercept; the response is last
+    gram: CentredGram  # about the means if there is an intercept; the response is last
     means: np.ndarray
     squares: np.ndarray  # each column's, about its mean; 0 for a constant one
     weight_sum: np.ndarray
+    nobs: int
     has_intercept: bool
     scale: np.ndarray  # powers of two
     root_scale: float
@@ -39,8 +45,8 @@ class CentredMoments(NamedTuple):
         like: "CentredMoments | None" = None,
     ) -> "CentredMoments":
         """`columns` are the slopes' and the response. With `like`, they are scaled as there."""
-        places, sums = moments.places(columns), moments.sums(columns)
-        is_seen, weight_sum = places >= 0, moments.sums([0])
+        places, all_sums = moments.places(columns), moments.sums([0, *columns])
+        is_seen, weight_sum, sums = places >= 0, all_sums[:, :1], all_sums[:, 1:]
         state = np.where(is_seen, moments.state[:, places], 0.0)
         own_scale = np.where(is_seen, state[layout.SCALE], 1.0)
         means = over(sums, weight_sum)
@@ -63,20 +69,17 @@ class CentredMoments(NamedTuple):
             scale, root_scale = like.scale, like.root_scale
         ratios, weight_ratio = scale / own_scale, root_scale / moments.root_scale
         units = np.where(is_zero, 0.0, ratios * weight_ratio)
-        gram = np.empty((2, len(places), len(places)))
-        subtracted = sums * has_intercept
-        kernels.recentring.centre(
-            moments.record, places, units, np.ascontiguousarray(subtracted), means, gram
-        )
+        left, right = (np.concatenate([each, [units]]) for each in (sums * has_intercept, means))
 
         noise = float(np.max((errors * units) ** 2 + 2 * input_errors * units))
         # Under weights of very different sizes, a column may only seem to be constant.
         is_unsure = is_zero & (diagonal[0] > 0) & (state[layout.COUNT] < moments.nobs)
         return cls(
-            gram=gram,
+            gram=GramOfRecord(moments.record, places, left, right),
             means=plus(means, double_double(state[layout.SHIFT])) * ratios,
             squares=squares * (ratios * weight_ratio) ** 2,
             weight_sum=weight_sum * weight_ratio**2,
+            nobs=moments.nobs,
             has_intercept=has_intercept,
             scale=scale,
             root_scale=root_scale,
@@ -90,8 +93,25 @@ class CentredMoments(NamedTuple):
         """The lengths of the columns, about 0."""
         return np.sqrt(self.squares[0] + self.means[0] ** 2 * self.weight_sum[0])
 
+    @property
+    def diagonal(self) -> np.ndarray:
+        """That of `gram`, in float64."""
+        return self.squares[0] if self.has_intercept else self.norms**2
+
+    def rows(self, chosen: np.ndarray) -> np.ndarray:
+        """Whole rows of `gram`."""
+        return self.gram.cells(chosen, np.arange(len(self.scale)))
+
+    def with_response(self) -> np.ndarray:
+        """The last row of `gram`: Xᵀy, and then yᵀy."""
+        return self.rows(np.array([len(self.scale) - 1]))[:, 0]
+
+    def formed(self) -> "CentredMoments":
+        """The same, with every cell of `gram` formed now."""
+        return self._replace(gram=FormedGram(self.rows(np.arange(len(self.scale)))))
+
     def without(self, part: "CentredMoments") -> "CentredMoments | None":
-        """The moments of the other rows, in the part's memory. None if they would lose digits.
+        """The moments of the other rows. None if they would lose digits.
 
         This is the parallel formula of Chan, Golub and LeVeque (1983), backwards.
         """
@@ -106,15 +126,13 @@ class CentredMoments(NamedTuple):
             return None
         is_constant = self.squares[0] == 0
         squares[:, is_constant] = gaps[:, is_constant] = weighted_moves[:, is_constant] = 0.0
-        kernels.recentring.complement(
-            self.gram, weighted_moves * self.has_intercept, gaps, part.gram
-        )
         # The gaps are known only as well as the means, which may be far from 0.
         gap_error = 8 * UNIT_ROUNDOFF**2 * float(np.max(self.norms * ~is_constant))
         return self._replace(
-            gram=part.gram,
+            gram=GramOfOtherRows(self.gram, part.gram, weighted_moves * self.has_intercept, gaps),
             means=minus(self.means, moves),
             squares=squares,
             weight_sum=weight_sum,
+            nobs=self.nobs - part.nobs,
             noise=2 * (self.noise + part.noise + gap_error),
         )

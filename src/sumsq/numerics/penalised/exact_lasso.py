@@ -130,7 +130,8 @@ def solve_in_fractions(
     start: np.ndarray | None = None,
 ) -> ExactSolution:
     """`rational` takes the penalties as they print. `start` is a guess at the slopes."""
-    lasso, ridge = (Fraction(str(each) if rational else each) for each in penalty[:2])
+    lasso = Fraction(str(penalty.lasso) if rational else penalty.lasso)
+    ridge = Fraction(str(penalty.ridge) if rational else penalty.ridge)
     first, weight_sum = int(has_intercept), moments.weight_sum
     raw = moments.gram[first:, first:]
     sums = moments.gram[0, 1:] if has_intercept else moments.sums

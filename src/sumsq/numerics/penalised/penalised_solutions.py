@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sumsq.kernels import layout
+from sumsq.kernels.layout import PathOutcomes
 from sumsq.numerics.block import ColumnKey, Rows
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.penalised.centred import CentredMoments
@@ -26,21 +28,36 @@ def centred(moments: Moments, columns: Sequence[ColumnKey]) -> CentredMoments:
     return CentredMoments.of(moments, columns[has_intercept:], has_intercept)
 
 
-def _without_factors(
-    columns: Sequence[ColumnKey], last_row: np.ndarray, interchangeable: int, **fields: Any
-) -> Solution:
-    """`interchangeable` counts among the slopes."""
-    return Solution(
+def _without_factors(columns: Sequence[ColumnKey], norm: np.ndarray) -> partial[Solution]:
+    """A `Solution` with the fields that no penalty changes."""
+    return partial(
+        Solution,
         columns=columns,
-        l_inverse=last_row[:, None],
         d_lt=np.empty((2, 0, 0)),
         kept=np.ones(len(columns) - 1, bool),
+        norm=norm,
+        rank_tolerance=layout.ALIAS_TOLERANCE * norm,
         unscaled_se=np.full(len(columns) - 1, np.nan),
-        rank_tolerance=layout.ALIAS_TOLERANCE * fields["norm"],
         variance_error=0.0,
-        interchangeable=None if interchangeable < 0 else interchangeable + (columns[0] == 0),
-        **fields,
     )
+
+
+def _among_columns(slope: int, has_intercept: bool) -> int | None:
+    return None if slope < 0 else slope + has_intercept
+
+
+def _relative_errors(path: PathOutcomes, whole: CentredMoments) -> np.ndarray:
+    """The largest of any coefficient, for each penalty. The intercept is last."""
+    sizes, means = np.abs(path.coef[:, 0]), np.abs(whole.means[0, :-1])
+    errors = np.where(sizes > 0, path.error[:, None], 0.0)
+    if whole.has_intercept:  # it is ȳ - Σ bⱼ·x̄ⱼ
+        rounding = 100 * layout.UNIT_ROUNDOFF**2 * (sizes[:, :-1] @ means)
+        errors[:, -1] = path.error * ((sizes[:, :-1] > 0) @ means) + rounding
+    norms = whole.norms
+    response_norm, norms[-1] = norms[-1], math.sqrt(whole.weight_sum[0, 0])
+    against = np.maximum(sizes, layout.SMALL_SHARE * response_norm / norms)
+    relative = np.where(errors > 0, errors / against, 0.0).max(axis=1)
+    return np.where((path.error == np.inf) | whole.is_doubtful, np.inf, relative)
 
 
 @np.errstate(all="ignore")
@@ -57,48 +74,43 @@ def from_moments(
     """
     whole = whole or centred(moments, columns)
     path, first = solve_path(whole, penalties, ALL_DIGITS), int(whole.has_intercept)
+    relative_errors = _relative_errors(path, whole).tolist()
 
     # The intercept comes first, and the columns go back to the scales of the record.
-    coef = np.roll(path.coef, 1, axis=2)[:, :, 1 - first :]
-    norm = np.r_[[math.sqrt(moments.weight_sum)] * first, whole.norms]
+    coef = path.coef[:, :, np.arange(-first, len(whole.scale) - 1)]
+    norm = np.concatenate([[math.sqrt(moments.weight_sum)] * first, whole.norms])
     places = moments.places(columns)
     scale = np.where(places >= 0, moments.state[layout.SCALE, places], 1.0)
-    ratios = np.r_[[1.0] * first, whole.scale] / scale
+    ratios = np.concatenate([[1.0] * first, whole.scale]) / scale
     working = coef * (ratios[:-1] / ratios[-1])
-    last_rows = np.concatenate([-working, np.zeros((len(coef), 2, 1))], axis=2)
-    last_rows[:, 0, -1] = 1.0
+    last_rows = np.zeros((len(coef), 2, 1, len(columns)))
+    last_rows[:, :, 0, :-1], last_rows[:, 0, 0, -1] = -working, 1.0
+    user_coef = np.ascontiguousarray(working[:, 0] * (scale[:-1] / scale[-1]))
 
-    sizes, means = np.abs(path.coef[:, 0, :-1]), np.abs(whole.means[0, :-1])
-    errors = np.where(coef[:, 0] != 0, path.error[:, None], 0.0)
-    if first:  # it is ȳ - Σ bⱼ·x̄ⱼ
-        rounding = 100 * layout.UNIT_ROUNDOFF**2 * (sizes @ means)
-        errors[:, 0] = path.error * ((sizes > 0) @ means) + rounding
-    against = np.maximum(np.abs(coef[:, 0]), layout.SMALL_SHARE * norm[-1] / norm[:-1])
-    relative = np.where(errors > 0, errors / against, 0.0).max(axis=1)
-    relative[(path.error == np.inf) | whole.is_doubtful] = np.inf
-
-    total = whole.gram[0, -1, -1]
-    rss = np.where(sizes.any(axis=1), np.minimum(path.rss, total), total)
-    size = 1 + sizes.sum(axis=1)
-    rss_errors = size * (2 * path.error + size * whole.noise) / rss
+    total, sizes = whole.with_response()[0, -1], np.abs(path.coef[:, 0, :-1]).sum(axis=1)
+    rss = np.where(sizes > 0, np.minimum(path.rss, total), total)
+    rss_errors = (1 + sizes) * (2 * path.error + (1 + sizes) * whole.noise) / rss
     rss_errors = np.where((rss_errors > layout.VARIANCE_GOAL) & (total > 0), rss_errors, 0.0)
+    working_rss, working_mss = (np.array([rss, total - rss]) / ratios[-1] ** 2).tolist()
+
+    solution = partial(
+        _without_factors(columns, norm / ratios),
+        scale=scale,
+        root_scale=moments.root_scale,
+        nobs=moments.nobs,
+        dropped=moments.dropped,
+        weight_sum=moments.weight_sum,
+        log_weights=moments.log_weights,
+    )
     return [
-        _without_factors(
-            columns,
-            last_rows[m],
-            int(path.interchangeable[m]),
-            scale=scale,
-            root_scale=moments.root_scale,
-            norm=norm / ratios,
-            coef=working[m, 0] * (scale[:-1] / scale[-1]),
-            nobs=moments.nobs,
-            dropped=moments.dropped,
-            weight_sum=moments.weight_sum,
-            log_weights=moments.log_weights,
-            rss=float(rss[m] / ratios[-1] ** 2),
-            mss=float((total - rss[m]) / ratios[-1] ** 2),
-            digits=digits_for(relative[m]),
-            rss_error=float(rss_errors[m]),
+        solution(
+            l_inverse=last_rows[m],
+            coef=user_coef[m],
+            rss=working_rss[m],
+            mss=working_mss[m],
+            digits=digits_for(relative_errors[m]),
+            rss_error=rss_errors.item(m),
+            interchangeable=_among_columns(path.interchangeable.item(m), whole.has_intercept),
         )
         for m in range(len(penalties))
     ]
@@ -131,13 +143,12 @@ def from_exact_moments(
     high = list(map(rounded, last_row))
     low = [rounded(each - Fraction(part)) for each, part in zip(last_row, high, strict=True)]
     squares_unit = (scale[-1] * root_scale) ** 2
-    return _without_factors(
-        columns,
-        np.array([high, low]),
-        found.interchangeable,
+    norm = np.sqrt((moments.gram.diagonal() * (scale * root_scale) ** 2).astype(np.float64))
+    return _without_factors(columns, norm)(
+        l_inverse=np.array([[high], [low]]),
+        interchangeable=_among_columns(found.interchangeable, has_intercept),
         scale=scale.astype(np.float64),
         root_scale=float(root_scale),
-        norm=np.sqrt((moments.gram.diagonal() * (scale * root_scale) ** 2).astype(np.float64)),
         coef=np.array(list(map(rounded, coef))),
         nobs=moments.nobs,
         dropped=moments.dropped,

@@ -14,6 +14,12 @@ class Penalty(NamedTuple):
     standardize: bool = False
     positive: bool = False  # no slope may be below 0
 
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether it is a ridge alone, or nothing."""
+        return not (self.lasso or self.positive)
+
     def at(self, name: str, value: float) -> "Penalty":
         """The same, with this value of "lasso" or "ridge"."""
-        return self._replace(lasso=value) if name == "lasso" else self._replace(ridge=value)
+        lasso, ridge = (value, self.ridge) if name == "lasso" else (self.lasso, value)
+        return Penalty(lasso, ridge, self.standardize, self.positive)
