@@ -99,10 +99,13 @@ def measure(task, rounds):
             is_behind = name in task.peers and min(turns[name], default=0) > _BEHIND * fastest
             if sum(turns[name]) < _SLOW and not is_behind:
                 turns[name].append(_turn(job))
-    return {
-        name: reading._replace(seconds=statistics.median(turns[name] or [reading.seconds]))
-        for name, reading in readings.items()
-    }
+    for name, job in jobs.items():
+        if turns[name]:
+            seconds = statistics.median(turns[name])
+            if seconds < _TURN:  # the first call's memory may have been mostly imports
+                readings[name] = call_once(job)
+            readings[name] = readings[name]._replace(seconds=seconds)
+    return readings
 
 
 def _digits(error):
