@@ -7,7 +7,7 @@ from typing import NamedTuple, NoReturn, TypeVar
 import numpy as np
 
 from sumsq import threads
-from sumsq.design.design import Design, cores_for
+from sumsq.design.design import Design, cores_for, evenly_spaced
 from sumsq.design.observed import Observed
 from sumsq.design.reader import Reader
 from sumsq.design.roles import Roles
@@ -107,6 +107,16 @@ class ArrayDesign(Design):
     @property
     def observed(self) -> Observed:
         return _observed(self._spec)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._X), self._X.shape[1] + 1
+
+    def is_quick_to_reread(self) -> bool:
+        return True
+
+    def sample(self, most_rows: int) -> Block:
+        return self.block.take(evenly_spaced(self.block.rows, most_rows))
 
     def notes(self) -> list[str]:
         return []

@@ -51,6 +51,11 @@ def cores_for(rows: int | None, columns: int, threads: int | None) -> int:
     return max(1, min(threads or usable_cores(), worthwhile, _THREAD_CELLS // columns**2))
 
 
+def evenly_spaced(rows: int, most_rows: int) -> slice:
+    step = max(rows // most_rows, 1)
+    return slice(None, step * most_rows, step)
+
+
 @contextlib.contextmanager
 def naming_bad_rows(reader: Reader, batch: Batch) -> Iterator[None]:
     """Turn a kernel's refusal of a row into the error that names the cell."""
@@ -213,18 +218,31 @@ class Design:
             request = request._replace(rows=self.source.rows)
         return self.source.map(request, work, cores)
 
-    def of_sample_batch(self, measure: Callable[[Batch], S]) -> S:
+    def of_sample_batch(self, measure: Callable[[Batch], S], most_rows: int = _SAMPLE_ROWS) -> S:
         """Measure evenly spaced rows of the first batch that has any, where it lies."""
 
         def of_batch(batch: Batch) -> list[S]:
-            spaced = slice(None, None, batch.rows // _SAMPLE_ROWS + 1)
-            return [measure(take(batch, spaced))] if batch.rows else []
+            return (
+                [measure(take(batch, evenly_spaced(batch.rows, most_rows)))] if batch.rows else []
+            )
 
         return next(itertools.chain.from_iterable(self.source.map(self._request()[0], of_batch, 1)))
 
     def of_sample(self, measure: Callable[[Block], S]) -> S:
         reader = self.reader
         return self.of_sample_batch(lambda batch: measure(reader.read(batch)))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The rows, or 0 if they are not yet counted; and the columns that are read."""
+        return self.source.rows or 0, len(self.reader.wanted)
+
+    def is_quick_to_reread(self) -> bool:
+        """Whether a further pass costs no more than a look at numbers in memory."""
+        return not self.reader.computes and self.source.is_quick_to_reread()
+
+    def sample(self, most_rows: int) -> Block:
+        return self.of_sample_batch(self.reader.read, most_rows)
 
     def problem(self, spec: Spec, moments: Moments, aliasing: Aliasing) -> RereadableProblem:
         exact_pass = functools.partial(self.exact_moments, spec)

@@ -6,7 +6,12 @@ from sumsq.covariance import Solved
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
 from sumsq.errors import dropped_rows, pass_on, warn
-from sumsq.fitting.problems import exact_problem, problem_of, refuse_aliased
+from sumsq.fitting.problems import (
+    exact_problem,
+    mixed_precision_problem,
+    problem_of,
+    refuse_aliased,
+)
 from sumsq.inference.estimate import NO_PARTS
 from sumsq.intake.options import Options
 from sumsq.linalg import PROMISED_DIGITS, Problem
@@ -46,7 +51,8 @@ def fit_quietly(design: Design, options: Options, spec: Spec | None = None) -> F
         estimator, how = tuning.tuned(folded, options)
         options = options._replace(estimator=estimator, tuning=how)
         return fit_problem(folded.spec, folded.problem, design, options)
-    spec, problem = problem_of(design, options, spec)
+    quicker = mixed_precision_problem(design, options, spec)
+    spec, problem = quicker or problem_of(design, options, spec)
     return fit_problem(spec, problem, design, options)
 
 

@@ -8,7 +8,14 @@ from sumsq.design.observed import Observed
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
-from sumsq.linalg import ExactProblem, Factorization, Moments, RereadableProblem
+from sumsq.linalg import (
+    ExactProblem,
+    Factorization,
+    MixedPrecisionProblem,
+    Moments,
+    RereadableProblem,
+    mixed_precision,
+)
 from sumsq.views import remarks
 
 
@@ -24,6 +31,29 @@ def problem_of(
     spec = spec or spec_of(observed, moments)
     require_coefficients(spec)
     return spec, design.problem(spec.with_instruments, moments, options.aliasing)
+
+
+def mixed_precision_problem(
+    design: Design, options: Options, spec: Spec | None = None
+) -> tuple[Spec, MixedPrecisionProblem] | None:
+    """A quicker first pass, for plain least squares on wide data that is far from collinear."""
+    rows, columns = design.shape
+    size = mixed_precision.sample_size(rows, columns)
+    if not size or options.exact or options.cov.is_robust or not options.estimator.has_errors:
+        return None
+    if not design.is_quick_to_reread():
+        return None
+    shifts = mixed_precision.shifts_if_easy(design.sample(size), rows)
+    if shifts is None:
+        return None
+    moments = mixed_precision.accumulate_in_floats(design, shifts)
+    require_rows(moments, design)
+    spec = spec or design.survey()
+    exact_pass = partial(design.exact_moments, spec)
+    problem = MixedPrecisionProblem(
+        spec, options.aliasing, moments, design, exact_pass, design.threads
+    )
+    return spec, problem
 
 
 def spec_of(observed: Observed, moments: Moments) -> Spec:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         active_set,
         bands,
         combine,
+        float_tile,
         gram,
         hashing,
         incidence,
@@ -31,9 +32,9 @@ if TYPE_CHECKING:
     )  # fmt: skip
 
 __all__ = [
-    "active_set", "bands", "combine", "gram", "hashing", "incidence", "lags", "lanes", "laplacian",
-    "ldl", "level_sums", "panel", "recentring", "residuals", "robust_errors", "rolling", "schur",
-    "simd",
+    "active_set", "bands", "combine", "float_tile", "gram", "hashing", "incidence", "lags", "lanes",
+    "laplacian", "ldl", "level_sums", "panel", "recentring", "residuals", "robust_errors",
+    "rolling", "schur", "simd",
 ]  # fmt: skip
 
 

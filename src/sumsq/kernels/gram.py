@@ -17,6 +17,7 @@ from sumsq.kernels.double_double import (
     two_sum,
     vectors_at,
 )
+from sumsq.kernels.float_tile import FLOAT_ERROR, FLOAT_ROWS, add_panel_in_floats
 from sumsq.kernels.jit import inner, kernel
 from sumsq.kernels.panel import MOST_ROWS, ROWS, Panel
 from sumsq.kernels.parts import gram_and_state, record_size
@@ -104,8 +105,9 @@ def add_rows(
     equilibration: np.ndarray,
     may_stop: bool,
     work: np.ndarray,
+    float_sums: np.ndarray | None,
 ) -> int:
-    """Add each segment of rows to its record.
+    """Add each segment of rows to its record; to only 15 digits, if given room for `float_sums`.
 
     Return the row reached, or BAD_ROW. With `may_stop`, that is the first row of a panel that
     does not suit the record's scales. Otherwise such a panel makes GRAM_ERROR infinite.
@@ -114,7 +116,10 @@ def add_rows(
     _, height, width = records.shape
     equilibrated = len(equilibration) > 0
     weighted = weighting != layout.UNWEIGHTED
-    panel_rows = MOST_ROWS if predictors > _WIDE else ROWS
+    if float_sums is None:  # Numba compiles only the branch that a call takes
+        panel_rows = MOST_ROWS if predictors > _WIDE else ROWS
+    else:
+        panel_rows = FLOAT_ROWS
     stop = 0
     for number in range(len(segments)):
         segment = pointer(segments) + number * layout.SEGMENT_FIELDS
@@ -139,12 +144,15 @@ def add_rows(
                     if may_stop and state[layout.TOTALS, layout.USED] > 0:
                         return start
                     state[layout.GRAM_ERROR, columns - 1] = math.inf
-                error = panel_error(rows)
+                error = panel_error(rows) if float_sums is None else FLOAT_ERROR
                 for j in range(columns):
                     squares = panel.squares[j]
                     diagonal = gram[0][j, j] + squares
                     state[layout.GRAM_ERROR, j] += error * squares + ADD_ERROR * diagonal
-                add_panel(panel, rows, gram, predictors)
+                if float_sums is None:
+                    add_panel(panel, rows, gram, predictors)
+                else:
+                    add_panel_in_floats(panel, rows, gram, simd.aligned(pointer(float_sums)))
                 state[layout.TOTALS, layout.LOG_WEIGHTS] += log_weights
             state[layout.TOTALS, layout.USED] += used
             state[layout.TOTALS, layout.DROPPED] += dropped

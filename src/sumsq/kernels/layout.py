@@ -122,10 +122,11 @@ UNSHIFTED, WHOLE_NUMBERS = 1, 2
     EFFECT_ERROR,  # a bound on ‖X(b - exact b)‖, which is the error of the effects Qᵀy
     RSS_ERROR,
     RSS_FLOOR,  # the RSS that rounding y would cause, or more if more is given
+    VARIANCE_ALLOWANCE,  # given: by how much VARIANCE_ERROR may exceed its goal
     COEF_ERROR,  # a bound on the relative error of any coefficient
     STATUS,
     STAT_ROWS,
-) = range(5, 31)
+) = range(5, 32)
 # For a stack of fits, each cell of `factors` and `stats` is a vector, with one fit in each lane.
 UNDECIDED, KEEP, DROP = 0.0, 1.0, 2.0
 # STATUS is a sum of these. A bound is short if it misses its goal below.

@@ -302,7 +302,8 @@ def assess(factors: Any, cells: Any, q: int) -> None:
 
     rss, rss_error = stats[layout.RSS, 0], stats[layout.RSS_ERROR, 0]
     y_error = stats[layout.GRAM_ERROR, y]  # infinite if a panel was out of range
-    variance_goal = where(total_ridge > 0.0, _RIDGE_VARIANCE_GOAL, layout.VARIANCE_GOAL)
+    variance_goal = stats[layout.VARIANCE_ALLOWANCE, 0] + layout.VARIANCE_GOAL
+    variance_goal = where(total_ridge > 0.0, _RIDGE_VARIANCE_GOAL, variance_goal)
     coef_holds = (coef_error <= layout.COEF_GOAL) & (y_error < math.inf)
     variance_holds = stats[layout.VARIANCE_ERROR, 0] <= variance_goal
     r2_holds = 4.0 * y_error * y_error <= layout.VARIANCE_GOAL * (rss + stats[layout.MSS, 0])

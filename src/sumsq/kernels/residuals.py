@@ -1,7 +1,8 @@
 """The residuals r = y - Xb and the products XᵀWr, summed in three floats (about 47 digits).
 
 Near a solution both sums cancel almost entirely, so double-double would leave little of them.
-The method is SumK with K = 3 (Ogita, Rump and Oishi, 2005).
+The method is SumK with K = 3 (Ogita, Rump and Oishi, 2005). Where the columns are far from
+collinear, double-double is enough, and the third float is left as it is.
 """
 
 from typing import Any
@@ -79,6 +80,7 @@ def add_residual_products(
     columns: int,
     combination: np.ndarray,
     rss_only: bool,
+    in_two_floats: bool,
     sums: np.ndarray,
     rows: int,
     work: np.ndarray,
@@ -94,6 +96,7 @@ def add_residual_products(
     units = matrix(pointer(state), state.shape[1])
     coefficients = pointer(combination), pointer(combination) + combination.shape[1]
     residuals, part_vectors = vectors(room), ROWS // LANES
+    two_parts = residuals, residuals + part_vectors
     root_weights = vectors(room + 3 * ROWS), vectors(room + 4 * ROWS)
     weighted = room + 5 * ROWS, room + 6 * ROWS
     weighted_vectors = vectors(weighted[0]), vectors(weighted[1])
@@ -119,6 +122,12 @@ def add_residual_products(
         for j in range(columns):
             coefficient, has_low = fetch(coefficients, j), panel.has_low[j] != 0
             ahead = floats_at(panel.ahead[max(j, 1)])
+            if in_two_floats and not has_low:
+                for v in range(count):
+                    prefetch(ahead + v * LANES)
+                    cell = cell_vectors[0][j, v], zero
+                    put(two_parts, v, add_product(fetch(two_parts, v), coefficient, cell))
+                continue
             for v in range(count):
                 prefetch(ahead + v * LANES)
                 total = _read(residuals, v, part_vectors)
@@ -141,9 +150,16 @@ def add_residual_products(
         # Xᵀ(w·r), for the dense columns and then for the indicators.
         for j in range(response if rss_only else 0, columns):
             total, has_low = _read(sum_vectors, 3 * j, 1), panel.has_low[j] != 0
-            for v in range(count):
-                cell = fetch(cell_vectors, (j, v))
-                total = _plus_product(total, fetch(weighted_vectors, v), cell, has_low)
+            if in_two_floats and not has_low:
+                pair = total[0], total[1]
+                for v in range(count):
+                    cell = cell_vectors[0][j, v], zero
+                    pair = add_product(pair, fetch(weighted_vectors, v), cell)
+                total = pair[0], pair[1], total[2]
+            else:
+                for v in range(count):
+                    cell = fetch(cell_vectors, (j, v))
+                    total = _plus_product(total, fetch(weighted_vectors, v), cell, has_low)
             _write(sum_vectors, 3 * j, 1, _renormalised(total))
         if rss_only:
             continue

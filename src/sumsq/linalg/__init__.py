@@ -12,6 +12,7 @@ from sumsq.linalg.factorization import PROMISED_DIGITS, Factorization
 from sumsq.linalg.least_squares import (
     Aliasing,
     ExactProblem,
+    MixedPrecisionProblem,
     OnePassProblem,
     Problem,
     RereadableProblem,
@@ -19,7 +20,7 @@ from sumsq.linalg.least_squares import (
 from sumsq.linalg.linear_forms import PreciseMatrix
 from sumsq.linalg.principal_axes import PrincipalAxes
 from sumsq.linalg.whitening import NoLeverages, WhitenedRows, Whitener
-from sumsq.numerics import column_arithmetic
+from sumsq.numerics import column_arithmetic, mixed_precision
 from sumsq.numerics.block import (
     READABLE_DTYPES,
     BadRow,
@@ -41,10 +42,10 @@ __all__ = [
     "Aliasing", "BadRow", "Block",
     "Cell", "CoefficientChanges", "ColumnKey", "ColumnView", "Combinations", "CrossProducts",
     "Distinct",
-    "ExactProblem", "Factorization", "Indicator", "Moments",
+    "ExactProblem", "Factorization", "Indicator", "MixedPrecisionProblem", "Moments",
     "NoLeverages", "OnePassProblem", "Penalty", "PreciseMatrix", "PrincipalAxes",
     "Problem", "Provenance", "RereadableProblem", "RunningMoments", "Weighting", "WhitenedRows",
     "Whitener", "accumulate", "add_by_key", "add_scores_by_key",
-    "beyond_floats", "column_arithmetic", "lengths",
+    "beyond_floats", "column_arithmetic", "lengths", "mixed_precision",
     "rounded",
 ]  # fmt: skip

@@ -14,9 +14,9 @@ from sumsq import limits
 from sumsq.errors import SumsqError
 from sumsq.kernels.layout import RANK_UNCONFIRMED
 from sumsq.linalg.factorization import PROMISED_DIGITS, Factorization
-from sumsq.numerics import rank
+from sumsq.numerics import mixed_precision, rank
 from sumsq.numerics.block import Rows
-from sumsq.numerics.moments import Moments
+from sumsq.numerics.moments import Moments, accumulate
 from sumsq.numerics.normal_equations import NormalEquations
 from sumsq.numerics.penalised.penalty import Penalty
 from sumsq.numerics.precision import raise_precision
@@ -97,6 +97,25 @@ class RereadableProblem(Problem):
             elif solution.digits and solution.rss_error:
                 solutions[m] = penalised.with_summed_rss(solution, self.moments, self.rows)
         return _if_solved(solutions)
+
+
+@dataclass(slots=True)
+class MixedPrecisionProblem(RereadableProblem):
+    """Its `moments` were summed in floats. If refinement cannot mend that, they are summed again."""
+
+    def solve(self, ridge: SupportsFloat = 0) -> Factorization:
+        equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)
+        if ldl := mixed_precision.refined_factors(equations, self.rows):
+            return Factorization(ldl.solution(self.moments, self.model.columns))
+        precise = RereadableProblem(
+            self.model,
+            self.aliasing,
+            accumulate(self.rows),
+            self.rows,
+            self.exact_pass,
+            self.threads,
+        )
+        return precise.solve(ridge)
 
 
 @dataclass(slots=True)

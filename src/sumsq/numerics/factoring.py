@@ -59,6 +59,7 @@ class LDL:
     whitened_input_error = _PerFit(layout.WHITENED_INPUT_ERROR)
     effect_error = _PerFit(layout.EFFECT_ERROR)
     variance_error = _PerFit(layout.VARIANCE_ERROR)
+    variance_allowance = _PerFit(layout.VARIANCE_ALLOWANCE)
     suspects = _PerFit(layout.SUSPECTS)
 
     def __init__(self, factors: np.ndarray, stats: np.ndarray) -> None:

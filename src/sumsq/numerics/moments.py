@@ -143,27 +143,34 @@ class Moments:
         self.state[layout.ROUNDING, places[places >= 0]] = rounding[places >= 0]
 
     def add(
-        self, block: Block, equilibration: np.ndarray = NO_EQUILIBRATION, responses: int = 1
+        self,
+        block: Block,
+        equilibration: np.ndarray = NO_EQUILIBRATION,
+        responses: int = 1,
+        in_floats: bool = False,
     ) -> None:
         """Take in a block. With `equilibration`, its rows are made equal in size, not weighted.
 
-        The last `responses` columns are not multiplied with each other.
+        The last `responses` columns are not multiplied with each other. Sums `in_floats` keep 15
+        digits, and not 27.
         """
-        reached = self._add_from(block, 0, equilibration, responses)
+        reached = self._add_from(block, 0, equilibration, responses, in_floats)
         while reached < block.rows:  # magnitudes have changed: go on with new scales
             rest = Moments(self.dense)
-            reached = rest._add_from(block, reached, equilibration, responses)
+            reached = rest._add_from(block, reached, equilibration, responses, in_floats)
             merged = self + rest
             self.record, self.cells = merged.record, merged.cells
 
-    def _add_from(self, block: Block, start: int, equilibration: np.ndarray, responses: int) -> int:
+    def _add_from(
+        self, block: Block, start: int, equilibration: np.ndarray, responses: int, in_floats: bool
+    ) -> int:
         dense, weighting = self.dense, int(block.weighting)
         table, work = block.table(), kernels.panel.scratch(dense)
         note_flags(self.record, block)
         segments = np.array([[start, block.rows, 0]])
         reached = kernels.gram.add_rows(
             table, segments, self.record[None], dense, dense - responses, weighting,
-            equilibration, True, work,
+            equilibration, True, work, kernels.float_tile.room_for_sums() if in_floats else None,
         )  # fmt: skip
         if reached == layout.BAD_ROW:
             raise BadRow

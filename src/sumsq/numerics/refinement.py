@@ -15,7 +15,7 @@ from sumsq.numerics.column_arithmetic import parts_of, plus, times
 from sumsq.numerics.factoring import LDL
 from sumsq.numerics.normal_equations import NormalEquations
 from sumsq.numerics.projecting import double_double
-from sumsq.numerics.residual_pass import leading_parts, sum_residuals
+from sumsq.numerics.residual_pass import ResidualSums, leading_parts, sum_residuals
 
 _MERE_NOISE = 1e-25  # of the response
 
@@ -37,16 +37,21 @@ def measure_rss(
 ) -> None:
     """Take the RSS of the coefficients in `last_row`, whose error is at most `misfit`."""
     sums = sum_residuals(rows, equations.moments, equations.model.columns, last_row, rss_only=True)
-    _adopt_rss(ldl, equations, sums.rss, misfit)
+    _adopt_rss(ldl, equations, sums, misfit)
     ldl.reassess()
 
 
-def refine(ldl: LDL, equations: NormalEquations, rows: Rows) -> LDL:
-    """b += (XᵀWX + λI)⁻¹(XᵀWr - λb), by the factors at hand. The variances stay as they are."""
-    if not ldl.variance_error <= (0.1 if equations.ridge else layout.VARIANCE_GOAL):
+def refine(ldl: LDL, equations: NormalEquations, rows: Rows, in_two_floats: bool = False) -> LDL:
+    """b += (XᵀWX + λI)⁻¹(XᵀWr - λb), by the factors at hand. The variances stay as they are.
+
+    The sums are made in three floats, unless two are asked for, which takes half the time.
+    """
+    goal = 0.1 if equations.ridge else layout.VARIANCE_GOAL + ldl.variance_allowance
+    if not ldl.variance_error <= goal:
         return ldl
     last_row = ldl.l_inverse[:, -1]  # (-b, 1)
-    sums = sum_residuals(rows, equations.moments, equations.model.columns, last_row, rss_only=False)
+    moments, columns = equations.moments, equations.model.columns
+    sums = sum_residuals(rows, moments, columns, last_row, False, in_two_floats)
     # Each part of b times λ is exact in two floats.
     penalties = [times(ColumnView(ldl.penalty[:-1]), ColumnView(part[:-1])) for part in last_row]
     terms = np.vstack([sums.products.T, *map(parts_of, penalties)])
@@ -56,14 +61,14 @@ def refine(ldl: LDL, equations: NormalEquations, rows: Rows) -> LDL:
     last_row[:] = parts_of(plus(ColumnView(*last_row), ColumnView(*-step)))
 
     error = ldl.variance_error * step_length  # the factors are those of a slightly different matrix
-    error += _gradient_error(ldl, gradient[0], sums.rss, equations.moments.nobs)
-    error += _residual_error(ldl, equations, sums.rss)
+    error += _gradient_error(ldl, gradient[0], sums, moments.nobs)
+    error += _residual_error(ldl, equations, sums)
     error += 2 * UNIT_ROUNDOFF**2 * float(np.abs(last_row[0]) @ ldl.norm)  # of storing b
     ldl.effect_error = error / (1 - 2 * ldl.variance_error)
     if ldl.shortfall & layout.RSS_SHORT:
         total = ldl.rss + ldl.mss
-        _adopt_rss(ldl, equations, sums.rss, misfit=step_length + ldl.effect_error)
-        if equations.ridge:  # then the explained part is known less well than the total
+        _adopt_rss(ldl, equations, sums, misfit=step_length + ldl.effect_error)
+        if equations.ridge or ldl.variance_allowance:  # the total is known better than its parts
             ldl.mss = max(total - sums.rss, 0.0)
     ldl.reassess()
     return ldl
@@ -78,27 +83,27 @@ def _solve(ldl: LDL, gradient: np.ndarray) -> tuple[np.ndarray, float]:
     return step, math.sqrt(forward**2 @ inverse_pivots[0])
 
 
-def _gradient_error(ldl: LDL, gradient: np.ndarray, rss: float, nobs: int) -> float:
+def _gradient_error(ldl: LDL, gradient: np.ndarray, sums: ResidualSums, nobs: int) -> float:
     """‖D^-½·|L⁻¹|·e‖, where e bounds the errors of forming the gradient and of applying L⁻¹."""
     q = len(gradient) + 1
     sizes = np.abs(gradient) + np.abs(ldl.shift[:-1] * gradient[0])
     errors = (q * q + 8) * UNIT_ROUNDOFF**2 * sizes
-    summing = 2.0**24 * nobs * UNIT_ROUNDOFF**3 * ldl.norm[:-1]
-    errors += (summing + ldl.input_error[:-1]) * math.sqrt(rss)
+    summing = nobs * sums.product_error * ldl.norm[:-1]
+    errors += (summing + ldl.input_error[:-1]) * math.sqrt(sums.rss)
     forward = np.abs(ldl.l_inverse[0, :-1, :-1]) @ errors
     return math.sqrt(forward**2 @ ldl.inverse_pivots[:-1])
 
 
-def _residual_error(ldl: LDL, equations: NormalEquations, rss: float) -> float:
-    """That of the inputs, of summing each row in three floats, and of rounding it to two."""
-    sizes, terms = np.abs(ldl.l_inverse[0, -1]), equations.terms_per_row + 3.0
-    summing = 64 * terms**3 * UNIT_ROUNDOFF**3 * float(sizes @ ldl.norm)
-    return float(sizes @ ldl.input_error) + summing + 32 * UNIT_ROUNDOFF**2 * math.sqrt(rss)
+def _residual_error(ldl: LDL, equations: NormalEquations, sums: ResidualSums) -> float:
+    """That of the inputs, of summing each row, and of rounding the sum to two floats."""
+    sizes = np.abs(ldl.l_inverse[0, -1])
+    summing = sums.row_error(equations.terms_per_row) * float(sizes @ ldl.norm)
+    return float(sizes @ ldl.input_error) + summing + 32 * UNIT_ROUNDOFF**2 * math.sqrt(sums.rss)
 
 
-def _adopt_rss(ldl: LDL, equations: NormalEquations, rss: float, misfit: float) -> None:
-    error = _residual_error(ldl, equations, rss)
+def _adopt_rss(ldl: LDL, equations: NormalEquations, sums: ResidualSums, misfit: float) -> None:
+    error = _residual_error(ldl, equations, sums)
     if equations.ridge:  # the RSS is not stationary there, so the misfit counts in first order
         error, misfit = error + misfit, 0.0
-    ldl.rss = rss
-    ldl.rss_error = misfit**2 + error * (2 * math.sqrt(rss) + error)
+    ldl.rss = sums.rss
+    ldl.rss_error = misfit**2 + error * (2 * math.sqrt(sums.rss) + error)

@@ -15,6 +15,20 @@ from sumsq.numerics.moments import Moments
 class ResidualSums(NamedTuple):
     rss: float
     products: np.ndarray  # XᵀWr: each row holds floats that add up to one column's product
+    in_two_floats: bool
+
+    def row_error(self, terms: int) -> float:
+        """A bound on the error of one residual, relative to the sum of its terms' sizes."""
+        if self.in_two_floats:
+            return 4 * ((terms + 3) * layout.UNIT_ROUNDOFF) ** 2
+        return 64 * ((terms + 3) * layout.UNIT_ROUNDOFF) ** 3
+
+    @property
+    def product_error(self) -> float:
+        """A bound on what each row adds to the error of xᵀWr, relative to ‖x‖‖r‖."""
+        if self.in_two_floats:
+            return 2.0**8 * layout.UNIT_ROUNDOFF**2
+        return 2.0**24 * layout.UNIT_ROUNDOFF**3
 
 
 def sum_residuals(
@@ -23,6 +37,7 @@ def sum_residuals(
     columns: Sequence[ColumnKey],
     combination: np.ndarray,
     rss_only: bool,
+    in_two_floats: bool = False,
 ) -> ResidualSums:
     """The residual is `columns`, in the scales of `moments`, combined by a double-double vector."""
     places, cells, dense = moments.places(columns), moments.cells, moments.dense
@@ -38,7 +53,7 @@ def sum_residuals(
         work = kernels.panel.scratch(dense, kernels.residuals.SCRATCH)
         if kernels.residuals.add_residual_products(
             block.table(), slots, covariates, state, int(block.weighting), dense, arranged,
-            rss_only, sums, block.rows, work,
+            rss_only, in_two_floats, sums, block.rows, work,
         ):  # fmt: skip
             raise BadRow
         return sums
@@ -50,7 +65,8 @@ def sum_residuals(
 
     sums = rows.fold(step, merge)
     products = np.where(places[:-1, None] >= 0, sums[places[:-1]], 0.0)
-    return ResidualSums(float(leading_parts(sums[[dense - 1]], 1)[0, 0]), products)
+    rss = float(leading_parts(sums[[dense - 1]], 1)[0, 0])
+    return ResidualSums(rss, products, in_two_floats)
 
 
 def leading_parts(terms: np.ndarray, count: int) -> np.ndarray:

@@ -144,6 +144,10 @@ class Source:
         """
         return True
 
+    def is_quick_to_reread(self) -> bool:
+        """Whether its columns lie in memory, as arrays."""
+        return False
+
     def index(self) -> Any:
         """The pandas index of the rows, or None if they have none."""
         return None

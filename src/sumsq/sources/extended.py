@@ -32,6 +32,9 @@ class Extended(Wrapper):
     def find(self, name: str) -> str | None:
         return name if name == self._name else self._source.find(name)
 
+    def is_quick_to_reread(self) -> bool:
+        return self._source.is_quick_to_reread()
+
     def notes(self) -> list[str]:
         return self._source.notes() + self._column.notes()
 

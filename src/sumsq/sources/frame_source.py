@@ -77,6 +77,9 @@ class FrameSource(Source):
         names = enumerate(map(str, self._keys()) if self.hidden else self.names)
         return [name for at, name in names if holds_dates(self._column(at))]
 
+    def is_quick_to_reread(self) -> bool:
+        return not any(holds_objects(self._column(at)) for at in range(len(self.names)))
+
     def notes(self) -> list[str]:
         return self.noted.sentences()
 

@@ -42,7 +42,7 @@ class MomentStack:
         segments, q = np.column_stack([bounds[:-1], bounds[1:], groups]), block.columns
         reached = add_rows(
             block.table(), segments, self.records, q, q, int(block.weighting),
-            self._equilibration, False, scratch(q),
+            self._equilibration, False, scratch(q), None,
         )  # fmt: skip
         if reached == layout.BAD_ROW:
             raise BadRow
