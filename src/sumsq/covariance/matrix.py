@@ -59,7 +59,11 @@ class Covariance(NamedTuple):
         if self.root is None:
             return directions * self.sigma
         loadings = directions @ self.root
-        loadings[lengths(loadings) <= self._rounding(directions, self.root)] = 0.0
+        is_rounding = lengths(loadings) <= self._rounding(directions, self.root)
+        is_regular = self.changes is self.clipping is self.undefined is None
+        if is_regular and not np.count_nonzero(is_rounding):
+            return loadings
+        loadings[is_rounding] = 0.0
         if self.changes is not None:
             loadings = np.hstack([loadings, combinations.moves])
         unknown = self.is_undefined(directions)

@@ -8,7 +8,7 @@ from sumsq.covariance import sandwich
 from sumsq.covariance.covariance_estimator import COVARIANCES, MeatFormula, Solved
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.serial.bartlett import bartlett_root
-from sumsq.covariance.serial.lagged_sums import sum_over_windows
+from sumsq.covariance.serial.lagged_sums import moving_sums, sum_over_windows
 from sumsq.covariance.serial.unit_series import UnitSeries
 from sumsq.design.roles import Roles, described
 from sumsq.design.time_order import RowsInTime
@@ -89,9 +89,7 @@ class NeweyWest(LaggedSandwich):
         series = RowsInTime(fit.design, distinct=True)
 
         def meat_of(scores: np.ndarray) -> CrossProducts:
-            running = np.zeros((len(scores), scores.shape[1] + 1))
-            np.cumsum(scores, axis=1, out=running[:, 1:])
-            return CrossProducts.of(running[:, span:] - running[:, :-span])
+            return CrossProducts.of(moving_sums(scores, span))
 
         def root_in(whitener: Whitener) -> np.ndarray:
             meat = sum_over_windows(series, whitener, sandwich.scores, lags, meat_of, padded=True)

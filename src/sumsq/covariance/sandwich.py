@@ -57,13 +57,18 @@ def zero_root(rank: int) -> np.ndarray:
     return np.zeros((rank, 1))
 
 
+def _size(root: np.ndarray) -> float:
+    """The Frobenius norm."""
+    return math.sqrt(np.vdot(root, root))
+
+
 def with_root(classical: Covariance, root: np.ndarray) -> Covariance:
-    return classical._replace(root=root, floor=NOISE * float(np.linalg.norm(root)))
+    return classical._replace(root=root, floor=NOISE * _size(root))
 
 
 def size_of_scores(root: np.ndarray, classical: Covariance) -> float:
     """The size of the scores behind a root: at least that under errors of equal variance."""
-    return max(float(np.linalg.norm(root)), classical.sigma * math.sqrt(len(root)))
+    return max(_size(root), classical.sigma * math.sqrt(len(root)))
 
 
 def is_regular(root: np.ndarray, least: float) -> bool:

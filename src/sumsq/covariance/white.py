@@ -22,6 +22,8 @@ from sumsq.statistics import Numeric
 if TYPE_CHECKING:
     from sumsq.covariance.leverage.leverages import Leverages
 
+_CLEAR_OF_ONE = 1e-3  # of 1 - h
+
 
 @COVARIANCES.register
 class HC0(sandwich.Sandwich):
@@ -55,8 +57,13 @@ class HC0(sandwich.Sandwich):
         def root_in(whitener: Whitener) -> np.ndarray:
             return white_meat(fit.design, whitener, self.power, leverages).products.root() * factor
 
-        whitener = factorization.whitener(for_meat=not self.power)
-        meat = white_meat(fit.design, whitener, self.power, leverages)
+        # Rows that are whitened in floats serve unless some 1 - h is small, or effects share in it.
+        meat = None
+        if leverages is None:
+            whitener = factorization.whitener(for_meat=True)
+            meat = white_meat(fit.design, whitener, self.power, least=_CLEAR_OF_ONE)
+        if meat is None or meat.lacks_rows:
+            meat = white_meat(fit.design, factorization.whitener(), self.power, leverages)
         covariance = sandwich.with_root(classical, meat.products.root() * factor)
         if meat.lacks_rows:
             covariance = self._with_high_leverage(covariance, _high_leverage(fit, leverages))
@@ -123,14 +130,18 @@ class WhiteMeat(NamedTuple):
 
 
 def white_meat(
-    design: Design, whitener: Whitener, power: float = 0.0, leverages: "Leverages | None" = None
+    design: Design,
+    whitener: Whitener,
+    power: float = 0.0,
+    leverages: "Leverages | None" = None,
+    least: float = NEAR_ONE,
 ) -> WhiteMeat:
-    """Without `leverages`, they are those of the whitened rows."""
+    """Without `leverages`, h is from the whitened rows, and those with 1 - h < `least` are lacking."""
 
     def adjusted(batch: Batch, block: Block) -> Iterator[tuple[WhitenedRows, bool]]:
         if leverages is None:
             for rows in whitener(block):
-                yield rows, bool(power) and _adjust(rows, 1 - rows.leverage, power, NEAR_ONE)
+                yield rows, bool(power) and _adjust(rows, 1 - rows.leverage, power, least)
             return
         for rows, leverage, is_absorbed in leverages.read(whitener, batch, block):
             complement = np.where(is_absorbed, np.inf, 1 - leverage)
@@ -149,6 +160,7 @@ def white_meat(
 def _adjust(rows: WhitenedRows, complement: np.ndarray, power: float, least: float) -> bool:
     """Divide the residuals by a power of 1 - h, or make them 0. Says whether any became 0."""
     near_one = complement < least
-    complement[near_one] = np.inf
+    if has_some := bool(np.count_nonzero(near_one)):
+        complement[near_one] = np.inf
     np.divide(rows.residuals, complement**power, out=rows.residuals)
-    return bool(near_one.any())
+    return has_some

@@ -125,7 +125,7 @@ class ArrayDesign(Design):
         if not all(map(ArraySample.matches, self._samples, self._given)):
             raise changed_data()
 
-    def moments(self) -> tuple[Moments, Observed]:
+    def moments(self, hold: bool = False) -> tuple[Moments, Observed]:
         block = self.block
         if block.rows * block.columns > _FEW_CELLS:
             return accumulate(self), self.observed

@@ -10,6 +10,8 @@ from sumsq.formula.tree import Node
 from sumsq.sources.base import Batch, ColumnValues, Numbers, Use, Wanted
 from sumsq.sources.batches import absent
 
+_NUMERIC_USES = Use.AUTO, Use.NUMBER, Use.LEADING
+
 
 def as_wanted(each: Input) -> Wanted:
     return each.column.name, Use(each.read_as)
@@ -29,14 +31,10 @@ def with_leading(columns: Iterable[Wanted]) -> tuple[Wanted, ...]:
 
 
 def numbers_in(batch: Batch, name: str) -> Numbers:
-    columns = batch.columns
-    column = (
-        columns.get((name, Use.NUMBER))
-        or columns.get((name, Use.LEADING))
-        or columns[name, Use.AUTO]
-    )
-    assert isinstance(column, Numbers)
-    return column
+    for use in _NUMERIC_USES:
+        if isinstance(column := batch.columns.get((name, use)), Numbers):
+            return column
+    raise KeyError(name)
 
 
 def column_in(batch: Batch, wanted: Wanted) -> ColumnValues:

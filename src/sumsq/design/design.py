@@ -3,7 +3,6 @@
 A step of a pass may be sent to another machine, so it holds the reader and never the design.
 """
 
-import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -56,14 +55,19 @@ def evenly_spaced(rows: int, most_rows: int) -> slice:
     return slice(None, step * most_rows, step)
 
 
-@contextlib.contextmanager
-def naming_bad_rows(reader: Reader, batch: Batch) -> Iterator[None]:
-    """Turn a kernel's refusal of a row into the error that names the cell."""
-    try:
-        yield
-    except BadRow:
-        reader.screen(batch)
-        raise SumsqError("A term of the formula overflows. Rescale its columns.") from None
+class naming_bad_rows:
+    """A context that turns a kernel's refusal of a row into the error that names the cell."""
+
+    def __init__(self, reader: Reader, batch: Batch) -> None:
+        self._reader, self._batch = reader, batch
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is BadRow:
+            self._reader.screen(self._batch)
+            raise SumsqError("A term of the formula overflows. Rescale its columns.") from None
 
 
 def no_rows(dropped: int) -> SumsqError:
@@ -76,6 +80,7 @@ def no_rows(dropped: int) -> SumsqError:
 class _FirstPass(NamedTuple):
     observed: Observed
     running: RunningMoments | None  # given up once the levels are many
+    whole: tuple[Batch, Block] | None = None  # all the rows, if they came at once and are wanted
 
     def merged(self, other: "_FirstPass") -> "_FirstPass":
         observed = self.observed.merged(other.observed)
@@ -94,6 +99,7 @@ class _Survey(NamedTuple):
 
 class Design:
     absorbed_levels: Sequence[int] = ()  # how many each effect has, once they are swept out
+    _whole: tuple[Batch, Block] | None = None  # see `moments`
 
     def __init__(self, reader: Reader, source: Source, threads: int | None) -> None:
         self.reader, self.source, self.threads = reader, source, threads
@@ -136,9 +142,13 @@ class Design:
 
     # First passes, which learn the levels
 
-    def moments(self) -> tuple[Moments, Observed]:
-        """Many levels take two passes: one counts them, so that too many are refused unstored."""
+    def moments(self, hold: bool = False) -> tuple[Moments, Observed]:
+        """Many levels take two passes: one counts them, so that too many are refused unstored.
+
+        With `hold`, a table that is a single batch is not converted again until `release`.
+        """
         reader = self.reader
+        rows_to_hold = self.source.rows if hold and not self.source.is_remote else None
 
         def step(state: _FirstPass | None, batch: Batch) -> _FirstPass:
             plan, coded = reader.code(batch)
@@ -149,13 +159,17 @@ class Design:
                 return _FirstPass(observed, None)
             block = reader.block(batch, plan, coded)
             running = (state and state.running) or RunningMoments(Moments(block.columns))
+            whole = (batch, block) if batch.rows == rows_to_hold else None
             with naming_bad_rows(reader, batch):
-                return _FirstPass(observed, running.add(block))
+                return _FirstPass(observed, running.add(block), whole)
 
         request, cores = self._request()
-        observed, running = self.source.fold(request, step, _FirstPass.merged, cores)
+        observed, running, self._whole = self.source.fold(request, step, _FirstPass.merged, cores)
         observed.require_within_limit()
         return running.total() if running else accumulate(self), observed
+
+    def release(self) -> None:
+        self._whole = None
 
     def survey(self) -> Spec:
         """The model's columns, found without fitting. Only categories take a whole pass."""
@@ -198,6 +212,8 @@ class Design:
     ) -> S:
         """For work that needs columns outside the model, or a row's place in the source."""
         reader = self.reader
+        if self._whole:
+            return step(None, *self._whole)
 
         def advance(state: S | None, batch: Batch) -> S:
             return _on_block(reader, functools.partial(step, state), batch)
@@ -209,6 +225,8 @@ class Design:
         return self.source.fold(request, step, merge, cores)
 
     def map_with_batches(self, work: Callable[[Batch, Block], S]) -> Iterator[S]:
+        if self._whole:
+            return itertools.starmap(work, [self._whole])
         return self.map_batches(functools.partial(_on_block, self.reader, work))
 
     def map_batches(self, work: Callable[[Batch], S], whole: bool = False) -> Iterator[S]:

@@ -52,7 +52,8 @@ class Observed(NamedTuple):
         return bool(self.levels) and self.plan.width(self.levels) > columns
 
     def require_within_limit(self) -> None:
-        self.plan.check_size(self.levels)
+        if self.levels:
+            self.plan.check_size(self.levels)
 
     def merged(self, other: "Observed") -> "Observed":
         """Refuses if the columns disagree in type."""

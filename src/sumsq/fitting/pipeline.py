@@ -52,8 +52,10 @@ def fit_quietly(design: Design, options: Options, spec: Spec | None = None) -> F
         options = options._replace(estimator=estimator, tuning=how)
         return fit_problem(folded.spec, folded.problem, design, options)
     quicker = mixed_precision_problem(design, options, spec)
-    spec, problem = quicker or problem_of(design, options, spec)
-    return fit_problem(spec, problem, design, options)
+    spec, problem = quicker or problem_of(design, options, spec, hold=True)
+    fit = fit_problem(spec, problem, design, options)
+    design.release()
+    return fit
 
 
 def fit_problem(spec: Spec, problem: Problem, design: Design, options: Options) -> Fit:

@@ -20,13 +20,13 @@ from sumsq.views import remarks
 
 
 def problem_of(
-    design: Design, options: Options, spec: Spec | None = None
+    design: Design, options: Options, spec: Spec | None = None, hold: bool = False
 ) -> tuple[Spec, RereadableProblem | ExactProblem]:
     """The first pass. `spec` fixes the levels, which are otherwise those of the usable rows."""
     if options.exact:
         spec = spec or design.survey()
         return spec, exact_problem(design, spec, options)
-    moments, observed = design.moments()
+    moments, observed = design.moments(hold)
     require_rows(moments, design)
     spec = spec or spec_of(observed, moments)
     require_coefficients(spec)
@@ -46,9 +46,9 @@ def mixed_precision_problem(
     shifts = mixed_precision.shifts_if_easy(design.sample(size), rows)
     if shifts is None:
         return None
+    spec = spec or design.survey()
     moments = mixed_precision.accumulate_in_floats(design, shifts)
     require_rows(moments, design)
-    spec = spec or design.survey()
     exact_pass = partial(design.exact_moments, spec)
     problem = MixedPrecisionProblem(
         spec, options.aliasing, moments, design, exact_pass, design.threads

@@ -92,7 +92,9 @@ class Predictor:
                     f"does not give. {remedy}."
                 )
             self._critical_t = distributions.critical_t(options.level, covariance.df)
-        self._predict = factorization.predictor(bool(options.interval), covariance.changes)
+        self._predict = factorization.predictor(
+            bool(options.interval), covariance.changes, only_lengths=covariance.root is None
+        )
         self._weights: Roles | None = None  # which say where the new rows' weights come from
         roles = estimate.settings.roles
         if options.interval == "prediction" and (options.weights or roles.weights):
@@ -206,7 +208,9 @@ class Predictor:
         columns = {"fit": fit}
         if interval == "prediction":
             scatter = noise * self.estimate.factorization.user_length(covariance.sigma)
-            se = lengths(np.array([se, np.broadcast_to(scatter, len(se))]).T)
+            both = np.empty((2, len(se)))
+            both[0], both[1] = se, scatter
+            se = lengths(both.T)  # as np.hypot, in a fifth of the time
         if interval:
             se *= self._critical_t if df is None else distributions.critical_t(level, df)
             columns |= {"low": fit - se, "high": fit + se}

@@ -113,6 +113,8 @@ class Extras:
             raise SumsqError(f"In {keyword}: {error}") from None
 
     def names(self, keyword: str, given: Any) -> tuple[str, ...]:
+        if given is None:
+            return ()
         ways = ways_of(given, self._source)
         if len(ways) == 1:
             return (self.name(f"{keyword}=", ways[0]),)

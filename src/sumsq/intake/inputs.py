@@ -153,8 +153,10 @@ def _parsed(text: str, columns: tuple[str, ...], source: Source) -> Formula:
 
 def _predictors(source: Source, by: Any, others: Sequence[str] = ()) -> tuple[str, ...]:
     """A group's key is constant within it, so "all columns" leaves the keys out, like `others`."""
+    if by is None and not others:
+        return tuple(source.names)
     keys = [source.find(key) for key in (*ways_of(by, source), *others) if isinstance(key, str)]
-    return tuple([name for name in source.names if name not in keys] if keys else source.names)
+    return tuple([name for name in source.names if name not in keys])
 
 
 def design_of(

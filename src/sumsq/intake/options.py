@@ -48,8 +48,9 @@ class Options(NamedTuple):
         for name in keywords:
             if name not in known:
                 raise unknown_name(name, known, "option")
-        general = {name: keywords[name] for name in _GENERAL if name in keywords}
-        _check_general(general)
+        general = {name: value for name, value in keywords.items() if name in _GENERAL}
+        if general:
+            _check_general(general)
         estimator = _estimator(keywords)
         if general.get("folds") is not None and not estimator.rules():
             raise SumsqError(
@@ -116,10 +117,9 @@ def _estimator(keywords: Mapping[str, Any]) -> Estimator:
 def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> CovarianceEstimator:
     kind = _named_covariance(keywords.get("cov"), keywords.get("cluster") is not None)
     for name, keyword in COVARIANCES.keywords.items():
-        if keywords.get(name, keyword.default) is not keyword.default:
-            owners = COVARIANCES.taking(name)
-            if kind not in owners:
-                raise _applies_only_to(name, owners)
+        is_set = keywords.get(name, keyword.default) is not keyword.default
+        if is_set and all(own.name != name for own in kind.keywords()):
+            raise _applies_only_to(name, COVARIANCES.taking(name))
     _check_order(keywords, kind)
     chosen, errors_are_known = kind.from_options(keywords), keywords.get("y_err") is not None
     if chosen.is_classical:

@@ -21,7 +21,6 @@ RUN = 16
 # Relative to ‖xᵢ‖‖xⱼ‖: u for each product of a run, 2u for adding the run, and 2u for the columns'
 # low parts, which are left out. One more covers the second order.
 FLOAT_ERROR = (RUN + 5) * layout.UNIT_ROUNDOFF
-FLOAT_ROWS = 512  # in a panel
 
 _STRIPS = 3  # so a tile keeps 3 * LANES sums in registers: AVX-512 has 32 of them, AVX2 has 16
 _CACHED_STRIPS = 5 * _STRIPS  # kept in L2 while the others stream past

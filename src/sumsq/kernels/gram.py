@@ -17,7 +17,7 @@ from sumsq.kernels.double_double import (
     two_sum,
     vectors_at,
 )
-from sumsq.kernels.float_tile import FLOAT_ERROR, FLOAT_ROWS, add_panel_in_floats
+from sumsq.kernels.float_tile import FLOAT_ERROR, add_panel_in_floats
 from sumsq.kernels.jit import inner, kernel
 from sumsq.kernels.panel import MOST_ROWS, ROWS, Panel
 from sumsq.kernels.parts import gram_and_state, record_size
@@ -116,10 +116,7 @@ def add_rows(
     _, height, width = records.shape
     equilibrated = len(equilibration) > 0
     weighted = weighting != layout.UNWEIGHTED
-    if float_sums is None:  # Numba compiles only the branch that a call takes
-        panel_rows = MOST_ROWS if predictors > _WIDE else ROWS
-    else:
-        panel_rows = FLOAT_ROWS
+    panel_rows = MOST_ROWS if predictors > _WIDE and float_sums is None else ROWS
     stop = 0
     for number in range(len(segments)):
         segment = pointer(segments) + number * layout.SEGMENT_FIELDS
@@ -149,7 +146,7 @@ def add_rows(
                     squares = panel.squares[j]
                     diagonal = gram[0][j, j] + squares
                     state[layout.GRAM_ERROR, j] += error * squares + ADD_ERROR * diagonal
-                if float_sums is None:
+                if float_sums is None:  # Numba compiles only the branch that a call takes
                     add_panel(panel, rows, gram, predictors)
                 else:
                     add_panel_in_floats(panel, rows, gram, simd.aligned(pointer(float_sums)))

@@ -11,7 +11,7 @@ def lengths(rows: np.ndarray) -> np.ndarray:
     """The Euclidean length of each row, even where its square is beyond float64."""
     found = np.sqrt(np.einsum("ij,ij->i", rows, rows))
     extreme = (found < 1e-140) | (found > 1e140)
-    if extreme.any():
+    if np.count_nonzero(extreme):
         found[extreme] = np.hypot.reduce(rows[extreme], axis=1, initial=0.0)
     return found
 

@@ -57,8 +57,8 @@ class CrossProducts:
         moments, width = self._moments, self._moments.dense - 1
         if not moments.nobs:
             return np.zeros((width, width))
-        ldl = factor(moments.record, np.append(np.arange(1, width + 1), -1))
-        if ldl.kept.all():
+        ldl = factor(moments.record, np.array([*range(1, width + 1), -1]))
+        if ldl.rank == width:
             return _lower_factor(ldl)
         # After a pivot that is only rounding, the rank test can drop a value that has much left.
         gram = moments.record[1 : width + 1, 1 : width + 1]
@@ -76,7 +76,9 @@ class CrossProducts:
 
 
 def _lower_factor(ldl: LDL) -> np.ndarray:
-    l_d = np.triu(ldl.d_lt[0, :-1, :-1]).T
+    d_lt = ldl.d_lt[0, :-1, :-1]
+    places = np.arange(len(d_lt))
+    l_d = np.where(places[:, None] >= places, d_lt.T, 0.0)
     return l_d * np.sqrt(ldl.inverse_pivots[:-1]) / ldl.scale[:-1, None]
 
 

@@ -268,7 +268,7 @@ class Factorization:
     # The rows
 
     def whitener(self, for_meat: bool = False) -> Whitener:
-        """`for_meat` saves time on many rows, where no single row's coordinates matter."""
+        """`for_meat` saves time on many rows, which are then right to 1e-15 of their length."""
         is_long = for_meat and self.nobs > _LONG
         return Whitener(self._solution, *whitening_rows(self._solution), is_long)
 
@@ -276,8 +276,10 @@ class Factorization:
         """A quicker whitener, whose rows have residuals but no coordinates."""
         return Whitener(self._solution, self._solution.l_inverse[:, -1:])
 
-    def predictor(self, with_errors: bool, changes: CoefficientChanges | None) -> RowPredictor:
-        return RowPredictor(self._solution, with_errors, changes)
+    def predictor(
+        self, with_errors: bool, changes: CoefficientChanges | None, only_lengths: bool = False
+    ) -> RowPredictor:
+        return RowPredictor(self._solution, with_errors, changes, only_lengths)
 
     def principal_axes(self, root: np.ndarray) -> PrincipalAxes:
         return PrincipalAxes(self._solution, root)

@@ -48,13 +48,26 @@ def whitening_rows(
     """Combinations and factors that give a row's xᵀR⁻¹, then xᵀδ for each change, then y - xᵀb."""
     if not solution.has_factors:
         return solution.l_inverse, np.ones(1)
-    rows = [solution.l_inverse[:, :-1][:, solution.kept], solution.l_inverse[:, -1:]]
+    l_inverse = solution.l_inverse
+    rows = [l_inverse[:, :-1].compress(solution.kept, axis=1), l_inverse[:, -1:]]
     if changes is not None:
         rows.insert(1, changes.working)
     combinations = np.concatenate(rows, axis=1)
     factors = np.ones(combinations.shape[1])
-    factors[: solution.rank] /= np.sqrt(solution.pivots[0])
+    factors[: solution.rank] /= solution.root_pivots
     return combinations, factors
+
+
+def _cancel_little(
+    combinations: np.ndarray, factors: np.ndarray | None, norms: np.ndarray
+) -> np.ndarray:
+    """Which coordinates float64 gives to about 1e-15 of any row's length. Never the residual.
+
+    A row x = Rᵀq has |xⱼ| <= ‖Xⱼ‖·‖q‖, so this bounds a coordinate's terms in units of ‖q‖.
+    """
+    is_safe = np.abs(combinations[0]) @ norms * factors <= _LITTLE_CANCELLED
+    is_safe[-1] = False
+    return is_safe
 
 
 class Whitener:
@@ -68,9 +81,8 @@ class Whitener:
         solution: Solution,
         combinations: np.ndarray,
         factors: np.ndarray | None = None,
-        for_meat: bool = False,
+        in_floats_if_safe: bool = False,
     ) -> None:
-        """A meat needs its coordinates only to about 1e-15 of their size over all the rows."""
         self._solution = solution
         columns, scale, norms = solution.columns, solution.scale, None
         if solution.projected is not None and combinations.shape[1] > 1:
@@ -79,10 +91,9 @@ class Whitener:
             residual[:, 0, [*range(len(solution.kept)), -1]] = combinations[:, -1]
             combinations = np.concatenate([matmul(combinations[:, :-1], fitted), residual], axis=1)
         in_floats = None
-        if for_meat:
+        if in_floats_if_safe:
             norms = solution.column_lengths if norms is None else norms
-            in_floats = np.abs(combinations[0]) @ norms * factors <= _LITTLE_CANCELLED
-            in_floats[-1] = False  # the residuals
+            in_floats = _cancel_little(combinations, factors, norms)
         self._project = Projection(columns, scale, combinations, factors, in_floats)
         self.rank = self._project.outputs - 1  # how many coordinates a row gets
 
@@ -139,13 +150,21 @@ class RowPredictor:
     """The blocks' response must be minus any offset. Then a residual is minus the prediction."""
 
     def __init__(
-        self, solution: Solution, with_errors: bool, changes: CoefficientChanges | None
+        self,
+        solution: Solution,
+        with_errors: bool,
+        changes: CoefficientChanges | None,
+        only_lengths: bool,
     ) -> None:
+        """`only_lengths` says that no single coordinate of a row will matter."""
         self._rank, self._unit = solution.rank, 1 / float(solution.scale[-1])
-        combinations, factors = solution.l_inverse[:, -1:], None
+        combinations, factors, in_floats = solution.l_inverse[:, -1:], None, None
         if with_errors:
             combinations, factors = whitening_rows(solution, changes)
-        self._project = Projection(solution.columns, solution.scale, combinations, factors)
+            if only_lengths and solution.rank == len(solution.kept):
+                in_floats = _cancel_little(combinations, factors, solution.norm)
+        columns, scale = solution.columns, solution.scale
+        self._project = Projection(columns, scale, combinations, factors, in_floats)
 
     def __call__(self, block: Block) -> Iterator[PredictedRows]:
         for rows, chunk in block.chunks(self._project.outputs):

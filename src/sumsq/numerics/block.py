@@ -18,6 +18,8 @@ _DTYPE_CODES = {dtype: code for code, dtype in enumerate(layout.DTYPES)}
 _DTYPE_CODES[np.dtype(bool)] = _DTYPE_CODES[np.dtype("u1")]
 READABLE_DTYPES = frozenset(_DTYPE_CODES)
 
+_OBJECT_HEAD, _integer_at = object.__basicsize__, ctypes.c_ssize_t.from_address
+_NO_SLOTS = np.empty((0, 0), np.int32), np.empty(0, np.int64)
 _CHUNK_CELLS = 1 << 18  # a chunk's temporaries stay in cache
 
 
@@ -29,7 +31,7 @@ def beyond_floats(values: np.ndarray) -> bool:
 
 def _address(array: np.ndarray) -> int:
     """`array.ctypes.data`, at a fifth of the cost. In NumPy's ABI it follows the object's head."""
-    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
+    return _integer_at(id(array) + _OBJECT_HEAD).value
 
 
 def _laid_out_alike(high: np.ndarray, low: np.ndarray) -> bool:
@@ -101,7 +103,7 @@ class Block(NamedTuple):
             views, columns = [*views, ColumnView(self.weights)], 0  # which are not a column
             if self.weights.ndim != 1:
                 raise SumsqError(DATA_CHANGED)
-        lines = []
+        fields: list[int] = []
         for high, low, _, _ in views:
             shape, strides, dtype = high.shape, high.strides, _DTYPE_CODES.get(high.dtype)
             if len(shape) == 1:
@@ -113,17 +115,18 @@ class Block(NamedTuple):
             if shape[0] != rows or dtype is None or not (low is None or _laid_out_alike(high, low)):
                 raise SumsqError(DATA_CHANGED)
             low_address = 0 if low is None else _address(low)
-            line = [_address(high), strides[0], column_stride, width, dtype, low_address]
+            fields += _address(high), strides[0], column_stride, width, dtype, low_address
             if layout.CHECK_BOUNDS:
-                line += [*byte_bounds(high), *((0, 0) if low is None else byte_bounds(low))]
-            lines.append(line)
+                fields += *byte_bounds(high), *((0, 0) if low is None else byte_bounds(low))
             columns += width
         if columns != self.columns:
             raise SumsqError(DATA_CHANGED)
-        return np.array(lines, np.int64)
+        return np.fromiter(fields, np.int64, len(fields)).reshape(len(views), layout.VIEW_FIELDS)
 
     def slots(self, place: Callable[[Cell], int]) -> tuple[np.ndarray, np.ndarray]:
         """For each indicator: the place of every row's cell, and the covariate."""
+        if not self.indicators:
+            return _NO_SLOTS
         slots = np.empty((len(self.indicators), self.rows), np.int32)
         for line, (codes, cells) in zip(slots, self.indicators, strict=True):
             one_each = codes.shape == line.shape and codes.dtype.kind in "iub"

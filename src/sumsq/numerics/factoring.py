@@ -52,6 +52,7 @@ class LDL:
     input_error = _PerColumn(layout.INPUT_ERROR)
     inverse_pivots = _PerColumn(layout.INVERSE_HIGH)  # 0 for an aliased column
 
+    rank = _PerFit(layout.RANK)
     rss = _PerFit(layout.RSS)
     mss = _PerFit(layout.MSS)
     rss_error = _PerFit(layout.RSS_ERROR)

@@ -24,6 +24,7 @@ _LEAST_VECTORS = 16  # across a row
 _LEAST_ROWS_PER_COLUMN = 12
 
 _SPARE_ROWS = 256  # how many more rows than columns the sample has
+_FLOAT32_NOISE = 1e-5  # of 1 - R² in the sample
 _NEAR_ZERO = 0.2  # a mean of fewer standard deviations is left in its column
 
 # The bounds that must hold, as relative errors.
@@ -66,7 +67,7 @@ def shifts_if_easy(sample: Block, rows: int) -> np.ndarray | None:
     z = means / np.sqrt(covariances.diagonal())
     error = kernels.float_tile.FLOAT_ERROR / unexplained[:-1].min()
     variances_hold = error * _expected_growth(z[:-1], count, rows) <= _EACH_VARIANCE_GOAL
-    rss_holds = 2 * p * error / unexplained[-1] <= _FIRST_RSS_GOAL
+    rss_holds = unexplained[-1] >= max(2 * p * error / _FIRST_RSS_GOAL, _FLOAT32_NOISE)
     return np.where(np.abs(z) > _NEAR_ZERO, means, 0.0) if variances_hold and rss_holds else None
 
 

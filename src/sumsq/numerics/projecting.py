@@ -50,15 +50,17 @@ class Projection:
             else:
                 places.append(cells.setdefault(key, dense + len(cells)))
                 sources.append(key.covariate)
-        # A dense column that serves several cells is read at the most extreme of their scales.
-        scales = [1.0] * dense
-        for source, scale in zip(sources, self._scale.tolist(), strict=True):
-            if scale != 1 and source and abs(math.log(scale)) > abs(math.log(scales[source])):
-                scales[source] = scale
         state = np.zeros((layout.STATE_ROWS, dense + layout.TOTALS_CELLS))
-        state[layout.SCALE, :dense] = scales
+        scales, combinations = state[layout.SCALE], self._combinations
+        scales[:dense] = 1.0
+        if np.count_nonzero(self._scale != 1):
+            # A dense column that serves several cells is read at the most extreme of their scales.
+            for source, scale in zip(sources, self._scale.tolist(), strict=True):
+                if source and abs(math.log(scale)) > abs(math.log(scales[source])):
+                    scales[source] = scale
+            combinations = combinations * (self._scale / scales[sources])
         arranged = np.zeros((2, self.outputs, dense + len(cells) + 1))
-        arranged[:, :, places] = self._combinations * (self._scale / state[layout.SCALE, sources])
+        arranged[:, :, np.array(places)] = combinations
         return _Arranged(state, arranged, cells)
 
     def __call__(self, block: Block, parts: int = 1) -> np.ndarray:

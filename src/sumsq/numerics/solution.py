@@ -116,12 +116,17 @@ class Solution(NamedTuple):
         return self.d_lt.diagonal(axis1=1, axis2=2)[:, :-1][:, self.kept]
 
     @property
+    def root_pivots(self) -> np.ndarray:
+        """The diagonal of R."""
+        return np.sqrt(self.d_lt[0].diagonal()[:-1][self.kept])
+
+    @property
     def r(self) -> np.ndarray:
         """R = D^½·Lᵀ, of X = QR, with Qᵀy as its last column.
 
         With an intercept, row 0 is that of columns which were shifted by a constant.
         """
-        return np.triu(self.d_lt[0])[:-1][self.kept] / np.sqrt(self.pivots[0])[:, None]
+        return np.triu(self.d_lt[0])[:-1][self.kept] / self.root_pivots[:, None]
 
     @property
     def column_lengths(self) -> np.ndarray:
@@ -131,12 +136,12 @@ class Solution(NamedTuple):
     @property
     def effects(self) -> np.ndarray:
         """Qᵀy, the last column of `r`."""
-        return self.d_lt[0, :-1, -1][self.kept] / np.sqrt(self.pivots[0])
+        return self.d_lt[0, :-1, -1][self.kept] / self.root_pivots
 
     @property
     def r_inverse(self) -> np.ndarray:
         """R⁻¹ = L⁻ᵀ·D^-½, p × rank: row j turns the effects into coefficient j."""
-        return self.l_inverse[0, :-1, :-1][self.kept].T / np.sqrt(self.pivots[0])
+        return self.l_inverse[0, :-1, :-1].compress(self.kept, axis=0).T / self.root_pivots
 
     def explainers(self, column: int) -> np.ndarray:
         """A mask of the predictors that explain more of an aliased one than rounding does."""

@@ -8,6 +8,8 @@ from sumsq.sources.base import Labels, Use
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.text_rule import Verdict
 
+LABEL_USES = frozenset({Use.CATEGORY, Use.LABEL, Use.TEXT})
+
 
 def row_at(row: int, start: int = 0) -> str:
     return f"row {start + row}"
@@ -27,7 +29,7 @@ class ColumnRequest(NamedTuple):
 
     @property
     def wants_labels(self) -> bool:
-        return self.use not in (Use.AUTO, Use.NUMBER, Use.LEADING)
+        return self.use in LABEL_USES
 
     def unusable(self, contents: str, remedy: str = "") -> SumsqError:
         remedy = remedy or "Convert it to one real number, date or piece of text for each row."

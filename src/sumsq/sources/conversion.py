@@ -4,6 +4,7 @@ Each library is asked directly. Through narwhals, taking a column of 100 floats 
 as much (55 to 118 µs against 5 to 7), so four columns would triple the time of a small fit.
 """
 
+import functools
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import Any
@@ -15,14 +16,16 @@ from sumsq.forks import require_polars
 from sumsq.sources.base import ColumnValues, Labels, Numbers, Use
 from sumsq.sources.cells import from_cells, from_coded
 from sumsq.sources.codes import recode, without_unused
-from sumsq.sources.column_request import ColumnRequest, row_at
+from sumsq.sources.column_request import LABEL_USES, ColumnRequest, row_at
 from sumsq.sources.factorize import factorize, plain_level, relabel
-from sumsq.sources.libraries import is_a
+from sumsq.sources.libraries import is_a, is_subclass
 from sumsq.sources.pandas_metadata import arrow_periods, without_extension
 from sumsq.sources.reading_notes import ReadingNotes
 from sumsq.sources.times import from_times
 
 _Converter = Callable[[Any, ColumnRequest], ColumnValues]
+
+_PLAIN_NUMBERS = "df?" + np.typecodes["AllInteger"]  # the dtypes that need no converting
 
 
 def to_column(
@@ -92,10 +95,12 @@ def holds_dates(values: Any) -> bool:
 
 def read_rows(values: Any, request: ColumnRequest) -> ColumnValues:
     """Convert a sliceable column, or a slice of one."""
-    column = _converter_for(values)(values, request)
-    if isinstance(column, Numbers) and request.wants_labels:
+    column = _converter_for(type(values))(values, request)
+    if request.use not in LABEL_USES:
+        return column
+    if isinstance(column, Numbers):
         column = factorize(column.values, column.missing)
-    if isinstance(column, Labels) and request.use is Use.TEXT:
+    if request.use is Use.TEXT:
         column = relabel(column, [str(level) for level in column.levels])
     return column
 
@@ -113,14 +118,15 @@ def read_category(values: Any, request: ColumnRequest, order: Sequence[Any] = ()
     return Labels(recode(codes, np.array([places[each] for each in found], np.intp)), levels, True)
 
 
-def _converter_for(values: Any) -> _Converter:
-    if isinstance(values, np.ndarray):
-        return _read_numpy if type(values) is np.ndarray else _read_masked
-    if isinstance(values, list | tuple):
+@functools.cache
+def _converter_for(kind: type) -> _Converter:
+    if issubclass(kind, np.ndarray):
+        return _read_numpy if kind is np.ndarray else _read_masked
+    if issubclass(kind, list | tuple):
         return from_cells
-    if is_a(values, "polars", "Series"):
+    if is_subclass(kind, "polars", "Series"):
         return _read_polars
-    return _read_arrow if is_a(values, "pyarrow", "Array", "ChunkedArray") else _read_pandas
+    return _read_arrow if is_subclass(kind, "pyarrow", "Array", "ChunkedArray") else _read_pandas
 
 
 def _native(array: np.ndarray) -> np.ndarray:
@@ -132,9 +138,9 @@ def _native(array: np.ndarray) -> np.ndarray:
 
 def _read_numpy(array: np.ndarray, request: ColumnRequest) -> ColumnValues:
     array = _native(array)
-    kind = array.dtype.kind
-    if kind in "iub" or array.dtype.char in "df":
+    if array.dtype.char in _PLAIN_NUMBERS:
         return Numbers(array)
+    kind = array.dtype.kind
     if kind == "f":  # float16 and longdouble
         if request.exact or request.wants_labels:
             return from_cells(list(array), request)
@@ -187,10 +193,10 @@ def _read_pandas(array: Any, request: ColumnRequest) -> ColumnValues:
 
 
 def _read_polars(series: Any, request: ColumnRequest) -> ColumnValues:
-    pl = sys.modules["polars"]
     dtype = series.dtype
     if dtype.is_float():
         return _read_numpy(series.to_numpy(), request)
+    pl = sys.modules["polars"]
     if dtype.is_integer() or dtype == pl.Boolean:
         if str(dtype).endswith("128"):
             return from_cells(series.to_list(), request)

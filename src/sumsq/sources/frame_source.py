@@ -1,7 +1,7 @@
 """What tables in memory share: columns found by name, and read a span of rows at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from sumsq.errors import SumsqError, unknown_name
@@ -54,10 +54,7 @@ class FrameSource(Source):
 
     def _refresh(self) -> None:
         self.names = names = list(map(str, self._keys()))
-        places = dict(zip(names, range(len(names)), strict=True))
-        if len(places) < len(names):
-            places |= {name: _REPEATED for at, name in enumerate(names) if places[name] != at}
-        self._places = places
+        self._places = _places_of(tuple(names))
         if self.hidden:
             self.names = [name for name in names if name not in self.hidden]
         self.rows = self._count_rows()
@@ -103,28 +100,48 @@ class FrameSource(Source):
         return first_index(each for _, each in self.pandas_inputs())
 
     def parts(self, request: Request) -> Iterator[Part]:
-        read = self.reader(request)
-        rows = self.rows
+        columns, rows = self._columns_for(request), self.rows
         assert rows is not None
-        count = max(1, -(-rows // request.rows))
+        count = -(-rows // request.rows)
+        if count <= 1:
+            yield partial(Batch, rows, columns, row_at)
+            return
+        read = self._reader_of(columns, request)
         for part in range(count):
             yield partial(read, rows * part // count, rows * (part + 1) // count)
 
     def reader(self, request: Request) -> Callable[[int, int], Batch]:
         """Begin a pass. The result reads the rows from a start to a stop."""
-        self._refresh()
-        columns = {}
+        return self._reader_of(self._columns_for(request), request)
+
+    def _columns_for(self, request: Request) -> dict[Wanted, Any]:
+        """Those that are one batch, or that have no type of their own, come converted."""
+        if self._samples:  # or else this is the first pass, and the table has only just been seen
+            self._refresh()
+        is_one_batch = self.rows is not None and self.rows <= request.rows
+        columns, samples, exact = {}, self._samples, request.exact
         for wanted in request.columns:
             name, use = wanted
             values = self._column(self._place(name))
-            if name not in self._samples:
-                self._samples[name] = self._sample_of(values)
-            if holds_objects(values):
-                whole = ColumnRequest(name, use, request.exact, row_at, self._judge, self.noted)
+            if name not in samples:
+                samples[name] = self._sample_of(values)
+            if is_one_batch or holds_objects(values):
+                whole = ColumnRequest(name, use, exact, row_at, self._judge, self.noted)
                 values = read_rows(values, whole)
             columns[wanted] = values
+        return columns
+
+    def _reader_of(
+        self, columns: Mapping[Wanted, Any], request: Request
+    ) -> Callable[[int, int], Batch]:
         judge = self._judge or ColumnJudge(self)
         return partial(read_batch, columns, request.exact, judge, self.noted, 0)
+
+
+@lru_cache(maxsize=8)
+def _places_of(names: tuple[str, ...]) -> Mapping[str, int]:
+    places = {name: at for at, name in enumerate(names)}
+    return places | {name: _REPEATED for at, name in enumerate(names) if places[name] != at}
 
 
 def repeated_name(name: str) -> SumsqError:

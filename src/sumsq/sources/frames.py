@@ -8,7 +8,7 @@ import numpy as np
 from sumsq.sources.base import Source
 from sumsq.sources.changes import ArrowSample
 from sumsq.sources.column_request import Judge
-from sumsq.sources.conversion import sliceable
+from sumsq.sources.conversion import holds_dates, sliceable
 from sumsq.sources.frame_source import FrameSource
 from sumsq.sources.libraries import is_a
 from sumsq.sources.opening import open_source, require_order
@@ -84,6 +84,13 @@ class PolarsSource(FrameSource):
 
     def _column(self, place: int) -> Any:
         return self.data.to_series(place)
+
+    def _count_rows(self) -> int:
+        return self.data.height
+
+    def dates(self) -> list[str]:
+        others = (at for at, dtype in enumerate(self.data.dtypes) if not dtype.is_numeric())
+        return [self.names[at] for at in others if holds_dates(self._column(at))]
 
 
 class ArrowSource(FrameSource):

@@ -42,16 +42,16 @@ def _pandas(columns: Mapping[str, Any]) -> Any:
 def _polars(columns: Mapping[str, Any]) -> Any:
     import polars as pl
 
-    def convert(column: Any) -> Any:
+    def convert(name: str, column: Any) -> Any:
         if not isinstance(column, Labels):
             is_objects = isinstance(column, np.ndarray) and column.dtype == object
-            return pl.Series(column.tolist() if is_objects else column, strict=False)
+            return pl.Series(name, column.tolist() if is_objects else column, strict=False)
         codes = pl.Series(column.codes)
         if (column.codes < 0).any():
             codes = codes.clone().scatter(np.flatnonzero(column.codes < 0), None)
-        return convert(column.levels).gather(codes)
+        return convert(name, column.levels).gather(codes)
 
-    return pl.DataFrame({name: convert(column) for name, column in columns.items()})
+    return pl.DataFrame([convert(name, column) for name, column in columns.items()])
 
 
 def _arrow(columns: Mapping[str, Any]) -> Any:

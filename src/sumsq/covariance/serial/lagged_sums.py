@@ -37,7 +37,8 @@ def sum_over_windows(
 ) -> T:
     """Add up `measure`, which sums over each window of lags + 1 rows of `values`.
 
-    With `padded`, the series has `lags` rows of zeros before it and after it.
+    With `padded`, the series has `lags` rows of zeros before it and after it. It must itself
+    be longer than that.
     """
 
     def last(rows: np.ndarray) -> np.ndarray:
@@ -58,7 +59,21 @@ def sum_over_windows(
         return chain(segment(rows.used_only(values(rows))) for rows in whitener(block))
 
     whole = chain(series.map(of_block))
-    if padded:
-        zeros = segment(np.zeros((len(whole.head), lags)))
-        whole = chain([zeros, whole, zeros])
-    return whole.inside
+    if not padded:
+        return whole.inside
+    # No window reaches across `lags` zeros, so the same ones can follow the end and lead the start.
+    zeros = np.zeros((len(whole.head), lags))
+    return whole.inside + measure(np.concatenate([whole.tail, zeros, whole.head], axis=1))
+
+
+def moving_sums(rows: np.ndarray, span: int) -> np.ndarray:
+    """The sum of every `span` consecutive rows, which lie along the last axis.
+
+    Each binary digit of `span` doubles the rows in a sum, and a 1 adds one more.
+    """
+    sums, summed = rows, 1
+    for digit in f"{span:b}"[1:]:
+        sums, summed = sums[:, :-summed] + sums[:, summed:], 2 * summed
+        if digit == "1":
+            sums, summed = sums[:, :-1] + rows[:, summed:], summed + 1
+    return sums
