@@ -136,7 +136,7 @@ def white_meat(
     leverages: "Leverages | None" = None,
     least: float = NEAR_ONE,
 ) -> WhiteMeat:
-    """Without `leverages`, h is from the whitened rows, and those with 1 - h < `least` are lacking."""
+    """Without `leverages`, h is from the whitened rows, and 1 - h < `least` leaves a row out."""
 
     def adjusted(batch: Batch, block: Block) -> Iterator[tuple[WhitenedRows, bool]]:
         if leverages is None:

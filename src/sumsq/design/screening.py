@@ -83,10 +83,8 @@ def _not_finite(node: Node, evaluator: Evaluator, wrong: np.ndarray) -> SumsqErr
                 f"Column {name!r} holds infinity in {place}, or a number too large for float64. "
                 "Correct the cell, or make it missing (NaN) to leave the row out."
             )
-    if isinstance(node, Call) and node.constant(
-        "column"
-    ):  # of a spline, whose argument is at fault
-        node = node.operands[0]
+    if isinstance(node, Call) and node.constant("column"):
+        node = node.operands[0]  # in a spline's column, the argument is at fault
     values = ", ".join(f"{name} = {value:g}" for name, value in cells.items())
     return SumsqError(
         f"{spell(node)} is undefined or infinite in {place}, where {values}. "

@@ -55,7 +55,8 @@ class _Influence(NamedTuple):
         measures = self.measures(e, leverage, complement, self.rss - e * e / complement)
         return np.array([*measures, self.cancels(e, complement)])
 
-    def mend(self, table: np.ndarray, rows: list[InfluentialRow]) -> None:
+    def overwrite(self, table: np.ndarray, rows: list[InfluentialRow]) -> None:
+        """Put in the measures of rows that were found again, to more digits."""
         positions = [row.position for row in rows]
         figures = [(row.residual, row.complement, row.rss_without) for row in rows]
         e, complement, without = np.reshape(figures, (-1, 3)).T
@@ -103,7 +104,7 @@ def _of_plain(estimate: Estimate, design: Design, fit: _Influence) -> np.ndarray
     if table[3].any():
         solved = Solved(estimate.spec, estimate.factorization, design)
         rows = influential_rows(solved, lambda rows: fit.cancels(rows.residuals, 1 - rows.leverage))
-        fit.mend(table, rows)
+        fit.overwrite(table, rows)
     return table
 
 
@@ -140,13 +141,13 @@ def _of_demeaned(estimate: Estimate, design: Design, fit: _Influence) -> np.ndar
     residuals = table[4, ~np.isnan(table[4])]
     require_same_rows(estimate, len(residuals), float(np.square(residuals).sum()))
     if table[3].any():
-        # What `mend` passes over are rows that the effects fit exactly.
+        # What `overwrite` passes over are rows that the effects fit exactly.
         has_cancelled = table[3] > 0
         table[0, has_cancelled & (1 - table[0] < fit.near_one)] = 1.0
         table[1:3, has_cancelled] = np.nan
         solved = Solved(estimate.spec, estimate.factorization, design)
         rows = summed_again(solved, leverages, fit.cancels, needs_rss=True)
-        fit.mend(table, rows)
+        fit.overwrite(table, rows)
         for row in rows:
             if max(row.complement, row.whitened @ row.whitened) < _ALL_BUT_ABSORBED:
                 table[2, row.position] = np.nan

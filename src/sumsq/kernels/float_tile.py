@@ -53,9 +53,9 @@ def _emit(left: Value, right: Value, rows: Value, strips: int, sums: Pair, ahead
             row = first + (r % LANES * STRIDE + r // LANES * LANES)  # as `_into_strips` left it
             across = [(right + row + n * LANES * STRIDE).read(VECTOR) for n in range(strips)]
             for m in range(LANES):
-                cell = (left + row + m).read()
+                value = (left + row + m).read()
                 for n in range(strips):
-                    runs[m, n].write(fma(across[n], cell, runs[m, n].read()))
+                    runs[m, n].write(fma(across[n], value, runs[m, n].read()))
         for cell, place in places.items():
             # Kahan's step. What the total loses of this run is the start of the next.
             before, run = (totals + place).read(), runs[cell].read()

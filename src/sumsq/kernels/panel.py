@@ -163,6 +163,13 @@ def _load_view(high: Any, low: Any, view: Any, address: Any, start: int, rows: i
             source = vectors(address + (j * column_stride + start * row_stride))
             for v in range(copied):
                 high[j * step + v] = source[v]
+    elif dtype == layout.FLOAT64 and column_stride == 8 and columns >= LANES:  # or transposed
+        copied = rows // LANES
+        for v in range(copied):
+            row = address + (start + v * LANES) * row_stride
+            for first in range(0, columns, LANES):
+                j = min(first, columns - LANES)  # the last square overlaps the one before it
+                simd.transpose(row + 8 * j, row_stride, high + (j * step + v), step)
     # Walk along whichever way the data lies in memory.
     together = columns if abs(column_stride) < abs(row_stride) else 1
     for first in range(0, columns, together):

@@ -388,7 +388,7 @@ def strided(floats: Value, stride: Value) -> Value:
 @native(types.none)
 def transpose(source: Value, source_step: Value, target: Value, target_step: Value) -> None:
     """Copy LANES vectors that lie a step apart, with lane j of vector i as lane i of vector j."""
-    square = [(source + source_step * i).read() for i in range(LANES)]
+    square = [(source + source_step * i).read(VECTOR) for i in range(LANES)]
     size = 1
     while size < LANES:  # swap the off-diagonal blocks of each size in turn
         lefts = [lane + LANES - size if lane & size else lane for lane in range(LANES)]

@@ -101,7 +101,7 @@ class RereadableProblem(Problem):
 
 @dataclass(slots=True)
 class MixedPrecisionProblem(RereadableProblem):
-    """Its `moments` were summed in floats. Where refinement is not enough, they are summed again."""
+    """Its `moments` were summed in floats. If refinement is not enough, they are summed again."""
 
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)

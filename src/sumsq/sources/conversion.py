@@ -95,7 +95,8 @@ def holds_dates(values: Any) -> bool:
 
 def read_rows(values: Any, request: ColumnRequest) -> ColumnValues:
     """Convert a sliceable column, or a slice of one."""
-    column = _converter_for(type(values))(values, request)
+    kind: type = type(values)
+    column = _converter_for(kind)(values, request)
     if request.use not in LABEL_USES:
         return column
     if isinstance(column, Numbers):
