@@ -358,7 +358,7 @@ class Estimate:
             return FTest(math.nan, covariance.df)
         if self.settings.cov.is_classical and self._variance > 0:
             return FTest(rounded(mss / self.df_model / self._variance), covariance.df)
-        return self.f_test(self.factorization.slopes(covariance.changes))
+        return self.joint_test(self.factorization.slopes(covariance.changes))
 
     @property
     def f(self) -> float:
@@ -437,5 +437,5 @@ class Estimate:
             return math.nan
         return self.covariance.wald(combinations)
 
-    def f_test(self, combinations: Combinations) -> FTest:
+    def joint_test(self, combinations: Combinations) -> FTest:
         return self.covariance.f_test(self.wald(combinations), combinations)

@@ -117,7 +117,7 @@ def _wald_test(
         if failing:
             raise _not_estimable(estimate, hypothesis, failing)
     df = len(stated)
-    f, df_resid = estimate.f_test(restrictions.for_wald(estimate.covariance.changes))
+    f, df_resid = estimate.joint_test(restrictions.for_wald(estimate.covariance.changes))
     return Test(hypothesis, f, distributions.f_above(f, df, df_resid), df, df_resid)
 
 

@@ -78,7 +78,7 @@ class Instruments(NamedTuple):
         if self._count:
             instruments = np.flatnonzero(first.factorization.kept)[-self._count :]
             zero = first.factorization.zero(instruments.tolist())
-            f, df_resid = first.f_test(zero.for_wald(first.covariance.changes))
+            f, df_resid = first.joint_test(zero.for_wald(first.covariance.changes))
         test = InstrumentTest.of_f(f"First stage: {name}", f, self._count, df_resid)
         return test._replace(is_classical=False)
 

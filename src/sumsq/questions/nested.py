@@ -150,4 +150,4 @@ def _wald_test(small: Estimate, large: Estimate, largest: Estimate) -> FTest:
             "all the coefficients of the one before, with the same effects and offsets. "
             "State the difference with test(), or fit with classical errors."
         )
-    return large.f_test(large.factorization.zero(added).for_wald(large.covariance.changes))
+    return large.joint_test(large.factorization.zero(added).for_wald(large.covariance.changes))

@@ -105,5 +105,5 @@ def _test(fit: Estimate, term: _CodedTerm, others: list[_CodedTerm]) -> TermTest
     if fit.aliased and not restrictions.estimable().all():
         return TermTest(df, math.nan, FTest(math.nan, math.nan))
     orthonormal = restrictions.orthonormal(changes)
-    test = fit.f_test(orthonormal if changes is None else restrictions.for_wald(changes))
+    test = fit.joint_test(orthonormal if changes is None else restrictions.for_wald(changes))
     return TermTest(df, float(orthonormal.values @ orthonormal.values), test)

@@ -75,8 +75,7 @@ class PandasSource(FrameSource):
             level = self._levels[place - self._width]
             return sliceable(self.data.index.get_level_values(level), str(level))
         # pandas' own accessor is private, but 15 times as fast as building a Series.
-        fetch = getattr(self.data, "_get_column_array", None)
-        return sliceable(fetch(place) if fetch else self.data.iloc[:, place], self.names[place])
+        return sliceable(self.data._get_column_array(place), self.names[place])
 
 
 class PolarsSource(FrameSource):
