@@ -92,6 +92,13 @@ def test_a_model_that_could_not_be_opened_is_not_saved(tmp_path):
     [
         ("CR2", ["settings", "clusters"], []),
         ("lags", ["settings", "time_step", "size"], 10**309),
+        ("exact", ["factorization", "l_inverse", 0, 1], "inf"),
+        ("line", ["factorization", "root_scale"], "9" * 400),
+        ("line", ["factorization", "rss"], "9" * 400),
+        ("line", ["factorization", "tss"], "inf"),
+        ("dates", ["factorization", "d_lt", 0, 7], 5e-324),
+        ("aliased", ["factorization", "norm", 2], "-inf"),
+        ("lasso", ["factorization", "kept", 0], False),
         ("crossed", ["covariance", "root", 0], 1.7e308),
     ],
     ids=lambda each: str(each)[:20],
@@ -107,3 +114,24 @@ def test_a_value_that_no_fit_has_is_refused(kind, keys, value, tmp_path):
     path.write_bytes(with_checksum(document))
     with pytest.raises(sumsq.SumsqError, match="not a whole sumsq model"):
         sumsq.load(path)
+
+
+def test_restrictions_may_be_repeated_at_any_length():
+    fit = fitted("line")
+    assert fit.test(", ".join(["x"] * 3000)).f == pytest.approx(fit["x"].t ** 2)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_test_beyond_float64_is_refused():
+    with pytest.raises(sumsq.SumsqError, match="beyond the range"):
+        sumsq.fit("y ~ (x + dose + far)^3", table(), exact=True).test("x")
+
+
+def test_predictions_need_no_boolean_instrument():
+    fit, rows = sumsq.fit("y ~ 0 + x | w ~ I(t > 2)", table()), table()[["w", "x"]]
+    assert fit.predict(rows) == pytest.approx(rows.to_numpy() @ fit.coef)
+
+
+def test_an_instrumented_category_needs_two_levels():
+    with pytest.raises(sumsq.SumsqError, match="have no columns"):
+        sumsq.fit("y ~ x | C(same) ~ z", table())

@@ -108,7 +108,8 @@ class Covariance(NamedTuple):
         if self.root is None or not count:
             return float(np.sum(np.square(values / self.sigma)))
         loadings = self.loadings(combinations)
-        if loadings.shape[1] < count or not np.isfinite(loadings).all():
+        is_finite = np.isfinite(loadings).all() and np.isfinite(values).all()
+        if loadings.shape[1] < count or not is_finite:
             return math.nan
         from scipy.linalg import qr, solve_triangular
 

@@ -30,7 +30,7 @@ class NewRows(Reader):
             response=_ZERO,
             responses=(),
             instruments=(),
-            booleans=spec.booleans,
+            booleans=spec.booleans & {factor for term in spec.formula.terms for factor in term},
             is_fitted=True,
         )
         super().__init__(formula, Roles(exact=exact))

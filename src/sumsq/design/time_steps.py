@@ -92,7 +92,8 @@ def period_numbers(batch: Batch, order: str, step: TimeStep) -> np.ndarray:
     if step.size == 1 and _counts_periods(times):
         return times.values
     ticks = step.size * (times.ticks_per_day or 1)
-    if times.values.dtype == np.int64 and ticks % 1 == 0 and not step.skips_weekends and batch.rows:
+    is_whole = times.values.dtype == np.int64 and ticks < 2**63 and ticks % 1 == 0
+    if is_whole and not step.skips_weekends and batch.rows:
         elapsed = times.values - times.values[0]
         whole_periods = elapsed // int(ticks)
         if np.array_equal(whole_periods * int(ticks), elapsed):  # which saves sorting the times

@@ -28,6 +28,11 @@ def fit_multipart(design: Design, options: Options, spec: Spec | None) -> Fit:
 
     stages, instruments = _stages_of(spec), None
     if spec.formula.instruments:
+        if not stages.instrumented:
+            raise NoFit(
+                "The instrumented terms have no columns, since a category among them has only "
+                "one level. Remove them and their instruments."
+            )
         two_stages, first_stages = TwoStages(problem, stages), {}
         _require_identified(spec, stages, two_stages)
         factorization = two_stages.second()

@@ -130,8 +130,8 @@ def _independent(restrictions: Sequence[Restriction], hypothesis: str) -> list[R
     columns = _columns_in(restrictions)
     weights = np.array([[r.weights.get(j, Fraction(0)) for j in columns] for r in restrictions])
     with_constants = np.column_stack([weights, np.array([r.constant for r in restrictions])])
-    is_needed = independent_columns(weights @ weights.T)
-    if is_needed.sum() < independent_columns(with_constants @ with_constants.T).sum():
+    is_needed = independent_columns(weights.T)
+    if is_needed.sum() < independent_columns(with_constants.T).sum():
         raise SumsqError(
             f"The hypothesis {hypothesis!r} contradicts itself or tests nothing. Restate it."
         )

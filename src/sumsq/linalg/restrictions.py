@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from sumsq.errors import SumsqError
 from sumsq.kernels.layout import KEEP
 from sumsq.linalg.combinations import CoefficientChanges, Combinations
 from sumsq.linalg.null_space import NullSpace
@@ -53,10 +54,16 @@ class Restrictions:
         rows, factors = self._whitened(changes)
         count, rank = rows.shape[1], self._solution.rank
         order = np.append(np.arange(1, count + 1), -1)
+        weights = factors[:rank] ** 2
         for _ in range(3):  # Cholesky QR: each round gains about 13 digits of orthogonality
+            if not (np.isfinite(rows[:, :, :rank]).all() and np.isfinite(weights).all()):
+                raise SumsqError(
+                    "This test needs numbers beyond the range of float64. Rescale the model's "
+                    "columns, or remove those that nearly repeat others."
+                )
             block = block_of(*np.ascontiguousarray(rows[:, :, :rank]))
             moments = Moments(count + 1)
-            moments.add(block._replace(weights=factors[:rank] ** 2, weighting=Weighting.WEIGHTS))
+            moments.add(block._replace(weights=weights, weighting=Weighting.WEIGHTS))
             ldl = factor(moments.record, order, decisions=np.full(count + 1, KEEP))
             rows = matmul(ldl.l_inverse[:, :-1, :-1] * ldl.scale[:-1], rows)
             if ldl.variance_error < 1e-15:

@@ -76,6 +76,7 @@ def read_factorization(
         **{name: values.to_number(stored[name]) for name in _NUMBERS},
         **{name: values.to_number(stored[name]) for name in _TOTALS if stored[name] is not None},
     }
+    fields["root_scale"] = float(fields["root_scale"])
     if stored["sums"] is not None:
         fields["sums"] = values.to_array(stored["sums"], 2 * q).reshape(2, q)
     if stored["interchangeable"] is not None:
@@ -94,10 +95,13 @@ def read_factorization(
     if uses_pivots:  # a ridge's go unused, and may be beyond float64
         positive += solution.pivots[0].tolist()
     values.require(all(0 < each < math.inf for each in positive), "a scale, a pivot or a count")
-    values.require(
-        0 <= solution.rss < math.inf and 0 <= solution.mss < math.inf, "a sum of squares"
-    )
-    values.require(not np.isnan(solution.norm).any(), "a column's length")
+    squares = solution.rss, solution.mss, solution.tss or 0, solution.tss_within or 0
+    values.require(all(0 <= float(each) < math.inf for each in squares), "a sum of squares")
+    if uses_pivots:
+        values.require(np.isfinite(l_inverse).all(), "a factor")
+        values.require((np.abs(solution.effects) < 2.0**500).all(), "a factor")  # they are squared
+    values.require(solution.has_factors or kept.all(), "kept")
+    values.require((solution.norm >= 0).all(), "a column's length")
     return Factorization(solution)
 
 

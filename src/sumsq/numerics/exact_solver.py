@@ -93,13 +93,13 @@ def rational_matrix(cells: np.ndarray) -> fmpq_mat:
     return fmpq_mat(rows, columns, [balls.to_rational(cell) for cell in cells.flat])
 
 
-def independent_columns(gram: np.ndarray) -> np.ndarray:
-    """Which columns are not exact combinations of earlier ones."""
-    whole = rational_matrix(gram).numer_denom()[0]
-    if whole.rank() == len(gram):
-        return np.ones(len(gram), bool)
+def independent_columns(matrix: np.ndarray) -> np.ndarray:
+    """Which columns are not exact combinations of earlier ones. Their Gram matrix serves too."""
+    whole, count = rational_matrix(matrix).numer_denom()[0], matrix.shape[1]
+    if whole.rank() == count:
+        return np.ones(count, bool)
     reduced, _, rank = whole.rref()
-    kept = np.zeros(len(gram), bool)
+    kept = np.zeros(count, bool)
     for line in reduced.tolist()[:rank]:
         kept[next(j for j, cell in enumerate(line) if cell)] = True
     return kept

@@ -48,7 +48,10 @@ class Satterthwaite(SmallSampleTests):
             )
             return FTest(math.nan, math.nan)
         c = np.linalg.qr((directions @ self.to_effects).T).Q.T
-        c = np.linalg.solve(np.linalg.cholesky(c @ self.mean @ c.T), c)
+        try:
+            c = np.linalg.solve(np.linalg.cholesky(c @ self.mean @ c.T), c)
+        except np.linalg.LinAlgError:  # some combination has no variance, on average
+            return FTest(math.nan, math.nan)
         eta = q * (q + 1) / float(self.variance.total(c[None])[0])
         df = eta - (q - 1)
         return FTest(chi2 / q * df / eta, df) if df > 0 else FTest(math.nan, math.nan)
