@@ -70,12 +70,11 @@ class BiasReduced(LeverageAdjusted):
         from sumsq.covariance.cr2.hat_choice import absorbed_hats
 
         try:
-            hat_of, *dense = absorbed_hats(fit, clusters)
-            if dense:
+            *earlier, last = absorbed_hats(fit, clusters)
+            for hat_of in earlier:
                 with contextlib.suppress(NoLeverages):
                     return self._with_hat(fit, covariance, clusters, hat_of)
-                (hat_of,) = dense
-            return self._with_hat(fit, covariance, clusters, hat_of)
+            return self._with_hat(fit, covariance, clusters, last)
         except NoLeverages as cause:
             raise SumsqError(f'CR2 cannot be found here: {cause}. Use cov="CR3".') from None
 
@@ -91,12 +90,7 @@ class BiasReduced(LeverageAdjusted):
 
         adjustment = adjustment_in(fit.factorization.whitener())
         if adjustment.hat.condition > _MOST_CONDITION:
-            rank = fit.factorization.rank
-            covariance = with_adjusted_root(
-                covariance._replace(df=math.nan), sandwich.zero_root(rank)
-            )
-            cause = 'the weights are too unequal for CR2 to keep its digits. Use cov="CR3".'
-            return sandwich.without_directions(fit, covariance, np.eye(rank), cause)
+            return _all_undefined(fit, covariance)
 
         summed = _by_cluster if _is_smaller_by_cluster(adjustment) else _by_moments
         meat, tests = summed(adjustment)
@@ -119,6 +113,13 @@ class BiasReduced(LeverageAdjusted):
             f"Standard errors are clustered by {described(roles.clusters[0])} "
             f"({counted(count, 'cluster')}) and bias-reduced (CR2), with t on Satterthwaite's df."
         ]
+
+
+def _all_undefined(fit: Solved, covariance: Covariance) -> Covariance:
+    rank = fit.factorization.rank
+    covariance = with_adjusted_root(covariance._replace(df=math.nan), sandwich.zero_root(rank))
+    cause = 'the weights are too unequal for CR2 to keep its digits. Use cov="CR3".'
+    return sandwich.without_directions(fit, covariance, np.eye(rank), cause)
 
 
 def _without_undefined(

@@ -98,11 +98,10 @@ def _of_high_leverage(fit: Solved, clusters: Partition) -> np.ndarray:
 
     # The traces bound the eigenvalues, and cost far less. They add up to the rank.
     may_be_low = whitener.rank <= _HIGH_LEVERAGE * len(clusters.keys)
-    if (
-        may_be_low
-        and fit.design.fold_with_batches(add_traces, operator.add).max() <= _HIGH_LEVERAGE
-    ):
-        return np.empty(0, int)
+    if may_be_low:
+        traces = fit.design.fold_with_batches(add_traces, operator.add)
+        if traces.max() <= _HIGH_LEVERAGE:
+            return np.empty(0, int)
     stacks = ClusterReader(clusters, Whitened(whitener)).stacks(fit.design)
     return np.concatenate(
         [each.numbers[each.has_leverage_above(_HIGH_LEVERAGE, whitener.rank)] for each in stacks]

@@ -1,6 +1,7 @@
 """The first pass of an absorbed fit: which levels occur together, and with what weights."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from sumsq.design.roles import weights_in
 from sumsq.errors import AllSingletons
 from sumsq.formula import Formula
 from sumsq.linalg import Block, ColumnView, Weighting, column_arithmetic
-from sumsq.linalg.absorption import Dummies, Incidence, LevelCells, MergedCells, used_rows
+from sumsq.linalg.absorption import Dummies, Incidence, LevelCells, MergedCells
 from sumsq.sources.base import Batch, Labels
 from sumsq.sources.batches import labels_in
 from sumsq.sources.codes import without_unused
@@ -60,8 +61,6 @@ def count_levels(design: Design, held: Batch | None) -> CountedLevels:
     effects, roles = design.formula.absorbed, design.roles
     levels = [EffectLevels(len(effect.columns)) for effect in effects]
     cells, dropped = _streamed(design, levels) if held is None else _held(design, held, levels)
-    if dropped and roles.strict:
-        design.refuse_bad_cells()
     if not cells.dummies.codes.size:
         raise no_rows(dropped)
 
@@ -89,8 +88,18 @@ def _remedy_for_singletons(formula: Formula) -> str:
     return remedy if formula.instruments else f"{remedy} {instruments}"
 
 
+@np.errstate(all="ignore")
+def used_rows(reader: Reader, batch: Batch, block: Block) -> tuple[np.ndarray, int]:
+    """As `reader.screen`. But a finite sum rules out a gap, in under half the time."""
+    weights = block.weights
+    all_count = weights is None or (weights.min(initial=1) > 0 and np.isfinite(weights.sum()))
+    if all_count and all(np.isfinite(view.high.sum()) for view in block.views):
+        return np.ones(block.rows, bool), 0
+    return reader.screen(batch)
+
+
 def _held(design: Design, batch: Batch, levels: list[EffectLevels]) -> tuple[LevelCells, int]:
-    masks, dropped = zip(*design.map(used_rows), strict=True)
+    masks, dropped = zip(*design.map_with_batches(partial(used_rows, design.reader)), strict=True)
     used = slice(None) if all(mask.all() for mask in masks) else np.concatenate(masks)
     return _UsedRows.of(design.reader, batch, used).cells(levels), sum(dropped)
 
@@ -99,7 +108,7 @@ def _streamed(design: Design, levels: list[EffectLevels]) -> tuple[LevelCells, i
     reader = design.reader
 
     def read(batch: Batch, block: Block) -> tuple[_UsedRows, int]:
-        used, dropped = used_rows(block)
+        used, dropped = used_rows(reader, batch, block)
         rows = _UsedRows.of(reader, batch, used)
         effects = [list(map(without_unused, columns)) for columns in rows.effects]
         return rows._replace(effects=effects), dropped

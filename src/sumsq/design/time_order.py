@@ -113,12 +113,12 @@ def _ascends(source: Source, name: str, strictly: bool = False) -> bool:
     wanted, falls = (name, Use.NUMBER), operator.le if strictly else operator.lt
 
     def ends(batch: Batch) -> tuple[bool, Batch]:
+        """Whether the batch falls anywhere, and its first and last cells."""
         column = numbers_in(batch, name)
         values = column.values[~np.broadcast_to(absent(column), batch.rows)]
-        first_and_last = Numbers(
-            values[[0, -1]] if len(values) else values, None, column.ticks_per_day
-        )
-        both = Batch(len(first_and_last.values), {wanted: first_and_last}, str)
+        first_and_last = values[[0, -1]] if len(values) else values
+        numbers = Numbers(first_and_last, None, column.ticks_per_day)
+        both = Batch(len(first_and_last), {wanted: numbers}, str)
         return bool(falls(values[1:], values[:-1]).any()), both
 
     all_ends = []

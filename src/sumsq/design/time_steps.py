@@ -75,10 +75,8 @@ def _step_of(times: Numbers, order: str) -> TimeStep:
     size = float(gaps[gaps < 1.5 * gaps.min()].mean())
     if not (gaps % 1).any() and not (times.ticks_per_day and _are_even(gaps, size)):
         size = float(np.gcd.reduce(gaps.clip(max=2**62).astype(np.int64)))
-    elif (
-        np.quantile(gaps, 0.5, method="lower") > (_FEW_STEPS + 0.5) * size
-    ):  # the least gap is an accident
-        raise _uneven(order, size, times)
+    elif np.quantile(gaps, 0.5, method="lower") > (_FEW_STEPS + 0.5) * size:
+        raise _uneven(order, size, times)  # the least gap is an accident
     if times.ticks_per_day and not isinstance(times, Durations) and abs(size - 1) < _UNEVENNESS:
         days = on_the_clock(times).astype("M8[D]")
         if np.is_busday(days).all() and days[-1] - days[0] >= 7:

@@ -43,6 +43,7 @@ def look_up(
     """
     n, width = keys.shape
     last, places, homes = len(table) - 1, pointer(table), pointer(out)
+    known_keys = pointer(known)
     table_address, known_address = table.ctypes.data, known.ctypes.data
     for start in range(0, n, _AT_ONCE):
         stop = min(start + _AT_ONCE, n)
@@ -51,20 +52,17 @@ def look_up(
             prefetch(floats_at(table_address + 4 * homes[r]))
         for r in range(start, stop):
             for probe in range(_PROBES_FETCHED):
-                prefetch(
-                    floats_at(known_address + 4 * width * max(places[(homes[r] + probe) & last], 0))
-                )
+                position = max(places[(homes[r] + probe) & last], 0)
+                prefetch(floats_at(known_address + 4 * width * position))
 
         for r in range(start, stop):
             key, place = pointer(keys) + r * width, np.int64(homes[r])
-            while places[place] >= 0 and _differ(
-                key, pointer(known) + places[place] * width, width
-            ):
+            while places[place] >= 0 and _differ(key, known_keys + places[place] * width, width):
                 place = (place + 1) & last
             if adds and places[place] < 0:
                 places[place] = np.int32(count)
                 for j in range(width):
-                    pointer(known)[count * width + j] = key[j]
+                    known_keys[count * width + j] = key[j]
                 count += 1
             out[r] = places[place]
     return count

@@ -2,6 +2,8 @@
 
 A cell is a row of the dummies. `codes` is int32, with a row for each effect and a column for each
 cell. Once `count_levels` has passed them, the other kernels trust them.
+
+Python allocates the scratch arrays, since NumPy's constructors are slow to compile.
 """
 
 from typing import Any
@@ -31,19 +33,24 @@ def count_levels(codes: np.ndarray, counts: np.ndarray) -> bool:
 
 @kernel
 def drop_singletons(
-    codes: np.ndarray, offsets: np.ndarray, counts: np.ndarray, is_kept: np.ndarray
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    counts: np.ndarray,
+    is_kept: np.ndarray,
+    remaining: np.ndarray,
+    pending: np.ndarray,
 ) -> None:
     """Unmark each cell that is the only row at a level, until none is left, in linear time.
 
     `counts` has the rows at each level, with effect k's from offsets[k] on, and is kept up to date.
+    `remaining` and `pending` are scratch of the same length, and start as zeros.
     """
     effects, cells = codes.shape
     # The exclusive or of a level's cells is its last cell, once all the others have left.
-    remaining = np.zeros(len(counts), np.int64)
     for k in range(effects):
         for cell in range(cells):
             remaining[offsets[k] + codes[k, cell]] ^= cell
-    pending, waiting = np.empty(len(counts), np.int64), 0
+    waiting = 0
     for level in range(len(counts)):
         if counts[level] == 1:
             pending[waiting] = level
@@ -66,14 +73,17 @@ def drop_singletons(
 @kernel
 def sort_by_level(
     levels: np.ndarray,
-    starts: np.ndarray,
+    next_place: np.ndarray,
     codes: np.ndarray,
     values: np.ndarray,
     sorted_codes: np.ndarray,
     sorted_values: np.ndarray,
 ) -> None:
-    """A counting sort of the cells' other `codes` and `values`. Level i begins at starts[i]."""
-    cells, next_place = len(levels), starts.copy()
+    """A counting sort of the cells' other `codes` and `values`.
+
+    Level i begins at next_place[i], which moves on as its cells are placed.
+    """
+    cells = len(levels)
     for cell in range(cells):
         later = pointer(next_place)[pointer(levels)[min(cell + _AHEAD, cells - 1)]]
         for k in range(len(codes)):
@@ -96,19 +106,17 @@ def _root(parents: Any, node: int) -> int:
 
 
 @kernel
-def connect(levels: np.ndarray, count: int, others: np.ndarray, roots: np.ndarray) -> int:
-    """Join the `others` that share one of the `count` levels, by union-find.
+def connect(levels: np.ndarray, others: np.ndarray, partners: np.ndarray, roots: np.ndarray) -> int:
+    """Join the `others` that share a level, by union-find. Return how many components they form.
 
-    Return the number of connected components. roots[j] becomes the least of the others in j's.
+    partners[i] starts as -1, and becomes one of the others that level i has met. roots[j] starts
+    as j, and becomes the least of the others in j's connected component.
     """
     parents, components = pointer(roots), len(roots)
-    for other in range(len(roots)):
-        parents[other] = np.int32(other)
-    partner = np.full(count, -1, np.int32)  # any of the others that a level has met
     for cell in range(len(levels)):
         if components == 1:
             break
-        met, other = pointer(partner) + pointer(levels)[cell], pointer(others)[cell]
+        met, other = pointer(partners) + pointer(levels)[cell], pointer(others)[cell]
         if met[0] < 0:
             met[0] = other
         one, another = _root(parents, met[0]), _root(parents, other)
@@ -177,18 +185,20 @@ def add_steps(starts: np.ndarray, columns: np.ndarray, half: np.ndarray) -> None
 
 @kernel
 def merge_links(
-    starts: np.ndarray, codes: np.ndarray, weights: np.ndarray, others: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of sorted cells of two effects, merge equal ones, and drop the levels that link no `others`.
+    starts: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    new_starts: np.ndarray,
+    new_codes: np.ndarray,
+    totals: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Of sorted cells of two effects, merge equal ones, and drop the levels that link no others.
 
-    Return the new starts, codes and weights. Empty `weights` are all 1.
+    Write the new starts, codes and total weights, and return how many levels are left. Empty
+    `weights` are all 1. `places` starts as -1, and notes where each code was last written.
     """
-    new_starts, new_codes, totals = (
-        np.zeros_like(starts),
-        np.empty_like(codes),
-        np.empty(len(codes)),
-    )
-    places, levels = np.full(others, -1), 0  # where each of the others was last written
+    new_starts[0] = levels = 0
     for level in range(len(starts) - 1):
         first = stop = new_starts[levels]
         for cell in range(starts[level], starts[level + 1]):
@@ -200,4 +210,4 @@ def merge_links(
         if stop - first > 1:
             levels += 1
             new_starts[levels] = stop
-    return new_starts[: levels + 1], new_codes[: new_starts[levels]], totals[: new_starts[levels]]
+    return levels

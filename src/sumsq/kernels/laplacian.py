@@ -7,12 +7,21 @@ is subtracted, so weights of any size keep their digits.
 Nodes are numbered in their order of elimination, and an edge is listed under its lesser end.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sumsq.kernels.jit import inlined, kernel
 from sumsq.kernels.simd import LANES, pointer, vectors
+
+
+class SparseFactor(NamedTuple):
+    """L·D·Lᵀ. Column j of L has the entries from bounds[j] to bounds[j + 1], below a 1."""
+
+    bounds: np.ndarray
+    rows: np.ndarray
+    shares: np.ndarray  # minus the entries
+    inverses: np.ndarray  # D⁻¹, which is 0 for the last node of each component
 
 
 @inlined
@@ -29,25 +38,46 @@ def _sort(weights: Any, nodes: Any, count: int) -> None:
             weights[place], nodes[place] = weight, node
 
 
-@kernel
 def approximate_cholesky(
     starts: np.ndarray, codes: np.ndarray, cell_weights: np.ndarray, ranks: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> SparseFactor:
     """Factor the graph that is left of a bipartite one when all of one side is eliminated.
 
     That side's node i has the edges from starts[i] to starts[i + 1], to the nodes ranks[codes].
-    Return the columns of L, as their bounds, rows and minus their entries; and then D⁻¹, which is
-    0 for the last node of each component.
     """
-    sources, nodes = len(starts) - 1, len(ranks)
+    nodes, edges = len(ranks), len(codes)
+    room = 4 * (nodes + edges)  # for the entries of L. Pages that are never written cost nothing.
+    while True:
+        bounds, rows = np.zeros(nodes + 1, np.int64), np.empty(room, np.int32)
+        factor = SparseFactor(bounds, rows, np.empty(room), np.empty(nodes))
+        integers = np.full(2 * (nodes + edges), -1, np.int32)
+        floats = np.zeros(3 * nodes + edges + 1)
+        if _eliminate(starts, codes, cell_weights, ranks, factor, integers, floats):
+            return factor
+        room *= 2
+
+
+@kernel
+def _eliminate(
+    starts: np.ndarray,
+    codes: np.ndarray,
+    cell_weights: np.ndarray,
+    ranks: np.ndarray,
+    factor: SparseFactor,
+    integers: np.ndarray,
+    floats: np.ndarray,
+) -> bool:
+    """Fill the factor, and say whether it had room. The last two are scratch, of -1 and of 0."""
+    sources, nodes, edges = len(starts) - 1, len(ranks), len(codes)
+    bounds, inverses = pointer(factor.bounds), pointer(factor.inverses)
+    rows, shares = pointer(factor.rows), pointer(factor.shares)
     # Edges are in linked lists. Those of an eliminated node join a list of free places.
-    heads, free, fresh = np.full(nodes, -1, np.int32), -1, 0
-    links, ends = np.empty(len(codes), np.int32), np.empty(len(codes), np.int32)
-    edge_weights = np.empty(len(codes))
-    neighbours, weights, tails = np.empty(nodes, np.int32), np.empty(nodes), np.empty(nodes + 1)
-    merged = np.zeros(nodes)  # the total weight of the edges to each neighbour
-    bounds, inverses = np.zeros(nodes + 1, np.int64), np.zeros(nodes)
-    rows, shares = np.empty(4 * nodes, np.int32), np.empty(4 * nodes)
+    heads, free, fresh = pointer(integers), -1, 0
+    links, ends, edge_weights = heads + nodes, heads + (nodes + edges), pointer(floats)
+    # The neighbours of one node: the total weight of the edges to each, by node; the same in their
+    # own order; and the sum of that from each one on.
+    neighbours, merged = ends + edges, edge_weights + edges
+    weights, tails = merged + nodes, merged + 2 * nodes
     state = 1  # of a linear congruential generator, so that every run gives the same factor
 
     for step in range(sources + nodes):
@@ -66,18 +96,18 @@ def approximate_cholesky(
                     neighbours[degree] = ends[edge]
                     degree += 1
                 merged[ends[edge]] += edge_weights[edge]
-                heads[node], links[edge], free = links[edge], free, edge
+                heads[node], links[edge], free = links[edge], np.int32(free), edge
         for k in range(degree):
             weights[k], merged[neighbours[k]] = merged[neighbours[k]], 0.0
-        _sort(pointer(weights), pointer(neighbours), degree)
+        _sort(weights, neighbours, degree)
         tails[degree] = 0.0
         for k in range(degree - 1, -1, -1):
             tails[k] = tails[k + 1] + weights[k]
 
         if node >= 0:
             used = bounds[node]
-            if used + degree > len(rows):
-                rows, shares = np.concatenate((rows, rows)), np.concatenate((shares, shares))
+            if used + degree > len(factor.rows):
+                return False
             for k in range(degree):
                 rows[used + k], shares[used + k] = neighbours[k], weights[k] / tails[0]
             bounds[node + 1] = used + degree
@@ -99,17 +129,16 @@ def approximate_cholesky(
             lesser = min(neighbours[k], neighbours[other])
             ends[edge] = max(neighbours[k], neighbours[other])
             edge_weights[edge] = max(weights[k] * (tails[k + 1] / tails[0]), 1e-300)
-            links[edge], heads[lesser] = heads[lesser], edge
-    return bounds, rows, shares, inverses
+            links[edge], heads[lesser] = heads[lesser], np.int32(edge)
+    return True
 
 
 @kernel
-def solve_with_factor(
-    bounds: np.ndarray, rows: np.ndarray, shares: np.ndarray, inverses: np.ndarray, x: np.ndarray
-) -> None:
+def solve_with_factor(factor: SparseFactor, x: np.ndarray) -> None:
     """Replace x, whose rows are whole vectors, by L⁻ᵀ·D⁻¹·L⁻¹·x."""
-    nodes, width = len(inverses), x.shape[1] // LANES
-    row, share = pointer(rows), pointer(shares)
+    nodes, width = len(factor.inverses), x.shape[1] // LANES
+    bounds, inverses = pointer(factor.bounds), pointer(factor.inverses)
+    row, share = pointer(factor.rows), pointer(factor.shares)
     for v in range(width):
         values = vectors(pointer(x)) + v
         for node in range(nodes):

@@ -22,12 +22,14 @@ from sumsq.kernels.double_double import (
     vectors_at,
 )
 from sumsq.kernels.jit import inlined, inner, kernel
-from sumsq.kernels.panel import ROWS
 from sumsq.kernels.simd import LANES, integers, pointer, spread, vectors, where
 
 # Each kernel takes LANES columns at a time. The panel has them by columns, and a table by rows.
-SCRATCH = 4 * ROWS * LANES  # floats after the panel. Each term needs ROWS more.
-_VECTORS = ROWS // LANES  # of one column
+ROWS = 256  # of a panel: few enough that its two forms stay in the L1 cache
+_VECTORS = ROWS // LANES + 1  # of one column: off a power of two, for the cache's sets
+_PLANE = _VECTORS * LANES  # vectors, of LANES columns in either form
+SCRATCH = 4 * _PLANE * LANES  # floats after the panel. Each term needs ROWS more.
+_CODES_PER_LINE = 16
 
 
 @inlined
@@ -49,7 +51,11 @@ def _load_offsets(
     """Where each row's levels begin in a table. The rows that fill the last vector get 0."""
     is_outside = False
     for t in range(len(terms)):
-        own = pointer(codes) + (terms[t, layout.TERM_EFFECT] * codes.shape[1] + start)
+        place = terms[t, layout.TERM_EFFECT] * codes.shape[1] + start
+        # The codes of the panel after the next.
+        for r in range(place + 2 * ROWS, place + 3 * ROWS, _CODES_PER_LINE):
+            simd.prefetch(simd.floats_at(codes.ctypes.data + 4 * r))
+        own = pointer(codes) + place
         first, levels = terms[t, layout.TERM_START], terms[t, layout.TERM_LEVELS]
         target = offsets + t * ROWS
         for r in range(rows):
@@ -66,26 +72,6 @@ def _slope_from(slopes: np.ndarray, number: int, start: int) -> tuple[Any, Any]:
     _, count, length = slopes.shape
     high = pointer(slopes) + (number * length + start)
     return high, high + count * length
-
-
-@kernel
-def mark_used(
-    table: np.ndarray, columns: int, weighting: int, used: np.ndarray, work: np.ndarray
-) -> int:
-    """Mark the rows that a fit would use. Return how many have a missing cell, or BAD_ROW."""
-    panel, _ = panels.lay_out(pointer(work), columns)
-    all_dropped = 0.0
-    for start in range(0, len(used), ROWS):
-        rows = min(ROWS, len(used) - start)
-        panels.load(panel, pointer(table), len(table), start, rows)
-        count, dropped = panels.weigh_rows(panel, rows, weighting, pointer(work), False)
-        if count == layout.BAD_ROW:
-            return layout.BAD_ROW
-        all_dropped += dropped
-        target = pointer(used) + start
-        for r in range(rows):
-            target[r] = np.uint8(panel.high[r] > 0.0)
-    return int(all_dropped)
 
 
 @kernel
@@ -108,8 +94,8 @@ def add_level_sums(
     """
     panel, room = panels.lay_out(pointer(work), columns)
     given = panels.as_vectors(panel)
-    by_columns = vectors(room), vectors(room) + ROWS  # w·z
-    by_rows = vectors(room) + 2 * ROWS, vectors(room) + 3 * ROWS
+    by_columns = vectors(room), vectors(room) + _PLANE  # w·z
+    by_rows = starting_at(by_columns, 2 * _PLANE)
     offsets = integers(room + SCRATCH)
     n, zero = codes.shape[1], spread(0.0)
     for r in range(ROWS):
@@ -118,7 +104,9 @@ def add_level_sums(
         rows = min(ROWS, n - start)
         count = (rows + LANES - 1) // LANES
         panels.load(panel, pointer(table), len(table), start, rows)
-        if panels.weigh_rows(panel, rows, weighting, pointer(work), False)[0] == layout.BAD_ROW:
+        # A literal False would be a type of its own, and compile `weigh_rows` a second time.
+        used, _ = panels.weigh_rows(panel, rows, weighting, pointer(work), np.bool_(False))
+        if used == layout.BAD_ROW:
             return layout.BAD_ROW
         _load_offsets(offsets, terms, codes, start, rows, high.shape[1])
 
@@ -148,9 +136,8 @@ def add_level_sums(
                     for r in range(rows):
                         if panel.high[r] > 0.0:
                             at = vectors_at(sums, own[r])
-                            put(
-                                at, 0, add_product(fetch(at, 0), fetch(by_rows, r), fetch(slope, r))
-                            )
+                            total = add_product(fetch(at, 0), fetch(by_rows, r), fetch(slope, r))
+                            put(at, 0, total)
                 elif is_compensated[t]:
                     for r in range(rows):
                         at = vectors_at(sums, own[r])
@@ -181,8 +168,8 @@ def subtract_effects(
     _, columns, padded = out.shape
     panel, room = panels.lay_out(pointer(work), columns + 1)
     given = panels.as_vectors(panel)
-    by_columns = vectors(room), vectors(room) + ROWS  # D·A
-    by_rows = vectors(room) + 2 * ROWS, vectors(room) + 3 * ROWS
+    by_columns = vectors(room), vectors(room) + _PLANE  # D·A
+    by_rows = starting_at(by_columns, 2 * _PLANE)
     offsets = integers(room + SCRATCH)
     n, zero, with_lows = codes.shape[1], spread(0.0), len(low) > 0
     for start in range(0, n, ROWS):
@@ -201,17 +188,11 @@ def subtract_effects(
                     if not with_lows:
                         by_rows[0][r] = by_rows[0][r] + at[0][0] if t else at[0][0]
                     elif number != layout.NO_SLOPE:
-                        put(
-                            by_rows,
-                            r,
-                            add_product(fetch(by_rows, r), fetch(at, 0), fetch(slope, r)),
-                        )
+                        total = add_product(fetch(by_rows, r), fetch(at, 0), fetch(slope, r))
+                        put(by_rows, r, total)
                     else:
-                        put(
-                            by_rows,
-                            r,
-                            add_to(fetch(by_rows, r), fetch(at, 0)) if t else fetch(at, 0),
-                        )
+                        total = add_to(fetch(by_rows, r), fetch(at, 0)) if t else fetch(at, 0)
+                        put(by_rows, r, total)
             _to_columns(by_rows[0], by_columns[0], count)
             if with_lows:
                 _to_columns(by_rows[1], by_columns[1], count)
@@ -231,10 +212,12 @@ def subtract_effects(
 
 
 @kernel
-def round_to_grid(effects: np.ndarray, terms: int) -> np.ndarray:
-    """Round each column so that any `terms` of its entries add up exactly. Return their errors."""
+def round_to_grid(effects: np.ndarray, terms: int, errors: np.ndarray) -> None:
+    """Round each column so that any `terms` of its entries add up exactly.
+
+    `errors` gets the most that such a sum has moved.
+    """
     levels, width = len(effects), effects.shape[1] // LANES
-    errors = np.empty(effects.shape[1])
     for v in range(width):
         column, peak = vectors(pointer(effects)) + v, spread(0.0)
         for level in range(levels):
@@ -244,4 +227,3 @@ def round_to_grid(effects: np.ndarray, terms: int) -> np.ndarray:
         for level in range(levels):
             column[level * width] = (column[level * width] + offset) - offset
         vectors(pointer(errors))[v] = offset * (terms * layout.UNIT_ROUNDOFF)
-    return errors

@@ -184,16 +184,15 @@ def multiply(
 
 
 @kernel
-def column_products(a: np.ndarray, b: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Σ w·a·b for each column. Empty weights are 1."""
-    sums, width = np.zeros(a.shape[1]), a.shape[1] // LANES
+def column_products(a: np.ndarray, b: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """sums = Σ w·a·b, for each column. Empty weights are 1."""
+    width = a.shape[1] // LANES
     for v in range(width):
         left, right, total = vectors(pointer(a)) + v, vectors(pointer(b)) + v, spread(0.0)
         for row in range(len(a)):
             product = left[row * width] * right[row * width]
             total += product * pointer(weights)[row] if len(weights) else product
         vectors(pointer(sums))[v] = total
-    return sums
 
 
 @kernel

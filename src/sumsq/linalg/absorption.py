@@ -19,7 +19,7 @@ from sumsq.numerics.absorbing.effect_values import (
     sorted_rows,
 )
 from sumsq.numerics.absorbing.effects_rank import EffectsRank
-from sumsq.numerics.absorbing.level_passes import EffectTable, used_rows
+from sumsq.numerics.absorbing.level_passes import EffectTable
 from sumsq.numerics.normal_equations import NormalEquations
 from sumsq.numerics.precision import raise_precision
 from sumsq.numerics.solution import Regression
@@ -41,7 +41,6 @@ __all__ = [
     "absorbed_problem",
     "dummy_terms",
     "estimable_levels",
-    "used_rows",
 ]
 
 

@@ -97,15 +97,13 @@ class TwoStages:
             solution = second_stage(problem.moments, columns, self._stages, first_kept, ols)
         if solution is None:
             solution = self._exact_second()
-        unit = (
-            Fraction(solution.scale[-1] / ols.scale[-1] * solution.root_scale / ols.root_scale) ** 2
-        )
+        unit = Fraction(solution.scale[-1] / ols.scale[-1] * solution.root_scale / ols.root_scale)
         return Factorization(
             solution._replace(
                 dropped=ols.dropped,
                 absorbed=ols.absorbed,
-                tss=self.ols.tss * unit,
-                tss_within=self.ols.tss_within * unit,
+                tss=self.ols.tss * unit**2,
+                tss_within=self.ols.tss_within * unit**2,
                 projected=self._projected(solution),
             )
         )

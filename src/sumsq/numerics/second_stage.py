@@ -76,15 +76,14 @@ def _residual_errors(reduced: LDL, first: int) -> tuple[np.ndarray, np.ndarray]:
     """GRAM_ERROR and INPUT_ERROR, as lengths, of each projected column and of its residual."""
     rows = reduced.l_inverse[0, first:]
     shifted = np.abs(rows)
-    shifted[:, 0] = np.abs(rows[:, 0] + rows @ reduced.shift) + 1e-15 * shifted @ np.abs(
-        reduced.shift
-    )
+    # Only the intercept depends on the shifts, and their sum is rounded in float64.
+    rounding = 1e-15 * np.abs(rows) @ np.abs(reduced.shift)
+    shifted[:, 0] = np.abs(rows[:, 0] + rows @ reduced.shift) + rounding
     # An error in the instruments turns the projection, and so moves a share of the residual.
     turn = math.sqrt(reduced.whitened_input_error)
     lengths = np.sqrt(np.abs(reduced.d_lt[0].diagonal()[first:]))
-    return 2 * shifted @ reduced.gram_error, 2 * (
-        np.abs(rows) @ reduced.input_error + turn * lengths
-    )
+    input_errors = np.abs(rows) @ reduced.input_error + turn * lengths
+    return 2 * shifted @ reduced.gram_error, 2 * input_errors
 
 
 def _less(
@@ -96,18 +95,15 @@ def _less(
 ) -> np.ndarray:
     """A record in which the columns at `places` have lost these products, and have these errors."""
     projected = moments.copy()
-    rows, columns = (
-        np.maximum.outer(places, places).ravel(),
-        np.minimum.outer(places, places).ravel(),
-    )
+    rows = np.maximum.outer(places, places).ravel()  # a record holds the lower triangle
+    columns = np.minimum.outer(places, places).ravel()
     high, low = projected.record[: moments.size], projected.record[moments.size :]
     before = ColumnView(high[rows, columns], low[rows, columns])
     after = plus(before, ColumnView(*-residual_gram.reshape(2, -1)))
     high[rows, columns], low[rows, columns] = parts_of(after)
     high[places, places] = np.abs(high[places, places])
     lengths = np.sqrt(high[places, places])
+    lengths = np.where(lengths > 0, lengths, np.inf)
     projected.state[layout.GRAM_ERROR, places] = gram_errors**2
-    projected.state[layout.INPUT_ERROR, places] = input_errors / np.where(
-        lengths > 0, lengths, np.inf
-    )
+    projected.state[layout.INPUT_ERROR, places] = input_errors / lengths
     return projected.record

@@ -55,7 +55,7 @@ def absorbed_hats(fit: Solved, clusters: Clustering) -> Iterator[Callable[[Coord
             "a second effect is nested in the clusters, and the effects would need more than "
             f"{_MOST_NESTED} dense columns"
         )
-    if not any(varies[:1]):
+    if not (varies and varies[0]):  # of the nested effect with the most levels
         yield lambda columns: dense(crossing.completed(columns, effects))
         return
     yield by_level

@@ -18,11 +18,11 @@ import numpy as np
 
 from sumsq.covariance.clusters.cluster_blocks import Coordinates
 from sumsq.covariance.clusters.cluster_sums import Clustering
+from sumsq.covariance.clusters.nesting import varies_within_levels
 from sumsq.covariance.leverage.effect_rows import Effects, spread
 from sumsq.design.absorbed import AbsorbedDesign
 from sumsq.design.design import Design
 from sumsq.linalg import Block, CrossProducts, NoLeverages, WhitenedRows, add_by_key
-from sumsq.linalg.absorption import used_rows
 from sumsq.linalg.effect_coordinates import EffectRows
 from sumsq.sources.base import Batch
 
@@ -35,21 +35,7 @@ def weights_vary(design: Design, effect: int) -> bool:
     assert isinstance(design, AbsorbedDesign)
     if design.roles.weights is None:
         return False
-    reader, spec, levels = design.reader, design.spec, design.absorbed_levels[effect]
-
-    def step(bounds: np.ndarray | None, batch: Batch) -> np.ndarray:
-        """The least weight at each level, and minus the greatest."""
-        bounds = np.full((2, levels), np.inf) if bounds is None else bounds
-        block, dummies = reader.with_dummies(batch, spec)
-        assert block.weights is not None
-        used, _ = used_rows(block)
-        codes, weights = dummies.codes[effect, used], block.weights[used].astype(np.float64)
-        np.minimum.at(bounds[0], codes, weights)
-        np.minimum.at(bounds[1], codes, -weights)
-        return bounds
-
-    least, minus_greatest = design.fold_batches(step, lambda a, b: np.minimum(a, b))
-    return bool((least != -minus_greatest).any())
+    return varies_within_levels(design, effect, lambda _, block: np.asarray(block.weights))
 
 
 class NestedLevels:
@@ -72,7 +58,7 @@ class NestedLevels:
         )
         self._places = _places_within(owners)
         self._most_levels = int(self._places.max()) + 1
-        self._of_levels(gram=sums[..., : basis.terms].swapaxes(0, 1))
+        self._factor_levels(gram=sums[..., : basis.terms].swapaxes(0, 1))
         self._shares = sums[..., basis.terms :].copy()  # βᵀb
         self._overlaps = np.einsum("stl,tlc->slc", self._l_inverse, self._shares)  # vᵀb
 
@@ -117,7 +103,7 @@ class NestedLevels:
             owners[codes] = rows.used_only(numbers[rows.rows])
         return sums, owners
 
-    def _of_levels(self, gram: np.ndarray) -> None:
+    def _factor_levels(self, gram: np.ndarray) -> None:
         """l and l⁻¹, with the levels along the last axis."""
         is_aliased = np.diagonal(gram, axis1=1, axis2=2) == 0
         gram = gram + np.eye(gram.shape[1]) * (is_aliased * gram[:, :1, 0])[:, None]

@@ -91,7 +91,7 @@ class _Rounds:
     def first(self) -> Demeaned:
         before = self._before
         sum_errors = _FEW_ROWS / 4 * UNIT_ROUNDOFF * before.norm
-        step = self._solve(self._sums, sum_errors, enough=0 * before.norm)
+        step = self._solve(self._sums, sum_errors, enough=np.zeros_like(before.norm))
         effects, per_row = EffectTable.on_grid(self._columns, step.effects)
         # An error of at most r in each row has a length of at most r·√Σw.
         rounding = per_row[: len(before.scale)] * before.scale * math.sqrt(self._moments.weight_sum)
@@ -129,7 +129,8 @@ class _Rounds:
         padded = np.minimum(np.arange(sums.shape[1]), count - 1)  # the sums repeat the last column
         scale = self._before.scale[padded]
         length_unit = math.sqrt(self._weight_unit) / self._before.root_scale
-        if is_scaled := (scale != 1).any() or self._weight_unit != 1:
+        is_scaled = (scale != 1).any() or self._weight_unit != 1
+        if is_scaled:
             sums *= scale * self._weight_unit
         effects, errors = self.solver.solve(
             sums, sum_errors[padded] * length_unit, enough[padded] * length_unit

@@ -69,7 +69,7 @@ class LevelCounts(NamedTuple):
 
 
 class Incidence:
-    """LevelCells whose levels are numbered with no gaps, and with any singletons dropped.
+    """The cells, with their levels numbered with no gaps, and any singletons dropped.
 
     `renumbering` has for each effect the new number of each level as it was given, or -1 if the
     level has no rows left; or is None where the numbers have not changed. `was_seen` marks those
@@ -113,7 +113,8 @@ class Incidence:
                 counts[own[is_repeated]] += 1  # which is enough to keep the level
         offsets = np.array([0, *itertools.accumulate(map(len, rows))])
         is_kept = np.ones(codes.shape[1], bool)
-        kernels.incidence.drop_singletons(codes, offsets, np.concatenate(rows), is_kept)
+        scratch = np.zeros((2, offsets[-1]), np.int64)
+        kernels.incidence.drop_singletons(codes, offsets, np.concatenate(rows), is_kept, *scratch)
         self.singletons = len(is_kept) - int(np.count_nonzero(is_kept))
         if self.singletons:
             self.cells = self.cells.take(is_kept)
@@ -138,5 +139,7 @@ class Incidence:
 
         The label is the least level of `other` in that component.
         """
-        codes, roots = self.cells.dummies.codes, np.empty(self.levels[other], np.int32)
-        return kernels.incidence.connect(codes[one], self.levels[one], codes[other], roots), roots
+        codes = self.cells.dummies.codes
+        partners = np.full(self.levels[one], -1, np.int32)
+        roots = np.arange(self.levels[other], dtype=np.int32)
+        return kernels.incidence.connect(codes[one], codes[other], partners, roots), roots

@@ -12,6 +12,7 @@ from sumsq.progress import Bar
 Operator = Callable[[np.ndarray], np.ndarray]
 
 _STEPS_JUDGED = 3  # the rate of so many steps tells how many more it will take
+_UNWEIGHTED = np.empty(0)
 
 
 class Converged(NamedTuple):
@@ -21,12 +22,14 @@ class Converged(NamedTuple):
     understatement: float
 
 
-def column_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return kernels.schur.column_products(a, b, np.empty(0))
+def column_products(a: np.ndarray, b: np.ndarray, weights: np.ndarray = _UNWEIGHTED) -> np.ndarray:
+    sums = np.empty(a.shape[1])
+    kernels.schur.column_products(a, b, weights, sums)
+    return sums
 
 
 def weighted_squares(table: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return kernels.schur.column_products(table, table, weights.ravel())
+    return column_products(table, table, weights.ravel())
 
 
 @np.errstate(all="ignore")

@@ -6,28 +6,16 @@ import numpy as np
 
 from sumsq import kernels
 from sumsq.errors import DATA_CHANGED, SumsqError
-from sumsq.kernels import layout
 from sumsq.numerics.absorbing.dummies import Dummies, DummyColumns, aligned, whole_vectors
 from sumsq.numerics.block import BadRow, Block, ColumnView
 
 _NO_LOWS = np.empty((0, 0))
 
 
-def used_rows(block: Block) -> tuple[np.ndarray, int]:
-    """Which rows a fit would use, and how many it would drop for a missing cell."""
-    used, work = np.empty(block.rows, np.uint8), kernels.panel.scratch(block.columns)
-    dropped = kernels.level_sums.mark_used(
-        block.table(), block.columns, int(block.weighting), used, work
-    )
-    if dropped == layout.BAD_ROW:
-        raise BadRow
-    return used.view(bool), dropped
-
-
 def _scratch(block: Block, columns: DummyColumns, dummies: Dummies) -> np.ndarray:
     if dummies.codes.shape != (columns.terms[-1].effect + 1, block.rows):
         raise SumsqError(DATA_CHANGED)
-    extra = kernels.level_sums.SCRATCH + kernels.panel.ROWS * len(columns.terms)
+    extra = kernels.level_sums.SCRATCH + kernels.level_sums.ROWS * len(columns.terms)
     return kernels.panel.scratch(block.columns, extra)
 
 
@@ -86,11 +74,11 @@ class EffectTable(NamedTuple):
 
         Also gives the most that a fitted value has moved, in each column.
         """
+        errors = np.zeros(effects.shape[1])
         if columns.origins:
-            return cls(columns, effects, np.zeros_like(effects)), np.zeros(effects.shape[1])
-        if len(columns.terms) == 1:
-            return cls(columns, effects), np.zeros(effects.shape[1])
-        errors = kernels.level_sums.round_to_grid(effects, len(columns.terms))
+            return cls(columns, effects, np.zeros_like(effects)), errors
+        if len(columns.terms) > 1:
+            kernels.level_sums.round_to_grid(effects, len(columns.terms), errors)
         return cls(columns, effects), errors
 
     def plus(self, step: np.ndarray) -> "EffectTable":

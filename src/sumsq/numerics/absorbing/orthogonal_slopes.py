@@ -67,7 +67,7 @@ def orthogonal_slopes(
     inverses[0] = 1 / totals
     columns, cancellation = np.vstack([np.ones(len(codes)), entries]), 1.0
     for m in range(1, terms):
-        for j in 2 * list(range(m)):
+        for j in [*range(m), *range(m)]:
             shares = np.bincount(codes, weights * columns[m] * columns[j]) * inverses[j]
             columns[m] -= shares[codes] * columns[j]
             mixing[m] -= shares * mixing[j]

@@ -1,7 +1,7 @@
 """Rough inverses of the Schur complement S. No one of them suits every graph of levels."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from sumsq.numerics.absorbing.effects_rank import independent_dummies
 from sumsq.numerics.absorbing.reduced_system import ReducedSystem
 from sumsq.progress import Bar
 from sumsq.threads import ordered_map, usable_cores
+
+if TYPE_CHECKING:
+    from sumsq.kernels.laplacian import SparseFactor
 
 _FLOATS_AT_ONCE = 1 << 21
 
@@ -52,7 +55,7 @@ class ApproximateCholesky(Preconditioner):
         cores = (system.threads or usable_cores()) if is_large else 1
         self._factors = list(ordered_map(self._factor, self._terms, cores))
 
-    def _factor(self, term: DummyTerm) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+    def _factor(self, term: DummyTerm) -> tuple[np.ndarray, "SparseFactor"]:
         system, cells = self.system, self.system.linking_cells
         counts = system.incidence.counts[system.others[term.effect]].cells
         # Small levels go first. Ties go at random, since along a chain the errors would add up.
@@ -68,7 +71,7 @@ class ApproximateCholesky(Preconditioner):
         solved = residuals * self.system.inverses  # the diagonal serves for the slopes
         for rows, factor in self._factors:
             own = residuals.take(rows, axis=0)
-            kernels.laplacian.solve_with_factor(*factor, own)
+            kernels.laplacian.solve_with_factor(factor, own)
             solved[rows] = own
         return solved
 

@@ -93,7 +93,9 @@ class ReducedSystem:
         if not counts.ascends:
             unsorted = codes, values
             codes, values = np.empty_like(codes), np.empty_like(values)
-            kernels.incidence.sort_by_level(all_codes[first], starts, *unsorted, codes, values)
+            kernels.incidence.sort_by_level(
+                all_codes[first], starts.copy(), *unsorted, codes, values
+            )
         weights, first_slopes, slopes = np.split(
             values, np.cumsum([len(each) for each in parts[:2]])
         )
@@ -119,7 +121,8 @@ class ReducedSystem:
         start = 0
         for k in self.others:
             own = effects[self.rows_of(k)]
-            own[:], start = x[start : start + len(own)], start + len(own)
+            own[:] = x[start : start + len(own)]
+            start += len(own)
         for k, basis in enumerate(self.bases):
             if len(basis.entries):
                 effects[self.rows_of(k)] = basis.old_effects(effects[self.rows_of(k)])
@@ -148,10 +151,13 @@ class ReducedSystem:
         S stays the same, and far fewer cells are left where few workers change firms.
         """
         cells = self.sorted_cells
-        starts, codes, weights = kernels.incidence.merge_links(
-            cells.starts, cells.codes[0], cells.weights, self.size
+        starts, codes = np.empty_like(cells.starts), np.empty_like(cells.codes[0])
+        weights, places = np.empty(len(codes)), np.full(self.size, -1)
+        levels = kernels.incidence.merge_links(
+            cells.starts, cells.codes[0], cells.weights, starts, codes, weights, places
         )
-        if 0 < 2 * len(codes) < cells.codes.size:
+        if 0 < 2 * (links := starts[levels]) < len(codes):
+            starts, codes, weights = starts[: levels + 1], codes[:links], weights[:links]
             inverses = 1 / np.add.reduceat(weights, starts[:-1])
             self.linking_cells = cells._replace(
                 starts=starts, weights=weights, first_inverses=inverses, codes=codes[None]
