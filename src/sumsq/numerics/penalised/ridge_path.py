@@ -74,7 +74,7 @@ def _solve_for_each(
     With A = QTQᵀ and T tridiagonal, that is Q(T + λI)⁻¹Qᵀ·right, which spares the eigenvectors.
     Only A's lower triangle is read. `is_singular` says that C is, though A may not be.
     """
-    from scipy.linalg import eigvalsh_tridiagonal, lapack
+    from scipy.linalg import lapack
 
     # LAPACK's reflectors skip the first row, so with a border of zeros they span all of A.
     size = len(matrix)
@@ -82,23 +82,31 @@ def _solve_for_each(
     bordered[1:, 1:] = matrix
     lwork = int(lapack.dsytrd_lwork(size + 1, lower=True)[0])
     reflectors, diagonal, below, tau, _ = lapack.dsytrd(bordered, True, lwork, overwrite_a=True)
-    reflectors, diagonal, below = np.asfortranarray(reflectors[1:, :-1]), diagonal[1:], below[1:]
+    reflectors = np.asfortranarray(reflectors[1:, :-1])
 
     def reflected(rows: np.ndarray, transpose: str) -> np.ndarray:
         lwork = _BLOCK * (len(rows) + _BLOCK + 1)
         return np.transpose(lapack.dormqr("L", transpose, reflectors, tau, rows.T, lwork)[0])
 
-    def eigenvalue(k: int) -> float:
-        unit = diagonal.max() or 1.0  # bisection squares the entries, which might overflow
-        return float(unit * eigvalsh_tridiagonal(diagonal / unit, below / unit, "i", (k, k))[0])
-
-    least, greatest = 0.0 if is_singular else eigenvalue(0), eigenvalue(size - 1)
+    # The border adds an eigenvalue of 0, so A's least is the second.
+    least = 0.0 if is_singular else _eigenvalue(diagonal, below, 2)
+    greatest = _eigenvalue(diagonal, below, size + 1)
     is_safe = greatest + ridges < _LARGEST_CONDITION * (least + ridges)
     solutions = np.full((len(ridges), size), np.nan)
     if is_safe.any():
         sides = np.broadcast_to(reflected(rights, "T"), solutions.shape)[is_safe]
         bands = np.zeros((2, *sides.shape))  # each T + λI is a block of one tridiagonal matrix
-        bands[0], bands[1, :, :-1] = diagonal + ridges[is_safe, None], below
+        bands[0], bands[1, :, :-1] = diagonal[1:] + ridges[is_safe, None], below[1:]
         _, found, _ = lapack.dpbsv(bands.reshape(2, -1), sides.ravel(), lower=True)
         solutions[is_safe] = reflected(found.reshape(sides.shape), "N")
     return solutions
+
+
+def _eigenvalue(diagonal: np.ndarray, below: np.ndarray, k: int) -> float:
+    """The kth least of a tridiagonal matrix, counting from 1."""
+    from scipy.linalg.lapack import dstebz
+
+    unit = diagonal.max() or 1.0  # bisection squares the entries, which might overflow
+    by_index = 2
+    _, values, *_ = dstebz(diagonal / unit, below / unit, by_index, 0.0, 0.0, k, k, 0.0, "E")
+    return float(unit * values[0])
