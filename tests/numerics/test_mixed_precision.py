@@ -12,6 +12,7 @@ import sumsq
 from sumsq.kernels import layout
 from sumsq.numerics import mixed_precision
 from sumsq.numerics.block import block_of
+from sumsq.numerics.factoring import factor
 from sumsq.numerics.moments import Moments
 
 UNIT = 2**30  # every value is a multiple of 1 / UNIT, so products have more bits than a float
@@ -139,7 +140,7 @@ def test_hard_data_wastes_no_pass(kind, at_any_size, attempts):
 
 @pytest.mark.parametrize("kind", HARD)
 def test_no_digit_depends_on_the_forecast(kind, at_any_size, attempts, monkeypatch):
-    monkeypatch.setattr(mixed_precision, "shifts_if_easy", lambda b, _: np.zeros(b.columns - 1))
+    monkeypatch.setattr(mixed_precision, "shifts_if_easy", lambda b, *_: np.zeros(b.columns - 1))
     X, y = HARD[kind](*correlated(1999, 21))
     assert_keeps_promise(sumsq.fit(X, y), X, y)
     assert attempts == [False]
@@ -166,3 +167,22 @@ def test_the_bound_on_a_cell_holds_where_every_rounding_leans_one_way(rows):
     for i, j in zip(*np.tril_indices(5), strict=True):
         error = Fraction(high[i, j]) + Fraction(low[i, j]) - rows * values[i] * values[j]
         assert abs(error) <= bounds[i] * bounds[j]
+
+
+@pytest.mark.parametrize("unit", [1.0, 2.0**-70])
+def test_the_bound_on_each_variance_is_its_formula(unit):
+    X, y = correlated(900, 9, mean=3.0)
+    shifts = np.r_[X.mean(axis=0).round(2), 0.0]
+    X[:, 4] *= unit
+    shifts[4] *= unit
+    moments = Moments.unscaled(11, root_scale=1.0)
+    moments.state[layout.SHIFT, 1:11] = shifts
+    moments.add(block_of(np.c_[X, y].T)._replace(has_intercept=True), in_floats=True)
+    ldl = factor(moments.record, np.arange(11))
+
+    shifted = np.c_[np.ones(len(y)), X - shifts[:-1]]
+    to_coefficients = np.eye(10)
+    to_coefficients[0, 1:] = -shifts[:-1]
+    h = np.linalg.inv(shifted.T @ shifted) @ to_coefficients.T
+    bounds = (ldl.gram_error[:-1] @ np.abs(h)) ** 2 / np.diag(to_coefficients @ h)
+    assert_allclose(mixed_precision._each_variance_error(ldl, 2), 1.01 * bounds.max(), rtol=1e-9)

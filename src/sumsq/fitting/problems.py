@@ -43,7 +43,7 @@ def mixed_precision_problem(
         return None
     if not design.is_quick_to_reread():
         return None
-    shifts = mixed_precision.shifts_if_easy(design.sample(size), rows)
+    shifts = mixed_precision.shifts_if_easy(design.sample(size), rows, design.threads)
     if shifts is None:
         return None
     spec = spec or design.survey()

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sumsq.kernels import (
         active_set,
         bands,
+        cholesky,
         combine,
         float_tile,
         gram,
@@ -32,9 +33,9 @@ if TYPE_CHECKING:
     )  # fmt: skip
 
 __all__ = [
-    "active_set", "bands", "combine", "float_tile", "gram", "hashing", "incidence", "lags", "lanes",
-    "laplacian", "ldl", "level_sums", "panel", "recentring", "residuals", "robust_errors",
-    "rolling", "schur", "simd",
+    "active_set", "bands", "cholesky", "combine", "float_tile", "gram", "hashing", "incidence",
+    "lags", "lanes", "laplacian", "ldl", "level_sums", "panel", "recentring", "residuals",
+    "robust_errors", "rolling", "schur", "simd",
 ]  # fmt: skip
 
 

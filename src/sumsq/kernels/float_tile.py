@@ -14,7 +14,7 @@ from numba.core import cgutils
 from sumsq.kernels import layout, simd
 from sumsq.kernels.double_double import Pair, add, fetch, put, vectors_at
 from sumsq.kernels.jit import inlined
-from sumsq.kernels.panel import STRIDE, Panel, as_vectors
+from sumsq.kernels.panel import ROWS, STRIDE, Panel, as_vectors
 from sumsq.kernels.simd import LANES, LINE, VECTOR, Value, fma, spread, vectors
 
 RUN = 16
@@ -25,12 +25,13 @@ FLOAT_ERROR = (RUN + 5) * layout.UNIT_ROUNDOFF
 _STRIPS = 3  # so a tile keeps 3 * LANES sums in registers: AVX-512 has 32 of them, AVX2 has 16
 _CACHED_STRIPS = 5 * _STRIPS  # kept in L2 while the others stream past
 _STEP = STRIDE // LANES  # vectors from one column to the next
+_STRIP = LANES * (ROWS + LINE)  # floats from one strip to the next
 _TILE_CELLS = _STRIPS * LANES * LANES
 
 
-def room_for_sums() -> np.ndarray:
-    """Scratch for one tile, in double-double."""
-    return np.empty(2 * _TILE_CELLS + LINE)
+def room_for_strips(columns: int) -> np.ndarray:
+    """Scratch for one tile in double-double, and for a panel in strips."""
+    return np.empty(2 * _TILE_CELLS + (columns // LANES + 1) * _STRIP + LINE)
 
 
 def _emit(left: Value, right: Value, rows: Value, strips: int, sums: Pair, ahead: Pair) -> None:
@@ -43,15 +44,14 @@ def _emit(left: Value, right: Value, rows: Value, strips: int, sums: Pair, ahead
     for place in places.values():
         (totals + place).write(zero)
 
-    start, step = simd.INT64(0), simd.INT64(RUN)
-    with cgutils.for_range_slice(builder, start, rows.raw, step) as (raw_first, _):
-        first = Value(builder, raw_first)
-        for r in range(RUN):
-            if r % LINE == 0:
-                for address in ahead:
-                    simd.prefetch(simd.floats_at(address) + first + r)
-            row = first + (r % LANES * STRIDE + r // LANES * LANES)  # as `_into_strips` left it
-            across = [(right + row + n * LANES * STRIDE).read(VECTOR) for n in range(strips)]
+    with cgutils.for_range_slice(builder, simd.INT64(0), rows.raw, simd.INT64(RUN)) as (raw, _):
+        first = Value(builder, raw)
+        for address in ahead:
+            for r in range(0, RUN, LINE):
+                simd.prefetch(simd.floats_at(address) + first + r)
+        with cgutils.for_range(builder, (first + RUN).raw, first.raw) as loop:
+            row = Value(builder, loop.index) * LANES
+            across = [(right + row + n * _STRIP).read(VECTOR) for n in range(strips)]
             for m in range(LANES):
                 value = (left + row + m).read()
                 for n in range(strips):
@@ -62,6 +62,7 @@ def _emit(left: Value, right: Value, rows: Value, strips: int, sums: Pair, ahead
             after = before + run
             (totals + place).write(after)
             runs[cell].write(run - (after - before))
+        builder.fence("acq_rel", "singlethread")  # or LLVM spills runs, to keep totals in registers
 
     for cell, place in places.items():
         (lows + place).write(runs[cell].read())
@@ -83,10 +84,10 @@ def _tile(left: Value, right: Value, rows: Value, strips: Value, sums: Pair, ahe
 
 
 @inlined
-def _into_strips(panel: Panel, rows: int, strips: int) -> None:
-    """Pad with zeros to whole runs and strips, and transpose each square of LANES vectors.
+def _into_strips(panel: Panel, rows: int, strips: int, target: Any) -> None:
+    """Pad with zeros to whole runs and strips, and copy each strip with a vector for each row.
 
-    A vector then holds one row of a strip. The last strip may run into the low parts.
+    The padding may run into the low parts.
     """
     high, _ = as_vectors(panel)
     filled, count = (rows + LANES - 1) // LANES, (rows + RUN - 1) // RUN * (RUN // LANES)
@@ -96,15 +97,15 @@ def _into_strips(panel: Panel, rows: int, strips: int) -> None:
     for strip in range(strips):
         for v in range(count):
             square = vectors(panel.high) + (strip * LANES * _STEP + v)
-            simd.transpose(square, _STEP, square, _STEP)
+            simd.transpose(square, _STEP, vectors(target + strip * _STRIP) + v * LANES, 1)
 
 
 @inlined
 def add_panel_in_floats(panel: Panel, rows: int, gram: Any, room: Any) -> None:
     """Add a panel's products, which spoils the panel."""
     strips, last = (panel.columns + LANES - 1) // LANES, panel.columns - 1
-    _into_strips(panel, rows, strips)
-    sums = vectors(room), vectors(room + _TILE_CELLS)
+    sums, packed = (vectors(room), vectors(room + _TILE_CELLS)), room + 2 * _TILE_CELLS
+    _into_strips(panel, rows, strips, packed)
     wanted = 1  # while it computes, each tile prefetches two more columns of the next panel
     for first in range(0, strips, _CACHED_STRIPS):
         for i in range(first, strips):
@@ -116,9 +117,8 @@ def add_panel_in_floats(panel: Panel, rows: int, gram: Any, room: Any) -> None:
                         high, low = vectors_at(gram, (i * LANES + m, (j + n) * LANES))
                         simd.prefetch(high)
                         simd.prefetch(low)
-                left, right = panel.high + i * LANES * STRIDE, panel.high + j * LANES * STRIDE
                 ahead = panel.ahead[min(wanted, last)], panel.ahead[min(wanted + 1, last)]
-                _tile(left, right, rows, width, sums, ahead)
+                _tile(packed + i * _STRIP, packed + j * _STRIP, rows, width, sums, ahead)
                 wanted += 2
                 for m in range(height):
                     cells = vectors_at(gram, (i * LANES + m, j * LANES))

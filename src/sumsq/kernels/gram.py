@@ -105,9 +105,9 @@ def add_rows(
     equilibration: np.ndarray,
     may_stop: bool,
     work: np.ndarray,
-    float_sums: np.ndarray | None,
+    strips: np.ndarray | None,
 ) -> int:
-    """Add each segment of rows to its record; to only 15 digits, if given room for `float_sums`.
+    """Add each segment of rows to its record; to only 15 digits, if given room for `strips`.
 
     Return the row reached, or BAD_ROW. With `may_stop`, that is the first row of a panel that
     does not suit the record's scales. Otherwise such a panel makes GRAM_ERROR infinite.
@@ -116,7 +116,7 @@ def add_rows(
     _, height, width = records.shape
     equilibrated = len(equilibration) > 0
     weighted = weighting != layout.UNWEIGHTED
-    panel_rows = MOST_ROWS if predictors > _WIDE and float_sums is None else ROWS
+    panel_rows = MOST_ROWS if predictors > _WIDE and strips is None else ROWS
     stop = 0
     for number in range(len(segments)):
         segment = pointer(segments) + number * layout.SEGMENT_FIELDS
@@ -141,15 +141,15 @@ def add_rows(
                     if may_stop and state[layout.TOTALS, layout.USED] > 0:
                         return start
                     state[layout.GRAM_ERROR, columns - 1] = math.inf
-                error = panel_error(rows) if float_sums is None else FLOAT_ERROR
+                error = panel_error(rows) if strips is None else FLOAT_ERROR
                 for j in range(columns):
                     squares = panel.squares[j]
                     diagonal = gram[0][j, j] + squares
                     state[layout.GRAM_ERROR, j] += error * squares + ADD_ERROR * diagonal
-                if float_sums is None:  # Numba compiles only the branch that a call takes
+                if strips is None:  # Numba compiles only the branch that a call takes
                     add_panel(panel, rows, gram, predictors)
                 else:
-                    add_panel_in_floats(panel, rows, gram, simd.aligned(pointer(float_sums)))
+                    add_panel_in_floats(panel, rows, gram, simd.aligned(pointer(strips)))
                 state[layout.TOTALS, layout.LOG_WEIGHTS] += log_weights
             state[layout.TOTALS, layout.USED] += used
             state[layout.TOTALS, layout.DROPPED] += dropped

@@ -3,8 +3,11 @@
 The first pass costs rows × columns², and takes about half as long as in double-double. The second
 costs only rows × columns. It restores the coefficients and the RSS, but not the variances, so this
 serves only columns that are far from collinear.
+
+Nothing here calls BLAS, whose threads spin for a while afterwards and would slow the next pass.
 """
 
+import functools
 import math
 import operator
 
@@ -12,11 +15,12 @@ import numpy as np
 
 from sumsq import kernels
 from sumsq.kernels import layout
-from sumsq.numerics.block import Block, Rows, Weighting
+from sumsq.numerics.block import BadRow, Block, ColumnView, Rows
 from sumsq.numerics.factoring import LDL
 from sumsq.numerics.moments import Moments
 from sumsq.numerics.normal_equations import NormalEquations
 from sumsq.numerics.refinement import refine
+from sumsq.threads import ordered_map, spans, usable_cores
 
 # It saves time from here on: see the `wide` benchmark.
 _LEAST_PRODUCTS = 4e8
@@ -41,46 +45,48 @@ def sample_size(rows: int, columns: int) -> int:
 
 
 @np.errstate(all="ignore")
-def shifts_if_easy(sample: Block, rows: int) -> np.ndarray | None:
+def shifts_if_easy(sample: Block, rows: int, threads: int | None) -> np.ndarray | None:
     """What to take from each predictor and the response; None if the bounds seem sure to fail.
 
     This is only a forecast, which spares hard data a wasted pass. No digit depends on it.
     """
     if sample.indicators:
         return None
-    values, weights = _usable_rows(sample)
-    count, p = len(values), values.shape[1] - 1
-    if count < p + _SPARE_ROWS // 4:
-        return None
-    means = np.einsum("i,ij->j", weights, values) * sample.has_intercept
-    values -= means
-    values *= np.sqrt(weights)[:, None]
-    centred = values.astype(np.float32)  # extreme sizes overflow, and so count as hard
-    covariances = centred.T @ centred
     try:
-        pivots = np.linalg.cholesky(covariances).diagonal() ** 2
-    except np.linalg.LinAlgError:
+        moments = _moments_of(sample, threads)
+    except BadRow:  # the precise pass will name it
         return None
+    count, p = moments.nobs, sample.columns - 2
+    if count < p + _SPARE_ROWS // 4 or (moments.state[layout.SCALE, : p + 2] != 1).any():
+        return None
+    gram = moments.record[: p + 2, : p + 2]
+    means = gram[1:, 0] / moments.weight_sum * sample.has_intercept
+    centred = (gram[1:, 1:] - np.outer(gram[1:, 0], means)).T.astype(np.float32, order="C")
+    squares = centred.diagonal().copy()
+    kernels.cholesky.eliminate_roughly(centred)
 
     # 1 - R² of each column on those before it, adjusted for their number.
-    unexplained = pivots / covariances.diagonal() * count / (count - np.arange(1, p + 2))
-    z = means / np.sqrt(covariances.diagonal())
+    unexplained = centred.diagonal() / squares * count / (count - np.arange(1, p + 2))
+    if not (unexplained > _FLOAT32_NOISE).all():
+        return None
+    means += moments.state[layout.SHIFT, 1 : p + 2]
+    z = means / np.sqrt(squares / moments.weight_sum)
     error = kernels.float_tile.FLOAT_ERROR / unexplained[:-1].min()
     variances_hold = error * _expected_growth(z[:-1], count, rows) <= _EACH_VARIANCE_GOAL
-    rss_holds = unexplained[-1] >= max(2 * p * error / _FIRST_RSS_GOAL, _FLOAT32_NOISE)
+    rss_holds = 2 * p * error <= _FIRST_RSS_GOAL * unexplained[-1]
     return np.where(np.abs(z) > _NEAR_ZERO, means, 0.0) if variances_hold and rss_holds else None
 
 
-def _usable_rows(block: Block) -> tuple[np.ndarray, np.ndarray]:
-    """A copy of them as floats, and weights that add up to 1."""
-    values = np.column_stack([view.high for view in block.views]).astype(float, copy=False)
-    weights = np.ones(block.rows) if block.weights is None else block.weights.astype(float)
-    if block.weighting is Weighting.ERRORS:
-        weights = weights**-2
-    is_usable = np.isfinite(np.einsum("ij->i", values) + weights) & (weights > 0)
-    if not is_usable.all():
-        values, weights = values[is_usable], weights[is_usable]
-    return values, weights / weights.sum()
+def _moments_of(block: Block, threads: int | None) -> Moments:
+    """In floats, with at least a panel of rows for each thread."""
+
+    def of_span(span: tuple[int, int]) -> Moments:
+        moments = Moments(block.columns)
+        moments.add(block.take(slice(*span)), in_floats=True)
+        return moments
+
+    shares = spans(block.rows, min(threads or usable_cores(), round(block.rows / kernels.panel.ROWS)))
+    return functools.reduce(operator.add, ordered_map(of_span, shares, len(shares)))
 
 
 def _expected_growth(z: np.ndarray, count: int, rows: int) -> float:
@@ -119,21 +125,27 @@ def refined_factors(equations: NormalEquations, rows: Rows) -> LDL | None:
     for in_two_floats in (True, False):
         if ldl.shortfall:
             refine(ldl, equations, rows, in_two_floats)
-    return ldl if not ldl.shortfall and _each_variance_error(ldl) <= _EACH_VARIANCE_GOAL else None
+    if ldl.shortfall or not _each_variance_error(ldl, equations.threads) <= _EACH_VARIANCE_GOAL:
+        return None
+    return ldl
 
 
-def _each_variance_error(ldl: LDL) -> float:
+def _each_variance_error(ldl: LDL, threads: int | None) -> float:
     """A bound on the relative error of any one coefficient's variance.
 
     An error E in G moves (G⁻¹)ⱼⱼ by hᵀEh to first order, where h is column j of G⁻¹. With
     |E| <= g·gᵀ, that is at most (|h|ᵀg)². `variance_error` bounds every combination at once, and is
     larger by about the number of columns.
     """
-    root = ldl.l_inverse[0, :-1, :-1] * np.sqrt(ldl.inverse_pivots[:-1, None])
-    inverse = root.T @ root
-    variances = inverse.diagonal().copy()
-    if ldl.shift.any():  # G is of the shifted columns, whose intercept is b₀ + Σ sⱼbⱼ
-        inverse[0] += ldl.shift[:-1] @ inverse
-    sizes = ldl.gram_error[:-1] @ np.abs(inverse, out=inverse)
-    first_order = float(np.max(sizes**2 / variances)) + 3 * math.sqrt(ldl.whitened_input_error)
+    root = ldl.l_inverse[0, :-1, :-1] * np.sqrt(ldl.inverse_pivots[:-1, None])  # G⁻¹ = rootᵀ·root
+    # G is of the shifted columns, whose intercept is b₀ + Σ sⱼbⱼ. That takes the place of b₀ in h.
+    shifted = root[:, 0] + np.einsum("ij,j->i", root, ldl.shift[:-1])
+    block = Block(len(root), len(root) + 2, [ColumnView(shifted), ColumnView(root)])
+    inverse = _moments_of(block._replace(has_intercept=False), threads)
+    g = np.r_[0, ldl.gram_error[0], 0, ldl.gram_error[1:-1]]  # for the columns of `block`
+    g /= inverse.state[layout.SCALE, : len(g)]
+    lower = np.abs(np.tril(inverse.record[: len(g), : len(g)]))
+    sizes = np.einsum("ij,j->i", lower, g) + np.einsum("ij,i->j", lower, g) - lower.diagonal() * g
+    first_order = float(np.max(sizes[2:] ** 2 / lower.diagonal()[2:]))
+    first_order += 3 * math.sqrt(ldl.whitened_input_error)
     return 1.01 * first_order  # for the higher orders, and the rounding here

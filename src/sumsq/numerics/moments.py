@@ -168,9 +168,10 @@ class Moments:
         table, work = block.table(), kernels.panel.scratch(dense)
         note_flags(self.record, block)
         segments = np.array([[start, block.rows, 0]])
+        strips = kernels.float_tile.room_for_strips(dense) if in_floats else None
         reached = kernels.gram.add_rows(
             table, segments, self.record[None], dense, dense - responses, weighting,
-            equilibration, True, work, kernels.float_tile.room_for_sums() if in_floats else None,
+            equilibration, True, work, strips,
         )  # fmt: skip
         if reached == layout.BAD_ROW:
             raise BadRow

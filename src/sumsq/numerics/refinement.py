@@ -90,7 +90,7 @@ def _gradient_error(ldl: LDL, gradient: np.ndarray, sums: ResidualSums, nobs: in
     errors = (q * q + 8) * UNIT_ROUNDOFF**2 * sizes
     summing = nobs * sums.product_error * ldl.norm[:-1]
     errors += (summing + ldl.input_error[:-1]) * math.sqrt(sums.rss)
-    forward = np.abs(ldl.l_inverse[0, :-1, :-1]) @ errors
+    forward = np.einsum("ij,j->i", np.abs(ldl.l_inverse[0, :-1, :-1]), errors)  # wakes no BLAS
     return math.sqrt(forward**2 @ ldl.inverse_pivots[:-1])
 
 
