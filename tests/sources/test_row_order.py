@@ -242,6 +242,9 @@ def test_fits_of_a_file_watch_only_the_values_beside_it(tmp_path):
     LAZY.sink_parquet(path := tmp_path / "a.parquet")
     w = DATA["w"].copy()
     weighted, plain = (sumsq.fit_rolling("y ~ x", path, window=9, weights=v) for v in (w, "w"))
+    w[0] += 1  # outside the window, so that fitting it again would not tell
+    with changed():
+        weighted[20]
     w.resize(3, refcheck=False)
     with changed():
         weighted[20]

@@ -22,8 +22,8 @@ class PowerSums(NamedTuple):
         total = squares = Fraction(0)
         for start in range(0, len(values), _ROWS_AT_ONCE):
             chunk = values[start : start + _ROWS_AT_ONCE]
-            exponent = math.frexp(np.abs(chunk).max())[1]
-            x, unit = np.ldexp(chunk, -exponent), Fraction(2) ** exponent  # so no square overflows
+            exponent = max(math.frexp(np.abs(chunk).max())[1], -1023)
+            x, unit = chunk * 2.0**-exponent, Fraction(2) ** exponent  # so no square overflows
             total += _exact_sum(x) * unit
             if with_squares:
                 scaled = x * _SPLITTER
@@ -62,9 +62,10 @@ class PowerSums(NamedTuple):
 def _exact_sum(values: np.ndarray) -> Fraction:
     """Rump, Ogita and Oishi's extraction: the leading bits of all values add up without error."""
     total = Fraction(0)
-    while peak := max(values.max(), -values.min()):
+    while peak := np.abs(values).max():
         pivot = math.ldexp(4 * _ROWS_AT_ONCE, math.frexp(peak)[1])
-        leading = (values + pivot) - pivot
-        total += Fraction(leading.sum())
-        values = values - leading
+        leading = values + pivot
+        leading -= pivot
+        total += Fraction(np.einsum("i->", leading))  # in any order, so the quickest
+        values = np.subtract(values, leading, out=leading)
     return total

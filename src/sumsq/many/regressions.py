@@ -105,7 +105,7 @@ class Regressions(ABC):
         self.design.refuse_bad_cells()
 
     def require_unchanged(self, fit: int) -> None:
-        holds_copy = self.holds_rows and self.design.source.paths()  # of files, and nothing else
+        holds_copy = self.holds_rows and self.design.source.is_only_files()
         if not holds_copy:
             self.design.require_unchanged()
 

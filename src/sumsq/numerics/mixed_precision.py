@@ -85,7 +85,9 @@ def _moments_of(block: Block, threads: int | None) -> Moments:
         moments.add(block.take(slice(*span)), in_floats=True)
         return moments
 
-    shares = spans(block.rows, min(threads or usable_cores(), round(block.rows / kernels.panel.ROWS)))
+    shares = spans(
+        block.rows, min(threads or usable_cores(), round(block.rows / kernels.panel.ROWS))
+    )
     return functools.reduce(operator.add, ordered_map(of_span, shares, len(shares)))
 
 

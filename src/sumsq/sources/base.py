@@ -172,6 +172,10 @@ class Source:
         """The files that are read, which no output may replace."""
         return []
 
+    def is_only_files(self) -> bool:
+        """Whether no batch can be a view of the user's memory."""
+        return False
+
     def stamp(self) -> object:
         """A value that differs once the data has changed, where that is cheap to know."""
         return None
@@ -217,6 +221,9 @@ class Wrapper(Source):
 
     def paths(self) -> list[str]:
         return self._source.paths()
+
+    def is_only_files(self) -> bool:
+        return self._source.is_only_files()
 
     def stamp(self) -> object:
         return self._source.stamp()

@@ -229,8 +229,9 @@ def _code_polars(series: Any, pl: Any) -> Labels:
         mapping = pl.Categories.random()
         series = series.cast(pl.String).cast(pl.Categorical(mapping))
         levels = mapping.to_series()
-    codes = series.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    return Labels(codes, levels.to_list(), declared)
+    codes = series.to_physical().cast(pl.Int32)
+    codes = codes.fill_null(-1) if codes.has_nulls() else codes  # which runs a query: 0.1 ms
+    return Labels(codes.to_numpy(), levels.to_list(), declared)
 
 
 def _read_arrow(array: Any, request: ColumnRequest) -> ColumnValues:

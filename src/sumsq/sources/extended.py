@@ -38,6 +38,9 @@ class Extended(Wrapper):
     def notes(self) -> list[str]:
         return self._source.notes() + self._column.notes()
 
+    def is_only_files(self) -> bool:
+        return False
+
     def stamp(self) -> object:
         return self._source.stamp(), self._column.stamp()
 

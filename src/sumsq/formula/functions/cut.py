@@ -25,6 +25,8 @@ from sumsq.formula.function_registry import (
 from sumsq.formula.spelling import spell
 from sumsq.formula.tree import Call, Constant, Node
 
+_FEW_BREAKS = 64  # comparing with each is then quicker than bisection, which branches at random
+
 
 def _are_breaks(argument: Node | Constant) -> bool:
     if not isinstance(argument, tuple):
@@ -72,14 +74,23 @@ class Cut(Classifier):
     def classify(self, call: Call, evaluator: Evaluates[Value]) -> Coded:
         x, breaks = evaluator.floats(evaluator.value(call.operands[0])), _breaks(call)
         is_right = call.constant("right") is not False
-        codes = np.searchsorted(breaks, x, side="left" if is_right else "right") - 1
+        codes = _breaks_passed(x, breaks, is_right) - 1
         if call.constant("include.lowest"):
             codes[x == breaks[0 if is_right else -1]] = 0 if is_right else len(breaks) - 2
-        codes[codes == len(breaks) - 1] = -1  # and NaN, which sorts last
+        codes[codes == len(breaks) - 1] = -1  # and NaN, which passes all or none
         return codes, _labels(call)
 
     def in_order(self, call: Call, levels: Iterable[str]) -> list[str]:
         return sorted(levels, key=_labels(call).index)
+
+
+def _breaks_passed(x: np.ndarray, breaks: np.ndarray, is_right: bool) -> np.ndarray:
+    if len(breaks) > _FEW_BREAKS:
+        return np.searchsorted(breaks, x, side="left" if is_right else "right")
+    passed = np.zeros(len(x), np.int8)
+    for limit in breaks:
+        passed += (x > limit if is_right else x >= limit).view(np.int8)
+    return passed.astype(np.int32)
 
 
 def _breaks(call: Call) -> np.ndarray:

@@ -94,6 +94,9 @@ class Files(Source):
     def paths(self) -> list[str]:
         return ["/dev/stdin" if file.typed == "-" else file.path for file in self._files]
 
+    def is_only_files(self) -> bool:
+        return True
+
     def stamp(self) -> list[tuple[int, int] | None]:
         return [file.stamp() for file in self._files]
 

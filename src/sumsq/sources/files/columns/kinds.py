@@ -159,7 +159,7 @@ def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | N
     if values.null_count() == cells.text.null_count() and values.is_not_nan().any():
         if _DATE_NAME.search(cells.name) and values.is_between(*_SERIAL_DAYS).all():
             cells.note("Read", " as plain numbers; spreadsheets count dates from 1899-12-30.")
-        return Reading(Kind.NUMBER, units=frozenset([""] if (values != 0).any() else []))
+        return Reading(Kind.NUMBER, units=frozenset([""] if values.min() or values.max() else []))
     text = cells.present()
     kind = _kind_of_cells(text, use, later)
     if kind is Kind.TIME and wants_values:
