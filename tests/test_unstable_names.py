@@ -86,6 +86,22 @@ def test_numba_takes_another_cache_and_omits_wrappers():
     assert not lacking(numba.config, "DISABLE_JIT")
 
 
+@used_in("kernels/linking.py")
+def test_numba_links_a_function_that_has_no_machine_code_of_its_own():
+    import numba
+    from numba.core.codegen import JITCodeLibrary
+
+    steps = "_optimize_final_module _finalize_final_module _get_module_for_linking"
+    assert not lacking(JITCodeLibrary, steps)
+    from sumsq.kernels.jit import inner
+
+    double = inner(lambda x: 2 * x)
+    assert numba.njit(lambda x: double(x) + 1)(3) == 7
+    (compiled,) = double.overloads.values()
+    assert not lacking(compiled.library, "_finalized _final_module")
+    assert compiled.fndesc.llvm_func_name + ":" not in compiled.library.get_asm_str()
+
+
 @used_in("kernels/cache.py", "kernels/jit.py")
 def test_numba_caches_through_an_index_and_data_files(tmp_path, monkeypatch):
     import numba

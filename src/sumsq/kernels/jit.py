@@ -10,6 +10,7 @@ import numba
 from sumsq.errors import SumsqError
 from sumsq.kernels.cache import KernelCache
 from sumsq.kernels.layout import CHECK_BOUNDS
+from sumsq.kernels.linking import LinkingPipeline
 
 # fastmath stays off: it would erase the rounding errors that the kernels collect.
 _OPTIONS: dict[str, Any] = {
@@ -18,7 +19,7 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "boundscheck": CHECK_BOUNDS,
 }
-_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": LinkingPipeline}
 
 # Numba watches only a function's own file, but a kernel holds code from its neighbours.
 _HERE = Path(__file__).parent
@@ -43,11 +44,7 @@ def _refuse_to_interpret(*_: Any) -> None:
 
 
 def inner(function: Callable[..., Any]) -> Any:
-    """A function that only kernels call.
-
-    Numba optimises it again within each caller, so every level of calls above a large function
-    adds to the first compile. That is why the outermost loops are not split further.
-    """
+    """A function that only kernels call."""
     return numba.njit(**_INNER)(function)
 
 
