@@ -69,6 +69,7 @@ def test_other_tools_names_point_to_ours(fit):
     for name, ours in {
         "summary": "print",
         "params": "coef",
+        "f_test": "test",
         "bse": "se",
         "resid": "residuals",
     }.items():

@@ -101,7 +101,7 @@ def first_stage_formula(formula: Formula, response: Factor) -> Formula:
 def checked(formula: Formula) -> Formula:
     if len(formula.terms) + len(formula.instruments) > limits.DESIGN_COLUMNS:
         raise SumsqError(TOO_MANY_TERMS)
-    if not (formula.terms or formula.intercept or formula.absorbed):
+    if not (formula.terms or formula.has_constant):
         raise SumsqError("The model has nothing to fit. Add a predictor, or keep the intercept.")
     for response in formula.responses or (formula.response,):
         _refuse_response(response, formula.terms, "a predictor", "predictors")

@@ -19,8 +19,7 @@ def contrast_coding(formula: Formula, is_category: Callable[[Factor], bool]) -> 
     Exogenous terms count as earlier than instrumented ones, so both stages code them alike.
     """
     exogenous, instrumented = formula.exogenous, formula.terms[: formula.instrumented]
-    spans_constant = formula.intercept or bool(formula.absorbed)
-    coding = _in_turn(exogenous + instrumented, spans_constant, is_category)
+    coding = _in_turn(exogenous + instrumented, formula.has_constant, is_category)
     return coding[len(exogenous) :] + coding[: len(exogenous)]
 
 

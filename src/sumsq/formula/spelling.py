@@ -90,7 +90,7 @@ def formula_text(formula: Formula, *, saved: bool = False) -> str:
 
 
 def _written(formula: Formula, quote: Quote, saved: bool) -> str:
-    constant = "1" if formula.intercept or formula.absorbed else "0"
+    constant = "1" if formula.has_constant else "0"
     summands = _summands(formula.exogenous, quote, constant, saved)
     summands += (f"offset({_spelled(offset.expression, quote)})" for offset in formula.offsets)
     responses = ", ".join(factor_text(each, quote) for each in formula.responses)

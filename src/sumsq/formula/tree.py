@@ -123,6 +123,11 @@ class Formula:
         return bool(self.absorbed or self.instruments)
 
     @property
+    def has_constant(self) -> bool:
+        """An intercept, or absorbed effects, which hold one."""
+        return self.intercept or bool(self.absorbed)
+
+    @property
     def exogenous(self) -> tuple[Term, ...]:
         return self.terms[self.instrumented :]
 

@@ -127,7 +127,7 @@ def _variance_predictors(estimate: Estimate, products: CrossProducts) -> list[in
     """
     columns = list(range(1, estimate.rank + 1))
     formula = estimate.spec.formula
-    if columns and not (formula.intercept or formula.absorbed):
+    if columns and not formula.has_constant:
         constant = products.regress(0, columns)
         if constant.rss <= (estimate.factorization.input_rounding * constant.response_norm) ** 2:
             del columns[int(np.argmax(constant.contributions))]

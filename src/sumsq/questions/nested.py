@@ -52,16 +52,12 @@ def _rss(fit: Estimate) -> Fraction:
     return fit.factorization.user_squares(fit.factorization.rss)
 
 
-def _spans_constant(fit: Estimate) -> bool:
-    return fit.spec.formula.intercept or bool(fit.spec.formula.absorbed)
-
-
 def _sums(fit: Estimate, other: Estimate) -> list[Fraction]:
     """Sums over the rows that both models must agree in."""
     factorization, sums = fit.factorization, [fit.factorization.weight_sum]
     if fit.spec.formula.offsets == other.spec.formula.offsets:  # they are taken from the response
         sums.append(factorization.user_squares(Fraction(factorization.response_norm) ** 2))
-        if _spans_constant(fit) and _spans_constant(other):
+        if fit.spec.formula.has_constant and other.spec.formula.has_constant:
             sums.append(factorization.user_squares(factorization.tss))
     return sums
 
@@ -87,7 +83,11 @@ def _has_terms_of(large: Estimate, small: Estimate) -> bool:
     own, other = large.spec.formula, small.spec.formula
     has_terms = set(map(frozenset, other.terms)) <= set(map(frozenset, own.terms))
     has_effects = set(other.absorbed) <= set(own.absorbed) and other.offsets == own.offsets
-    return has_terms and has_effects and _spans_constant(large) >= _spans_constant(small)
+    return (
+        has_terms
+        and has_effects
+        and large.spec.formula.has_constant >= small.spec.formula.has_constant
+    )
 
 
 def _require_nested(pair: Sequence[Estimate], designs: Sequence[Rows], number: int) -> None:

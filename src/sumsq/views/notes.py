@@ -168,7 +168,7 @@ def _errors(estimate: Estimate) -> Iterator[str]:
 
 def _statistics(estimate: Estimate) -> Iterator[str]:
     formula = estimate.spec.formula
-    if not (formula.intercept or formula.absorbed):
+    if not formula.has_constant:
         yield (
             "With no intercept, R-squared is uncentred: it measures variation about 0, not about "
             "the mean, and cannot be compared with that of a model with an intercept."

@@ -223,7 +223,7 @@ def _statistics(estimate: Estimate) -> Lines:
 
 def is_centred(estimate: Estimate) -> bool:
     """Whether R² is taken about the mean, and not about zero."""
-    return estimate.spec.formula.intercept or bool(estimate.spec.formula.absorbed)
+    return estimate.spec.formula.has_constant
 
 
 def _explained(estimate: Estimate) -> dict[str, str]:

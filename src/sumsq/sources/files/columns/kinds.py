@@ -170,7 +170,7 @@ def _settle_cells(cells: Cells, later: Iterator[Cells], use: Use) -> Reading | N
         return Reading(kind) if kind else None
     if use is Use.AUTO:
         _refuse_level_for_each_row(cells, text.drop_nulls(), later)
-    row = (text.is_not_null() & values.is_null()).arg_max() or 0
+    row = (text.is_not_null() & values.is_null()).index_of(True) or 0
     word = cells._replace(text=text[row : row + 1], locate=partial(_shifted, cells.locate, row))
     return Reading(Kind.TEXT, word=word)
 
