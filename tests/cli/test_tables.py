@@ -95,6 +95,31 @@ def test_several_values_at_once():
     assert run(f"{line} --at x=2,3").stdout == run(f"{line} --at x=2 --at x=3").stdout
 
 
+@pytest.mark.parametrize(("at", "means"), [("1.10", [11]), ("1.1,1.10", [2, 11])])
+def test_a_level_that_looks_like_another_number(at, means):
+    Path("v.csv").write_text("v,k,y\n1.1,a,1\n1.1,b,3\n1.10,a,10\n1.10,b,12\n1.10,b,12\n")
+    found = json.loads(run(f"fit v.csv 'y ~ C(v) + k' --means v --at v={at} --json").stdout)
+    assert found["means"]["coef"] == pytest.approx(means)
+
+
+def write_folds():
+    x, y = np.random.default_rng(0).normal(size=(2, 24))
+    pl.DataFrame({"fold": np.arange(24) % 3, "x": x, "y": y}).write_csv("folds.csv")
+
+
+def test_the_seed_deals_the_folds_of_cross_validation():
+    write_folds()
+    found = json.loads(run("fit folds.csv 'y ~ x' --cross-validate 4 --seed 3 --json").stdout)
+    expected = sumsq.fit("y ~ x", "folds.csv").cross_validate(4, seed=3)
+    assert found["cross_validate"]["mse"] == [expected.mse]
+
+
+@pytest.mark.parametrize("flags", ["--cross-validate fold", "--ridge cv --folds fold"])
+def test_a_column_of_folds_is_no_predictor(flags):
+    write_folds()
+    assert json.loads(run(f"fit folds.csv -y y {flags} --json").stdout)["formula"] == "y ~ x"
+
+
 def test_parquet_keeps_its_types(monkeypatch):
     monkeypatch.setattr(stored_columns, "_ROWS_AT_ONCE", 2)
     frame = pl.DataFrame(

@@ -48,3 +48,9 @@ def test_power_sums_are_exact_at_any_size(size):
     sums = PowerSums.of_floats(values, with_squares=True)
     assert sums.total == sum(map(Fraction, values))
     assert sums.squares == sum(Fraction(each) ** 2 for each in values)
+
+
+def test_an_interaction_orders_negative_levels_by_value():
+    data = {"t": [-1, 10, -2, 2] * 2, "g": ["a"] * 8, "y": np.arange(8.0)}
+    (levels,) = sumsq.fit("y ~ interaction(t, g)", data).spec.levels.values()
+    assert levels == ["-2.a", "-1.a", "2.a", "10.a"]

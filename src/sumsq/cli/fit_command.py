@@ -103,9 +103,10 @@ def fit(
                 "A formula conflicts with -y, -x and --no-intercept. Use one or the other."
             )
     elif y is not None:
-        taken = [options[name] for name in ("weights", "y_err", "order", "panel")]
-        taken += [*absorb, *cluster, *split.by]
-        formula = formula_of_columns(source, y, xs, intercept, [name for name in taken if name])
+        taken = [options[name] for name in ("weights", "y_err", "order", "panel", "folds")]
+        taken += [*absorb, *cluster, *split.by, outputs.questions.folds]
+        columns = [name for name in taken if isinstance(name, str)]
+        formula = formula_of_columns(source, y, xs, intercept, columns)
     elif xs:
         raise SumsqError("-x needs -y, the column to predict. Add it.")
     else:
@@ -141,4 +142,4 @@ def _fit_and_show(
         outputs.show_many(cast("Fits", api.fit(formula, data, **options)))
     else:
         design = single_design(formula, data, chosen)
-        outputs.show_one(fit_design(design, chosen, is_only_fit=True))
+        outputs.show_one(fit_design(design, chosen, is_only_fit=True), chosen.seed)

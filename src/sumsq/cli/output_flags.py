@@ -90,9 +90,9 @@ class Outputs(NamedTuple):
                 "Leave it out, or --by, --window and cbind()."
             )
 
-    def show_one(self, fit: Fit) -> None:
+    def show_one(self, fit: Fit, seed: int) -> None:
         """Everything that can fail comes before anything is printed."""
-        tables = self.questions.tables(fit, self.level)
+        tables = self.questions.tables(fit, self.level, seed)
         if self.plot:
             save_figure(fit.plot(level=self.level), self.plot)
         if self.report:

@@ -86,6 +86,12 @@ class Questions(NamedTuple):
     def asked(self) -> list[str]:
         return [name for name, value in self._asdict().items() if value]
 
+    @property
+    def folds(self) -> int | str | None:
+        """Of --cross-validate: a count or a column, or None to leave one row out at a time."""
+        given = self.cross_validate
+        return count_or_column(given) if given and given != "loo" else None
+
     def check(self) -> None:
         if self.adjust and not self.pairs:
             raise SumsqError("--adjust applies only to --pairs. Add that, or leave it out.")
@@ -94,7 +100,7 @@ class Questions(NamedTuple):
         if not all("=" in each for each in self.at):
             raise SumsqError("--at takes a column and a value, as in --at x=2. Repeat it for more.")
 
-    def tables(self, fit: Fit, level: float) -> list[FurtherTable]:
+    def tables(self, fit: Fit, level: float, seed: int) -> list[FurtherTable]:
         tables = []
         if self.anova:
             title = f"Analysis of variance, type {self.anova}"
@@ -104,14 +110,15 @@ class Questions(NamedTuple):
         if self.estimate:
             columns = _as_rows(*(fit.estimate(each, level) for each in self.estimate))
             tables.append(FurtherTable("estimate", with_intervals("Estimates", level), columns))
-        return (
-            tables + self._marginal(fit, level) + self._checks(fit) + self._after_a_bar(fit, level)
-        )
+        tables += self._marginal(fit, level)
+        tables += self._checks(fit, seed)
+        return tables + self._after_a_bar(fit, level)
 
     def _marginal(self, fit: Fit, level: float) -> list[FurtherTable]:
         at: dict[str, list[Any]] = {}
         for name, _, text in (each.partition("=") for each in self.at):
-            at.setdefault(name.strip(), []).extend(_values_in(text.strip(), fit))
+            values = _values_in(text.strip(), _levels_of(name.strip(), fit))
+            at.setdefault(name.strip(), []).extend(values)
         tables = []
         if self.means:
             columns = _columns(fit.means(*_names(self.means), at=at, level=level))
@@ -127,14 +134,13 @@ class Questions(NamedTuple):
             tables.append(FurtherTable("slopes", title, columns))
         return tables
 
-    def _checks(self, fit: Fit) -> list[FurtherTable]:
+    def _checks(self, fit: Fit, seed: int) -> list[FurtherTable]:
         tables = []
         if self.lack_of_fit:
             columns = _as_rows(fit.lack_of_fit())
             tables.append(FurtherTable("lack_of_fit", "Lack of fit, against pure error", columns))
-        if given := self.cross_validate:
-            folds = None if given == "loo" else count_or_column(given)
-            columns = _as_rows(fit.cross_validate(folds))
+        if self.cross_validate:
+            columns = _as_rows(fit.cross_validate(self.folds, seed))
             tables.append(FurtherTable("cross_validate", "Cross-validation", columns))
         tests = ["Durbin-Watson", "Breusch-Pagan", "Jarque-Bera"] if self.diagnostics else []
         if self.breusch_godfrey is not None:
@@ -167,10 +173,21 @@ def with_intervals(title: str, level: float) -> str:
     return f"{title}, with {100 * level:g}% intervals"
 
 
-def _values_in(text: str, fit: Fit) -> list[int | float | str]:
-    """Commas part several values, unless the whole text is one of the fit's levels."""
-    if any(text == str(level) for levels in fit.spec.levels.values() for level in levels):
-        return [_value_of(text)]
+def _levels_of(name: str, fit: Fit) -> set[str]:
+    """As text. A column of numbers has none."""
+    from sumsq.questions.variables import Variables
+
+    variables = Variables(fit.spec, exact=False)
+    found = variables.find(name)
+    if found is None or found not in variables.categories:
+        return set()
+    return set(map(str, variables.levels_of(found)))
+
+
+def _values_in(text: str, levels: set[str]) -> list[int | float | str]:
+    """Commas part several values. A level stays as it is typed, since 1.10 may not be 1.1."""
+    if text in levels:
+        return [text]
     parts = [part.strip() for part in text.split(",")]
     if any("=" in part for part in parts[1:]):
         raise SumsqError("--at takes one column. Repeat the flag, as in --at x=2 --at z=3.")
@@ -179,7 +196,7 @@ def _values_in(text: str, fit: Fit) -> list[int | float | str]:
             f"In --at, {text!r} may be one number or several. Write a number without commas, "
             "or repeat the flag for each value."
         )
-    return list(map(_value_of, parts))
+    return [part if part in levels else _value_of(part) for part in parts]
 
 
 def _columns(table: Any) -> dict[str, Any]:

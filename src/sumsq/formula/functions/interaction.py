@@ -1,6 +1,8 @@
 """interaction(a, b): one category with a level for each combination, such as "north.2"."""
 
+import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 import numpy as np
 
@@ -36,8 +38,9 @@ class Interaction(Classifier):
 
     def in_order(self, call: Call, levels: Iterable[str]) -> list[str]:
         """The first column varies fastest, as in R."""
+        return sorted(levels, key=lambda level: list(map(_sort_key, reversed(level.split(".")))))
 
-        def key(level: str) -> list[tuple[int, str]]:
-            return [(len(part) * part.isdecimal(), part) for part in reversed(level.split("."))]
 
-        return sorted(levels, key=key)
+def _sort_key(part: str) -> tuple[Decimal, str]:
+    """Words come first, and then whole numbers by their values."""
+    return Decimal(part if re.fullmatch("-?[0-9]+", part) else "-Infinity"), part
