@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from sumsq.fitting.accumulator import Accumulator
     from sumsq.fitting.deriving import derive
     from sumsq.many.fits import Fits
-    from sumsq.results.comparing import anova
+    from sumsq.results.anova import anova
     from sumsq.results.fit import Fit
     from sumsq.results.side_by_side import Comparison, compare
     from sumsq.sources.files import read
@@ -50,7 +50,7 @@ _HOMES = {
     "Derivation": "symbolic",
     "Fit": "results.fit",
     "Fits": "many.fits",
-    "anova": "results.comparing",
+    "anova": "results.anova",
     "derive": "fitting.deriving",
     "read": "sources.files",
     **dict.fromkeys(["Comparison", "compare"], "results.side_by_side"),

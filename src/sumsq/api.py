@@ -97,9 +97,9 @@ def fit(
     """
     if formula is not None or data is not None:
         X, y = inputs.by_keyword(X, y, formula, data)
-    if has_many_responses(X, y):
-        return fit_responses(X, y, Options.of(options))
     chosen = Options.of(options)
+    if has_many_responses(X, y):
+        return fit_responses(X, y, chosen)
     if not isinstance(X, str):
         return fit_design(inputs.single_design(X, y, chosen), chosen)
     model, source = inputs.model_of(X, y, chosen)

@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 import sumsq
-from sumsq.cli.common import check_outputs, format_option
+from sumsq.cli.file_arguments import check_outputs
 from sumsq.cli.output import show
+from sumsq.cli.shared_flags import format_option
 from sumsq.errors import SumsqError
 from sumsq.views.figure_files import save_figure
 

@@ -5,16 +5,10 @@ from typing import Any
 import click
 
 import sumsq
-from sumsq.cli.common import (
-    file_options,
-    flags_of,
-    format_option,
-    model_options,
-    open_files,
-    split_formula,
-)
+from sumsq.cli.file_arguments import open_files, split_formula
 from sumsq.cli.guess import formula_for
 from sumsq.cli.output import show
+from sumsq.cli.shared_flags import file_options, flags_of, format_option, model_options
 from sumsq.estimators.ridge import Ridge
 
 

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import click
 
 from sumsq import api
-from sumsq.cli.common import (
+from sumsq.cli.file_arguments import open_files, split_formula
+from sumsq.cli.guess import formula_for, formula_of_columns
+from sumsq.cli.output_flags import Outputs, output_options
+from sumsq.cli.question_flags import Questions, question_options
+from sumsq.cli.shared_flags import (
     count_or_column,
     file_options,
     flags_of,
     format_option,
     model_options,
-    open_files,
-    split_formula,
 )
-from sumsq.cli.guess import formula_for, formula_of_columns
-from sumsq.cli.output_flags import Outputs, output_options
-from sumsq.cli.question_flags import Questions, question_options
 from sumsq.cli.split_flags import Split, split_options
 from sumsq.covariance import COVARIANCES
 from sumsq.errors import SumsqError

@@ -2,11 +2,15 @@
 
 import re
 
-_KEYWORDS = (
-    "weights|y_err|ridge|lasso|standardize|positive|folds|seed|cov|lags|order|panel|cluster|absorb|"
-    "singletons|aliased|missing|exact|threads|by|window|halflife|step|min_nobs|interval|unseen|"
-    "where|replicates|at|adjust|level|keep|drop|digits"
+from sumsq.covariance import COVARIANCES
+from sumsq.estimators import ESTIMATORS
+
+_GENERAL = (
+    "weights|y_err|folds|seed|cov|order|panel|cluster|absorb|singletons|aliased|missing|exact|"
+    "threads|by|window|halflife|step|min_nobs|interval|unseen|where|replicates|at|adjust|level|"
+    "keep|drop|digits"
 )
+_KEYWORDS = "|".join([_GENERAL, *ESTIMATORS.keywords, *COVARIANCES.keywords])
 _PATTERN = re.compile(
     rf"""
     (?<!\w) (?: '[^']*' | "[^"]*" | `[^`]*` )    # the user's own text, which stays as it is

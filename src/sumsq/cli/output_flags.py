@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from sumsq import distributions, progress
-from sumsq.cli.common import check_outputs, together
+from sumsq.cli.file_arguments import check_outputs
 from sumsq.cli.output import show
 from sumsq.cli.question_flags import FurtherTable, Questions, with_intervals
+from sumsq.cli.shared_flags import together
 from sumsq.errors import SumsqError
 from sumsq.json_values import json_ready
 from sumsq.results.fit import Fit

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sumsq.cli.common import check_outputs, file_options, limit_threads, read_options
+from sumsq.cli.file_arguments import check_outputs, limit_threads, read_options
+from sumsq.cli.shared_flags import file_options
 from sumsq.errors import SumsqError, pass_on, unknown_name
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from sumsq.cli.common import count_or_column, number_or_text, together
+from sumsq.cli.shared_flags import count_or_column, number_or_text, together
 from sumsq.errors import SumsqError
 from sumsq.results.fit import Fit
 from sumsq.views.tables import label_text

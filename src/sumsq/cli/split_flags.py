@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from sumsq import api
-from sumsq.cli.common import number_or_text, together
+from sumsq.cli.shared_flags import number_or_text, together
 from sumsq.errors import SumsqError
 from sumsq.sources.base import Source
 

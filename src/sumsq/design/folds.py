@@ -59,17 +59,13 @@ class _WithFolds(Wrapper):
     def parts(self, request: Request) -> Iterator[Part]:
         own = tuple(wanted for wanted in request.columns if wanted != _DEALT)
         start = 0
-        for batch in self._source.map(request._replace(columns=own), _unchanged, 1):
+        for batch in self._source.map(request._replace(columns=own), lambda each: each, 1):
             yield partial(self._with_folds, batch, start)
             start += batch.rows
 
     def _with_folds(self, batch: Batch, start: int) -> Batch:
         codes = dealt(start, start + batch.rows, self._count, self._seed)
         return batch._replace(columns={**batch.columns, _DEALT: Labels(codes, range(self._count))})
-
-
-def _unchanged(batch: Batch) -> Batch:
-    return batch
 
 
 class FoldColumn(NamedTuple):

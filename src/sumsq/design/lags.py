@@ -92,7 +92,7 @@ class WithLags(Wrapper):
         return units, period_numbers(batch, order, step) if order and step else None
 
     def _partners(self, batch: Batch, lags: Iterable[int]) -> Partners:
-        rows = None  # where they are not all taken as they lie: those that are, in order
+        rows = None  # those with a unit and a time, in order; None while that is all, as they lie
         placing = batch._replace(columns={each: batch.columns[each] for each in self._placing})
         if np.any(gaps := self._lacks_place(batch)):
             rows = np.flatnonzero(~np.asarray(gaps))

@@ -25,18 +25,18 @@ class Observed(NamedTuple):
 
     @classmethod
     def of(cls, reader: Reader, batch: Batch, plan: Plan, coded: Categories) -> "Observed":
-        times, flags = {}, []
+        times, boolean_columns = {}, []
         for (name, _), column in batch.columns.items():
             if isinstance(column, Numbers) and name in reader.formula_columns:
                 if column.ticks_per_day:
                     times[reader.formula_columns[name]] = column
                 elif column.values.dtype.kind == "b":
-                    flags.append(name)
+                    boolean_columns.append(name)
         types = NO_TYPES
-        if times or flags:
+        if times or boolean_columns:
             formats = {(name, each.date_format) for name, each in times.items() if each.date_format}
             zones = {(name, each.zone) for name, each in times.items() if each.zone}
-            types = ColumnTypes(frozenset(formats), frozenset(flags), frozenset(zones))
+            types = ColumnTypes(frozenset(formats), frozenset(boolean_columns), frozenset(zones))
         levels, declared, booleans = {}, {}, []
         for factor, (_, found) in coded.items():
             levels[factor] = set(found)

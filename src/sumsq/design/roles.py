@@ -39,9 +39,14 @@ class Roles(NamedTuple):
         return self.clusters + self.keys + (() if self.panel is None else (self.panel,))
 
 
+def is_given_as_values(role: str) -> bool:
+    """Such a column has its keyword for a name, as in "weights="."""
+    return role.endswith("=")
+
+
 def described(role: str) -> str:
-    """A role's column for a sentence. One that was given as values is named by its keyword."""
-    return f"the values of {role}" if role.endswith("=") else repr(role)
+    """A role's column for a sentence."""
+    return f"the values of {role}" if is_given_as_values(role) else repr(role)
 
 
 def weights_in(batch: Batch, roles: Roles) -> Numbers:

@@ -9,6 +9,7 @@ from sumsq.design.plan import ContrastColumn, Plan
 from sumsq.design.roles import Roles, weights_in
 from sumsq.errors import SumsqError
 from sumsq.formula import spell
+from sumsq.formula.function_registry import Basis, is_call_of
 from sumsq.formula.inputs import inputs_of
 from sumsq.formula.tree import Call, Node, Product
 from sumsq.linalg import Weighting
@@ -83,7 +84,7 @@ def _not_finite(node: Node, evaluator: Evaluator, wrong: np.ndarray) -> SumsqErr
                 f"Column {name!r} holds infinity in {place}, or a number too large for float64. "
                 "Correct the cell, or make it missing (NaN) to leave the row out."
             )
-    if isinstance(node, Call) and node.constant("column"):
+    if isinstance(node, Call) and is_call_of(node, Basis):
         node = node.operands[0]  # in a spline's column, the argument is at fault
     values = ", ".join(f"{name} = {value:g}" for name, value in cells.items())
     return SumsqError(

@@ -55,7 +55,7 @@ class _Choice(NamedTuple):
 class Spec:
     """`levels` lists each category's levels, baseline first. `times` names the time columns.
 
-    Its columns are the predictors, and in the spec `with_instruments` then those too.
+    Its columns are the predictors. In the spec `with_instruments`, the instruments follow them.
     """
 
     def __init__(
@@ -73,14 +73,15 @@ class Spec:
         self.plan = Plan(formula, frozenset(levels))
         self.plan.check_size(levels)
         self.types = types
-        self._terms = formula.terms + formula.instruments * has_instruments
+        self._terms = formula.terms + (formula.instruments if has_instruments else ())
         self.contrasts = self.plan.coding[: len(self._terms)]
         self._name_columns()
         # The keys of the columns and then the response. Absorbing effects makes each one dense.
         dense = range(1, len(self.names) + 1)
         self.columns: list[ColumnKey] = [*(dense if formula.absorbed else self.plan_columns), -1]
-        is_whole = has_instruments or not formula.instruments
-        self._with_instruments = None if is_whole else Spec(formula, levels, times, True)
+        self._with_instruments: Spec | None = None
+        if formula.instruments and not has_instruments:
+            self._with_instruments = Spec(formula, levels, times, has_instruments=True)
 
     @property
     def with_instruments(self) -> "Spec":

@@ -73,9 +73,7 @@ def _accept_keyword(
         if is_in_turn and keyword.value in (parameter.name, *parameter.aliases):
             return parameter
     remedy = (
-        "Write == to compare."
-        if function.name in ("I", "ifelse")
-        else f"Write {function.signature()}."
+        "Write == to compare." if function.takes_condition else f"Write {function.signature()}."
     )
     raise cursor.error(f"{function.name}() takes no '{keyword.value[:60]}' here. {remedy}", keyword)
 

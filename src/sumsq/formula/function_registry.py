@@ -76,6 +76,7 @@ class Function:
     name: str  # as coefficient names and saved models spell it
     aliases: tuple[str, ...] = ()
     parameters: tuple[Parameter, ...] = (Parameter("x"),)  # the expressions come first
+    takes_condition = False  # so an unknown keyword, as in I(x = 1), is likely meant as ==
 
     def signature(self) -> str:
         names = [f"{each.name}=…" if each.keyword_only else each.name for each in self.parameters]

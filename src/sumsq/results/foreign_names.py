@@ -38,9 +38,10 @@ _OF_ONE_FIT = {
     "fit": "it as it is: sumsq.fit has already fitted it",
 }
 _HERE = {name: ours for names, ours in _OF_ONE_FIT.items() for name in names.split()}
+# Those that `Fits` has too.
 _OF_MANY = (
     "fit.coef", "fit.se", "fit.t", "fit.p", "fit.r2", "fit.adj_r2", "fit.sigma ** 2",
-    "fit.table()", "fit.conf_int()", "fit.fitted()", "fit.residuals()",
+    "fit.table()", "fit.conf_int()", "fit.fitted()", "fit.residuals()", "fit.names", "print(fit)",
 )  # fmt: skip
 
 
@@ -48,9 +49,8 @@ def missing_attribute(result: object, name: str, is_many: bool = False) -> Attri
     message = f"{type(result).__name__!r} object has no attribute {name!r}"
     if (ours := _HERE.get(name)) is None:
         return AttributeError(message, name=name, obj=result)
-    if is_many:
-        is_shared = ours.partition(",")[0] in (*_OF_MANY, "print(fit)", "fit.names")
-        ours = ours.replace("fit.", "fits.").replace("(fit)", "(fits)") if is_shared else ours
-        if not is_shared and "fit" in ours and name != "fit":
-            ours += ", where fit = fits[key]"
+    if is_many and ours.partition(",")[0] in _OF_MANY:
+        ours = ours.replace("fit.", "fits.").replace("(fit)", "(fits)")
+    elif is_many and "fit." in ours:
+        ours += ", where fit = fits[key]"
     return AttributeError(f"{message}. Use {ours}.")

@@ -75,15 +75,14 @@ def _effects(estimate: Estimate) -> Iterator[str]:
 def _columns(estimate: Estimate) -> Iterator[str]:
     spec, settings = estimate.spec, estimate.settings
     if estimate.aliased:
+        is_minimum_norm = settings.aliased == "pinv"
         outcome = (
             "Many sets of coefficients fit equally well: these are the pseudo-inverse's, "
             "the minimum-norm solution."
-            if settings.aliased == "pinv"
+            if is_minimum_norm
             else "An aliased column is left out, and its coefficient is NaN."
         )
-        dependent = remarks.dependent_terms(
-            spec, estimate.factorization, settings.aliased == "pinv"
-        )
+        dependent = remarks.dependent_terms(spec, estimate.factorization, is_minimum_norm)
         yield " ".join([remarks.aliased_columns(spec, estimate.factorization), outcome, *dependent])
     if settings.blank:
         blank = listed(spec.names[j] for j in settings.blank)
@@ -149,7 +148,7 @@ def _errors(estimate: Estimate) -> Iterator[str]:
         rule = "the one with the least error"
         if tuning.rule == "cv1se":
             rule = "the largest within a standard error of the least error"
-        edge = " It is the smallest that was tried." * tuning.is_least
+        edge = " It is the smallest that was tried." if tuning.is_least else ""
         yield (
             f"The {tuning.penalty} penalty was chosen by {tuning.folds:,}-fold cross-validation, "
             f"as {rule}. Its mean squared error on held-out rows is {tuning.mse:.6g}.{edge}"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sumsq.design.roles import is_given_as_values
 from sumsq.document.elements import Cell, Document, JournalTable, Row
 from sumsq.formula import FixedEffect
 from sumsq.formula.spelling import spell
@@ -201,7 +202,7 @@ def _weights(estimate: Estimate) -> str:
     roles = estimate.settings.roles
     if roles.weights is None:
         return ""
-    name = "given" if roles.weights.endswith("=") else roles.weights
+    name = "given" if is_given_as_values(roles.weights) else roles.weights
     return name if roles.weighting is Weighting.WEIGHTS else f"errors {name}"
 
 
@@ -213,7 +214,7 @@ def covariance_text(estimate: Estimate, shown: Callable[[str], str] = str) -> st
     text = ", ".join([cov.name, *(f"{name} {value}" for name, value in cov.options().items())])
     if not estimate.covariance.n_clusters:
         return text
-    names = " & ".join("cluster" if name.endswith("=") else shown(name) for name in clusters)
+    names = " & ".join("cluster" if is_given_as_values(name) else shown(name) for name in clusters)
     return f"by {names}" if text == "cluster" else f"{text} by {names}"
 
 

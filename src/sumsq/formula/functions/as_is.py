@@ -9,6 +9,7 @@ class AsIs(ArithmeticFunction):
     """Brackets inside which signs are arithmetic, and not operations on terms."""
 
     name = "I"
+    takes_condition = True
 
     def expression(self, call: Call) -> Node:
         return call.operands[0]
@@ -28,4 +29,5 @@ class QuotedName(AsIs):
     """patsy's way to write a name with spaces or signs."""
 
     name = "Q"
+    takes_condition = False
     parameters = (Parameter("name", is_quoted_column=True, remedy='Quote a name, as in Q("a b").'),)

@@ -22,6 +22,7 @@ class IfElse(Transform):
     name = "ifelse"
     aliases = ("where", "if_else", "fifelse")
     parameters = (Parameter("test"), Parameter("yes"), Parameter("no"))
+    takes_condition = True
     is_rounded = False
     fills_gaps = True
 

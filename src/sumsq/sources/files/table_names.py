@@ -12,6 +12,7 @@ _DESCRIPTION = re.compile(
 )
 # Beside other tables, these are likelier logs, settings and backups; and more so in this order.
 _OFTEN_STRAY = {".jsonl": 1, ".ndjson": 1, ".json": 2, ".zip": 3}
+_SURELY_STRAY = 4  # a file that describes the data
 # Conversions and backups, where a file of the same stem lies beside them.
 _OFTEN_COPY = (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt", ".bz2", ".xz", ".zst", ".zstd")
 
@@ -41,18 +42,19 @@ def tables_among(
     paths: Sequence[str], suffixes: tuple[str, ...], is_archive: bool = False
 ) -> list[str]:
     named = [p for p in paths if without_codec(p).endswith(suffixes) or p.lower().endswith(".gz")]
-    doubts = {path: _doubt(path, is_archive) for path in named}
-    least = min(doubts.values(), default=0)
-    tables = [path for path in named if doubts[path] == least]
+    ranks = {path: _stray_rank(path, is_archive) for path in named}
+    least = min(ranks.values(), default=0)
+    tables = [path for path in named if ranks[path] == least]
     originals = {_stem(path) for path in tables if not path.lower().endswith(_OFTEN_COPY)}
     return [p for p in tables if not (p.lower().endswith(_OFTEN_COPY) and _stem(p) in originals)]
 
 
-def _doubt(path: str, is_archive: bool) -> int:
+def _stray_rank(path: str, is_archive: bool) -> int:
+    """The higher, the less likely that the file is one of the tables."""
     stem, suffix = os.path.splitext(os.path.basename(without_codec(path)))
     # A folder's metadata.csv may be one of its tables, whereas an archive has only one.
     if _DESCRIPTION.search(stem) if is_archive else _is_description(stem, suffix):
-        return len(_OFTEN_STRAY)
+        return _SURELY_STRAY
     return _OFTEN_STRAY.get(suffix, 0)
 
 
