@@ -136,3 +136,9 @@ def test_a_saved_model_is_not_data():
 def test_a_line_above_json_is_named_and_not_read_as_a_table(name, first_line, opened):
     with pytest.raises(SumsqError, match=f"Line 1 of '{name}' is not valid JSON"):
         opened(first_line + '\n{"x": [1, 2], "y": [3, 4]}\n', name)
+
+
+def test_levels_that_differ_only_in_spaces_are_noted(opened, dumps):
+    records = [{"g": g, "y": y} for y, g in enumerate([" a ", "a", "b", "a"])]
+    with pytest.warns(sumsq.SumsqWarning, match="Kept ' a ' and 'a' as two levels of 'g'"):
+        assert sumsq.fit("y ~ g", opened(dumps(records))).names == ["Intercept", "g[a]", "g[b]"]

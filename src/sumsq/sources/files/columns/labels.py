@@ -50,7 +50,7 @@ def read_labels(
     stripped = [level.strip() for level in labels.levels]
     missing = _missing_levels(cells, stripped, among_values)
     if use is not Use.LABEL and not among_values:
-        _note_look_alikes(cells, set(stripped) - missing)
+        note_look_alikes(cells, set(stripped) - missing)
     levels = {cell: cell if cell in apart else level_of(cell) for cell in stripped}
     return relabel(labels, [None if cell in missing else levels[cell] for cell in stripped])
 
@@ -73,7 +73,7 @@ def spelled_apart(samples: Iterable[Cells]) -> frozenset[str]:
     return frozenset(apart)
 
 
-def _note_look_alikes(cells: Cells, levels: set[str]) -> None:
+def note_look_alikes(cells: Cells, levels: set[str]) -> None:
     """They stay apart, since Aa and aa can be two genotypes."""
     spellings: dict[str, str] = {}
     for level in sorted(levels) if len(levels) <= DESIGN_COLUMNS else ():

@@ -13,7 +13,7 @@ from sumsq.sources.column_request import ColumnRequest, Judge
 from sumsq.sources.conversion import read_rows
 from sumsq.sources.file_place import FilePlace
 from sumsq.sources.files.columns.kinds import blank, conform, kind_of
-from sumsq.sources.files.columns.labels import as_written
+from sumsq.sources.files.columns.labels import as_written, note_look_alikes
 from sumsq.sources.files.columns.missing_codes import without_codes
 from sumsq.sources.files.columns.text_cells import Cells
 from sumsq.sources.files.file_table import FilePart, FileTable, Needs
@@ -170,9 +170,12 @@ def _batch(frames: list[pl.DataFrame], convert: Converter, needs: Needs, exact: 
                 use = Use.CATEGORY if settled.kind is Kind.TEXT else Use.NUMBER
             column = convert(series, use, exact, partial(_judge, settled.kind))
             column = conform(column, settled, name, convert.locate)
-        if convert.options and name not in convert.decoders and kind_of(column) is Kind.NUMBER:
+        if convert.options and name not in convert.decoders:
             cells = Cells(series, name, convert.locate, convert.options, convert.notes)
-            column = without_codes(cast(Numbers, column), cells)
+            if kind_of(column) is Kind.NUMBER:
+                column = without_codes(cast(Numbers, column), cells)
+            elif isinstance(column, Labels) and use in (Use.AUTO, Use.CATEGORY):
+                note_look_alikes(cells, {each for each in column.levels if isinstance(each, str)})
         columns[wanted] = column
     return Batch(frame.height, columns, convert.locate)
 
