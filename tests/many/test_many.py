@@ -336,3 +336,21 @@ def test_responses_say_how_their_text_was_read():
         fits = sumsq.fit(BASE["x"], Y)
     assert fits.nobs.tolist() == [6, 5]
     assert any("'?'" in str(each.message) for each in caught)
+
+
+def test_a_group_too_small_to_cross_validate_has_no_coefficients():
+    data = {"x": [1.0, 2, 3, 5, 4], "y": [2.0, 3, 7, 9, 8], "g": [0, 0, 0, 0, 1]}
+    with pytest.warns(sumsq.SumsqWarning, match="1 of 2 groups"):
+        fits = sumsq.fit_groups("y ~ 0 + x", data, by="g", ridge="cv", folds=2)
+    assert np.isnan(fits.coef[:, 0]).tolist() == [False, True]
+    assert np.isnan(fits.fitted()).tolist() == [False] * 4 + [True]
+
+
+@pytest.mark.parametrize("keyword", ["where", "weights", "cluster", "absorb"])
+def test_the_index_of_many_responses_must_agree_with_those_of_the_options(keyword):
+    x = np.arange(6.0)
+    responses = pd.DataFrame({"a": x**2, "b": x**3})
+    backwards = pd.Series(x > 1)[::-1]
+    given = [backwards] if keyword in ("cluster", "absorb") else backwards
+    with pytest.raises(sumsq.SumsqError, match=f"indexes of 'y' and '{keyword}=' disagree"):
+        sumsq.fit(x, responses, **{keyword: given})

@@ -70,6 +70,7 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
             # Where no fit at all can be made, the reason is worth more than a table of NaN.
             if refused == count or not isinstance(error, NoFit):
                 raise regressions.error_in(k, error) from None
+            solutions.coef[k] = solutions.se[k] = np.nan  # the stack's may be of another estimator
             solutions.is_degenerate[k] = True
             if isinstance(error, AllSingletons):
                 solutions.nobs[k] = 0

@@ -1,7 +1,7 @@
 """One fit for each column of Y."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,18 @@ from sumsq.errors import SumsqError, counted
 from sumsq.formula.tree import Factor, Name
 from sumsq.intake import inputs
 from sumsq.intake.array_input import as_array, is_array_like, is_readable, responses_of
+from sumsq.intake.column_options import ways_of
 from sumsq.intake.options import Options
 from sumsq.linalg import ColumnView
 from sumsq.many.responses import Responses
-from sumsq.sources.base import Numbers, Use
+from sumsq.sources.base import Numbers, Source, Use
 from sumsq.sources.batches import take_numbers
 from sumsq.sources.changes import changed_data, sample_of
 from sumsq.sources.conversion import sliceable, to_column
 from sumsq.sources.in_memory import InMemory
 from sumsq.sources.opening import require_order
-from sumsq.sources.pandas_index import first_index, require_same_index
+from sumsq.sources.pandas_index import first_index, require_aligned
 from sumsq.sources.reading_notes import ReadingNotes
-
-_BY_ROW = "weights", "y_err", "cluster", "order", "panel", "absorb"
 
 
 class MatrixResponses(Responses):
@@ -34,15 +33,15 @@ class MatrixResponses(Responses):
         self._array = array if array is not None and is_readable(array) else None
         self._given = responses_of(Y, options.exact)
         require_order(self._given)
-        others = {f"{name}=": getattr(options, name) for name in _BY_ROW}
         named = {f"y[{name!r}]": column for name, column in self._given.items()}
-        require_same_index(X=X, y=Y, **(named if isinstance(Y, Mapping) else {}), **others)
+        arguments = [("X", X), *(named.items() if isinstance(Y, Mapping) else [("y", Y)])]
         self._names = list(self._given)
         self._exact, self._notes = options.exact, ReadingNotes()
         self._rows = len(self._read(0).values)
         zeros = np.broadcast_to(0.0, self._rows)
-        design = inputs.design_of(*inputs.model_of(X, zeros, options), options)
-        super().__init__(design, self._names, options)
+        formula, source = inputs.model_of(X, zeros, options)
+        require_aligned([*arguments, *_column_options(options, source)])  # zeros have no index
+        super().__init__(inputs.design_of(formula, source, options), self._names, options)
         self._selected = self.selected()
         count = len(self._names)
         if self._array is None:
@@ -97,3 +96,12 @@ class MatrixResponses(Responses):
         columns[reader.formula.response.label, Use.NUMBER] = self._column(fit)
         rows = InMemory(self._batch._replace(columns=columns), self.design.library)
         return Design(reader, rows, self.design.threads)
+
+
+def _column_options(options: Options, source: Source) -> Iterator[tuple[str, Any]]:
+    """Each keyword that may have a value for every row, with each column that it gives."""
+    for name in ("weights", "y_err", "order", "panel", "where"):
+        yield f"{name}=", getattr(options, name)
+    for name in ("cluster", "absorb"):
+        for way in ways_of(getattr(options, name), source):
+            yield f"{name}=", way
