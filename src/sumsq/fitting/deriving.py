@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
-from sumsq.covariance import Solved
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError, dropped_rows, pass_on, unknown_name, warn
 from sumsq.estimators.penalties import is_rule
+from sumsq.fitting.pipeline import fit_problem
 from sumsq.intake import inputs
 from sumsq.intake.options import Options, option_names
 from sumsq.linalg import ExactProblem
@@ -52,10 +52,8 @@ def _as_fit(exercise: Exercise, design: Design, options: Options) -> Fit:
     design.require_unchanged()
     spec, options = exercise.spec, options._replace(aliased="pinv")
     moments = partial(design.exact_moments, spec)
-    solved = options.estimator.solve(ExactProblem(spec, options.aliasing, moments, rational=True))
-    covariance = options.cov.estimate(Solved(spec, solved, design))
-    settings = options.settings(design.roles, design.library)
-    return Fit(spec, solved, covariance, settings, design=design)
+    problem = ExactProblem(spec, options.aliasing, moments, rational=True)
+    return fit_problem(spec, problem, design, options)
 
 
 def _options(keywords: dict[str, Any]) -> Options:

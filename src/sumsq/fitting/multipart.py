@@ -68,9 +68,9 @@ def check_options(formula: Formula, options: Options) -> None:
             "Beside absorbed effects, the only penalty is ridge= with a number. For the lasso, "
             "standardize=, positive= or cross-validation, write each effect as a term, C(firm)."
         )
-    if formula.instruments and not options.estimator.has_errors:
+    if formula.instruments and not estimator.has_errors:
         reason = "a penalty brings back the bias that instruments remove"
-        raise conflict(options.estimator.selecting_keyword, "instruments", reason)
+        raise conflict(estimator.selecting_keyword, "instruments", reason)
 
 
 def _stages_of(spec: Spec) -> Stages:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sumsq.kernels.layout import UNIT_ROUNDOFF, VARIANCE_GOAL
+from sumsq.kernels.layout import SMALL_SHARE, UNIT_ROUNDOFF, VARIANCE_GOAL
 from sumsq.linalg.centring import CentredColumns
 from sumsq.linalg.combinations import CoefficientChanges, Combinations, lengths
 from sumsq.linalg.grading import graded
@@ -205,8 +205,8 @@ class Factorization:
     def differs_from(self, coef: np.ndarray) -> bool:
         """Whether these coefficients are too far off to be of the same rows. NaN is skipped."""
         solution = self._solution
-        # As in the promise, one that adds under 1e-6 of ‖y‖ is measured against that.
-        least = 1e-6 * solution.norm[-1] / solution.norm[:-1]
+        # As in the promise, one that adds only a small share of ‖y‖ is measured against that.
+        least = SMALL_SHARE * solution.norm[-1] / solution.norm[:-1]
         sizes = np.maximum(np.abs(self.coef), least * solution.scale[:-1] / solution.scale[-1])
         return bool((np.abs(coef - self.coef) > 1e-9 * sizes).any())
 

@@ -30,6 +30,7 @@ __all__ = [
     "HeldGroupsProblem",
     "Meat",
     "MomentStack",
+    "PerfectFits",
     "ResponsesProblem",
     "RowGroups",
     "RowRanges",

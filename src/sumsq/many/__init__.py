@@ -1,1 +1,1 @@
-"""Many fits at once: groups, windows and responses, all as moments for the one solver."""
+"""Many fits at once: groups, windows, responses and paths of penalties."""

@@ -64,7 +64,7 @@ def _fit_singly(fits: np.ndarray, regressions: Regressions, solutions: Solutions
     for row, (k, design) in enumerate(regressions.designs(fits, solutions.nobs[fits])):
         singles.fits[row] = k
         try:
-            fit = regressions.fit_singly(design, solutions.lacks_baseline[k])
+            fit = regressions.fit_singly(k, design, solutions)
         except SumsqError as error:
             refused += 1
             # Where no fit at all can be made, the reason is worth more than a table of NaN.

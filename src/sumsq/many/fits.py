@@ -149,7 +149,7 @@ class Fits:
             )
         design = regressions.lasting_design(k, nobs)
         try:
-            fit = regressions.fit_singly(design, solutions.lacks_baseline[k])
+            fit = regressions.fit_singly(k, design, solutions)
         except NoFit as error:
             raise regressions.error_in(k, error) from None
         require_same_fit(fit, k, solutions)
@@ -202,7 +202,7 @@ class Fits:
         if new := [k for k in fits.tolist() if k not in known]:
             purpose = "predictions from a fit with absorbed effects or an aliased column need"
             regressions = self._rows(purpose, "Predict")
-            regressions.require_all_unchanged()
+            regressions.require_unchanged()
             made = regressions.whole_fits(np.array(new), self._solutions)
             known.update(dict.fromkeys(new) | {k: Estimate(*fit.fields) for k, fit in made})
         return {k: estimate for k in fits.tolist() if (estimate := known[k]) is not None}

@@ -9,11 +9,12 @@ from sumsq.inference.per_row import in_input_rows
 from sumsq.linalg import Block
 from sumsq.linalg.stacked import Solutions
 from sumsq.linalg.stacked_coefficients import StackedCoefficients
-from sumsq.many.keys import find_keys, keys_of, rows_by_fit
+from sumsq.many.keys import find_keys, rows_by_fit
 from sumsq.many.predicting import predictor_columns
 from sumsq.many.regressions import Regressions
 from sumsq.many.window_naming import ByRow
 from sumsq.sources.base import Batch
+from sumsq.sources.batches import labels_in
 from sumsq.sources.changes import changed_data
 
 
@@ -28,7 +29,7 @@ class FittedRows:
 
     def values(self) -> np.ndarray:
         regressions = self._regressions
-        regressions.require_all_unchanged()
+        regressions.require_unchanged()
         if self._keys or self._naming.ends_at_rows:
             values = self._by_own_fit()
         else:
@@ -69,7 +70,7 @@ class FittedRows:
                 fits[last_rows] = np.arange(len(last_rows))
             else:
                 known = [naming.key_column(name) for name in self._keys]
-                fits = find_keys(known, keys_of(batch, self._keys))
+                fits = find_keys(known, labels_in(batch, self._keys))
             yield batch, fits
 
     def _by_every_fit(self, batch: Batch) -> np.ndarray:

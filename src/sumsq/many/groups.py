@@ -23,7 +23,7 @@ from sumsq.linalg.stacked import (
     shares,
     solve_stack,
 )
-from sumsq.many.keys import Grouping, keys_of
+from sumsq.many.keys import Grouping
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.naming import ByKey
 from sumsq.many.regressions import Regressions
@@ -89,7 +89,7 @@ class HeldGroups(Groups):
         spec = in_memory(design, batch).survey()
         matrix = ModelMatrix(design.reader, spec, design.reader.booleans_in(batch), options)
         super().__init__(design, options, matrix)
-        self._grouping = grouping = Grouping(keys_of(batch, design.roles.keys))
+        self._grouping = grouping = Grouping(labels_in(batch, design.roles.keys))
         self.keys = grouping.keys
         self._arranged: Block | None = None  # what `solve` has sorted, until `row_ranges` takes it
         if options.cov.reads_time and design.roles.order is None:

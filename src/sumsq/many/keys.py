@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import cast
 
 import numpy as np
 
 from sumsq.design.spec import sorted_levels
 from sumsq.linalg.stacked import RowGroups
-from sumsq.sources.base import Batch, Labels, Use
+from sumsq.sources.base import Labels
 from sumsq.sources.codes import compact, recode
 from sumsq.sources.levels import match_levels, of_one_type
 
@@ -48,10 +47,6 @@ class Grouping(RowGroups):
             Labels(own[self.codes], column.levels)
             for own, column in zip(key_codes, ranked, strict=True)
         ]
-
-
-def keys_of(batch: Batch, names: tuple[str, ...]) -> list[Labels]:
-    return [cast(Labels, batch.columns[name, Use.LABEL]) for name in names]
 
 
 def values_of(column: Labels) -> list[object]:

@@ -57,9 +57,10 @@ class MatrixResponses(Responses):
         name = self._names[fit]
         return sliceable(self._given[name], str(name)) if self._array is None else self._array
 
-    def require_unchanged(self, fit: int) -> None:
+    def require_unchanged(self, fit: int | None = None) -> None:
         super().require_unchanged(fit)
-        if not self._samples[fit].matches(self._as_given(fit)):
+        fits = range(len(self._samples)) if fit is None else [fit]
+        if not all(self._samples[k].matches(self._as_given(k)) for k in fits):
             raise changed_data()
 
     def index(self) -> Any:

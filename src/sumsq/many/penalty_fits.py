@@ -65,14 +65,6 @@ def _checked(name: str, given: Any) -> list[float]:
     return list(map(float, values))
 
 
-class _AtPenalty(Design):
-    """Every fit has the same rows, so this says which one is meant."""
-
-    def __init__(self, design: Design, value: float) -> None:
-        super().__init__(design.reader, design.source, design.threads)
-        self.value = value
-
-
 def _solved(problem: Problem, penalties: list[Penalty]) -> list[Factorization]:
     """With no penalty at all, the fit is least squares, which has its own rule for aliasing."""
     plain = [m for m, each in enumerate(penalties) if each.is_quadratic and not each.ridge]
@@ -154,10 +146,9 @@ class PenaltyFits(Regressions):
 
     def lasting_design(self, fit: int, nobs: int) -> Design:
         self.design.require_unchanged()
-        return _AtPenalty(self.design, self.values[fit])
+        return self.design
 
-    def fit_singly(self, design: Design, lacks_baseline: np.ndarray) -> Fit:
-        assert isinstance(design, _AtPenalty)
-        options = self._request.options_at(design.value)
+    def fit_singly(self, position: int, design: Design, solutions: Solutions) -> Fit:
+        options = self._request.options_at(self.values[position])
         with quiet():
-            return pipeline.fit_problem(self.matrix.spec, self._problem, self.design, options)
+            return pipeline.fit_problem(self.matrix.spec, self._problem, design, options)

@@ -1,4 +1,4 @@
-"""What groups, windows and responses have in common: one model, and the rows of each fit."""
+"""What all kinds of many fits have in common: one model, and the rows of each fit."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -104,14 +104,11 @@ class Regressions(ABC):
     def refuse_bad_cells(self) -> None:
         self.design.refuse_bad_cells()
 
-    def require_unchanged(self, fit: int) -> None:
+    def require_unchanged(self, fit: int | None = None) -> None:
+        """Raise if the data of one fit has changed, or by default that of any."""
         holds_copy = self.holds_rows and self.design.source.is_only_files()
         if not holds_copy:
             self.design.require_unchanged()
-
-    def require_all_unchanged(self) -> None:
-        for fit in range(len(self.naming.keys) if self.responses() else 1):
-            self.require_unchanged(fit)
 
     def whole_fits(self, fits: np.ndarray, solutions: Solutions) -> Iterator[tuple[int, Fit]]:
         """Those of some fits that can be made, from their rows again. `fits` must ascend."""
@@ -119,7 +116,7 @@ class Regressions(ABC):
             return
         for k, design in self.designs(fits, solutions.nobs[fits]):
             try:
-                fit = self.fit_singly(design, solutions.lacks_baseline[k])
+                fit = self.fit_singly(k, design, solutions)
             except NoFit:
                 continue
             require_same_fit(fit, k, solutions)
@@ -138,9 +135,9 @@ class Regressions(ABC):
         index = self.index()
         return None if index is None else index[self.rows_of(fit)]
 
-    def fit_singly(self, design: Design, lacks_baseline: np.ndarray) -> Fit:
+    def fit_singly(self, position: int, design: Design, solutions: Solutions) -> Fit:
         """One fit by the ordinary way, with the levels that all share. It may raise NoFit."""
-        spec = self.matrix.spec
+        spec, lacks_baseline = self.matrix.spec, solutions.lacks_baseline[position]
         if design.reader.formula != spec.formula:  # a response under its own name
             spec = Spec(design.reader.formula, spec.levels, spec.times, types=spec.types)
         with quiet():

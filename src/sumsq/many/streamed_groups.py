@@ -18,10 +18,10 @@ from sumsq.linalg.stacked import (
     solve_stack,
 )
 from sumsq.many.groups import GroupBatch, Groups
-from sumsq.many.keys import Grouping, keys_of, values_of
+from sumsq.many.keys import Grouping, values_of
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.sources.base import Batch, Labels, Request
-from sumsq.sources.batches import joined, take
+from sumsq.sources.batches import joined, labels_in, take
 from sumsq.sources.codes import Catalogue, recode
 from sumsq.sources.filtered import Filtered
 
@@ -64,7 +64,7 @@ class _SortedBatch(NamedTuple):
 
     @classmethod
     def of(cls, matrix: ModelMatrix, batch: Batch) -> "_SortedBatch":
-        grouping = Grouping(keys_of(batch, matrix.reader.roles.keys))
+        grouping = Grouping(labels_in(batch, matrix.reader.roles.keys))
         return cls(batch, grouping.arranged(matrix.block(batch), 1), grouping)
 
 
@@ -85,7 +85,9 @@ class _KeyedMoments:
 
     def add(self, rows: _SortedBatch) -> "_KeyedMoments":
         reader, grouping = self._matrix.reader, rows.grouping
-        declared = (c.levels if c.declared else () for c in keys_of(rows.batch, reader.roles.keys))
+        declared = (
+            c.levels if c.declared else () for c in labels_in(rows.batch, reader.roles.keys)
+        )
         numbers = self._number(map(values_of, grouping.keys), declared)
         with naming_bad_rows(reader, rows.batch):
             self.stack.add(rows.block, grouping.bounds, numbers)
@@ -156,7 +158,7 @@ class StreamedGroups(Groups):
 
     def _groups_of_rows(self, batch: Batch) -> np.ndarray:
         """-1 for a row with no key."""
-        grouping = Grouping(keys_of(batch, self.design.roles.keys))
+        grouping = Grouping(labels_in(batch, self.design.roles.keys))
         numbers = self._numbers.find(map(values_of, grouping.keys))
         groups = np.append(recode(numbers, self._group_of_number), -1)  # keyless rows sort last
         in_sorted_order = np.repeat(groups, np.diff(grouping.bounds, append=batch.rows))

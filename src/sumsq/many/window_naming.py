@@ -11,10 +11,9 @@ from sumsq.design.columns import numbers_in
 from sumsq.design.roles import Roles
 from sumsq.design.time_order import TimeSeries
 from sumsq.errors import SumsqError, listed
-from sumsq.many.keys import keys_of
 from sumsq.many.naming import FitAxis, Naming, axis_label
 from sumsq.sources.base import Batch, Labels, Numbers
-from sumsq.sources.batches import absent, take
+from sumsq.sources.batches import absent, labels_in, take
 from sumsq.sources.times import on_the_clock
 
 _TIME_UNITS = ("D", 1), ("ms", 86_400 * 10**3), ("us", 86_400 * 10**6), ("ns", 86_400 * 10**9)
@@ -40,7 +39,7 @@ class ByRow(Naming):
         self._series, self.index = series, index
         self._by = {
             name: column._replace(codes=column.codes.copy())
-            for name, column in zip(roles.keys, keys_of(batch, roles.keys), strict=True)
+            for name, column in zip(roles.keys, labels_in(batch, roles.keys), strict=True)
         }
         self._times: dict[str, Numbers] = {}  # the column that order= names, if any
         if roles.order is not None:

@@ -17,13 +17,13 @@ from sumsq.errors import SumsqError
 from sumsq.intake.options import Options
 from sumsq.linalg import Weighting
 from sumsq.linalg.stacked import RowRanges, Solutions, Span, Windowing, WindowsProblem, solve_stack
-from sumsq.many.keys import Grouping, keys_of
+from sumsq.many.keys import Grouping
 from sumsq.many.model_matrix import ModelMatrix
 from sumsq.many.regressions import Regressions
 from sumsq.many.window_naming import ByRow
 from sumsq.many.window_sizes import WindowSizes
 from sumsq.sources.base import Batch, Numbers, Use
-from sumsq.sources.batches import take
+from sumsq.sources.batches import labels_in, take
 from sumsq.sources.in_memory import InMemory
 
 _WEIGHTS = "weights="  # the column of one window's weights, named as given values are
@@ -157,7 +157,7 @@ def _series_of(design: Design, batch: Batch, chosen: np.ndarray | None) -> TimeS
     roles = design.roles
     series = TimeSeries(batch.rows, np.array([0, batch.rows]))
     if roles.keys:
-        grouping = Grouping(keys_of(batch, roles.keys))
+        grouping = Grouping(labels_in(batch, roles.keys))
         series = TimeSeries(batch.rows, grouping.bounds, grouping.index)
     if chosen is not None:
         series = series.only(chosen)
