@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sumsq.covariance import sandwich
-from sumsq.covariance.clustered import without_nested
+from sumsq.covariance.clustered import clustered_by, without_nested
 from sumsq.covariance.clusters.cluster_blocks import (
     ClusterReader,
     ClusterStack,
@@ -42,8 +42,8 @@ from sumsq.covariance.leverage_adjusted import (
 )
 from sumsq.covariance.matrix import TOUCHES_CLUSTERS, Covariance
 from sumsq.design.design import Design
-from sumsq.design.roles import Roles, described
-from sumsq.errors import SumsqError, counted
+from sumsq.design.roles import Roles
+from sumsq.errors import SumsqError
 from sumsq.linalg import CrossProducts, NoLeverages, Whitener, lengths
 
 if TYPE_CHECKING:
@@ -108,11 +108,8 @@ class BiasReduced(LeverageAdjusted):
         return _without_undefined(fit, covariance, clusters, meat.dominant)
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
-        count = min(covariance.n_clusters, default=1)
-        return [
-            f"Standard errors are clustered by {described(roles.clusters[0])} "
-            f"({counted(count, 'cluster')}) and bias-reduced (CR2), with t on Satterthwaite's df."
-        ]
+        start = clustered_by(covariance, roles)
+        return [f"{start} and bias-reduced (CR2), with t on Satterthwaite's df."]
 
 
 def _all_undefined(fit: Solved, covariance: Covariance) -> Covariance:
@@ -214,7 +211,7 @@ def _is_smaller_by_cluster(adjustment: _Adjustment) -> bool:
     by_cluster, by_moments = adjustment.reader.floats().sum(), (hat.reported * hat.rank) ** 2
     if (floats := min(by_cluster, by_moments)) > _MOST_FLOATS:
         raise SumsqError(
-            f"With {hat.fitted:,} columns and {len(adjustment.clusters.keys):,} clusters, CR2 "
+            f"With {hat.fitted:,} columns and {adjustment.clusters.n_clusters:,} clusters, CR2 "
             f"would keep {int(floats) >> 17:,} MB for its degrees of freedom, and the limit is "
             f'{_MOST_FLOATS >> 17} MB. Use fewer columns, or cov="CR3".'
         )

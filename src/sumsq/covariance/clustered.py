@@ -35,7 +35,7 @@ class Clustered(sandwich.Sandwich):
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         ways, roots = _cluster_roots(fit, fit.factorization.whitener(for_meat=True))
         if not fit.factorization.df_resid:
-            return classical._replace(n_clusters=tuple(len(way.keys) for way in ways))
+            return classical._replace(n_clusters=tuple(way.n_clusters for way in ways))
 
         def roots_in(whitener: Whitener) -> list[np.ndarray]:
             return _cluster_roots(fit, whitener)[1]
@@ -43,12 +43,17 @@ class Clustered(sandwich.Sandwich):
         return of_summed_scores(fit, classical, ways, roots, roots_in, nested_cause)
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
-        ways = " and by ".join(
-            f"{described(name)} ({counted(count, 'cluster')})"
-            for name, count in zip(roles.clusters, covariance.n_clusters, strict=False)
-        )
         df = min(covariance.n_clusters, default=1) - 1
-        return [f"Standard errors are clustered by {ways}, with t on {df:,} df."]
+        return [f"{clustered_by(covariance, roles)}, with t on {df:,} df."]
+
+
+def clustered_by(covariance: Covariance, roles: Roles) -> str:
+    """How the note of any clustered covariance begins."""
+    ways = " and by ".join(
+        f"{described(name)} ({counted(count, 'cluster')})"
+        for name, count in zip(roles.clusters, covariance.n_clusters, strict=False)
+    )
+    return f"Standard errors are clustered by {ways}"
 
 
 def correction(nobs: Numeric, df_resid: Numeric, clusters: Numeric) -> Numeric:
@@ -86,7 +91,7 @@ def _from_roots(
     roots_in: Callable[[Whitener], list[np.ndarray]],
     cause: Callable[[P], str],
 ) -> Covariance:
-    counts = tuple(len(way.keys) for way in ways)
+    counts = tuple(way.n_clusters for way in ways)
     # Scores that cancel within a cluster leave noise the size of the scores, not of their sum.
     size = max(sandwich.size_of_scores(root, classical) for root in roots)
     covariance = classical._replace(
@@ -106,7 +111,7 @@ def _from_roots(
         nested = degenerate.within_clusters(fit, way, sandwich.residual_noise(fit.factorization))
         covariance = sandwich.without_directions(fit, covariance, nested, cause(way))
         # The clusters' scores sum to 0, so G of them span at most G - 1 directions.
-        most = min(fit.factorization.rank - nested.shape[1], len(way.keys) - 1)
+        most = min(fit.factorization.rank - nested.shape[1], way.n_clusters - 1)
         has_cancelled |= sandwich.rank_above(root, least) < most
     if singular and (has_cancelled or _has_small_variance(fit, covariance, roots, least)):
         axes = axes_of_scores(fit, least)
@@ -121,7 +126,7 @@ def _from_roots(
 
 
 def require_two_clusters(clusters: Clustering) -> None:
-    if len(clusters.keys) < 2:
+    if clusters.n_clusters < 2:
         raise sandwich.TooFewRows(
             f"Clustered errors need at least 2 clusters, but {clusters.names[0]!r} has only "
             'one in the rows used. Choose another column, or use cov="HC1".'
@@ -136,7 +141,7 @@ def _cluster_roots(fit: Solved, whitener: Whitener) -> tuple[list[Clustering], l
         require_two_clusters(clusters)
     nobs = fit.factorization.nobs
     df_resid = max(nobs - fit.parameters(_nested_effects(fit, ways)), 1)
-    counts = [len(clusters.keys) for clusters, _ in meats]
+    counts = [clusters.n_clusters for clusters, _ in meats]
     if fit.spec.formula.has_bar:  # fixest gives every meat the factor of the fewest clusters
         counts = [min(counts)] * len(counts)
     roots = [

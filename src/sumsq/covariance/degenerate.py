@@ -8,7 +8,6 @@ see also degenerate_with_effects.py.
 
 import operator
 import zlib
-from collections.abc import Sized
 from typing import Protocol
 
 import numpy as np
@@ -26,7 +25,7 @@ class Partition(Protocol):
     """The rows in clusters, or in periods."""
 
     @property
-    def keys(self) -> Sized: ...
+    def n_clusters(self) -> int: ...
 
     @property
     def sizes(self) -> np.ndarray: ...
@@ -65,7 +64,7 @@ def within_clusters(fit: Solved, clusters: Partition, noise: float) -> np.ndarra
     """
     basis, random = np.eye(fit.factorization.rank), np.random.default_rng(0)
     while basis.shape[1]:
-        factors = random.uniform(-1, 1, len(clusters.keys))
+        factors = random.uniform(-1, 1, clusters.n_clusters)
         plain, scaled = np.hsplit(_sketch(fit, clusters, factors), 2)
         span, scaled = np.linalg.qr(plain).Q, scaled @ basis
         outside = scaled - span @ (span.T @ scaled)

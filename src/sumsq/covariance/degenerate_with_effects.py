@@ -90,14 +90,14 @@ def _of_high_leverage(fit: Solved, clusters: Partition) -> np.ndarray:
     whitener = fit.factorization.whitener(for_meat=True)
 
     def add_traces(traces: np.ndarray | None, batch: Batch, block: Block) -> np.ndarray:
-        traces = np.zeros((len(clusters.keys), 1)) if traces is None else traces
+        traces = np.zeros((clusters.n_clusters, 1)) if traces is None else traces
         numbers = clusters.numbers(batch)
         for rows in whitener(block):
             add_by_key(traces, numbers[rows.rows], rows.leverage[None])
         return traces
 
     # The traces bound the eigenvalues, and cost far less. They add up to the rank.
-    may_be_low = whitener.rank <= _HIGH_LEVERAGE * len(clusters.keys)
+    may_be_low = whitener.rank <= _HIGH_LEVERAGE * clusters.n_clusters
     if may_be_low:
         traces = fit.design.fold_with_batches(add_traces, operator.add)
         if traces.max() <= _HIGH_LEVERAGE:

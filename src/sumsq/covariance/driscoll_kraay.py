@@ -33,7 +33,7 @@ class DriscollKraay(LaggedSandwich):
 
     def _root(self, fit: Solved, whitener: Whitener) -> tuple["_PeriodTotals", np.ndarray]:
         periods = _totals_by_period(fit, whitener)
-        count = len(periods.keys)
+        count = periods.n_clusters
         factor = self.panel_factor(fit, count)
         series = TimedScores(np.arange(count), periods.totals[:, :-1].T)
         return periods, bartlett_root([series], whitener.rank, int(self.lags)) * factor
@@ -62,8 +62,8 @@ class _PeriodTotals(NamedTuple):
     row_leverage: float = 1.0  # periods are too long for a closer bound to help
 
     @property
-    def keys(self) -> np.ndarray:
-        return self.periods.keys
+    def n_clusters(self) -> int:
+        return len(self.totals)
 
     @property
     def sizes(self) -> np.ndarray:

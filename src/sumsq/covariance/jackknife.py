@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.covariance import degenerate, sandwich
-from sumsq.covariance.clustered import axes_of_scores, without_nested
+from sumsq.covariance.clustered import axes_of_scores, clustered_by, without_nested
 from sumsq.covariance.clusters.cluster_blocks import ClusterReader, Coordinates, Whitened
 from sumsq.covariance.clusters.cluster_sums import Clustering
 from sumsq.covariance.covariance_estimator import COVARIANCES, Solved
@@ -31,8 +31,8 @@ from sumsq.covariance.leverage_adjusted import (
 from sumsq.covariance.matrix import Covariance
 from sumsq.covariance.white import white_meat
 from sumsq.design.design import Design
-from sumsq.design.roles import Roles, described
-from sumsq.errors import SumsqError, counted
+from sumsq.design.roles import Roles
+from sumsq.errors import SumsqError
 from sumsq.linalg import (
     Block,
     CrossProducts,
@@ -64,11 +64,8 @@ class Jackknife(LeverageAdjusted):
         )
 
     def notes(self, covariance: Covariance, roles: Roles) -> list[str]:
-        count = min(covariance.n_clusters, default=1)
-        return [
-            f"Standard errors are clustered by {described(roles.clusters[0])} "
-            f"({counted(count, 'cluster')}) with the jackknife (CR3), and t on {count - 1:,} df."
-        ]
+        df = min(covariance.n_clusters, default=1) - 1
+        return [f"{clustered_by(covariance, roles)} with the jackknife (CR3), and t on {df:,} df."]
 
 
 def _nested(fit: Solved, clusters: Clustering) -> np.ndarray:
@@ -118,7 +115,7 @@ def _has_outsized_cluster(fit: Solved, clusters: Clustering) -> bool:
         # 1 for a row of the fit, and NaN for any other.
         used = np.concatenate([rows.residuals for rows in residuals(block)]) * 0 + 1
         values = np.vstack([*(np.abs(view.high.T * used) for view in block.views), used])
-        sizes = np.zeros((len(clusters.keys), len(values))) if sizes is None else sizes
+        sizes = np.zeros((clusters.n_clusters, len(values))) if sizes is None else sizes
         add_by_key(sizes, clusters.numbers(batch), np.ascontiguousarray(values))
         return sizes
 
@@ -132,7 +129,7 @@ def _has_quiet_direction(fit: Solved, covariance: Covariance, coordinates: "_InB
     if covariance.is_perfect or not coordinates.rank:
         return False
     root = coordinates.basis.T @ white_meat(fit.design, coordinates.whitener).products.root()
-    least = sandwich.CANCELLED * sandwich.size_of_scores(root, covariance)
+    least = sandwich.least_deviation(root, covariance)
     return not sandwich.is_regular(root, least)
 
 
@@ -146,7 +143,7 @@ def _of_multipart(fit: Solved, covariance: Covariance, clusters: Clustering) -> 
     except NoLeverages as cause:
         return _by_refits(fit, covariance, clusters, str(cause), remedy)
     root, dominant = jackknife.root(fit.factorization.whitener())
-    least = sandwich.CANCELLED * sandwich.size_of_scores(root, covariance)
+    least = sandwich.least_deviation(root, covariance)
     has_cancelled = not (covariance.is_perfect or sandwich.is_regular(root, least))
     if jackknife.stages and has_cancelled and axes_of_scores(fit, least):
         return _by_refits(fit, covariance, clusters, "the rows differ too much in noise", remedy)
@@ -171,12 +168,12 @@ def _by_refits(
     fit: Solved, covariance: Covariance, clusters: Clustering, cause: str, remedy: str
 ) -> Covariance:
     """CR3 by its definition: one refit for each cluster."""
-    _require_refits(fit, len(clusters.keys), cause, remedy)
+    _require_refits(fit, clusters.n_clusters, cause, remedy)
     covariance = covariance._replace(
         root=sandwich.zero_root(fit.factorization.rank),
         floor=sandwich.residual_noise(fit.factorization),
     )
-    return _with_refits_and_lost_directions(fit, covariance, clusters, range(len(clusters.keys)))
+    return _with_refits_and_lost_directions(fit, covariance, clusters, range(clusters.n_clusters))
 
 
 def _with_refits_and_lost_directions(

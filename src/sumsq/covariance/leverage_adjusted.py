@@ -24,10 +24,10 @@ class LeverageAdjusted(sandwich.Sandwich):
     def robust(self, fit: Solved, classical: Covariance) -> Covariance:
         (clusters,) = count_clusters(fit)
         require_two_clusters(clusters)
-        covariance = classical._replace(n_clusters=(len(clusters.keys),))
+        covariance = classical._replace(n_clusters=(clusters.n_clusters,))
         if not fit.factorization.df_resid:
             return covariance
-        covariance = self.adjusted(fit, covariance._replace(df=len(clusters.keys) - 1), clusters)
+        covariance = self.adjusted(fit, covariance._replace(df=clusters.n_clusters - 1), clusters)
         sandwich.warn_of_zeros(fit, covariance)
         return covariance
 
@@ -42,7 +42,7 @@ def along_axes_if_cancelled(
 ) -> Covariance:
     """A quiet group's variance is lost beside a noisy one's, unless the two are summed apart."""
     assert covariance.root is not None
-    least = sandwich.CANCELLED * sandwich.size_of_scores(covariance.root, covariance)
+    least = sandwich.least_deviation(covariance.root, covariance)
     if covariance.is_perfect or sandwich.is_regular(covariance.root, least):
         return covariance
     if (axes := axes_of_scores(fit, least)) is None:

@@ -10,7 +10,7 @@ from sumsq.linalg import CoefficientChanges, Combinations, lengths
 
 NOISE = 1e-14  # of a standard deviation, relative to what it was summed from
 _TOUCHES = 1e-10  # a smaller share of an undefined direction is rounding
-TOUCHES_CLUSTERS = 1e-5  # those directions are found less sharply
+TOUCHES_CLUSTERS = 1e-5  # the same with clusters, whose directions are less accurate
 
 
 class Covariance(NamedTuple):

@@ -71,6 +71,11 @@ def size_of_scores(root: np.ndarray, classical: Covariance) -> float:
     return max(_size(root), classical.sigma * math.sqrt(len(root)))
 
 
+def least_deviation(root: np.ndarray, classical: Covariance) -> float:
+    """The least standard deviation that keeps its digits beside the scores behind a root."""
+    return CANCELLED * size_of_scores(root, classical)
+
+
 def is_regular(root: np.ndarray, least: float) -> bool:
     """Whether the standard deviation is above `least` in every direction."""
     meat = root @ root.T
@@ -110,7 +115,7 @@ def repaired_if_singular(
         from sumsq.covariance.degenerate_with_effects import within_rows
 
         covariance, knows_leverage = _without_leverage_one(fit, covariance, within_rows(fit)), True
-    least = CANCELLED * size_of_scores(root, covariance)
+    least = least_deviation(root, covariance)
     if is_regular(root, least):
         return covariance
     if not knows_leverage:

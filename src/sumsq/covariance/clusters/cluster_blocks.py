@@ -134,7 +134,7 @@ class ClusterReader(NamedTuple):
 
         Long ones are rotated by QR, which keeps the small directions that cross-products lose.
         """
-        width, every = self.coordinates.rank, np.arange(len(self.clusters.keys))
+        width, every = self.coordinates.rank, np.arange(self.clusters.n_clusters)
         labels, no_rows = np.where(np.isin(every, chosen), every, -1), np.empty((0, width + 1))
         Roots = dict[int, np.ndarray]
 
@@ -160,7 +160,7 @@ class ClusterReader(NamedTuple):
 
     def _read(self, chosen: np.ndarray, batch: Batch, block: Block) -> Iterator[_LabelledRows]:
         numbers = self.clusters.numbers(batch)
-        if len(chosen) < len(self.clusters.keys):
+        if len(chosen) < self.clusters.n_clusters:
             wanted = np.flatnonzero(np.isin(numbers, chosen))
             numbers, batch, block = numbers[wanted], take(batch, wanted), block.take(wanted)
         if not block.rows:

@@ -34,8 +34,8 @@ class Clustering(NamedTuple):
     row_leverage: float  # no row's is higher
 
     @property
-    def keys(self) -> range:
-        return range(len(self.sizes))
+    def n_clusters(self) -> int:
+        return len(self.sizes)
 
     def numbers(self, batch: Batch) -> np.ndarray:
         """Each row's cluster. An unused row takes any."""
@@ -130,7 +130,7 @@ class _CellTotals:
 
 
 def _meat_in_shares(fit: Solved, clusters: Clustering, whitener: Whitener) -> CrossProducts:
-    count = len(clusters.keys)
+    count = clusters.n_clusters
     # Eight sums for each cluster cost no more than its label, and bound the number of passes.
     share = max(_SHARE_SUMS, 8 * count) // whitener.rank
     meat, rest = CrossProducts(whitener.rank), np.arange(count)
@@ -171,7 +171,7 @@ def _meat_within_batches(
     State = tuple[CrossProducts, np.ndarray]
 
     def step(state: State | None, batch: Batch, block: Block) -> State:
-        meat, done = state or (CrossProducts(whitener.rank), np.zeros(len(clusters.keys), bool))
+        meat, done = state or (CrossProducts(whitener.rank), np.zeros(clusters.n_clusters, bool))
         used = np.flatnonzero(np.concatenate([rows.used for rows in residuals(block)]))
         numbers = clusters.numbers(batch)[used]
         present, codes, sizes = np.unique(numbers, return_inverse=True, return_counts=True)

@@ -17,7 +17,7 @@ def is_nested(fit: Solved, effect: int, clusters: Clustering) -> bool:
     assert isinstance(design, AbsorbedDesign)
     if name in design.spec.formula.absorbed[effect].columns:
         return True
-    if design.absorbed_levels[effect] < len(clusters.keys):
+    if design.absorbed_levels[effect] < clusters.n_clusters:
         return False
     return not varies_within_levels(design, effect, lambda batch, _: clusters.numbers(batch))
 

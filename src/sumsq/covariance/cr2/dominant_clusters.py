@@ -16,10 +16,8 @@ from sumsq.covariance.cr2.variance_of_variance import (
     Spectra,
     consecutive,
 )
-from sumsq.covariance.leverage.hat_coordinates import HatCoordinates
+from sumsq.covariance.leverage.hat_coordinates import SINGULAR, HatCoordinates
 from sumsq.linalg import lengths
-
-_SINGULAR = 200  # a √μ within this many times its rounding is 0
 
 
 class DominantClusters(NamedTuple):
@@ -73,7 +71,7 @@ def dominant_clusters(
     for root, own in zip(roots, consecutive(list(map(len, roots))), strict=True):
         sizes, vectors = rows.spectrum(own)
         rounding = hat.rounding * max(sizes[0], 1.0)
-        is_null = sizes <= _SINGULAR * rounding
+        is_null = sizes <= SINGULAR * rounding
         gains = 1 / np.where(is_null, np.inf, sizes)  # the Moore-Penrose inverse
         z, e = vectors @ root[:, :-1], vectors @ root[:, -1]
         scores.append(gains * e @ z[:, : hat.reported])
@@ -83,7 +81,7 @@ def dominant_clusters(
         if hat.is_weighted and is_null.any():
             # Unless it is only the weights that hide the other clusters.
             unweighted, _ = rows.unweighted.spectrum(own)
-            is_nested = is_null & ((unweighted <= _SINGULAR * rounding).sum() >= is_null.sum())
+            is_nested = is_null & ((unweighted <= SINGULAR * rounding).sum() >= is_null.sum())
         nested.append(y[is_nested])
         errors = np.where(is_null, 1.0, rounding * gains)
         inexact.append((y * errors[:, None])[~is_nested])

@@ -39,6 +39,14 @@ def absorbed_hats(fit: Solved, clusters: Clustering) -> Iterator[Callable[[Coord
                 "too many"
             )
 
+    require_room(crossing.dense_columns(fit))
+    effects = crossing.effects(fit)
+    if len(crossing.nested) > 1 and effects.basis.rank > _MOST_NESTED:
+        raise NoLeverages(
+            "a second effect is nested in the clusters, and the effects would need more than "
+            f"{_MOST_NESTED} dense columns"
+        )
+
     def dense(orthonormal: Coordinates) -> Hat:
         require_room(orthonormal.rank * (1 if design.roles.weights is None else 2))
         return HatCoordinates(design, orthonormal, rank, effects.basis.rounding)
@@ -48,13 +56,6 @@ def absorbed_hats(fit: Solved, clusters: Clustering) -> Iterator[Callable[[Coord
         require_room(hat.rank)
         return hat
 
-    require_room(crossing.dense_columns(fit))
-    effects = crossing.effects(fit)
-    if len(crossing.nested) > 1 and effects.basis.rank > _MOST_NESTED:
-        raise NoLeverages(
-            "a second effect is nested in the clusters, and the effects would need more than "
-            f"{_MOST_NESTED} dense columns"
-        )
     if not (varies and varies[0]):  # of the nested effect with the most levels
         yield lambda columns: dense(crossing.completed(columns, effects))
         return

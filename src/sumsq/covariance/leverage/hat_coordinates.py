@@ -21,6 +21,7 @@ from sumsq.linalg import Block, CrossProducts, WhitenedRows
 from sumsq.sources.base import Batch
 
 ROUNDING = 2e-16  # of a whitened coordinate
+SINGULAR = 200  # a length within this many times its rounding is 0
 
 
 class HatCoordinates:

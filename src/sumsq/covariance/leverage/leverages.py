@@ -10,13 +10,12 @@ import numpy as np
 
 from sumsq.covariance.clusters.cluster_blocks import Whitened
 from sumsq.covariance.leverage.effect_rows import Effects
-from sumsq.covariance.leverage.hat_coordinates import ROUNDING
+from sumsq.covariance.leverage.hat_coordinates import ROUNDING, SINGULAR
 from sumsq.covariance.leverage.high_leverage import MOST_ERROR, NEAR_ONE
 from sumsq.design.design import Design
 from sumsq.linalg import Block, WhitenedRows, Whitener
 from sumsq.sources.base import Batch
 
-SINGULAR = 200  # a length within this many times its rounding is 0
 _NO_COORDINATES = 1e-15  # a whitened row this short is what demeaning has left of 0
 
 

@@ -127,7 +127,7 @@ class MultipartJackknife:
         self._near_one = _DOMINANT
         if self._crossing.crosses:
             dense, columns = self._crossing.dense_columns(fit), len(fit.spec.columns)
-            by_refits = _PER_CELL * len(clusters.keys) * max(fit.factorization.nobs * columns, 1e4)
+            by_refits = _PER_CELL * clusters.n_clusters * max(fit.factorization.nobs * columns, 1e4)
             work = block_multiplications(clusters, dense + columns, products=10)
             if work > min(by_refits, _MOST_MULTIPLICATIONS):
                 raise NoLeverages(
@@ -175,9 +175,12 @@ class MultipartJackknife:
         if not f.size:
             lost = u if stack.is_summed else u[..., :-1].mT @ u
             return _Lost(lost, is_inexact, is_singular)
-        own, hats, v = (
-            (u[:, :width], f[:, width:], u[:, width:]) if stack.is_summed else (0, f @ f.mT, u)
-        )
+        # C = own + vᵀ·(I - hats)⁺·v, in either of its two forms.
+        own: np.ndarray | float
+        if stack.is_summed:
+            own, hats, v = u[:, :width], f[:, width:], u[:, width:]  # UᵀU, FᵀF and FᵀU
+        else:
+            own, hats, v = 0.0, f @ f.mT, u
         complements = np.eye(hats.shape[1]) - hats
 
         is_high = np.einsum("gij,gij->g", hats, hats) > (1 - self._near_one) ** 2

@@ -15,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sumsq.covariance.covariance_estimator import Solved
+from sumsq.covariance.leverage.hat_coordinates import SINGULAR
 from sumsq.covariance.leverage.high_leverage import MOST_ERROR, InfluentialRow
-from sumsq.covariance.leverage.leverages import SINGULAR, Leverages
+from sumsq.covariance.leverage.leverages import Leverages
 from sumsq.covariance.leverage.refits import FEW_REFITS, can_refit, refit
 from sumsq.linalg import Block, Factorization, NoLeverages, WhitenedRows
 from sumsq.linalg.effect_coordinates import EffectRows, WeightedDummies
@@ -184,8 +185,9 @@ def _by_refit(fit: Solved, row: InfluentialRow, values: np.ndarray) -> Influenti
     if fit.spec.formula.instruments or not moved or other.df_resid != own.df_resid - 1:
         raise NoLeverages(f"the leverage of {row.place} is too near 1 to keep its digits")
     t, fall = -moved / float(q @ q), float(own.rss) - rss
-    is_residual_sharper = abs(values[-1]) * math.sqrt(own.rss) > fall
-    e = float(values[-1]) if is_residual_sharper else fall / t
+    # e is known twice: as the row's own residual, and from the fall in the RSS.
+    is_own_more_accurate = abs(values[-1]) * math.sqrt(own.rss) > fall
+    e = float(values[-1]) if is_own_more_accurate else fall / t
     change = change.mixed(np.array([[-1 / t]]))
     return row._replace(change=change, residual=e, complement=abs(e / t), rss_without=rss)
 
