@@ -343,3 +343,23 @@ def test_rows_of_coverage_are_no_data(opened):
         for k, year in enumerate(range(1985, 1991))
     )
     assert load(opened("".join(lines)), "x1")["x1"] == list(range(1985, 1991))
+
+
+@pytest.mark.parametrize(
+    "standards",
+    [[0, 5, 10, 15, 20, 50], [50, 20, 15, 10, 5, 0], [0, 1, 5, 10, 20, 25, 40, 100]],
+)
+@pytest.mark.parametrize("replicates", [1, 3])
+def test_a_top_standard_that_adds_up_by_design_stays(opened, standards, replicates):
+    noise = np.random.default_rng(replicates).normal(0, 0.001, (6, len(standards), replicates))
+    for errors in noise:
+        readings = (np.c_[standards] / max(standards) / 2 + errors).round(3).tolist()
+        rows = [[f"S{k}", x, *readings[k]] for k, x in enumerate(standards)]
+        lines = [["name", "x", *"abc"[:replicates]], *rows]
+        source = opened("".join(",".join(map(str, line)) + "\n" for line in lines))
+        assert load(source, "x")["x"] == standards
+
+
+def test_a_nameless_total_of_standards_goes(opened):
+    rows = "A,0,0.002", "B,5,0.051", "C,10,0.103", "D,15,0.149", "E,20,0.201", ",50,0.506"
+    assert load(opened(table(*rows)), "x")["x"] == [0, 5, 10, 15, 20]

@@ -4,6 +4,7 @@ A match is weighed by the digits that agree, which are the odds against a coinci
 A run is the rows [start:stop]; with running sums S, it adds up to S[stop] − S[start].
 """
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ SUMMARY = f"{TOTAL}|{_MEAN}|{_STATISTIC}"
 _LIKELY, _CERTAIN = 2.5, 4.5  # digits that agree
 _MOST_OF_TABLE = 0.8  # the share of the rows that a set of subtotals must account for
 _FEWEST_ROWS = 5  # of a table in which a row without a label may be a total
+_ROUND = re.compile(r"\d\.[05]0*e.*")  # such as 50 or 0.25: it may have been chosen, and not summed
 _LONGEST_LABEL = 50
 _KEY_COLUMNS = 3  # whose running sums are searched
 
@@ -133,10 +135,34 @@ def _unlabelled_totals(rows: NumberRows) -> np.ndarray:
     levels = [each.rank("dense").fill_null(0).to_numpy() for each in rows.labels if each.count()]
     for codes in [first_and_last, *levels]:
         if (found := _level_of_totals(rows, codes)).any():
-            return found
-    if not levels or (found := _subtotals(rows)).any():
-        return found
-    return _totals_on_top(rows)
+            return found & (not _is_by_design(rows, found))
+    if levels and not (found := _subtotals(rows)).any():
+        found = _totals_on_top(rows)
+    return found & (found.sum() != 1 or not _is_by_design(rows, found))
+
+
+def _is_by_design(rows: NumberRows, found: np.ndarray) -> bool:
+    """Standards of 0, 5, 10, 15, 20 and 50 add up, and so do readings in proportion to them.
+
+    Such readings prove a total only by agreeing far better than they scatter about that line.
+    """
+    is_blank = rows.labels.select(pl.all().fill_null("") == "").to_numpy()
+    if (is_blank == found[:, None]).all(axis=0).any():  # only these rows have no name
+        return False
+    stated, parts = rows.sums[found].sum(axis=0), rows.sums[~found]
+    step, miss = _resolution(rows.sums) * found.sum(), np.abs(stated - parts.sum(axis=0))
+    matched = np.flatnonzero(miss < 0.02 * np.abs(stated))
+    if not len(matched):
+        return False
+    coarsest = matched[np.argmin(np.abs(stated[matched]) / step[matched])]
+    if not _ROUND.fullmatch(f"{stated[coarsest] / found.sum():.9e}"):
+        return False
+    standards, readings = parts[:, coarsest], matched[matched != coarsest]
+    slopes = standards @ parts[:, readings] / (standards @ standards)
+    scatter = np.linalg.norm(parts[:, readings] - np.outer(standards, slopes), axis=0)
+    are_proportional = (scatter < 0.25 * np.linalg.norm(parts[:, readings], axis=0)).all()
+    digits = np.log10((scatter / np.maximum(step, 2 * miss)[readings]).clip(1))
+    return bool(are_proportional and digits.sum() < _LIKELY + 0.5 * (len(readings) - 1))
 
 
 def _totals_on_top(rows: NumberRows) -> np.ndarray:
