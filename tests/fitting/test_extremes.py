@@ -177,3 +177,11 @@ def test_known_errors_do_not_depend_on_the_size_of_the_response(size):
     x, y = np.array([1.0, 2, 3, 4]), np.array([1.0, 3, 2, 5])
     fit = sumsq.fit(x * size, y / size, y_err=np.ones(4))
     assert fit.se[1] * size == pytest.approx(5**-0.5, rel=1e-13)
+
+
+def test_an_outlier_of_high_leverage_is_studentized_to_nine_digits():
+    x, y = np.r_[1.0:10, 2000], np.array([1.1, 1.9, 3.2, 3.9, 5.1, 5.8, 7.1, 8.2, 8.9, 20000])
+    line, rss = np.polyfit(x[:9], y[:9], 1, full=True)[:2]
+    spread = np.sqrt(rss[0] / 7 * (1 + 1 / 9 + (2000 - 5) ** 2 / 60))
+    right = (20000 - np.polyval(line, 2000)) / spread
+    assert sumsq.fit(x, y).influence()["studentized"][-1] == pytest.approx(right, rel=1e-9)

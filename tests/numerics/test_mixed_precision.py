@@ -186,3 +186,20 @@ def test_the_bound_on_each_variance_is_its_formula(unit):
     h = np.linalg.inv(shifted.T @ shifted) @ to_coefficients.T
     bounds = (ldl.gram_error[:-1] @ np.abs(h)) ** 2 / np.diag(to_coefficients @ h)
     assert_allclose(mixed_precision._each_variance_error(ldl, 2), 1.01 * bounds.max(), rtol=1e-9)
+
+
+def test_a_row_of_high_leverage_is_left_out_to_nine_digits(at_any_size, attempts):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(1999, 21)), random.normal(size=1999)
+    X[:, :2] = np.outer(np.sign(X[:, 0]), [0.1, 0.3])  # whose roundings all lean one way
+    X[0, 1] += 5
+    X[7, 1] += 0.03
+    y[0] += 1e4
+    fit, without = sumsq.fit(X, y), sumsq.fit(X[1:], y[1:], exact=True)
+    assert attempts == [True]
+    row = np.r_[1, X[0]]
+    variance = row @ without.vcov @ row + without.sigma**2
+    studentized = (y[0] - row @ without.coef) / np.sqrt(variance)
+    assert_allclose(fit.influence()["studentized"][0], studentized, rtol=1e-9)
+    press = sumsq.fit(X, y, cov="HC0").cross_validate().press
+    assert_allclose(fit.cross_validate().press, press, rtol=1e-12)

@@ -11,6 +11,7 @@ from sumsq.design.design import Design
 from sumsq.errors import SumsqError
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.per_row import in_input_rows, require_same_rows, row_values
+from sumsq.inference.precise_factors import with_precise_factors
 from sumsq.linalg import Block, NoLeverages, WhitenedRows
 from sumsq.sources.base import Batch
 
@@ -43,10 +44,10 @@ class _Influence(NamedTuple):
         return [leverage, studentized, (e / self.sigma / complement) ** 2 * leverage / self.rank]
 
     def cancels(self, e: np.ndarray, complement: np.ndarray) -> np.ndarray:
-        """Which rows have a leverage near 1, or hold nearly the whole RSS."""
+        """Which rows have a leverage near 1, or nearly the whole RSS. The two losses multiply."""
         near_one = complement < self.near_one
         if self.has_sigma_without:
-            near_one |= e * e > (1 - self.near_one) * self.rss * complement
+            near_one |= complement * self.rss - e * e < self.near_one * self.rss
         return near_one
 
     def of_rows(self, rows: WhitenedRows, leverage: np.ndarray) -> np.ndarray:
@@ -82,6 +83,7 @@ def influence(estimate: Estimate, design: Design) -> dict[str, np.ndarray]:
             "no leverage gives the effect of leaving it out. Use influence() of a fit in "
             'first_stage, or cov="CR3" for the changes that leaving out clusters makes.'
         )
+    estimate = with_precise_factors(estimate, design)
     factorization = estimate.factorization
     fit = _Influence(
         rss=float(factorization.rss),

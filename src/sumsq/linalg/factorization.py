@@ -145,6 +145,11 @@ class Factorization:
         return self._solution.variance_error <= VARIANCE_GOAL
 
     @property
+    def has_rough_factors(self) -> bool:
+        """Whether they may put a leverage off by more than its rounding, as sums in floats do."""
+        return self._solution.variance_error > 1e-15
+
+    @property
     def rss_keeps_promise(self) -> bool:
         return not self._solution.rss_error
 

@@ -106,7 +106,9 @@ class MixedPrecisionProblem(RereadableProblem):
     def solve(self, ridge: SupportsFloat = 0) -> Factorization:
         equations = NormalEquations(self.moments, self.model, float(ridge), self.threads)
         if ldl := mixed_precision.refined_factors(equations, self.rows):
-            return Factorization(ldl.solution(self.moments, self.model.columns))
+            solution = ldl.solution(self.moments, self.model.columns)
+            if solution.digits >= PROMISED_DIGITS:
+                return Factorization(solution)
         precise = RereadableProblem(
             self.model,
             self.aliasing,

@@ -17,6 +17,7 @@ from sumsq.design.folds import Folds, rows_by_fold
 from sumsq.errors import SumsqError, warn
 from sumsq.inference.estimate import Estimate
 from sumsq.inference.per_row import require_same_rows
+from sumsq.inference.precise_factors import with_precise_factors
 from sumsq.linalg import Aliasing, Block, Factorization, Moments, NoLeverages, rounded
 from sumsq.questions.fitted_rows import FittedRows, fold_fitted_rows
 from sumsq.sources.base import Batch
@@ -60,6 +61,7 @@ def leave_one_out(fit: Estimate, design: Design) -> CrossValidation:
     _refuse_instruments(fit)
     if not fit.settings.estimator.is_quadratic:
         raise SumsqError("This fit has no leverages to leave rows out by. Pass folds=10.")
+    fit = with_precise_factors(fit, design)
     try:
         press = _press(fit, design)
     except NoLeverages as cause:
