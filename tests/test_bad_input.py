@@ -135,3 +135,11 @@ def test_predictions_need_no_boolean_instrument():
 def test_an_instrumented_category_needs_two_levels():
     with pytest.raises(sumsq.SumsqError, match="have no columns"):
         sumsq.fit("y ~ x | C(same) ~ z", table())
+
+
+def test_a_vast_range_of_keys_is_not_spelled_out(tmp_path):
+    fitted("responses").save(path := tmp_path / "m.json")
+    document = json.loads(path.read_text())
+    document["model"]["naming"]["columns"][0]["levels"] = {"range": [0, 10**12, 1]}
+    path.write_bytes(with_checksum(document))
+    assert set(sumsq.load(path).table()["response"]) == {0, 1}

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sumsq.sources.files import read
     from sumsq.symbolic import Derivation
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "Accumulator",
     "Comparison",

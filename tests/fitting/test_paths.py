@@ -227,3 +227,12 @@ def test_listed_penalties_keep_their_order(data):
 def test_refusals(data, options, words):
     with pytest.raises(sumsq.SumsqError, match=words):
         sumsq.fit_path(MODEL, data, **options)
+
+
+@pytest.mark.filterwarnings("ignore::sumsq.SumsqWarning")
+def test_a_lasso_with_many_solutions_gives_the_one_on_its_path():
+    rng = np.random.default_rng(17)
+    X, y = (rng.random((12, 40)) < 0.2) * 1.0, rng.normal(size=12)
+    path = sumsq.fit_path(X, y)
+    for k in range(0, 100, 9):
+        assert path[path.keys[k]].coef.tolist() == path.coef[k].tolist()

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from recorded_answers import TRIAL, same
 
@@ -96,3 +97,37 @@ def test_a_spline_under_another_spelling():
     fit = sumsq.fit("y ~ ns(x, df=3) + C(g, Sum)", TRIAL)
     same(fit.estimate("ns(x,3)[1] + 0 * g[S.a]").coef, fit.coef[1])
     same(fit.test("ns(x,df=3)").f, fit.anova(2)["f"][0])
+
+
+def test_one_error_bar_serves_all_the_rows_of_a_file(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x,y\n0,1\n1,3\n2,4\n3,8\n")
+    for y_err in (0.5, "0.5"):
+        sumsq.fit("y ~ x", path, y_err=y_err).save(tmp_path / "a.json")
+        assert sumsq.load(tmp_path / "a.json").se[1] == pytest.approx(0.5 / 5**0.5, rel=1e-12)
+    with pytest.raises(sumsq.SumsqError, match="above 0"):
+        sumsq.fit("y ~ x", path, y_err=0)
+
+
+def test_a_mask_with_a_missing_cell():
+    table = pd.DataFrame({"x": [0, 1, None, 3, -1], "y": [1, 3, 4, 7, 0]}).convert_dtypes()
+    assert sumsq.fit("y ~ x", table, where=table.x >= 0).coef.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "cause"),
+    [
+        ("y ~ cut(x, c(1, 2, 4))", {"missing": "raise"}, r"^cut.* has no value in row 0"),
+        ("y ~ x", {"cluster": "floor(x)"}, "cluster= computes none"),
+        ("y ~ ordered(x, ref=2)", {}, "Only treatment contrasts"),
+        ('y ~ I(x %in% "\ud800")', {}, "no character"),
+    ],
+    ids=["cut", "cluster", "ordered", "surrogate"],
+)
+def test_a_refusal_names_its_cause(formula, options, cause):
+    with pytest.raises(sumsq.SumsqError, match=cause):
+        sumsq.fit(formula, {"x": [1, 2, 3, 4], "y": [1, 3, 4, 8]}, **options)
+
+
+def test_a_time_that_is_past_year_9999_in_utc():
+    data = {"t": np.array([0, 1, 2], "M8[D]"), "x": [1, 2, 3], "y": [1, 3, 4]}
+    assert sumsq.fit("y ~ x", data, where='t < "9999-12-31T23:59-14:00"').nobs == 3

@@ -96,3 +96,9 @@ def test_an_equation_that_grows_too_long_is_refused():
     unknowns, long = " + ".join(f"a{k}" for k in range(30)), " + ".join(["x"] * 2000)
     with pytest.raises(SumsqError, match="100,000 characters"):
         sumsq.derive(f"y = ({unknowns}) * ({long})", BASE)
+
+
+@pytest.mark.parametrize("equation", ["y = mx + b", "y = a*x**2 + mx + c"])
+def test_a_product_without_its_star_is_refused(equation):
+    with pytest.raises(sumsq.SumsqError, match=r"write m\*x"):
+        sumsq.derive(equation, {"x": [1, 2, 3, 5], "y": [2, 4, 7, 8]})

@@ -27,6 +27,7 @@ class Clustered(sandwich.Sandwich):
     """The meat is Σ s·sᵀ over the G clusters' summed scores, times G/(G - 1)·(n - 1)/(n - K)."""
 
     name = "cluster"
+    is_usual_for_clusters = True
     cluster_ways = (1, 2)
 
     def meat_formula(self, roles: Roles) -> MeatFormula | None:

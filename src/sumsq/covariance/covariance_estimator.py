@@ -51,6 +51,7 @@ class CovarianceEstimator(Variant, ABC):
 
     is_option: ClassVar[bool] = True  # whether cov= may name it
     cluster_ways: ClassVar[tuple[int, ...]] = (0,)  # how many columns cluster= may give
+    is_usual_for_clusters: ClassVar[bool] = False  # so that naming the clusters says it all
     is_classical: ClassVar[bool] = False  # it is `without_rows` as that stands here
     is_robust: ClassVar[bool] = False  # it reads the rows again, and is no multiple of (XᵀWX)⁻¹
     needs_leverages: ClassVar[bool] = False  # so absorbed effects are swept out to more digits

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from datetime import UTC
+from datetime import datetime, timedelta
 from fractions import Fraction
 from typing import Any
 
@@ -128,9 +128,13 @@ def _as_times(column: Numbers, texts: list[Any], subject: str) -> tuple[np.ndarr
         )
     if any(moment.tzinfo for moment in moments):
         column = column._replace(zone=None)
-        moments = [each.astimezone(UTC) if each.tzinfo else each for each in moments]
-    times = on_the_clock(column).astype("M8[us]")
-    return times, [np.datetime64(each.replace(tzinfo=None), "us") for each in moments]
+    return on_the_clock(column).astype("M8[us]"), list(map(_in_utc, moments))
+
+
+def _in_utc(moment: datetime) -> np.datetime64:
+    """NumPy's years, unlike Python's, go on past 9999."""
+    offset = np.timedelta64(moment.utcoffset() or timedelta(0), "us")
+    return np.datetime64(moment.replace(tzinfo=None), "us") - offset
 
 
 def _levels_against(condition: Condition, column: Labels, constants: list[Any]) -> np.ndarray:

@@ -25,10 +25,11 @@ def usable_rows(batch: Batch, needs: Needs, roles: Roles) -> tuple[np.ndarray, i
             continue
         usable &= np.logical_not(gaps)
         if roles.strict and (gaps & counts).any():
-            raise SumsqError(
-                f"Column {name!r} has a missing cell in {_first(batch, gaps & counts)}. "
-                'Fill it in, or pass missing="drop" to leave such rows out.'
-            )
+            place = _first(batch, gaps & counts)
+            cause = f"{name} has no value in {place}. Change it to cover that row"
+            if any(name == column for column, _ in needs.wanted):
+                cause = f"Column {name!r} has a missing cell in {place}. Fill it in"
+            raise SumsqError(f'{cause}, or pass missing="drop" to leave such rows out.')
     return usable, int(np.count_nonzero(counts) - np.count_nonzero(usable))
 
 

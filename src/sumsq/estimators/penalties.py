@@ -3,11 +3,20 @@
 import math
 from decimal import Decimal
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from sumsq.errors import SumsqError
 
-RULES = ("cv", "cv1se")
+
+class Rule(NamedTuple):
+    within_one_se: bool
+    description: str  # of the penalty that it chooses
+
+
+RULES = {
+    "cv": Rule(False, "the one with the least error"),
+    "cv1se": Rule(True, "the largest within a standard error of the least error"),
+}
 
 
 def is_rule(value: object) -> bool:

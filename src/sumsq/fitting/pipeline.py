@@ -14,7 +14,7 @@ from sumsq.fitting.problems import (
 )
 from sumsq.inference.estimate import NO_PARTS
 from sumsq.intake.options import Options
-from sumsq.linalg import PROMISED_DIGITS, Problem
+from sumsq.linalg import PROMISED_DIGITS, Factorization, Problem
 from sumsq.results.fit import Fit
 from sumsq.views import remarks
 
@@ -59,7 +59,10 @@ def fit_quietly(design: Design, options: Options, spec: Spec | None = None) -> F
 
 
 def fit_problem(spec: Spec, problem: Problem, design: Design, options: Options) -> Fit:
-    factorization = options.estimator.solve(problem)
+    return fit_of(spec, options.estimator.solve(problem), design, options)
+
+
+def fit_of(spec: Spec, factorization: Factorization, design: Design, options: Options) -> Fit:
     settings = options.settings(design.roles, design.library)
     if options.aliased == "raise":
         refuse_aliased(spec, factorization)

@@ -8,6 +8,7 @@ from sumsq.design.fold_moments import moments_by_fold
 from sumsq.design.spec import Spec
 from sumsq.errors import NoFit
 from sumsq.estimators import Estimator
+from sumsq.estimators.penalties import RULES
 from sumsq.fitting import problems
 from sumsq.inference.estimate import Tuning
 from sumsq.intake.fold_option import folds_of
@@ -52,6 +53,6 @@ def tuned(folded: FoldedProblem, options: Options) -> tuple[Estimator, Tuning]:
     values = choice.candidates(name, others)
     penalties = [others.at(name, value) for value in values]
     errors = choice.cross_validate(folded.folds, penalties)
-    best = errors.best(values, within_one_se=rule == "cv1se")
+    best = errors.best(values, RULES[rule].within_one_se)
     tuning = Tuning(name, rule, len(folded.folds), float(errors.mse[best]), best == len(values) - 1)
     return dataclasses.replace(options.estimator, **{name: values[best]}), tuning

@@ -23,7 +23,7 @@ _FUNCTIONS = {
     "clip winsorize": "Write pmin(pmax(x, low), high).",
     "between": "Write I(x >= low & x <= high).",
     "isin": 'Write I(g %in% c("a", "b")).',
-    "isna isnull notna notnull": "Write is.na(x), or I(!is.na(x)).",
+    "missing isna isnull notna notnull": "Write is.na(x), or I(!is.na(x)).",
     "fillna coalesce nan_to_num replace_na": "Write ifelse(is.na(x), 0, x).",
     "shift": "Write lag(x, 1), with order= and panel= as options.",
     "astype as.character str": "For a category write C(x), and for 0 and 1 as.numeric(x > 0).",

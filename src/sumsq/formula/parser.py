@@ -16,7 +16,7 @@ from sumsq.formula.effect_parser import EffectParser
 from sumsq.formula.name_lookup import Find, Hint, NameLookup
 from sumsq.formula.term_parser import INSTRUMENTS_GO_LAST, TermParser
 from sumsq.formula.tokens import Cursor, Token
-from sumsq.formula.tree import Factor, FixedEffect, Formula, Node, Term
+from sumsq.formula.tree import Factor, FixedEffect, Formula, Node, Number, Term
 from sumsq.formula.walk import names_in
 
 
@@ -48,6 +48,7 @@ def parse_expression(
     hint: Hint | None = None,
     *,
     saved: bool = False,
+    may_be_number: bool = False,
 ) -> Node:
     """A condition or arithmetic that stands alone, as the value of where= or weights= does."""
     names = NameLookup(text, what, columns, find, hint, saved)
@@ -56,7 +57,8 @@ def parse_expression(
     first, arithmetic = cursor.next, names.arithmetic(cursor)
     node = arithmetic.argument()
     cursor.expect("end", "an operator")
-    arithmetic.require_variable(node, first)
+    if not (may_be_number and isinstance(node, Number)):
+        arithmetic.require_variable(node, first)
     return node
 
 

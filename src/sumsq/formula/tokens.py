@@ -113,6 +113,11 @@ def require_short(text: object, what: str, longest: float = limits.FORMULA_CHARA
             f"The {what} has {len(text):,} characters, and the limit is {longest:,}. "
             "Use shorter names or fewer terms."
         )
+    if not text.isascii() and (half := re.search(r"[\ud800-\udfff]", text)):
+        raise SumsqError(
+            f"The {what} holds {shown(half[0])}, which is no character. It was probably read in "
+            "the wrong encoding, so type it again."
+        )
 
 
 def shown(text: str, most: int = 60) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sized
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from sumsq.sources.base import Source
 from sumsq.sources.opening import extended
 
 _ARITHMETIC = re.compile(r"[-+*/^(~`<>=]")
+_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
 _MOST_MISSPELT_NAMES = 3  # a longer list of unknown strings is taken for labels
 
 
@@ -54,6 +56,11 @@ def _unknown_column(keyword: str, given: str, source: Source) -> SumsqError:
     """With our spelling, if it is several columns in that of another package: "~a + b", "a^b"."""
     option, text = keyword.rstrip("=0123456789"), given.lstrip("~ ")
     names = [name.strip() for name in re.split(r"[+,^:\[]", text.rstrip("]"))]
+    if "(" in given and option in ("cluster", "absorb", "by"):
+        return SumsqError(
+            f"There is no column {given!r}, and {option}= computes none. Add it to the data, or "
+            f"pass its values as {option}=."
+        )
     if option not in ("cluster", "absorb", "by") or not all(map(source.find, names)):
         return unknown_name(given, source.names)
     flags = " ".join(f"--{option} {name}" for name in names)
@@ -66,6 +73,11 @@ def _unknown_column(keyword: str, given: str, source: Source) -> SumsqError:
             f"For two-way clusters, pass cluster={names} ({flags})."
         )
     return SumsqError(f"There is no column {given!r}. {remedy}")
+
+
+def _is_truth(cell: Any) -> bool:
+    """True, false, or missing in the way of any library."""
+    return type(cell).__name__ == "NAType" or cell in (0, 1, None) or cell != cell
 
 
 class Extras:
@@ -87,10 +99,20 @@ class Extras:
 
     def weights(self, keyword: str, given: Any) -> tuple[str, Node | None]:
         """A name, and the expression that it spells if it is no column's."""
+        if keyword == "y_err=" and self._is_number_for_all(given):
+            node = parse_expression(str(given), keyword, (), may_be_number=True)
+            return spell(node), node
         if not isinstance(given, str) or self._source.find(given) or not _ARITHMETIC.search(given):
             return self.name(keyword, given), None
         node = self._expression(keyword, given)
         return (node.name, None) if isinstance(node, Name) else (spell(node), node)
+
+    def _is_number_for_all(self, given: Any) -> bool:
+        """As a flag spells one; or for a source of unknown length, which `name` cannot fill."""
+        if isinstance(given, str):
+            return bool(_NUMBER.fullmatch(given)) and not self._source.find(given)
+        is_number = isinstance(given, Real) and not isinstance(given, bool)
+        return self._source.rows is None and is_number and 0 <= float(given) < np.inf
 
     def condition(self, given: Any) -> Node:
         """From text, or from a boolean for each row."""
@@ -101,7 +123,7 @@ class Extras:
                 f"where= is of type {type(given).__name__}. Give a condition as text, such as "
                 '"year >= 2010", or a boolean for each row.'
             )
-        if not isinstance(given, str) and not set(np.asarray(given).flat[:100]) <= {0, 1, None}:
+        if not isinstance(given, str) and not all(map(_is_truth, np.asarray(given).flat[:100])):
             raise SumsqError("where= needs a boolean for each row, and not positions or labels.")
         return Name(self.name("where=", given))
 

@@ -127,7 +127,7 @@ def _covariance(keywords: Mapping[str, Any], estimator: Estimator) -> Covariance
             return COVARIANCES["none"]()
         return COVARIANCES["known"]() if errors_are_known else chosen
 
-    asked = "cluster=" if kind.name == "cluster" else f"cov={kind.name!r}"
+    asked = "cluster=" if kind.is_usual_for_clusters else f"cov={kind.name!r}"
     if not estimator.has_errors:
         raise conflict(
             asked, estimator.selecting_keyword, f"a {estimator.name} fit has no standard errors"

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from sumsq.kernels import (
         active_set,
         bands,
-        cholesky,
         combine,
         float_tile,
         gram,
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
         ldl,
         level_sums,
         panel,
+        pivots,
         recentring,
         residuals,
         robust_errors,
@@ -33,8 +33,8 @@ if TYPE_CHECKING:
     )  # fmt: skip
 
 __all__ = [
-    "active_set", "bands", "cholesky", "combine", "float_tile", "gram", "hashing", "incidence",
-    "lags", "lanes", "laplacian", "ldl", "level_sums", "panel", "recentring", "residuals",
+    "active_set", "bands", "combine", "float_tile", "gram", "hashing", "incidence",
+    "lags", "lanes", "laplacian", "ldl", "level_sums", "panel", "pivots", "recentring", "residuals",
     "robust_errors", "rolling", "schur", "simd",
 ]  # fmt: skip
 

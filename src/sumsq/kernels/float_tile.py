@@ -1,8 +1,8 @@
 """A panel's products to about 15 digits, in a quarter of the operations that `tile.py` takes.
 
 Runs of RUN products are summed in float64, and the runs by Kahan's compensated summation, so the
-error does not grow with the rows. The loop is the usual one of a matrix product: each row's cells
-in one strip of LANES columns, times its vectors in up to three others.
+error does not grow with the rows. The loop is the usual one of a matrix product. A strip is LANES
+columns of the panel, with a vector for each row. A tile is one strip times up to three others.
 """
 
 from typing import Any
@@ -25,7 +25,7 @@ FLOAT_ERROR = (RUN + 5) * layout.UNIT_ROUNDOFF
 _STRIPS = 3  # so a tile keeps 3 * LANES sums in registers: AVX-512 has 32 of them, AVX2 has 16
 _CACHED_STRIPS = 5 * _STRIPS  # kept in L2 while the others stream past
 _STEP = STRIDE // LANES  # vectors from one column to the next
-_STRIP = LANES * (ROWS + LINE)  # floats from one strip to the next
+_STRIP = LANES * (ROWS + LINE)  # floats; off a power of two, for the cache's sets
 _TILE_CELLS = _STRIPS * LANES * LANES
 
 
@@ -87,12 +87,13 @@ def _tile(left: Value, right: Value, rows: Value, strips: Value, sums: Pair, ahe
 def _into_strips(panel: Panel, rows: int, strips: int, target: Any) -> None:
     """Pad with zeros to whole runs and strips, and copy each strip with a vector for each row.
 
-    The padding may run into the low parts.
+    Columns of padding may lie over the low parts, which nothing here reads.
     """
     high, _ = as_vectors(panel)
     filled, count = (rows + LANES - 1) // LANES, (rows + RUN - 1) // RUN * (RUN // LANES)
     for j in range(strips * LANES):
-        for v in range(filled if j < panel.columns else 0, count):
+        first_empty = filled if j < panel.columns else 0
+        for v in range(first_empty, count):
             high[j, v] = spread(0.0)
     for strip in range(strips):
         for v in range(count):

@@ -11,10 +11,10 @@ from numba.core import codegen, compiler
 
 class _LinkedOnly(codegen.JITCodeLibrary):
     def _optimize_final_module(self) -> None:
-        pass
+        """Left to the kernel that links this."""
 
     def _finalize_final_module(self) -> None:
-        self._finalized = True
+        self._finalized = True  # or the next call would finalise again
         self._get_module_for_linking()  # Numba keeps this copy for the callers
         for function in self._final_module.functions:
             if not function.is_declaration:

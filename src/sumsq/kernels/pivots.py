@@ -8,7 +8,7 @@ from sumsq.kernels.simd import pointer
 
 @kernel
 def eliminate_roughly(matrix: np.ndarray) -> None:
-    """Gaussian elimination of a symmetric matrix, in its upper triangle and its own precision."""
+    """Gaussian elimination in a symmetric matrix's upper triangle. Its diagonal gets the pivots."""
     size = len(matrix)
     for i in range(size):
         row = pointer(matrix) + (i * size + i)

@@ -151,4 +151,7 @@ class PenaltyFits(Regressions):
     def fit_singly(self, position: int, design: Design, solutions: Solutions) -> Fit:
         options = self._request.options_at(self.values[position])
         with quiet():
-            return pipeline.fit_problem(self.matrix.spec, self._problem, design, options)
+            if options.estimator.is_quadratic:  # solved again, for the factors that a path omits
+                return pipeline.fit_problem(self.matrix.spec, self._problem, design, options)
+            # A lasso may have many solutions, and solving it alone might find another.
+            return pipeline.fit_of(self.matrix.spec, self._fits[position], design, options)

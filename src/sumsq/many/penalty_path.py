@@ -61,7 +61,7 @@ class PenaltyPath(Fits):
 
     def _position(self, key: Any) -> int:
         if isinstance(key, str) and key in RULES:
-            return self._held_out().best(self.keys, within_one_se=key == "cv1se")
+            return self._held_out().best(self.keys, RULES[key].within_one_se)
         return super()._position(key)
 
     def columns(self, level: float = 0.95) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from sumsq.many.saved_arrays import (
     restore_values,
 )
 from sumsq.sources.base import Labels
+from sumsq.sources.codes import without_unused
 
 
 def describe_naming(naming: Naming) -> Json:
@@ -74,4 +75,6 @@ def _labels(stored: Json, count: int) -> Labels:
     levels = restore_values(stored["levels"])
     codes = restore_positions(stored["codes"], len(levels), least=-1)
     require(len(codes) == count, "the length of a key column")
-    return Labels(codes, levels, typed(stored["declared"], bool))
+    labels = Labels(codes, levels, typed(stored["declared"], bool))
+    # A range takes no room in the file, however long, but a table would spell it out.
+    return without_unused(labels) if isinstance(levels, range) and len(levels) > count else labels

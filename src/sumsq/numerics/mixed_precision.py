@@ -1,6 +1,6 @@
 """Mixed precision for wide data: a Gram matrix summed in floats, and then iterative refinement.
 
-The first pass costs rows × columns², and takes about half as long as in double-double. The second
+The first pass costs rows × columns², and takes under half as long as in double-double. The second
 costs only rows × columns. It restores the coefficients and the RSS, but not the variances, so this
 serves only columns that are far from collinear.
 
@@ -28,6 +28,7 @@ _LEAST_VECTORS = 16  # across a row
 _LEAST_ROWS_PER_COLUMN = 12
 
 _SPARE_ROWS = 256  # how many more rows than columns the sample has
+_LEAST_SPARE_ROWS = 64  # once those with a missing cell are gone
 _FLOAT32_NOISE = 1e-5  # of 1 - R² in the sample
 _NEAR_ZERO = 0.2  # a mean of fewer standard deviations is left in its column
 
@@ -56,20 +57,22 @@ def shifts_if_easy(sample: Block, rows: int, threads: int | None) -> np.ndarray 
         moments = _moments_of(sample, threads)
     except BadRow:  # the precise pass will name it
         return None
-    count, p = moments.nobs, sample.columns - 2
-    if count < p + _SPARE_ROWS // 4 or (moments.state[layout.SCALE, : p + 2] != 1).any():
+    count, q = moments.nobs, sample.columns
+    p = q - 2  # the columns are the constant, the predictors and the response
+    has_extreme_units = (moments.state[layout.SCALE, :q] != 1).any()
+    if count < p + _LEAST_SPARE_ROWS or has_extreme_units:
         return None
-    gram = moments.record[: p + 2, : p + 2]
-    means = gram[1:, 0] / moments.weight_sum * sample.has_intercept
+    gram = moments.record[:q, :q]
+    means = gram[1:, 0] / moments.weight_sum if sample.has_intercept else np.zeros(p + 1)
     centred = (gram[1:, 1:] - np.outer(gram[1:, 0], means)).T.astype(np.float32, order="C")
     squares = centred.diagonal().copy()
-    kernels.cholesky.eliminate_roughly(centred)
+    kernels.pivots.eliminate_roughly(centred)
 
     # 1 - R² of each column on those before it, adjusted for their number.
     unexplained = centred.diagonal() / squares * count / (count - np.arange(1, p + 2))
     if not (unexplained > _FLOAT32_NOISE).all():
         return None
-    means += moments.state[layout.SHIFT, 1 : p + 2]
+    means += moments.state[layout.SHIFT, 1:q]
     z = means / np.sqrt(squares / moments.weight_sum)
     error = kernels.float_tile.FLOAT_ERROR / unexplained[:-1].min()
     variances_hold = error * _expected_growth(z[:-1], count, rows) <= _EACH_VARIANCE_GOAL
@@ -98,7 +101,8 @@ def _expected_growth(z: np.ndarray, count: int, rows: int) -> float:
     intercept, the means do. `z` holds those of `count` rows, in standard deviations.
     """
     p = len(z)
-    of_slopes = 3 * (2 + 0.8 * p / math.sqrt(rows)) ** 2
+    of_slopes = 3 * (2 + 0.8 * p / math.sqrt(rows)) ** 2  # the 2 and the 3 allow for neighbours
+    # The intercept has h = (1 + ‖z‖², -z), which gives about (Σ|z|)² / (1 + ‖z‖²).
     beyond_chance = max(z @ z - p / count, 0.0)
     of_intercept = min(np.abs(z).sum() ** 2, p * beyond_chance) / (1 + beyond_chance)
     return max(of_slopes, of_intercept)
@@ -124,7 +128,7 @@ def refined_factors(equations: NormalEquations, rows: Rows) -> LDL | None:
     if not ldl.rss_error <= _FIRST_RSS_GOAL * ldl.rss:
         return None
     ldl.variance_allowance = _LEVERAGE_GOAL
-    for in_two_floats in (True, False):
+    for in_two_floats in (True, False):  # and then in three, if that was not enough
         if ldl.shortfall:
             refine(ldl, equations, rows, in_two_floats)
     if ldl.shortfall or not _each_variance_error(ldl, equations.threads) <= _EACH_VARIANCE_GOAL:
@@ -142,12 +146,13 @@ def _each_variance_error(ldl: LDL, threads: int | None) -> float:
     root = ldl.l_inverse[0, :-1, :-1] * np.sqrt(ldl.inverse_pivots[:-1, None])  # G⁻¹ = rootᵀ·root
     # G is of the shifted columns, whose intercept is b₀ + Σ sⱼbⱼ. That takes the place of b₀ in h.
     shifted = root[:, 0] + np.einsum("ij,j->i", root, ldl.shift[:-1])
-    block = Block(len(root), len(root) + 2, [ColumnView(shifted), ColumnView(root)])
-    inverse = _moments_of(block._replace(has_intercept=False), threads)
-    g = np.r_[0, ldl.gram_error[0], 0, ldl.gram_error[1:-1]]  # for the columns of `block`
-    g /= inverse.state[layout.SCALE, : len(g)]
-    lower = np.abs(np.tril(inverse.record[: len(g), : len(g)]))
+    # So G⁻¹ is the Gram matrix of root's columns, which the kernel forms as it would for data.
+    views = [ColumnView(shifted), ColumnView(root)]
+    products = _moments_of(Block(len(root), len(root) + 2, views, has_intercept=False), threads)
+    g = np.r_[0, ldl.gram_error[0], 0, ldl.gram_error[1:-1]]  # none for the block's 1s, or for b₀
+    g /= products.state[layout.SCALE, : len(g)]
+    lower = np.abs(np.tril(products.record[: len(g), : len(g)]))
     sizes = np.einsum("ij,j->i", lower, g) + np.einsum("ij,i->j", lower, g) - lower.diagonal() * g
     first_order = float(np.max(sizes[2:] ** 2 / lower.diagonal()[2:]))
-    first_order += 3 * math.sqrt(ldl.whitened_input_error)
+    first_order += 3 * math.sqrt(ldl.whitened_input_error)  # inputs off by e add 2‖e‖ + ‖e‖²
     return 1.01 * first_order  # for the higher orders, and the rounding here

@@ -11,6 +11,7 @@ import numpy as np
 from sumsq import distributions
 from sumsq.design.design import Design
 from sumsq.errors import SumsqError, counted, listed, warn
+from sumsq.formula.tree import Name
 from sumsq.inference.estimate import Estimate
 from sumsq.questions.curve import Curve, data_range, only_column
 from sumsq.variants import require_choice
@@ -61,6 +62,7 @@ class Calibration:
         if (column := only_column(fit.spec)) is None:
             raise _no_curve(fit)
         self._name, self._curve = column.name, Curve(fit, column)
+        self._response = fit.spec.formula.response
         self._range = fit.settings.data_range
         if self._range is None and (design := rows(not self._curve.is_straight)):
             self._range = data_range(fit, design, column)
@@ -186,6 +188,8 @@ class Calibration:
             sentences.append(
                 f"It is NaN for {counted(self._unreached, 'reading')} that the curve never reaches."
             )
+        if sentences and not isinstance(self._response.expression, Name):
+            sentences.append(f"A reading is a value of {self._response.label}, as in the formula.")
         if sentences:
             warn(
                 f"Some readings are outside the calibrated range, {low:.6g} to {high:.6g}. "

@@ -13,6 +13,7 @@ from sumsq.design.roles import Roles, TimeStep
 from sumsq.design.spec import BOOLEAN, ColumnTypes, Spec
 from sumsq.errors import SumsqError
 from sumsq.estimators import ESTIMATORS
+from sumsq.estimators.penalties import is_rule
 from sumsq.formula.rewriting import with_factors
 from sumsq.formula.tree import Factor
 from sumsq.formula.walk import term_factors
@@ -230,9 +231,10 @@ def _describe_tuning(tuning: Tuning) -> Json:
 
 
 def _restore_tuning(stored: Json) -> Tuning:
+    require(is_rule(stored["rule"]), "the rule for the penalty")
     return Tuning(
         penalty=typed(stored["penalty"], str),
-        rule=typed(stored["rule"], str),
+        rule=stored["rule"],
         folds=typed(stored["folds"], int),
         mse=float(values.to_number(stored["mse"])),
         is_least=typed(stored["is_least"], bool),

@@ -37,7 +37,8 @@ def describe_expression(node: Node) -> Json:
 def restore_expression(stored: Json) -> Node | None:
     if stored is None:
         return None
-    node = parse_expression(typed(stored["text"], str), "text", None, _finder(stored), saved=True)
+    text, find = typed(stored["text"], str), _finder(stored)
+    node = parse_expression(text, "text", None, find, saved=True, may_be_number=True)
     return with_learned(node, _restore_learned(stored, [node]))
 
 

@@ -1,5 +1,6 @@
 """An equation such as y = a*x**2 + b, as a formula with one column for each unknown."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from fractions import Fraction
 
@@ -33,6 +34,7 @@ def equation_model(text: str, source: Source) -> tuple[Formula, list[str]]:
     used = {source.find(name) for name in names_in(left) + names_in(right)}
     unused = [name for name in source.names if name not in used]
     parts = _split(right, unknowns, source.names)
+    _refuse_joined_names([name for name in unknowns if parts[name] == _ONE], source.names)
     # A single letter is the usual name for an unknown, whatever the columns are called.
     for message in _misspellings([name for name in unknowns if len(name) > 1], unused):
         warn(message)
@@ -63,6 +65,18 @@ def _unknowns_in(right: Node, source: Source) -> list[str]:
         )
     require_few(len(unknowns))
     return unknowns
+
+
+def _refuse_joined_names(constants: Sequence[str], columns: Sequence[str]) -> None:
+    """In y = mx + b, mx is one name, and so a second constant."""
+    if len(constants) < 2:
+        return
+    for name, column in itertools.product(constants, columns):
+        if column and name.endswith(column):
+            raise SumsqError(
+                f"{name!r} is one name, so it is an unknown that multiplies no column. "
+                f"For a product, write {name.removesuffix(column)}*{column}."
+            )
 
 
 def _split(node: Node, unknowns: Collection[str], columns: Sequence[str]) -> Linear:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sumsq.design.roles import described
 from sumsq.errors import counted, dropped_rows, listed
+from sumsq.estimators.penalties import RULES
 from sumsq.formula.contrasts import CONTRASTS
 from sumsq.formula.function_registry import Abbreviation, transform_of
 from sumsq.formula.rewriting import learning_calls
@@ -145,9 +146,7 @@ def _errors(estimate: Estimate) -> Iterator[str]:
     settings = estimate.settings
     yield from settings.estimator.notes()
     if tuning := settings.tuning:
-        rule = "the one with the least error"
-        if tuning.rule == "cv1se":
-            rule = "the largest within a standard error of the least error"
+        rule = RULES[tuning.rule].description
         edge = " It is the smallest that was tried." if tuning.is_least else ""
         yield (
             f"The {tuning.penalty} penalty was chosen by {tuning.folds:,}-fold cross-validation, "

@@ -215,7 +215,7 @@ def covariance_text(estimate: Estimate, shown: Callable[[str], str] = str) -> st
     if not estimate.covariance.n_clusters:
         return text
     names = " & ".join("cluster" if is_given_as_values(name) else shown(name) for name in clusters)
-    return f"by {names}" if text == "cluster" else f"{text} by {names}"
+    return f"by {names}" if cov.is_usual_for_clusters else f"{text} by {names}"
 
 
 def _first_stage_f(estimate: Estimate) -> dict[str, float]:

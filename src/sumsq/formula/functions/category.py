@@ -79,8 +79,14 @@ class Ordered(AsCategory):
     aliases = ("as.ordered",)
 
     def terms(self, call: Call) -> list[Term]:
-        constants = (("ordered", True), *call.constants)
-        return super().terms(dataclasses.replace(call, constants=constants))
+        return super().terms(_as_ordered(call))
+
+    def objection(self, call: Call) -> str | None:
+        return super().objection(_as_ordered(call))
+
+
+def _as_ordered(call: Call) -> Call:
+    return dataclasses.replace(call, constants=(("ordered", True), *call.constants))
 
 
 class Relevel(AsCategory):

@@ -44,7 +44,7 @@ class FormedGram(NamedTuple):
 
 
 class GramOfOtherRows(NamedTuple):
-    """whole - part - left·rightᵀ."""
+    """A fold's training set: whole - part - left·rightᵀ. The last term recentres it."""
 
     whole: CentredGram
     part: CentredGram

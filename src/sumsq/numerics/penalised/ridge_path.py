@@ -1,4 +1,7 @@
-"""The slopes for many ridges at once, in float64: enough to cross-validate them."""
+"""The slopes for many ridges at once, in float64: enough to cross-validate them.
+
+C is the centred XᵀWX, and c the centred XᵀWy.
+"""
 
 from collections.abc import Sequence
 
@@ -22,18 +25,19 @@ def ridge_slopes(moments: CentredMoments, penalties: Sequence[Penalty]) -> np.nd
     weights, diagonal = ridge_weights(moments, penalties[0].standardize)[0], moments.diagonal[:p]
     units = np.where(diagonal > 0, weights**-0.5, 0.0)
     trace = np.sum(diagonal * units * units)
-    if not (p and np.isfinite(trace) and moments.noise < UNIT_ROUNDOFF):
+    is_right_in_floats = moments.noise < UNIT_ROUNDOFF
+    if not (p and np.isfinite(trace) and is_right_in_floats):
         return np.full((len(ridges), p), np.nan)
 
     products = moments.with_response()[0, :p] * units
-    if 4 * moments.nobs > 3 * p or not trace:  # the rank may be too high to gain by
+    if 4 * moments.nobs > 3 * p or not trace:  # reducing C to its rank would save too little
         gram = np.zeros((p, p))
         for start, stop, band in lower_bands(moments.gram, np.arange(p)):
             gram[start:stop, :stop] = band * units[:stop] * units[start:stop, None]
         return _solve_for_each(gram, products[None], ridges, is_singular=False) * units
 
     # With C = RᵀR and c = Rᵀz + λs, Woodbury's identity gives b = Rᵀ(RRᵀ + λI)⁻¹(z - Rs) + s.
-    # It holds for any z. With z = Qᵀy, s is next to nothing, and so the terms do not cancel.
+    # It holds for any z. With the effects Qᵀy, the rest s is next to nothing, so nothing cancels.
     r, effects = _pivoted_cholesky(moments, units)
     rest = (products - effects @ r) / ridges[:, None]
     duals = _solve_for_each(r @ r.T, effects - rest @ r.T, ridges, is_singular=True)
@@ -85,7 +89,7 @@ def _solve_for_each(
     reflectors = np.asfortranarray(reflectors[1:, :-1])
 
     def reflected(rows: np.ndarray, transpose: str) -> np.ndarray:
-        lwork = _BLOCK * (len(rows) + _BLOCK + 1)
+        lwork = 64 * (len(rows) + 65)  # for LAPACK's largest block, which is 64
         return np.transpose(lapack.dormqr("L", transpose, reflectors, tau, rows.T, lwork)[0])
 
     # The border adds an eigenvalue of 0, so A's least is the second.
@@ -97,6 +101,7 @@ def _solve_for_each(
         sides = np.broadcast_to(reflected(rights, "T"), solutions.shape)[is_safe]
         bands = np.zeros((2, *sides.shape))  # each T + λI is a block of one tridiagonal matrix
         bands[0], bands[1, :, :-1] = diagonal[1:] + ridges[is_safe, None], below[1:]
+        # This cannot fail, since the safe ones are positive definite.
         _, found, _ = lapack.dpbsv(bands.reshape(2, -1), sides.ravel(), lower=True)
         solutions[is_safe] = reflected(found.reshape(sides.shape), "N")
     return solutions

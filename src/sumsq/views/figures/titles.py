@@ -3,6 +3,7 @@
 import math
 import re
 
+from sumsq.design.roles import is_given_as_values
 from sumsq.formula.algebra import times
 from sumsq.formula.function_registry import Basis, is_call_of
 from sumsq.formula.spelling import factor_label
@@ -98,15 +99,15 @@ def statistics_of(estimate: Estimate) -> str:
     if roles.weights:
         name = mathematics(roles.weights_from) if roles.weights_from else roles.weights
         if roles.weighting is Weighting.ERRORS:
-            parts.append("weighted by the errors" + f" {name}" * (not name.endswith("=")))
+            parts.append("weighted by the errors" + f" {name}" * (not is_given_as_values(name)))
         else:
-            parts.append("weighted" if name.endswith("=") else f"weights {name}")
+            parts.append("weighted" if is_given_as_values(name) else f"weights {name}")
     if estimate.parts.instruments:
         parts.append("two-stage")
     if not settings.estimator.has_errors:
         parts.append(settings.estimator.title.lower())
     elif roles.clusters:
-        named = [name for name in roles.clusters if not name.endswith("=")]
+        named = [name for name in roles.clusters if not is_given_as_values(name)]
         parts.append("clustered" + f" by {' and '.join(named)}" * bool(named))
     elif not (settings.cov.is_classical or settings.cov.errors_are_known):
         parts.append(f"{estimate.cov_type} errors")
