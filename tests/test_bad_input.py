@@ -98,6 +98,15 @@ def test_a_model_that_could_not_be_opened_is_not_saved(tmp_path):
         ("line", ["factorization", "tss"], "inf"),
         ("dates", ["factorization", "d_lt", 0, 7], 5e-324),
         ("aliased", ["factorization", "norm", 2], "-inf"),
+        ("effects", ["factorization", "norm", 1], "inf"),
+        ("exact", ["factorization", "d_lt", 1, 8], "-inf"),
+        ("crossed", ["factorization", "log_weights"], "9" * 400),
+        ("two ways", ["factorization", "absorbed"], 10**400),
+        ("two ways", ["cov", "name"], "classical"),
+        ("lags", ["covariance", "df"], "-inf"),
+        ("lasso", ["factorization", "l_inverse", 0, 1], "nan"),
+        ("instruments", ["factorization", "d_lt", 1, 0], -1.7e308),
+        ("dates", ["time_zones", "zoned"], "1/(" * 400),
         ("lasso", ["factorization", "kept", 0], False),
         ("crossed", ["covariance", "root", 0], 1.7e308),
     ],
@@ -143,3 +152,9 @@ def test_a_vast_range_of_keys_is_not_spelled_out(tmp_path):
     document["model"]["naming"]["columns"][0]["levels"] = {"range": [0, 10**12, 1]}
     path.write_bytes(with_checksum(document))
     assert set(sumsq.load(path).table()["response"]) == {0, 1}
+
+
+def test_half_a_character_in_a_level_is_named():
+    fit = sumsq.fit("y ~ g", {"g": ["a", "\ud800", "a", "\ud800"], "y": [1, 2, 4, 8]})
+    with pytest.raises(sumsq.SumsqError, match="half a character"):
+        fit.table()

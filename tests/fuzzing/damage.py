@@ -63,8 +63,11 @@ def _changed(random, value, another):
     if isinstance(value, list):
         filled = [random.choice(_NUMBERS)] * len(value)
         return random.choice([value[1:], value[::-1], value * 2, value + value[-1:], filled, []])
-    for key in (key for key in ("bytes", "float64") if isinstance(value.get(key), str)):
-        data = bytearray(base64.b64decode(value[key]))
+    for key in {"bytes", "float64"} & value.keys():
+        try:
+            data = bytearray(base64.b64decode(value[key]))
+        except (TypeError, ValueError):  # it has been damaged already
+            break
         start, fill = random.randrange(len(data) + 1), random.choice(b"\x00\x7f\x80\xff")
         data[start : start + 8] = bytes([fill]) * len(data[start : start + 8])
         return value | {key: base64.b64encode(data).decode()}

@@ -49,7 +49,7 @@ class LaggedSandwich(sandwich.Sandwich):
     def over_periods(self, covariance: Covariance, roles: Roles) -> str:
         """A phrase for the notes of a panel."""
         order = described(str(roles.order))
-        if covariance.root is None:  # too few rows for any errors
+        if covariance.root is None or math.isnan(covariance.df):  # too few rows for any errors
             return f"over the periods of {order}"
         df = int(covariance.df)
         return f"over {df + 1:,} periods of {order}, with t on {df:,} df"

@@ -89,6 +89,8 @@ def period_numbers(batch: Batch, order: str, step: TimeStep) -> np.ndarray:
     times = numbers_in(batch, order)
     if step.size == 1 and _counts_periods(times):
         return times.values
+    if step.skips_weekends and not times.ticks_per_day:
+        raise SumsqError(f"The model counts weekdays, so {described(order)} must hold dates.")
     ticks = step.size * (times.ticks_per_day or 1)
     is_whole = times.values.dtype == np.int64 and ticks < 2**63 and ticks % 1 == 0
     if is_whole and not step.skips_weekends and batch.rows:

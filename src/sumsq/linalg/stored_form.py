@@ -76,7 +76,8 @@ def read_factorization(
         **{name: values.to_number(stored[name]) for name in _NUMBERS},
         **{name: values.to_number(stored[name]) for name in _TOTALS if stored[name] is not None},
     }
-    fields["root_scale"] = float(fields["root_scale"])
+    fields |= {name: float(fields[name]) for name in ("root_scale", "log_weights")}
+    values.require(all(0 <= fields[name] < 2**63 for name in _COUNTS), "a count")
     if stored["sums"] is not None:
         fields["sums"] = values.to_array(stored["sums"], 2 * q).reshape(2, q)
     if stored["interchangeable"] is not None:
@@ -97,11 +98,13 @@ def read_factorization(
     values.require(all(0 < each < math.inf for each in positive), "a scale, a pivot or a count")
     squares = solution.rss, solution.mss, solution.tss or 0, solution.tss_within or 0
     values.require(all(0 <= float(each) < math.inf for each in squares), "a sum of squares")
+    values.require(np.isfinite(l_inverse[:, -1]).all(), "a coefficient")
     if uses_pivots:
-        values.require(np.isfinite(l_inverse).all(), "a factor")
+        values.require(np.isfinite(l_inverse).all() and np.isfinite(d_lt).all(), "a factor")
+        values.require(np.abs(d_lt[1]).max() <= np.abs(d_lt[0]).max(), "a low part")
         values.require((np.abs(solution.effects) < 2.0**500).all(), "a factor")  # they are squared
     values.require(solution.has_factors or kept.all(), "kept")
-    values.require((solution.norm >= 0).all(), "a column's length")
+    values.require(((solution.norm >= 0) & (solution.norm < math.inf)).all(), "a column's length")
     return Factorization(solution)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib.util
+import math
 import sys
 from collections.abc import Sequence
 
@@ -52,7 +53,7 @@ def restore(model: Json) -> Estimate:
     factorization = _restore_factorization(model["factorization"], spec, settings)
     require(not settings.estimator.rules(), "the penalty")
     require(settings.roles.clusters or 0 in settings.cov.cluster_ways, "the list of clusters")
-    require(factorization.nobs < 2**63, "the count of rows")
+    require(factorization.rank >= spec.formula.intercept, "kept")
     covariance = _restore_covariance(model["covariance"], settings.cov, spec, factorization)
     parts = _restore_parts(model, spec, factorization)
     return Estimate(spec, factorization, covariance, settings, parts)
@@ -157,6 +158,7 @@ def restore_spec(model: Json) -> Spec:
         zones=_text_by_column(model["time_zones"]),
         booleans=frozenset(typed(name, str) for name in model["boolean_columns"]),
     )
+    require(all(len(zone) < 100 for _, zone in types.zones), "a time zone")
     spec = Spec(formula, levels, times, types=types)
     require(spec.names == model["names"], "names")
     return spec
@@ -285,6 +287,7 @@ def _restore_covariance(
     if cov.small_sample is not None and stored["small_sample"] is not None:
         small_sample = cov.small_sample.read(stored["small_sample"], factorization.rank)
     df, sigma, floor = (float(values.to_number(stored[name])) for name in ("df", "sigma", "floor"))
+    require(root is None or (cov.is_robust and not math.isinf(df)), "root")
     return Covariance(
         df=int(df) if abs(df) < 2**63 else df,
         sigma=sigma,

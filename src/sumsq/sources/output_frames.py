@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from sumsq.errors import SumsqError
 from sumsq.sources.base import Labels
 
 
@@ -21,7 +22,13 @@ def make_table(
     It has the type that a list of those levels would have, and is null where the code is -1.
     `index` labels the rows of a pandas frame.
     """
-    table = {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](columns)
+    try:
+        table = {"pandas": _pandas, "polars": _polars, "pyarrow": _arrow}[library](columns)
+    except UnicodeEncodeError as error:
+        raise SumsqError(
+            f"{error.object!r:.60} holds half a character, which no table can. It was probably "
+            "read in the wrong encoding, so read the data again."
+        ) from None
     if library == "pandas" and index is not None:
         # pandas refuses to group or sort by a name that is both a column and a level.
         table.index = index.set_names([None if name in columns else name for name in index.names])

@@ -52,7 +52,8 @@ class Satterthwaite(SmallSampleTests):
             c = np.linalg.solve(np.linalg.cholesky(c @ self.mean @ c.T), c)
         except np.linalg.LinAlgError:  # some combination has no variance, on average
             return FTest(math.nan, math.nan)
-        eta = q * (q + 1) / float(self.variance.total(c[None])[0])
+        variance = float(self.variance.total(c[None])[0])
+        eta = q * (q + 1) / variance if variance else math.nan
         df = eta - (q - 1)
         return FTest(chi2 / q * df / eta, df) if df > 0 else FTest(math.nan, math.nan)
 
