@@ -23,6 +23,7 @@ _LEAST_COMPLEMENT = 1e-4  # of 1 - h. A row of leverage 1 leaves some errors und
 _SMALLEST = 1e-100  # in working units. The squares of much less would underflow.
 _LARGEST_SE = 1e240  # beyond this or its inverse, t needs the working units of a single fit
 _SUMMED_AT_ONCE = 16  # vectors
+_ZERO: Any = np.int64(0)  # for a bare 0, Numba would compile each function that takes a count twice
 
 
 class _Workspace(NamedTuple):
@@ -338,7 +339,7 @@ def sandwich_errors(
     high, low, given_roots = pointer(packed.high), pointer(packed.low), pointer(packed.root_weights)
     roots, residuals = space.root_weights, space.residuals
     for fit in range(len(fits.starts)):
-        response, rows = fits.responses[fit], 0
+        response, rows = fits.responses[fit], _ZERO
         y_high, y_low = high + response * length, low + response * length
         for row in range(fits.starts[fit], fits.stops[fit]):
             space.rows[rows] = row
@@ -350,7 +351,7 @@ def sandwich_errors(
         total_weight = _dot(roots, roots, rows)
         has_low = packed.has_low[response]
         y_scale = _load_column(space, y_high, y_low, has_low, rows, residuals, space.residual_lows)
-        rank, size_of_terms = 0, 2.0
+        rank, size_of_terms = _ZERO, 2.0
         for term in range(p):
             if math.isnan(fits.coef[fit, term]):
                 continue
