@@ -66,18 +66,19 @@ def shifts_if_easy(sample: Block, rows: int, threads: int | None) -> np.ndarray 
     means = gram[1:, 0] / moments.weight_sum if sample.has_intercept else np.zeros(p + 1)
     centred = (gram[1:, 1:] - np.outer(gram[1:, 0], means)).T.astype(np.float32, order="C")
     squares = centred.diagonal().copy()
-    kernels.pivots.eliminate_roughly(centred)
-
-    # 1 - R² of each column on those before it, adjusted for their number.
-    unexplained = centred.diagonal() / squares * count / (count - np.arange(1, p + 2))
-    if not (unexplained > _FLOAT32_NOISE).all():
-        return None
     means += moments.state[layout.SHIFT, 1:q]
     z = means / np.sqrt(squares / moments.weight_sum)
-    error = kernels.float_tile.FLOAT_ERROR / unexplained[:-1].min()
-    variances_hold = error * _expected_growth(z[:-1], count, rows) <= _EACH_VARIANCE_GOAL
-    rss_holds = 2 * p * error <= _FIRST_RSS_GOAL * unexplained[-1]
-    return np.where(np.abs(z) > _NEAR_ZERO, means, 0.0) if variances_hold and rss_holds else None
+
+    # A pivot over its total is 1 - R² of the column on those before it, adjusted for their number.
+    totals = squares * (count - np.arange(1, p + 2)) / count
+    float_error = kernels.float_tile.FLOAT_ERROR
+    needed = float_error * _expected_growth(z[:-1], count, rows) / _EACH_VARIANCE_GOAL
+    floors = np.append(np.full(p, needed), _FLOAT32_NOISE) * totals
+    if not kernels.pivots.eliminate_roughly(centred, floors):
+        return None
+    unexplained = centred.diagonal() / totals
+    rss_holds = 2 * p * float_error / unexplained[:-1].min() <= _FIRST_RSS_GOAL * unexplained[-1]
+    return np.where(np.abs(z) > _NEAR_ZERO, means, 0.0) if rss_holds else None
 
 
 def _moments_of(block: Block, threads: int | None) -> Moments:
