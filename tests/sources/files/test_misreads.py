@@ -363,3 +363,33 @@ def test_a_top_standard_that_adds_up_by_design_stays(opened, standards, replicat
 def test_a_nameless_total_of_standards_goes(opened):
     rows = "A,0,0.002", "B,5,0.051", "C,10,0.103", "D,15,0.149", "E,20,0.201", ",50,0.506"
     assert load(opened(table(*rows)), "x")["x"] == [0, 5, 10, 15, 20]
+
+
+def test_a_top_standard_is_kept_with_a_warning_and_can_be_dropped(opened):
+    rows = "A,0,0.002", "B,5,0.051", "C,10,0.103", "D,15,0.149", "E,20,0.201", "F,50,0.506"
+    source = opened(table(*rows))
+    assert load(source, "x")["x"] == [0, 5, 10, 15, 20, 50]
+    assert "totals='drop'" in said(source)
+    assert load(opened(table(*rows), totals="drop"), "x")["x"] == [0, 5, 10, 15, 20]
+
+
+@pytest.mark.parametrize("step", [12.5, -5])
+def test_standards_in_multiples_of_a_step_stay(opened, step):
+    standards = [step * k for k in (0, 1, 2, 3, 4, 10)]
+    readings = [0.002, 0.051, 0.103, 0.149, 0.201, 0.506]
+    rows = (f"{name},{x},{y}" for name, x, y in zip("ABCDEF", standards, readings, strict=True))
+    assert load(opened(table(*rows)), "x")["x"] == standards
+
+
+@pytest.mark.parametrize("on_top", [False, True])
+def test_a_total_of_a_hundred_per_cent_goes(opened, on_top):
+    counts = [167, 270, 412, 70, 315]
+    rows = [f"{name},{n},{100 * n / 1234:.1f}" for name, n in zip("ABCDE", counts, strict=True)]
+    rows.insert(0 if on_top else len(rows), "Country,1234,100.0")
+    assert load(opened(table(*rows)), "x")["x"] == counts
+
+
+def test_a_round_total_of_measured_parts_goes(opened):
+    parts = [135, 219, 334, 57, 255]
+    rows = (f"{name},{x}\n" for name, x in zip("ABCDEF", [*parts, 1000], strict=True))
+    assert load(opened("shop,x\n" + "".join(rows)), "x")["x"] == parts

@@ -4,7 +4,6 @@ A match is weighed by the digits that agree, which are the odds against a coinci
 A run is the rows [start:stop]; with running sums S, it adds up to S[stop] − S[start].
 """
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,8 +22,9 @@ SUMMARY = f"{TOTAL}|{_MEAN}|{_STATISTIC}"
 _LIKELY, _CERTAIN = 2.5, 4.5  # digits that agree
 _MOST_OF_TABLE = 0.8  # the share of the rows that a set of subtotals must account for
 _FEWEST_ROWS = 5  # of a table in which a row without a label may be a total
-_ROUND = re.compile(r"\d\.[05]0*e.*")  # such as 50 or 0.25: it may have been chosen, and not summed
 _LONGEST_LABEL = 50
+_LOOSE_MATCH = 0.02  # relative: columns that add up this nearly may be standards or their readings
+_MOST_SCATTER = 0.25  # of readings about a line through 0, relative to their length
 _KEY_COLUMNS = 3  # whose running sums are searched
 
 
@@ -73,7 +73,9 @@ def find_totals(rows: NumberRows) -> Totals:
         proven = is_summary & rows.labels.to_series().is_not_null().to_numpy()
         proven |= _labelled_totals(rows, is_total=suspected, is_plain=~is_summary)
     while (~proven).sum() >= _FEWEST_ROWS:  # from subtotals up to the grand total
-        if not (found := _unlabelled_totals(rows.only(~proven))).any():
+        found, may_be_data = _unlabelled_totals(rows.only(~proven))
+        if may_be_data or not found.any():
+            suspected[~proven] |= found
             break
         proven[~proven] = found
     if proven.any():
@@ -129,40 +131,53 @@ def _labelled_totals(rows: NumberRows, is_total: np.ndarray, is_plain: np.ndarra
     return found | (is_total & (digits.sum() >= _LIKELY) & (3 * count <= len(found)))
 
 
-def _unlabelled_totals(rows: NumberRows) -> np.ndarray:
-    """The first or the last row, the rows that share a label, or else subtotals among labels."""
+def _unlabelled_totals(rows: NumberRows) -> tuple[np.ndarray, bool]:
+    """The first or the last row, the rows that share a label, or else subtotals among labels.
+
+    With them, whether they may be a top standard instead, which a set of subtotals cannot.
+    """
     first_and_last = np.r_[1, np.zeros(len(rows.sums) - 2, int), 2]  # each a level of its own
     levels = [each.rank("dense").fill_null(0).to_numpy() for each in rows.labels if each.count()]
     for codes in [first_and_last, *levels]:
         if (found := _level_of_totals(rows, codes)).any():
-            return found & (not _is_by_design(rows, found))
+            return found, _may_be_by_design(rows, found)
     if levels and not (found := _subtotals(rows)).any():
         found = _totals_on_top(rows)
-    return found & (found.sum() != 1 or not _is_by_design(rows, found))
+    return found, found.sum() == 1 and _may_be_by_design(rows, found)
 
 
-def _is_by_design(rows: NumberRows, found: np.ndarray) -> bool:
+def _may_be_by_design(rows: NumberRows, found: np.ndarray) -> bool:
     """Standards of 0, 5, 10, 15, 20 and 50 add up, and so do readings in proportion to them.
 
-    Such readings prove a total only by agreeing far better than they scatter about that line.
+    Standards are all round, in themselves or as multiples of a step. Their readings prove a total
+    only by agreeing far better than they scatter about that line.
     """
     is_blank = rows.labels.select(pl.all().fill_null("") == "").to_numpy()
     if (is_blank == found[:, None]).all(axis=0).any():  # only these rows have no name
         return False
     stated, parts = rows.sums[found].sum(axis=0), rows.sums[~found]
     step, miss = _resolution(rows.sums) * found.sum(), np.abs(stated - parts.sum(axis=0))
-    matched = np.flatnonzero(miss < 0.02 * np.abs(stated))
+    matched = np.flatnonzero(miss < _LOOSE_MATCH * np.abs(stated))
     if not len(matched):
         return False
     coarsest = matched[np.argmin(np.abs(stated[matched]) / step[matched])]
-    if not _ROUND.fullmatch(f"{stated[coarsest] / found.sum():.9e}"):
+    values = rows.sums[:, coarsest]
+    if not (_are_round(values) | _are_round(values / _resolution(values))).all():
         return False
     standards, readings = parts[:, coarsest], matched[matched != coarsest]
     slopes = standards @ parts[:, readings] / (standards @ standards)
     scatter = np.linalg.norm(parts[:, readings] - np.outer(standards, slopes), axis=0)
-    are_proportional = (scatter < 0.25 * np.linalg.norm(parts[:, readings], axis=0)).all()
+    are_proportional = (scatter < _MOST_SCATTER * np.linalg.norm(parts[:, readings], axis=0)).all()
     digits = np.log10((scatter / np.maximum(step, 2 * miss)[readings]).clip(1))
-    return bool(are_proportional and digits.sum() < _LIKELY + 0.5 * (len(readings) - 1))
+    by_chance = 0.5 * (len(readings) - 1)  # each further column gains about half a digit
+    return bool(are_proportional and digits.sum() < _LIKELY + by_chance)
+
+
+def _are_round(values: np.ndarray) -> np.ndarray:
+    """One digit, perhaps followed by a 5, as in 40 and 0.25: chosen, rather than measured."""
+    sizes = np.where(values == 0, 1.0, np.abs(values))
+    halves = 2 * sizes / 10.0 ** np.floor(np.log10(sizes))
+    return np.isclose(halves, np.rint(halves), rtol=1e-9, atol=0)
 
 
 def _totals_on_top(rows: NumberRows) -> np.ndarray:
