@@ -185,3 +185,24 @@ def test_an_outlier_of_high_leverage_is_studentized_to_nine_digits():
     spread = np.sqrt(rss[0] / 7 * (1 + 1 / 9 + (2000 - 5) ** 2 / 60))
     right = (20000 - np.polyval(line, 2000)) / spread
     assert sumsq.fit(x, y).influence()["studentized"][-1] == pytest.approx(right, rel=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("x", [X * 1e160, np.r_[X[:-1], 1e300]])
+def test_ridges_beyond_float64_cannot_be_cross_validated(x):
+    with pytest.raises(SumsqError, match="too extreme in size"):
+        sumsq.fit(x, Y, ridge="cv", folds=3)
+
+
+def test_one_pass_refuses_a_ridge_that_dwarfs_a_column():
+    accumulator = sumsq.Accumulator("y ~ x", ridge=1).update({"x": X * 1e-160, "y": Y})
+    with pytest.raises(SumsqError, match="Rescale the column"):
+        accumulator.fit()
+
+
+def test_a_ridge_that_dwarfs_a_column_is_saved(tmp_path):
+    fit = sumsq.fit(X * 1e-200, Y, ridge=1e20)
+    fit.save(tmp_path / "model.json")
+    slope = (X - X.mean()) @ Y * 1e-220
+    loaded = sumsq.load(tmp_path / "model.json")
+    assert loaded.coef == pytest.approx([Y.mean(), slope], rel=1e-13, abs=0)

@@ -20,7 +20,7 @@ def graded(changes: CoefficientChanges, scale: np.ndarray) -> np.ndarray:
     """
     from scipy.linalg import qr
 
-    rows = changes.working[:, :, :-1].transpose(0, 2, 1) * scale[:-1, None]
+    rows = changes.working[:, :, :-1].transpose(0, 2, 1) * (scale[:-1, None] / scale[:-1].max())
     rows = _longest_first(np.ldexp(rows, -np.frexp(np.abs(rows).max())[1]))
     for _ in range(3):  # each rotation in float64 takes away about 15 digits of the condition
         if np.linalg.cond(rows[0] / lengths(rows[0])[:, None]) < _WELL_CONDITIONED:

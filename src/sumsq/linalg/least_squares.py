@@ -1,6 +1,7 @@
 """A least-squares problem, in each of the three ways that its rows may be at hand."""
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -134,6 +135,11 @@ class OnePassProblem(Problem):
         if ldl.shortfall & RANK_UNCONFIRMED and rank.has_float32(ldl.rounding):
             ldl = equations.with_rank_of(self.moments.copy(), ldl)
         solution = self._with_aliasing(ldl.solution(self.moments, self.model.columns))
+        if ridge and not math.isfinite(solution.rss):
+            raise SumsqError(
+                "The ridge exceeds a column's sum of squares by more than one pass can hold. "
+                "Rescale the column, or use sumsq.fit on the files or frames."
+            )
         return Factorization(solution._replace(dropped=solution.dropped + self.also_dropped))
 
     def solve_penalised(self, penalties: Sequence[Penalty]) -> list[Factorization]:

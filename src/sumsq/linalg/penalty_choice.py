@@ -20,6 +20,10 @@ from sumsq.threads import ordered_map, usable_cores
 _CANDIDATES = 100
 _THREAD_CELLS = 1 << 25  # of all the threads' Gram matrices together
 _FEW_COLUMNS = 20  # up to here, a fold is done before a thread wakes
+_TOO_EXTREME = (
+    "The columns are too nearly dependent, or too extreme in size, to cross-validate "
+    "these penalties. Centre and rescale them, or pass standardize=True."
+)
 
 
 class HeldOutErrors(NamedTuple):
@@ -42,7 +46,7 @@ class HeldOutErrors(NamedTuple):
     def best(self, values: Sequence[float], within_one_se: bool) -> int:
         """The place of the least error, or of the largest penalty within a standard error of it."""
         least = int(np.nanargmin(self.scaled_mse))
-        limit = self.scaled_mse[least] + within_one_se * self.scaled_se[least]
+        limit = self.scaled_mse[least] + (self.scaled_se[least] if within_one_se else 0.0)
         return int(max(np.flatnonzero(self.scaled_mse <= limit).tolist(), key=lambda m: values[m]))
 
 
@@ -76,7 +80,10 @@ class PenaltyChoice(Problem):
 
     def candidates(self, name: str, others: Penalty) -> list[float]:
         """The values of "lasso" or "ridge" that are tried unless the user lists some."""
-        values = self._lassos(others) if name == "lasso" else self._ridges(others)
+        with np.errstate(all="ignore"):
+            values = self._lassos(others) if name == "lasso" else self._ridges(others)
+        if not np.isfinite(values).all():
+            raise SumsqError(_TOO_EXTREME)
         return list(values.tolist())
 
     def _lassos(self, others: Penalty) -> np.ndarray:
@@ -115,9 +122,6 @@ class PenaltyChoice(Problem):
         weights = np.array([[f.weight_sum * (whole.root_scale / f.root_scale) ** 2] for f in folds])
         mse = squares.sum(axis=0) / weights.sum()
         variance = (weights * (squares / weights - mse) ** 2).sum(axis=0) / weights.sum()
-        if np.isnan(mse).all():
-            raise SumsqError(
-                "The columns are too nearly dependent, or too extreme in size, to cross-validate "
-                "these penalties. Centre and rescale them, or pass standardize=True."
-            )
+        if not np.isfinite(mse).any():
+            raise SumsqError(_TOO_EXTREME)
         return HeldOutErrors(mse, np.sqrt(variance / (len(folds) - 1)), float(whole.scale[-1]))

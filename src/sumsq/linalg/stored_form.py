@@ -18,6 +18,7 @@ _PER_COEFFICIENT = ("coef", "unscaled_se")
 _COUNTS = ("nobs", "dropped", "digits", "absorbed")
 _TOTALS = ("tss", "tss_within")  # which may be None
 _NUMBERS = ("root_scale", "weight_sum", "log_weights", "rss", "mss", "variance_error", "rss_error")
+_LARGEST_TO_SQUARE = 2.0**500
 
 
 def _masks(q: int, is_full: bool, has_factors: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -102,9 +103,10 @@ def read_factorization(
     if uses_pivots:
         values.require(np.isfinite(l_inverse).all() and np.isfinite(d_lt).all(), "a factor")
         values.require(np.abs(d_lt[1]).max() <= np.abs(d_lt[0]).max(), "a low part")
-        values.require((np.abs(solution.effects) < 2.0**500).all(), "a factor")  # they are squared
+        values.require((np.abs(solution.effects) < _LARGEST_TO_SQUARE).all(), "a factor")
+        values.require(np.isfinite(solution.norm).all(), "a column's length")
     values.require(solution.has_factors or kept.all(), "kept")
-    values.require(((solution.norm >= 0) & (solution.norm < math.inf)).all(), "a column's length")
+    values.require((solution.norm >= 0).all(), "a column's length")
     return Factorization(solution)
 
 
