@@ -108,6 +108,22 @@ def test_one_error_bar_serves_all_the_rows_of_a_file(tmp_path):
         sumsq.fit("y ~ x", path, y_err=0)
 
 
+@pytest.mark.parametrize("y_err", [0.5, "5e-1"])
+def test_one_error_bar_is_kept_for_new_rows(tmp_path, y_err):
+    table = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1, 3, 4, 8]})
+    table.to_csv(path := tmp_path / "a.csv", index=False)
+    sumsq.fit("y ~ x", table, y_err=y_err).save(tmp_path / "a.json")
+    fit = sumsq.load(tmp_path / "a.json")
+    mean_variance = 0.5**2 * (1 / 4 + 1.5**2 / 5)  # at x = 0
+    for new in (table, path):
+        for given, spread in ((None, 0.5), (2, 2), ("x + 3", 3)):
+            rows = fit.predict(new, "prediction", y_err=given)
+            half_width = 1.959963984540054 * (mean_variance + spread**2) ** 0.5
+            assert rows["high"][0] - rows["fit"][0] == pytest.approx(half_width, rel=1e-12)
+    batches = sumsq.Accumulator("y ~ x", y_err=y_err).update(table[:2]).update(table[2:])
+    assert batches.fit().se[1] == pytest.approx(0.5 / 5**0.5, rel=1e-12)
+
+
 def test_a_mask_with_a_missing_cell():
     table = pd.DataFrame({"x": [0, 1, None, 3, -1], "y": [1, 3, 4, 7, 0]}).convert_dtypes()
     assert sumsq.fit("y ~ x", table, where=table.x >= 0).coef.tolist() == [1, 2]

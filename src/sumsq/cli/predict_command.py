@@ -119,9 +119,14 @@ def _predicted(
     fit: "Fit", source: "Source", kept: list["Wanted"], options: dict[str, Any]
 ) -> _Results:
     from sumsq.inference.prediction import PredictOptions, Predictor
+    from sumsq.intake.column_options import Extras
 
     if options.pop("replicates") or options["interval"] in ("inversion", "wald"):
         raise SumsqError("--replicates, and those intervals, apply only to --inverse. Add it.")
+    if options["weights"]:
+        keyword = fit.settings.roles.weights_keyword
+        column, expression = Extras(source).weights(keyword, options["weights"])
+        options = options | {"weights": column, "weights_from": expression}
     return Predictor(fit, PredictOptions(**options)).of_source(source, kept)
 
 
@@ -151,7 +156,6 @@ def _inverted(
     fit: "Fit", source: "Source", kept: list["Wanted"], options: dict[str, Any]
 ) -> _Results:
     from sumsq.intake.readings import readings_in
-    from sumsq.linalg import Weighting
     from sumsq.questions.calibration import Calibration
 
     def no_rows(are_needed: bool) -> None:
@@ -167,7 +171,7 @@ def _inverted(
         return text
 
     curve = Calibration(fit, no_rows, options["interval"] or "inversion", options["level"])
-    keyword = "y_err" if fit.settings.roles.weighting is Weighting.ERRORS else "weights"
+    keyword = fit.settings.roles.weights_keyword.rstrip("=")
     spread = {keyword: number_or_column(options["weights"])}
     replicates = number_or_column(options["replicates"] or "1")
     for each in readings_in(fit, source, replicates, also=kept, **spread):

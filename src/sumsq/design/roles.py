@@ -34,6 +34,11 @@ class Roles(NamedTuple):
     time_step: TimeStep | None = None  # along `order`, once a fit with lags has found it
 
     @property
+    def weights_keyword(self) -> str:
+        """The option that gives new rows their spread, as it gave the fitted rows theirs."""
+        return "y_err=" if self.weighting is Weighting.ERRORS else "weights="
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """The columns that are read as labels."""
         return self.clusters + self.keys + (() if self.panel is None else (self.panel,))

@@ -9,6 +9,7 @@ from sumsq.fitting.one_pass import Totals
 from sumsq.formula import formula_text, parse_formula
 from sumsq.formula.tokens import tokenize
 from sumsq.intake import inputs
+from sumsq.intake.array_input import is_single
 from sumsq.intake.options import Options
 from sumsq.results.fit import Fit
 
@@ -50,7 +51,8 @@ class Accumulator:
                 "or use sumsq.fit on the files or frames, which also reads them only once."
             )
         for name in ("weights", "y_err", "where"):
-            if not isinstance(options.get(name), str | None):
+            given = options.get(name)
+            if not (isinstance(given, str | None) or (name == "y_err" and is_single(given))):
                 raise SumsqError(f"An Accumulator's {name}= must name a column of the batches.")
         if not isinstance(formula, str):
             raise SumsqError('An Accumulator takes a formula, such as "y ~ x + g".')

@@ -43,6 +43,7 @@ class PredictOptions(NamedTuple):
     level: float = 0.95
     unseen: str = "raise"
     weights: str | None = None  # the column of the new rows' weights or errors
+    weights_from: Node | None = None  # or the expression that `weights` spells
 
     def check(self) -> None:
         require_choice("interval", self.interval, (None, "confidence", "prediction"))
@@ -97,8 +98,10 @@ class Predictor:
         )
         self._weights: Roles | None = None  # which say where the new rows' weights come from
         roles = estimate.settings.roles
-        if options.interval == "prediction" and (options.weights or roles.weights):
-            self._weights = Roles(options.weights, roles.weighting) if options.weights else roles
+        if options.weights:
+            roles = roles._replace(weights=options.weights, weights_from=options.weights_from)
+        if options.interval == "prediction" and roles.weights:
+            self._weights = roles
         # The pseudo-inverse defines a prediction for every row, but no honest interval.
         self._keeps_fit = estimate.settings.aliased == "pinv"
         is_checked = estimate.aliased and (options.interval or not self._keeps_fit)
@@ -171,10 +174,10 @@ class Predictor:
         if self._weights:
             weights = wanted_by([self._weights.weights_from or Name(str(self._weights.weights))])
             if not all(source.find(name) for name, _ in weights):
-                keyword = "y_err" if roles.weighting is Weighting.ERRORS else "weights"
+                keyword = roles.weights_keyword
                 raise SumsqError(
                     f"This fit is weighted, so a prediction interval needs the new rows' "
-                    f"{keyword}. Pass {keyword}= as a column name or as values."
+                    f"{keyword.rstrip('=')}. Pass {keyword} as a column name or as values."
                 )
             wanted += weights
         if not wanted:  # any column will do to count the rows by

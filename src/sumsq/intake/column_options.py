@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sumsq.design.roles import Roles
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula import Node, parse_expression, spell
 from sumsq.formula.tree import Name
@@ -15,7 +16,7 @@ from sumsq.sources.base import Source
 from sumsq.sources.opening import extended
 
 _ARITHMETIC = re.compile(r"[-+*/^(~`<>=]")
-_NUMBER = re.compile(r"[0-9]*\.?[0-9]+")
+_NUMBER = re.compile(r"([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _MOST_MISSPELT_NAMES = 3  # a longer list of unknown strings is taken for labels
 
 
@@ -50,6 +51,16 @@ def absorbed_columns(absorb: Any, source: Source) -> tuple[tuple[str, ...], Sour
         names.append(name)
         source = extended(source, {name: given})
     return tuple(names), source
+
+
+def spread_of_new_rows(roles: Roles, weights: Any, y_err: Any) -> Any:
+    """Whichever of the two the fit was given. None if the new rows come with neither."""
+    given, other = (y_err, weights) if roles.weights_keyword == "y_err=" else (weights, y_err)
+    if other is not None:
+        raise SumsqError(
+            f"The new rows' spread must be given as the fit's was. Pass {roles.weights_keyword}."
+        )
+    return given
 
 
 def _unknown_column(keyword: str, given: str, source: Source) -> SumsqError:
@@ -108,11 +119,11 @@ class Extras:
         return (node.name, None) if isinstance(node, Name) else (spell(node), node)
 
     def _is_number_for_all(self, given: Any) -> bool:
-        """As a flag spells one; or for a source of unknown length, which `name` cannot fill."""
+        """A number, or one as a flag spells it. The model keeps it, for new rows too."""
         if isinstance(given, str):
             return bool(_NUMBER.fullmatch(given)) and not self._source.find(given)
         is_number = isinstance(given, Real) and not isinstance(given, bool)
-        return self._source.rows is None and is_number and 0 <= float(given) < np.inf
+        return is_number and 0 <= float(given) < np.inf
 
     def condition(self, given: Any) -> Node:
         """From text, or from a boolean for each row."""

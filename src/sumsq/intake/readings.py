@@ -13,8 +13,7 @@ from sumsq.formula.spelling import expression_text
 from sumsq.formula.tree import Name, Node
 from sumsq.inference.estimate import Estimate
 from sumsq.intake.array_input import is_single
-from sumsq.intake.column_options import Extras
-from sumsq.linalg import Weighting
+from sumsq.intake.column_options import Extras, spread_of_new_rows
 from sumsq.sources.base import Batch, Request, Source, Use, Wanted
 from sumsq.sources.frames import column_source
 from sumsq.sources.opening import open_source, table_source
@@ -39,11 +38,7 @@ def source_of_readings(y: Any) -> Source:
 
 def _weights_given(fit: Estimate, source: Source, weights: Any, y_err: Any) -> tuple[str, Any]:
     roles = fit.settings.roles
-    keyword, given, other = "weights=", weights, y_err
-    if roles.weighting is Weighting.ERRORS:
-        keyword, given, other = "y_err=", y_err, weights
-    if other is not None:
-        raise SumsqError(f"The readings' spread must be given as the fit's was. Pass {keyword}.")
+    keyword, given = roles.weights_keyword, spread_of_new_rows(roles, weights, y_err)
     if given is not None or roles.weights is None:
         return keyword, given
     if source.find(roles.weights):

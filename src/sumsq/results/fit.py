@@ -12,11 +12,12 @@ from sumsq.covariance import Covariance
 from sumsq.design.design import Design
 from sumsq.design.spec import Spec
 from sumsq.errors import SumsqError, pass_on, quiet, unknown_name
+from sumsq.formula.tree import Node
 from sumsq.inference.estimate import NO_PARTS, Estimate, FittedParts, Settings
 from sumsq.intake.array_input import is_frame
-from sumsq.intake.column_options import Extras
+from sumsq.intake.column_options import Extras, spread_of_new_rows
 from sumsq.intake.new_data import design_again, new_source
-from sumsq.linalg import Factorization, Weighting
+from sumsq.linalg import Factorization
 from sumsq.results.foreign_names import missing_attribute
 from sumsq.results.maketables_plugin import MaketablesPlugin
 from sumsq.sources.base import Source
@@ -120,22 +121,17 @@ class Fit(MaketablesPlugin, Estimate):
 
         `absorb` gives the new rows' levels as it gave the fit's, if `new` does not have them.
         """
-        keyword, given, other = "weights=", weights, y_err
-        if self.settings.roles.weighting is Weighting.ERRORS:
-            keyword, given, other = "y_err=", y_err, weights
-        if other is not None:
-            raise SumsqError(
-                f"The new rows' spread must be given as the fit's was. Pass {keyword}."
-            )
-        column = given if given is None or isinstance(given, str) else keyword
-        predictor, source = self._predictor(interval, level, unseen, column), None
-        if absorb is None and predictor.reads_in_place(new):
+        roles, source, column, expression = self.settings.roles, None, None, None
+        if (spread := spread_of_new_rows(roles, weights, y_err)) is not None:
+            extras = Extras(new_source(new, self.spec, roles.exact, absorb))
+            column, expression = extras.weights(roles.weights_keyword, spread)
+            source = extras.source
+        predictor = self._predictor(interval, level, unseen, column, expression)
+        if source is None and absorb is None and predictor.reads_in_place(new):
             parts = predictor.of_matrix(new)
         else:
-            extras = Extras(new_source(new, self.spec, self.settings.roles.exact, absorb))
-            if given is not None:
-                extras.name(keyword, given)
-            source = extras.source
+            if source is None:
+                source = new_source(new, self.spec, roles.exact, absorb)
             parts = [columns for columns, _ in predictor.of_source(source)]
             pass_on(source.notes())
         columns = parts[0]
@@ -144,12 +140,17 @@ class Fit(MaketablesPlugin, Estimate):
         return self._row_table(columns, source, new) if interval else columns["fit"]
 
     def _predictor(
-        self, interval: str | None, level: float, unseen: str, weights: str | None
+        self,
+        interval: str | None,
+        level: float,
+        unseen: str,
+        weights: str | None,
+        weights_from: Node | None,
     ) -> "Predictor":
         """The last one is kept, since setting one up costs more than predicting a few rows."""
         from sumsq.inference.prediction import PredictOptions, Predictor
 
-        options = PredictOptions(interval, level, unseen, weights)
+        options = PredictOptions(interval, level, unseen, weights, weights_from)
         options.check()
         if self._last_predictor is None or self._last_predictor.options != options:
             # Not self: the cycle would keep the rows in memory after the fit is gone.
