@@ -229,7 +229,7 @@ names = lambda: [path.read_text() for path in pathlib.Path("/proc/self/task").gl
 polars.scan_parquet({path!r}).collect_schema()
 polars.thread_pool_size()
 for _ in range(500):  # a thread takes its name once it runs
-    if "polars-0\\n" in names():
+    if "polars-0\\n" in names() and "tokio" in "".join(names()):
         break
     time.sleep(0.01)
 print(*names())
