@@ -253,6 +253,17 @@ def test_each_damaged_part_of_a_file_is_refused(tmp_path):
                     sumsq.load(path)
 
 
+@pytest.mark.parametrize("forged", ["datetime64[Y]", "datetime64[D]", "timedelta64[ns]"])
+def test_times_that_no_frame_could_hold_are_refused(tmp_path, forged):
+    x = np.arange(8)
+    data = {"x": x, "y": x**2, "t": (x * 10**17).astype("datetime64[ns]")}
+    sumsq.fit_rolling("y ~ x", data, window=4, order="t").save(path := tmp_path / "fits.json")
+    model = json.loads(path.read_text().replace("datetime64[ns]", forged))["model"]
+    path.write_text(json.dumps({"format": 2, "checksum": saving._checksum(model), "model": model}))
+    with pytest.raises(sumsq.SumsqError, match="not a whole sumsq model"):
+        sumsq.load(path)
+
+
 def test_the_command_line_predicts(tmp_path):
     data, model, new = rows(0).fill_nan(None), str(tmp_path / "m.json"), str(tmp_path / "new.csv")
     data.write_csv(new)

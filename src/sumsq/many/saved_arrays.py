@@ -10,7 +10,8 @@ import numpy as np
 from sumsq.json_values import Json, require, typed
 from sumsq.results.saved_levels import describe_level, restore_level
 
-_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)|(datetime|timedelta)64\[\w{1,2}\]")
+_TYPES = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)|datetime64\[(D|ms|us|ns)\]")
+_MOST_DAYS = 2**31  # from 1970, that a frame's dates can be
 
 
 def describe_array(array: np.ndarray) -> Json:
@@ -51,4 +52,8 @@ def restore_values(stored: Json) -> Sequence[Any] | np.ndarray:
     if "range" in stored:
         start, stop, step = (typed(each, int) for each in stored["range"])
         return range(start, stop, step)
-    return restore_array(stored, "biufMm")
+    values = restore_array(stored, "biufM")
+    if values.dtype.name == "datetime64[D]":
+        days = values[~np.isnat(values)].astype(np.int64)
+        require((np.abs(days) < _MOST_DAYS).all(), "a date")
+    return values
