@@ -124,6 +124,11 @@ def test_one_error_bar_is_kept_for_new_rows(tmp_path, y_err):
     assert batches.fit().se[1] == pytest.approx(0.5 / 5**0.5, rel=1e-12)
 
 
+def test_one_error_bar_is_not_the_name_of_a_column():
+    fit = sumsq.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1, 30, 41, 80]}, y_err=1)
+    assert fit.inverse({"y": [40], "1": [0.01]}).row(0) == fit.inverse(40, y_err=1).row(0)
+
+
 def test_a_mask_with_a_missing_cell():
     table = pd.DataFrame({"x": [0, 1, None, 3, -1], "y": [1, 3, 4, 7, 0]}).convert_dtypes()
     assert sumsq.fit("y ~ x", table, where=table.x >= 0).coef.tolist() == [1, 2]

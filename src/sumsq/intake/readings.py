@@ -41,7 +41,8 @@ def _weights_given(fit: Estimate, source: Source, weights: Any, y_err: Any) -> t
     keyword, given = roles.weights_keyword, spread_of_new_rows(roles, weights, y_err)
     if given is not None or roles.weights is None:
         return keyword, given
-    if source.find(roles.weights):
+    is_number = roles.weights_from is not None and not any(names_in(roles.weights_from))
+    if source.find(roles.weights) and not is_number:  # y_err=1 does not mean a column named "1"
         return keyword, roles.weights
     if roles.weights_from and set(names_in(roles.weights_from)) <= set(fit.spec.predictors):
         return keyword, None
