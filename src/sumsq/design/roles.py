@@ -10,6 +10,8 @@ from sumsq.formula.tree import Formula, Node
 from sumsq.linalg import Weighting
 from sumsq.sources.base import Batch, Numbers
 
+WEIGHT_KEYWORDS = {Weighting.NONE: None, Weighting.WEIGHTS: "weights=", Weighting.ERRORS: "y_err="}
+
 
 class TimeStep(NamedTuple):
     """One period of a lag, in the units of the times, or in days for dates."""
@@ -36,7 +38,7 @@ class Roles(NamedTuple):
     @property
     def weights_keyword(self) -> str:
         """The option that gives new rows their spread, as it gave the fitted rows theirs."""
-        return "y_err=" if self.weighting is Weighting.ERRORS else "weights="
+        return WEIGHT_KEYWORDS[self.weighting] or "weights="
 
     @property
     def labels(self) -> tuple[str, ...]:

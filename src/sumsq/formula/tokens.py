@@ -12,9 +12,10 @@ from sumsq.typeset import cell_width
 
 # All of Unicode past ASCII counts as a letter, since \w leaves out combining marks.
 LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"
+NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _TEXT = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 TOKEN = re.compile(
-    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+    rf"""(?P<number>{NUMBER})
     | (?P<name>(?:[a-z]++::)?(?!\.(?!{LETTER})){LETTER}+)  # but a lone dot is a sign
     | (?P<quoted>`(?:[^`\\]|\\.)*+`)
     | (?P<unclosed>`.*)

@@ -10,13 +10,13 @@ import numpy as np
 from sumsq.design.roles import Roles
 from sumsq.errors import SumsqError, unknown_name
 from sumsq.formula import Node, parse_expression, spell
+from sumsq.formula.tokens import NUMBER
 from sumsq.formula.tree import Name
 from sumsq.intake.array_input import is_frame, is_single, name_of, responses_of
 from sumsq.sources.base import Source
 from sumsq.sources.opening import extended
 
 _ARITHMETIC = re.compile(r"[-+*/^(~`<>=]")
-_NUMBER = re.compile(r"([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _MOST_MISSPELT_NAMES = 3  # a longer list of unknown strings is taken for labels
 
 
@@ -121,7 +121,7 @@ class Extras:
     def _is_number_for_all(self, given: Any) -> bool:
         """A number, or one as a flag spells it. The model keeps it, for new rows too."""
         if isinstance(given, str):
-            return bool(_NUMBER.fullmatch(given)) and not self._source.find(given)
+            return bool(re.fullmatch(NUMBER, given)) and not self._source.find(given)
         is_number = isinstance(given, Real) and not isinstance(given, bool)
         return is_number and 0 <= float(given) < np.inf
 

@@ -12,7 +12,7 @@ from sumsq.design.design import Design
 from sumsq.design.plan import too_wide
 from sumsq.design.preparation import prepared_design
 from sumsq.design.reader import reader_for
-from sumsq.design.roles import Roles
+from sumsq.design.roles import WEIGHT_KEYWORDS, Roles
 from sumsq.design.spec import Spec, numeric_spec
 from sumsq.errors import SumsqError, counted
 from sumsq.formula import formula_of, parse_formula, with_effects
@@ -32,8 +32,6 @@ from sumsq.sources.base import Source, array_names
 from sumsq.sources.frames import column_source
 from sumsq.sources.opening import extended, is_lazy, open_source, table_source
 from sumsq.sources.pandas_index import require_same_index
-
-_WEIGHT_KEYWORDS = {Weighting.NONE: None, Weighting.WEIGHTS: "weights=", Weighting.ERRORS: "y_err="}
 
 
 def single_design(X: Any, y: Any, options: Options) -> Design:
@@ -76,7 +74,7 @@ def _array_model(
     if predictors + intercept > limits.DESIGN_COLUMNS:
         raise too_wide(predictors + intercept, {})
     spec = numeric_spec(formula_of("y", array_names(predictors), intercept))
-    return spec, Roles(_WEIGHT_KEYWORDS[weighting], weighting, strict=missing == "raise")
+    return spec, Roles(WEIGHT_KEYWORDS[weighting], weighting, strict=missing == "raise")
 
 
 def _weighting(options: Options) -> Weighting:
@@ -166,7 +164,7 @@ def design_of(
     if formula.response in formula.responses:
         raise SumsqError("cbind() works only in sumsq.fit. Here, give one response at a time.")
     weights = weights_from = None
-    if keyword := _WEIGHT_KEYWORDS[weighting]:
+    if keyword := WEIGHT_KEYWORDS[weighting]:
         given = options.y_err if options.weights is None else options.weights
         weights, weights_from = extras.weights(keyword, given)
     clusters = extras.names("cluster", options.cluster)

@@ -156,13 +156,14 @@ def _may_be_by_design(rows: NumberRows, found: np.ndarray) -> bool:
     if (is_blank == found[:, None]).all(axis=0).any():  # only these rows have no name
         return False
     stated, parts = rows.sums[found].sum(axis=0), rows.sums[~found]
-    step, miss = _resolution(rows.sums) * found.sum(), np.abs(stated - parts.sum(axis=0))
+    resolution = _resolution(rows.sums)
+    step, miss = resolution * found.sum(), np.abs(stated - parts.sum(axis=0))
     matched = np.flatnonzero(miss < _LOOSE_MATCH * np.abs(stated))
     if not len(matched):
         return False
     coarsest = matched[np.argmin(np.abs(stated[matched]) / step[matched])]
     values = rows.sums[:, coarsest]
-    if not (_are_round(values) | _are_round(values / _resolution(values))).all():
+    if not (_are_round(values) | _are_round(values / resolution[coarsest])).all():
         return False
     standards, readings = parts[:, coarsest], matched[matched != coarsest]
     slopes = standards @ parts[:, readings] / (standards @ standards)
